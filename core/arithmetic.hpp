@@ -1,0 +1,26 @@
+// Integer arithmetic for sizes and coordinates.
+#pragma once
+
+#include <cstdint>
+
+#include "core/text.hpp"
+
+namespace regio {
+
+inline int64_t checked_add(int64_t a, int64_t b) {
+  int64_t result = 0;
+  if (__builtin_add_overflow(a, b, &result)) fail(ErrorKind::Limit, "a size is too large: {} + {} overflows", a, b);
+  return result;
+}
+
+inline int64_t checked_mul(int64_t a, int64_t b) {
+  int64_t result = 0;
+  if (__builtin_mul_overflow(a, b, &result)) fail(ErrorKind::Limit, "a size is too large: {} * {} overflows", a, b);
+  return result;
+}
+
+constexpr int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0); }
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0 && (a < 0) == (b < 0) ? 1 : 0); }
+constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
+
+}  // namespace regio

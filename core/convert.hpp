@@ -1,0 +1,14 @@
+// Conversion between element types.
+#pragma once
+
+#include "regio/tensor.hpp"
+
+namespace regio {
+
+/// Converts `count` elements as Tensor::cast does. Strides count elements.
+void convert(DType from, const void* source, int64_t source_stride, DType to, void* target, int64_t target_stride,
+             int64_t count);
+
+bool is_unsigned(DType type);
+
+}  // namespace regio

@@ -1,0 +1,21 @@
+find_package(Catch2 REQUIRED)
+
+add_library(regio_test_main OBJECT support/main.cpp)
+target_link_libraries(regio_test_main PUBLIC Catch2::Catch2)
+target_compile_options(regio_test_main PRIVATE -O0)
+
+# Builds every source of tests/<name> into the program <name>_tests and registers it with CTest.
+function(regio_test_suite name)
+  file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*.cpp)
+  add_executable(${name}_tests ${sources})
+  target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name}_tests PRIVATE regio_test_main ${ARGN})
+  target_compile_options(${name}_tests PRIVATE -O0)  # Catch2's macros take longer to optimise than to run
+  add_test(NAME ${name} COMMAND ${name}_tests)
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite ${suites})
+  get_filename_component(folder ${suite} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()
