@@ -1,0 +1,88 @@
+// Affine coordinates over the loops of a command.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "regio/tensor.hpp"
+
+namespace regio {
+
+/// A variable that runs over [0, extent).
+struct Loop {
+  int64_t id = 0;
+  int64_t extent = 0;
+  auto operator<=>(const Loop&) const = default;
+};
+using Loops = std::vector<Loop>;
+
+/// A constant plus multiples of loops.
+class Index {
+ public:
+  struct Term {
+    Loop loop;
+    int64_t factor = 0;
+    bool operator==(const Term&) const = default;
+  };
+
+  Index(int64_t constant = 0) : constant_(constant) {}
+  Index(Loop loop) : terms_{{loop, 1}} {}
+
+  /// Ordered by loop id.
+  const std::vector<Term>& terms() const { return terms_; }
+  int64_t constant() const { return constant_; }
+  int64_t factor_of(const Loop& loop) const;
+  int64_t min() const;
+  int64_t max() const;
+  /// The number of points of its loops: the length of an axis that it walks densely.
+  int64_t extent() const;
+  /// Whether it takes each value of [0, extent()) once, as one loop or a `merge` of loops does.
+  bool is_dense() const;
+  /// Whether different points of its loops give different values.
+  bool is_injective() const;
+  Index substituted(const Loop& loop, const Index& replacement) const;
+  /// Without the terms that cannot vary.
+  Index simplified() const;
+
+  friend Index operator+(const Index& a, const Index& b);
+  friend Index operator*(const Index& a, int64_t factor);
+  friend Index operator*(int64_t factor, const Index& a) { return a * factor; }
+  friend Index operator-(const Index& a) { return a * -1; }
+  friend Index operator-(const Index& a, const Index& b) { return a + -b; }
+  bool operator==(const Index&) const = default;
+
+ private:
+  std::vector<Term> terms_;
+  int64_t constant_ = 0;
+};
+using Indices = std::vector<Index>;
+
+/// Keeps the points where low <= index < high.
+struct Guard {
+  Index index;
+  int64_t low = 0;
+  int64_t high = 0;
+  bool operator==(const Guard&) const = default;
+};
+using Guards = std::vector<Guard>;
+
+/// A loop that differs from every other.
+Loop new_loop(int64_t extent);
+inline Index index(int64_t extent) { return new_loop(extent); }
+/// One new loop for each axis.
+Indices indices(const Shape& shape);
+/// The row-major position of `digits`, the first being the most significant.
+Index merge(const Indices& digits);
+/// The extent of each.
+Shape extents_of(const Indices& list);
+/// Appends the loops of `index` that `loops` lacks, the most significant first.
+void collect_loops(const Index& index, Loops& loops);
+Loops loops_of(const Indices& list);
+bool contains(const Loops& loops, const Loop& loop);
+
+/// Such as "2*i1+i4-1".
+std::string to_string(const Index& index);
+
+}  // namespace regio

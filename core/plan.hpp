@@ -1,0 +1,124 @@
+// A program once its tensors have layouts and addresses: all that a backend sees.
+#pragma once
+
+#include "core/program.hpp"
+
+namespace regio {
+
+using BufferId = int32_t;
+
+/// A step has at most this many loops, once neighbours that walk memory as one have been merged.
+constexpr int kMaxLoops = 20;
+
+enum class Storage : uint8_t { Unused, Arena, Input, Output, Constant, Variable };
+
+struct Buffer {
+  DType type = DType::Float32;
+  int64_t size = 0;
+  Storage storage = Storage::Unused;
+  int64_t place = 0;  ///< The byte offset in the arena, or the number of the input or output.
+  Tensor constant;
+  bool from_model = false;  ///< The constant outlives the plan, so a backend may share what it derives from it.
+  std::shared_ptr<Variable> variable;
+};
+
+/// A buffer as a box of loops walks it: element offset + sum(strides[k] * i[k]).
+struct Strided {
+  BufferId buffer = -1;
+  int64_t offset = 0;
+  Strides strides;
+};
+
+/// Moves a region's source or target by `stride` times an element of `table`, which must lie in [-extent, extent).
+struct Indirection {
+  Strided table;
+  int64_t extent = 0;
+  int64_t stride = 0;
+  bool moves_target = false;
+};
+
+/// A strided copy.
+struct Region {
+  Shape sizes;
+  Strided source;
+  Strided target;
+  Combine combine = Combine::Assign;
+  std::vector<Indirection> indirections;
+  std::optional<Strided> tested;  ///< If present, only points where it equals the offset of `expected` are copied.
+  Strided expected;
+};
+
+struct RasterStep {
+  BufferId target = -1;
+  bool starts_at_zero = false;
+  std::vector<Region> regions;
+};
+
+/// One line of a tile program. Its result is known by its position in the program.
+struct Instruction {
+  enum class Kind : uint8_t { Load, Store, Apply, ReduceRow };
+  Kind kind = Kind::Load;
+  Op op = Op::Cast;                ///< For Apply.
+  Combine combine = Combine::Sum;  ///< For ReduceRow, which reduces the last loop.
+  DType type = DType::Float32;     ///< Of the result.
+  bool per_row = false;            ///< The result does not vary along the last loop.
+  int operand = -1;                ///< For Load and Store.
+  std::vector<int> arguments;      ///< Earlier instructions. A ReduceRow with two sums their product.
+};
+
+/// Elementwise functions and row reductions, applied together to one small tile of a box after another.
+/// A program that holds other types than float32 and bool applies a single function.
+struct TileProgram {
+  Shape sizes;
+  std::vector<Strided> operands;
+  std::vector<Instruction> code;
+};
+
+/// The points begin[k] <= i[k] < end[k].
+struct Box {
+  Shape begin;
+  Shape end;
+};
+
+struct ReduceStep {
+  Combine combine = Combine::Sum;
+  Shape sizes;  ///< The target's loops, from its outermost in memory, and then the reduced ones.
+  int target_loops = 0;
+  Strided target;
+  std::vector<Strided> factors;
+  /// The guards, as boxes. Each element of the target lies in one cell, which gives the points that it reduces.
+  std::vector<Box> cells;
+  std::optional<Strided> winner;  ///< Receives the offset of `position` at the first extreme.
+  Strided position;
+  std::optional<TileProgram> epilogue;  ///< Over the target's loops; runs on each finished part of the target.
+};
+
+struct HostStep {
+  std::string name;
+  HostFunction function;
+  std::vector<std::pair<BufferId, Shape>> inputs;
+  std::vector<std::pair<BufferId, Shape>> outputs;
+};
+
+struct Step {
+  std::variant<RasterStep, TileProgram, ReduceStep, HostStep> body;
+  std::string origin;
+};
+
+struct Plan {
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;
+  int64_t arena_bytes = 0;
+  size_t first_update = 0;  ///< The first step that writes a variable. From there on a run cannot be cancelled.
+};
+
+/// Visits each operand of a step, with the box that walks it and whether the step writes it.
+void for_each_operand(const Step& step, const std::function<void(const Strided&, const Shape&, bool)>& visit);
+/// Arithmetic operations of a step.
+int64_t flops_of(const Step& step);
+/// Bytes of the distinct elements that a step reads and writes.
+int64_t traffic_bytes(const Plan& plan, const Step& step);
+/// A one-line summary, such as "sum 56x56x64 over 3x3x64 + add relu".
+std::string describe(const Step& step);
+
+}  // namespace regio

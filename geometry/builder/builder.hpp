@@ -1,0 +1,98 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <unordered_map>
+
+#include "core/backend.hpp"
+#include "geometry/builder/value.hpp"
+#include "regio/limits.hpp"
+
+namespace regio {
+
+/// Gives the gradient of each listed input from the result's. An empty Value adds nothing.
+using GradientFunction = std::function<Values(Value dy)>;
+
+/// Replaces the gradient that would be derived for a value.
+struct GradientOverride {
+  std::vector<ValueId> inputs;
+  GradientFunction function;  ///< Empty where there is no gradient.
+  std::string obstacle;       ///< Why there is none.
+};
+
+/// Grows a Program. It shares equal commands, checks every access, and computes values when a shape depends on them.
+/// Rules use the functions of primitives.hpp and ops.hpp, which find the builder through their operands.
+class Builder {
+ public:
+  explicit Builder(Backend& backend, Limits limits = {});
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+  ~Builder() = default;
+
+  /// The next input of the program. `sample` gives its type and shape, and its contents should a shape depend on them.
+  Value input(const std::string& name, const Tensor& sample);
+  /// The next input, where no contents are at hand.
+  Value input(const std::string& name, DType type, const Shape& shape);
+  /// A named constant must outlive the backend's plans and never change: it is a tensor of the model.
+  Value constant(const Tensor& tensor, const std::string& name = "");
+  Value scalar(double number, DType type = DType::Float32);
+  Value variable(const std::shared_ptr<Variable>& variable, const std::string& name);
+
+  /// Whether the value depends on no input and no variable.
+  bool is_constant(Value value) const;
+  /// Computes the value now. If that reads inputs, the program holds only while they have their samples' contents.
+  Tensor evaluate(Value value);
+  /// Computes several at once. Later calls start from these results.
+  std::vector<Tensor> evaluate(const Values& values);
+  /// The samples that `evaluate` has read, by the number of their input.
+  const std::map<size_t, Tensor>& assumed_inputs() const { return assumed_inputs_; }
+  /// Whether `evaluate` has read a variable, so that the program holds for one run only.
+  bool assumes_variables() const { return assumes_variables_; }
+
+  /// Labels the commands that follow, for errors and profiles.
+  void set_origin(const std::string& origin);
+  void set_phase(Phase phase) { phase_ = phase; }
+
+  struct Result {
+    DType type;
+    Shape shape;
+  };
+  /// Appends a command, whose writes it names itself, or finds an equal one. Returns the values that it writes.
+  Values emit(Command command, const std::vector<Result>& results, bool share = true);
+
+  void override_gradient(Value value, GradientOverride replacement);
+  const GradientOverride* gradient_override(ValueId value) const;
+  /// Asks for `value` to lie in memory as `model` does.
+  void lay_out_like(Value value, Value model);
+
+  const Program& program() const { return program_; }
+  /// The command that writes a value, or -1.
+  int64_t producer(ValueId value) const { return facts_[value].producer; }
+  Backend& backend() const { return backend_; }
+  const Limits& limits() const { return limits_; }
+
+ private:
+  struct Facts {
+    int64_t producer = -1;
+    bool constant = false;
+    std::optional<Tensor> contents;  ///< An input's sample, or a result of `evaluate`.
+  };
+
+  Value add_value(ValueInfo info, Facts facts);
+  /// The part of the program that computes `values` from known contents.
+  Program slice_for(const Values& values);
+  Tensor contents_of_leaf(ValueId value);
+
+  Backend& backend_;
+  Limits limits_;
+  Program program_;
+  std::deque<Facts> facts_;
+  std::unordered_map<std::string, std::vector<ValueId>> shared_;
+  std::unordered_map<ValueId, GradientOverride> overrides_;
+  std::map<size_t, Tensor> assumed_inputs_;
+  bool assumes_variables_ = false;
+  int32_t origin_ = 0;
+  Phase phase_ = Phase::Forward;
+};
+
+}  // namespace regio

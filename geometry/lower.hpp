@@ -1,0 +1,21 @@
+// From a model's nodes to primitive commands.
+#pragma once
+
+#include "core/graph.hpp"
+#include "geometry/builder/builder.hpp"
+
+namespace regio {
+
+/// Values by their names in the graph.
+using Bindings = std::unordered_map<std::string, Value>;
+
+/// One line for each operator or opset, anywhere in the model, that no rule covers. It needs no shapes.
+std::vector<std::string> unsupported_nodes(const Network& network);
+
+/// Lowers the nodes that the values named `wanted` need, and returns those values. `given` binds the inputs, and may
+/// bind any other name of the main graph, such as a weight to a variable or an inner value to a cached one; what only
+/// that name needs is skipped. Other initializers become constants. float16 and bfloat16 are computed in float32, and
+/// returned so. Errors name their node.
+Values lower(Builder& builder, const Network& network, const Bindings& given, const std::vector<std::string>& wanted);
+
+}  // namespace regio
