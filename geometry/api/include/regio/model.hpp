@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "regio/error.hpp"
+#include "regio/limits.hpp"
+#include "regio/tensor.hpp"
+
+namespace regio {
+
+/// Asked between the commands of a long call. True ends the call, which has then changed nothing.
+using Cancelled = std::function<bool()>;
+
+/// Text by key, as in an ONNX file's metadata_props.
+using Metadata = std::map<std::string, std::string>;
+
+/// An input or output as the model declares it.
+struct TensorSpec {
+  std::string name;
+  std::optional<DType> type;            ///< Absent when the file states none that regio holds.
+  std::optional<Shape> shape;           ///< Absent when the rank is unknown. A dynamic extent is -1.
+  std::vector<std::string> axis_names;  ///< The label of each dynamic extent; empty where there is none.
+};
+
+/// Such as "float32 [batch, 3, 224, 224]".
+REGIO_API std::string to_string(const TensorSpec& spec);
+
+struct LoadOptions {
+  /// Where a model that is loaded from memory or from a descriptor keeps its external data files.
+  std::string data_directory;
+  Limits limits;
+};
+
+/// A loaded ONNX file. It never changes, copies share it, and any number of threads may use it at once.
+/// Runners and trainers keep it alive.
+class REGIO_API Model {
+ public:
+  /// Maps the file and its external data, which must not change while the model lives.
+  static Model load(const std::string& path, const LoadOptions& options = {});
+  /// Copies `bytes`, unless an `owner` keeps them alive and unchanged.
+  static Model from_bytes(std::span<const std::byte> bytes, const LoadOptions& options = {},
+                          std::shared_ptr<const void> owner = nullptr);
+  /// Maps `size_bytes` at `offset` of an open file, such as an APK. The caller may close it afterwards.
+  static Model from_descriptor(int descriptor, int64_t offset, int64_t size_bytes, const LoadOptions& options = {});
+
+  /// This model with an adapter that Trainer::save_adapter wrote. The two share the base weights.
+  Model with_adapter(const std::string& path) const;
+  /// Writes an ONNX file that needs no other, whole or not at all. An adapter is merged into it.
+  void save(const std::string& path) const;
+
+  /// The inputs that a caller must give: those without a default.
+  const std::vector<TensorSpec>& inputs() const;
+  const std::vector<TensorSpec>& outputs() const;
+  const Metadata& metadata() const;
+  /// The name of each class of the first output, if a fine-tune has recorded them.
+  std::vector<std::string> class_names() const;
+  /// Whether the first output holds probabilities (it ends in Softmax or Sigmoid), not logits.
+  bool gives_probabilities() const;
+
+  /// The names of the initializers.
+  std::vector<std::string> weight_names() const;
+  /// A copy of an initializer.
+  Tensor weight(const std::string& name) const;
+
+  struct State;
+  explicit Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  const std::shared_ptr<const State>& state() const { return state_; }
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace regio

@@ -1,0 +1,112 @@
+#pragma once
+
+#include "regio/dataset.hpp"
+#include "regio/train_options.hpp"
+
+namespace regio {
+
+struct StepReport {
+  int64_t step = 0;         ///< Counts from 1.
+  int64_t total_steps = 0;  ///< 0 when unknown.
+  int64_t epoch = 0;        ///< Counts from 1 in `fit`; 0 elsewhere.
+  double loss = 0;
+  double learning_rate = 0;
+  double gradient_norm = 0;  ///< Before clipping.
+  double step_ms = 0;        ///< Wall time of forward, backward and update.
+  bool skipped = false;      ///< The loss or a gradient was not finite, so nothing was updated.
+};
+
+struct ClassResult {
+  std::string name;       ///< Its number, where classes have no names.
+  int64_t labelled = 0;   ///< Examples of this class.
+  int64_t predicted = 0;  ///< Examples that were taken for it.
+  int64_t correct = 0;
+};
+
+struct Evaluation {
+  int64_t examples = 0;
+  double loss = 0;
+  std::optional<double> accuracy;    ///< A fraction. Absent for MSE.
+  std::vector<ClassResult> classes;  ///< Those that were labelled or predicted.
+};
+
+/// All are optional, and are called on the thread that called `fit`.
+struct FitCallbacks {
+  std::function<void(const StepReport&)> on_step;
+  /// Before the first step (with step 0) and after each epoch.
+  std::function<void(int64_t step, const Evaluation&)> on_validation;
+  /// A sentence on something that was decided or that happened: a new head, micro-batches, a resume.
+  std::function<void(const std::string&)> on_note;
+  std::function<void(const std::string&)> on_warning;
+  Cancelled cancelled;
+};
+
+enum class FitEnd { Finished, StoppedEarly, Cancelled };
+
+struct FitResult {
+  FitEnd end = FitEnd::Finished;
+  int64_t steps = 0;  ///< With those before a resume.
+  int64_t skipped_steps = 0;
+  std::optional<Evaluation> before;  ///< On the validation data, if there is any.
+  std::optional<Evaluation> after;   ///< Of the weights that the trainer now holds; absent when cancelled.
+  int64_t kept_step = 0;             ///< The step that gave those weights.
+};
+
+/// Fine-tunes a model, which itself never changes. One thread at a time may use a trainer.
+/// A step is atomic: after an error or a cancel the trainer is as it was before that step.
+class REGIO_API Trainer {
+ public:
+  Trainer(const Model& model, const TrainOptions& options);
+  /// Also fits the head to the classes that `data` names, and takes over its metadata. It does not keep `data`.
+  Trainer(const Model& model, const TrainOptions& options, Dataset& data);
+  Trainer(Trainer&&) noexcept;
+  Trainer& operator=(Trainer&&) noexcept;
+  ~Trainer();
+
+  /// Checks every example, then trains to the end of the run. After a cancel, another call goes on from there.
+  FitResult fit(Dataset& data, Dataset* validation = nullptr, const FitCallbacks& callbacks = {});
+  /// One update. A cancel throws ErrorKind::Cancelled.
+  StepReport step(const Batch& batch, const Cancelled& cancelled = {});
+  /// One update from the gradient of the caller's own loss at one or more outputs. The report's loss is 0.
+  StepReport step(const Tensors& inputs, const Tensors& output_gradients, const Cancelled& cancelled = {});
+
+  /// As Runner::run, with the current weights.
+  Tensors run(const Tensors& inputs, const Cancelled& cancelled = {});
+  Evaluation evaluate(Dataset& data, const Cancelled& cancelled = {});
+
+  /// The names of the weights that train.
+  std::vector<std::string> weight_names() const;
+  /// A copy of one of them, in the type that it trains in.
+  Tensor weight(const std::string& name) const;
+  void set_weight(const std::string& name, const Tensor& value);
+  /// What was decided so far, as sentences. `fit` also passes them to FitCallbacks::on_note.
+  const std::vector<std::string>& notes() const;
+
+  /// Writes the user's graph with the current weights, as Model::save does.
+  void save_model(const std::string& path) const;
+  /// Writes only what trained, as a safetensors file for Model::with_adapter.
+  void save_adapter(const std::string& path) const;
+  /// A model with a copy of the current weights.
+  Model model() const;
+
+  /// Saves weights, optimiser and position. A checkpoint of another model or recipe is refused, not overwritten.
+  void save_checkpoint(const std::string& directory) const;
+  /// False when the directory holds no checkpoint.
+  bool load_checkpoint(const std::string& directory);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+struct EvaluateOptions {
+  LossOptions loss;
+  int64_t batch_size = 16;
+  int threads = 0;
+};
+
+/// Where both the model and the data name their classes, they are matched by name.
+REGIO_API Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& options = {},
+                              const Cancelled& cancelled = {});
+
+}  // namespace regio
