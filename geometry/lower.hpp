@@ -9,13 +9,22 @@ namespace regio {
 /// Values by their names in the graph.
 using Bindings = std::unordered_map<std::string, Value>;
 
+class Rule;
+
+/// The caller's rules by domain and operator. They come before the model's functions and the built-in rules.
+using CustomRules = std::map<std::pair<std::string, std::string>, std::function<Values(Rule&)>>;
+
+/// Such as `node "fc" (Gemm)`. A node without a name goes by that of its first output.
+std::string node_label(const Node& node);
+
 /// One line for each operator or opset, anywhere in the model, that no rule covers. It needs no shapes.
-std::vector<std::string> unsupported_nodes(const Network& network);
+std::vector<std::string> unsupported_nodes(const Network& network, const CustomRules& custom = {});
 
 /// Lowers the nodes that the values named `wanted` need, and returns those values. `given` binds the inputs, and may
 /// bind any other name of the main graph, such as a weight to a variable or an inner value to a cached one; what only
 /// that name needs is skipped. Other initializers become constants. float16 and bfloat16 are computed in float32, and
 /// returned so. Errors name their node.
-Values lower(Builder& builder, const Network& network, const Bindings& given, const std::vector<std::string>& wanted);
+Values lower(Builder& builder, const Network& network, const Bindings& given, const std::vector<std::string>& wanted,
+             const CustomRules& custom = {});
 
 }  // namespace regio

@@ -1,0 +1,354 @@
+#include "geometry/lower.hpp"
+
+#include <algorithm>
+#include <set>
+#include <unordered_set>
+
+#include "core/text.hpp"
+#include "geometry/rule_table.hpp"
+
+namespace regio {
+namespace lowering {
+namespace {
+
+using Names = std::unordered_set<std::string_view>;
+using NodeList = std::vector<const Node*>;
+
+const Graph* subgraph_of(const Attribute& attribute) {
+  const auto* graph = std::get_if<std::shared_ptr<const Graph>>(&attribute);
+  return graph != nullptr ? graph->get() : nullptr;
+}
+
+/// Visits a node, and every node of its subgraphs at any depth.
+void visit_nested(const Node& root, const std::function<void(const Node&)>& visit) {
+  for (NodeList pending{&root}; !pending.empty();) {
+    const Node& node = *pending.back();
+    pending.pop_back();
+    visit(node);
+    for (const auto& [name, attribute] : node.attributes) {
+      const Graph* graph = subgraph_of(attribute);
+      if (graph == nullptr) continue;
+      for (const Node& inner : graph->nodes) pending.push_back(&inner);
+    }
+  }
+}
+
+/// The nodes, in order, that the names of `needed` depend on, short of those that are `given`.
+NodeList needed_nodes(const Graph& graph, Names needed, const Bindings& given) {
+  const auto is_needed = [&](const std::string& name) {
+    return !name.empty() && needed.contains(name) && !given.contains(name);
+  };
+  const auto need_reads = [&](const Node& node) {
+    needed.insert(node.inputs.begin(), node.inputs.end());
+    for (const auto& [name, attribute] : node.attributes) {
+      const Graph* subgraph = subgraph_of(attribute);
+      if (subgraph == nullptr) continue;
+      for (const Port& output : subgraph->outputs) needed.insert(output.name);
+    }
+  };
+  NodeList nodes;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (std::none_of(node->outputs.begin(), node->outputs.end(), is_needed)) continue;
+    nodes.push_back(&*node);
+    visit_nested(*node, need_reads);
+  }
+  std::reverse(nodes.begin(), nodes.end());
+  return nodes;
+}
+
+/// What lowers a node: one of the first three, or else nothing, for the reason given.
+struct Handler {
+  const CustomRules::mapped_type* custom = nullptr;
+  const Function* function = nullptr;
+  const RuleInfo* rule = nullptr;
+  int64_t opset = 0;
+  std::string refusal;
+};
+
+class Handlers {
+ public:
+  Handlers(const Network& network, const CustomRules& custom) : network_(network), custom_(custom) {
+    for (const Function& function : network.functions) functions_.emplace(function.name, &function);
+  }
+
+  Handler find(const Node& node, const Opsets& opsets) const {
+    Handler handler{.opset = version_of(node.domain, opsets)};
+    if (const auto found = custom_.find({node.domain, node.op}); found != custom_.end()) {
+      handler.custom = &found->second;
+      return handler;
+    }
+    for (auto [entry, end] = functions_.equal_range(node.op); entry != end; ++entry) {
+      if (entry->second->domain != node.domain || entry->second->overload != node.overload) continue;
+      handler.function = entry->second;
+      return handler;
+    }
+    handler.rule = node.domain.empty() ? find_rule(node.op) : nullptr;
+    if (!node.domain.empty()) {
+      handler.refusal = text(
+          "operator {} of domain \"{}\" is not supported. Export the model with standard operators, or register a "
+          "rule for it",
+          node.op, node.domain);
+    } else if (handler.opset < kOldestOpset || handler.opset > kNewestOpset) {
+      handler.refusal = text("opset {} is not supported. Export or convert the model to one from {} to {}",
+                             handler.opset, kOldestOpset, kNewestOpset);
+    } else if (handler.rule == nullptr) {
+      handler.refusal =
+          text("operator {} is not supported. Export the model without it, or register a rule for it", node.op);
+    } else if (handler.rule->function == nullptr) {
+      handler.refusal = text("operator {} was left out of this build. Add it to REGIO_OPERATORS", node.op);
+    }
+    return handler;
+  }
+
+ private:
+  int64_t version_of(const std::string& domain, const Opsets& opsets) const {
+    for (const Opsets* list : {&opsets, &network_.opsets}) {
+      if (const auto found = list->find(domain); found != list->end()) return found->second;
+    }
+    return 0;
+  }
+
+  const Network& network_;
+  const CustomRules& custom_;
+  std::unordered_multimap<std::string_view, const Function*> functions_;
+};
+
+/// One visit to a graph: the main one, a function's body, a branch or an iteration.
+struct Scope {
+  const Graph& graph;
+  const Opsets& opsets;
+  Scope* outer = nullptr;                 ///< Whose names it may read.
+  const Attributes* arguments = nullptr;  ///< Of the function call that it lies in.
+  int64_t subgraph_depth = 0;
+  int64_t call_depth = 0;
+  std::unordered_map<std::string_view, Slot> slots;
+};
+
+/// Brings float16 and bfloat16 to float32.
+Slot widened(Slot slot) {
+  if (!slot.value || !is_half(slot.value.dtype())) return slot;
+  return {cast(slot.value, DType::Float32), slot.value.dtype()};
+}
+
+/// The node, with references to a function's attributes replaced by their values.
+Node with_arguments(Node node, const Attributes& arguments) {
+  for (auto entry = node.attributes.begin(); entry != node.attributes.end();) {
+    if (const auto* reference = std::get_if<AttributeReference>(&entry->second)) {
+      const auto found = arguments.find(reference->name);
+      if (found == arguments.end()) {
+        entry = node.attributes.erase(entry);
+        continue;
+      }
+      entry->second = found->second;
+    }
+    ++entry;
+  }
+  return node;
+}
+
+class Lowering {
+ public:
+  Lowering(Builder& builder, const Network& network, const CustomRules& custom)
+      : builder_(builder), handlers_(network, custom) {}
+
+  void lower_nodes(Scope& scope, const NodeList& nodes) {
+    for (const Node* node : nodes) {
+      try {
+        if (scope.arguments != nullptr) {
+          bind_outputs(scope, *node, lower_node(scope, with_arguments(*node, *scope.arguments)));
+        } else {
+          bind_outputs(scope, *node, lower_node(scope, *node));
+        }
+      } catch (const Error& error) {
+        fail(error.kind(), "{}: {}", node_label(*node), error.what());
+      }
+    }
+  }
+
+  Slot look_up(Scope& innermost, const std::string& name) {
+    if (name.empty()) return {};
+    for (Scope* scope = &innermost; scope != nullptr; scope = scope->outer) {
+      if (const auto found = scope->slots.find(name); found != scope->slots.end()) return found->second;
+      const auto stored = scope->graph.initializers.find(name);
+      if (stored == scope->graph.initializers.end()) continue;
+      Slot& constant = constants_[&stored->second];
+      if (!constant) constant = widened(builder_.constant(stored->second, name));
+      return constant;
+    }
+    fail("\"{}\" has no value: it is no given input, no initializer and no output of an earlier node", name);
+  }
+
+ private:
+  Slots lower_node(Scope& scope, const Node& node) {
+    if (++node_count_ > builder_.limits().nodes) {
+      fail(ErrorKind::Limit, "with functions inlined and loops unrolled, the model exceeds the limit of {} nodes",
+           builder_.limits().nodes);
+    }
+    const Handler handler = handlers_.find(node, scope.opsets);
+    if (!handler.refusal.empty()) fail(ErrorKind::Unsupported, "{}", handler.refusal);
+    const std::string origin = node_label(node);
+    builder_.set_origin(origin);
+    Slots inputs;
+    for (const std::string& name : node.inputs) inputs.push_back(look_up(scope, name));
+    if (handler.function != nullptr) return call(scope, node, *handler.function, inputs);
+
+    const auto inliner = [&](const Graph& graph, const Slots& operands) {
+      Scope inner{graph, scope.opsets, &scope, scope.arguments, scope.subgraph_depth + 1, scope.call_depth};
+      if (operands.size() != graph.inputs.size()) {
+        fail("its subgraph must have {} inputs, but has {}", operands.size(), graph.inputs.size());
+      }
+      Slots results = lower_graph(inner, operands);
+      builder_.set_origin(origin);
+      return results;
+    };
+    const auto run = [&](const Slots& operands) {
+      Rule rule(builder_, node, handler.opset, operands, inliner);
+      return (handler.custom != nullptr ? Outputs((*handler.custom)(rule)) : handler.rule->function(rule)).slots;
+    };
+    if (handler.rule == nullptr) return typed_like(run(inputs), inputs);
+    const size_t most = handler.rule->most_inputs;
+    if (most != RuleInfo::kVariadic && inputs.size() > most) fail("has {} inputs, but takes {}", inputs.size(), most);
+    Slots outputs = typed_like(run(inputs), inputs);
+    if (handler.rule->gradient == Gradient::Copy && inputs[0].real) {
+      inputs[0] = Slot(inputs[0].real);
+      const Slots reals = run(inputs);
+      for (size_t k = 0; k < outputs.size(); ++k) {
+        if (reals[k].value && is_float(reals[k].value.dtype())) outputs[k].real = reals[k].value;
+      }
+    }
+    return outputs;
+  }
+
+  /// Gives float32 results the stated type of the first float input.
+  static Slots typed_like(Slots outputs, const Slots& inputs) {
+    const auto is_single = [](const Slot& slot) { return slot.value && slot.value.dtype() == DType::Float32; };
+    const auto model = std::find_if(inputs.begin(), inputs.end(), is_single);
+    for (Slot& output : outputs) {
+      output = widened(output);
+      if (model != inputs.end() && is_single(output) && !output.stated_type) {
+        output.stated_type = model->stated_type.value_or(DType::Float32);
+      }
+    }
+    return outputs;
+  }
+
+  static void bind_outputs(Scope& scope, const Node& node, const Slots& outputs) {
+    for (size_t k = 0; k < node.outputs.size(); ++k) {
+      if (node.outputs[k].empty()) continue;
+      if (k >= outputs.size()) fail("names {} outputs, but gives {}", node.outputs.size(), outputs.size());
+      scope.slots.emplace(node.outputs[k], outputs[k]);  // a name that the caller gave keeps its value
+    }
+  }
+
+  Slots call(const Scope& caller, const Node& node, const Function& function, const Slots& inputs) {
+    if (std::count(calls_.begin(), calls_.end(), &function) != 0) fail("function {} calls itself", function.name);
+    const size_t most = function.body.inputs.size();
+    if (inputs.size() > most) fail("has {} inputs, but takes {}", inputs.size(), most);
+    Attributes arguments = node.attributes;
+    arguments.insert(function.defaults.begin(), function.defaults.end());
+    Scope body{function.body, function.opsets, nullptr, &arguments, caller.subgraph_depth, caller.call_depth + 1};
+    calls_.push_back(&function);
+    Slots outputs = lower_graph(body, inputs);
+    calls_.pop_back();
+    return outputs;
+  }
+
+  Slots lower_graph(Scope& scope, const Slots& inputs) {
+    const Limits& limits = builder_.limits();
+    if (scope.subgraph_depth > limits.subgraph_depth) {
+      fail(ErrorKind::Limit, "subgraphs nest deeper than the limit of {}", limits.subgraph_depth);
+    }
+    if (scope.call_depth > limits.call_depth) {
+      fail(ErrorKind::Limit, "function calls nest deeper than the limit of {}", limits.call_depth);
+    }
+    const Graph& graph = scope.graph;
+    for (size_t k = 0; k < graph.inputs.size(); ++k) {
+      scope.slots[graph.inputs[k].name] = k < inputs.size() ? inputs[k] : Slot();
+    }
+    const auto [schedule, is_new] = schedules_.try_emplace(&graph);
+    if (is_new) {
+      Names results;
+      for (const Port& output : graph.outputs) results.insert(output.name);
+      schedule->second = needed_nodes(graph, std::move(results), {});
+    }
+    lower_nodes(scope, schedule->second);
+    Slots outputs;
+    for (const Port& output : graph.outputs) outputs.push_back(look_up(scope, output.name));
+    return outputs;
+  }
+
+  Builder& builder_;
+  Handlers handlers_;
+  std::map<const Graph*, NodeList> schedules_;
+  std::map<const Tensor*, Slot> constants_;
+  std::vector<const Function*> calls_;
+  int64_t node_count_ = 0;
+};
+
+Scope main_scope(const Network& network, const Bindings& given) {
+  Scope scope{network.graph, network.opsets};
+  for (const auto& [name, value] : given) scope.slots[name] = widened(value);
+  // The caller may have widened a value already.
+  const auto state = [&](const std::string& name, DType type) {
+    if (is_half(type) && given.contains(name) && given.at(name).dtype() == DType::Float32) {
+      scope.slots[given.find(name)->first].stated_type = type;
+    }
+  };
+  for (const Port& input : network.graph.inputs) state(input.name, input.type.value_or(DType::Float32));
+  for (const auto& [name, tensor] : network.graph.initializers) state(name, tensor.dtype());
+  return scope;
+}
+
+}  // namespace
+}  // namespace lowering
+
+std::string node_label(const Node& node) {
+  const auto named = std::find_if(node.outputs.begin(), node.outputs.end(), [](auto& name) { return !name.empty(); });
+  return text("node \"{}\" ({})", node.name.empty() && named != node.outputs.end() ? *named : node.name, node.op);
+}
+
+std::vector<std::string> unsupported_nodes(const Network& network, const CustomRules& custom) {
+  struct Finding {
+    size_t line;
+    int64_t others;
+  };
+  const lowering::Handlers handlers(network, custom);
+  std::vector<std::string> lines;
+  std::map<std::string, Finding> findings;
+  std::vector<const Function*> called{nullptr};  // null stands for the main graph
+  std::set<const Function*> seen;
+  for (size_t next = 0; next < called.size(); ++next) {
+    const Function* function = called[next];
+    const auto check = [&](const Node& node) {
+      const lowering::Handler handler = handlers.find(node, function != nullptr ? function->opsets : network.opsets);
+      if (handler.function != nullptr && seen.insert(handler.function).second) called.push_back(handler.function);
+      if (handler.refusal.empty()) return;
+      if (++findings.try_emplace(handler.refusal, Finding{lines.size(), -1}).first->second.others == 0) {
+        lines.push_back(node_label(node));
+      }
+    };
+    for (const Node& node : (function != nullptr ? function->body : network.graph).nodes) {
+      lowering::visit_nested(node, check);
+    }
+  }
+  for (const auto& [refusal, finding] : findings) {
+    lines[finding.line] += text("{}: {}", finding.others > 0 ? text(" and {} more", finding.others) : "", refusal);
+  }
+  return lines;
+}
+
+Values lower(Builder& builder, const Network& network, const Bindings& given, const std::vector<std::string>& wanted,
+             const CustomRules& custom) {
+  lowering::Lowering lowering(builder, network, custom);
+  lowering::Scope scope = lowering::main_scope(network, given);
+  lowering.lower_nodes(scope, lowering::needed_nodes(network.graph, {wanted.begin(), wanted.end()}, given));
+  builder.set_origin("");
+  Values values;
+  for (const std::string& name : wanted) {
+    values.push_back(lowering.look_up(scope, name).value);
+    if (!values.back()) fail(ErrorKind::Unsupported, "\"{}\" is no tensor, and only tensors can leave a model", name);
+  }
+  return values;
+}
+
+}  // namespace regio

@@ -1,0 +1,34 @@
+#include "geometry/rule_table.hpp"
+
+#include "geometry/rules/families.hpp"
+
+namespace regio {
+
+std::span<const RuleFamily> rule_families() {
+  static constexpr RuleFamily kFamilies[] = {
+      {"Arithmetic and logic", rules::elementwise_rules},
+      {"Activations", rules::activation_rules},
+      {"Constants, shapes and casts", rules::constant_rules},
+      {"Views and copies", rules::view_rules},
+      {"Gather and scatter", rules::indexing_rules},
+      {"Reductions", rules::reduction_rules},
+      {"Matrix products", rules::product_rules},
+      {"Convolutions", rules::convolution_rules},
+      {"Pools", rules::pool_rules},
+      {"Normalisations", rules::normalization_rules},
+      {"Losses", rules::loss_rules},
+      {"Resizing", rules::resize_rules},
+  };
+  return kFamilies;
+}
+
+const RuleInfo* find_rule(std::string_view op) {
+  for (const RuleFamily& family : rule_families()) {
+    for (const RuleInfo& row : family.rows()) {
+      if (op.starts_with(row.op[0]) && op == row.op) return &row;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace regio

@@ -1,0 +1,127 @@
+#include "geometry/rules/activation.hpp"
+
+#include <cmath>
+#include <numbers>
+
+namespace regio::rules {
+namespace {
+
+Outputs relu_rule(Rule& r) { return relu(r.input(0)); }
+Outputs sigmoid_rule(Rule& r) { return sigmoid(r.float_input(0)); }
+Outputs tanh_rule(Rule& r) { return tanh(r.float_input(0)); }
+Outputs softplus_rule(Rule& r) { return softplus(r.float_input(0)); }
+Outputs softsign_rule(Rule& r) { return softsign(r.float_input(0)); }
+Outputs elu_rule(Rule& r) { return elu(r.float_input(0), r.float_attr("alpha", 1)); }
+Outputs leaky_relu_rule(Rule& r) { return leaky_relu(r.float_input(0), r.float_attr("alpha", 0.01)); }
+Outputs thresholded_relu_rule(Rule& r) { return thresholded_relu(r.float_input(0), r.float_attr("alpha", 1)); }
+
+Outputs selu_rule(Rule& r) {
+  return r.float_attr("gamma", 1.0507009873554805) * elu(r.float_input(0), r.float_attr("alpha", 1.6732632423543772));
+}
+
+Outputs celu_rule(Rule& r) {
+  const Value x = r.float_input(0);
+  const double alpha = r.float_attr("alpha", 1);
+  if (alpha == 0) fail("alpha must not be 0");
+  const Value positive = less(0, x);
+  return select(positive, x, alpha * apply(Op::Expm1, {select(positive, 0, x) / alpha}));
+}
+
+Outputs prelu_rule(Rule& r) {
+  const Value x = r.input(0);
+  const Value slope = r.input(1);
+  const bool per_channel = r.opset() < 7 && slope.rank() == 1 && x.rank() > 1;
+  return leaky_relu(x, fitted(per_channel ? along(slope, 1, x.rank()) : slope, x.shape(), "slope"));
+}
+
+Outputs hard_sigmoid_rule(Rule& r) {
+  return hard_sigmoid(r.float_input(0), r.float_attr("alpha", 0.2), r.float_attr("beta", 0.5));
+}
+
+Outputs hard_swish_rule(Rule& r) {
+  const Value x = r.float_input(0);
+  return x * hard_sigmoid(x, 1.0 / 6, 0.5);
+}
+
+Outputs swish_rule(Rule& r) {
+  const Value x = r.float_input(0);
+  return x * sigmoid(x * r.float_attr("alpha", 1));
+}
+
+Outputs mish_rule(Rule& r) {
+  const Value x = r.float_input(0);
+  return x * tanh(softplus(x));
+}
+
+Outputs gelu_rule(Rule& r) {
+  const Value x = r.float_input(0);
+  if (r.choice_attr("approximate", {"none", "tanh"}) == "none") return apply(Op::Gelu, {x});
+  const double slope = 2 * std::sqrt(2 / std::numbers::pi);  // (1 + tanh(u)) / 2 = sigmoid(2u)
+  return x * sigmoid(x * (slope + slope * 0.044715 * (x * x)));
+}
+
+Outputs shrink_rule(Rule& r) {
+  const DType type = r.input(0).dtype();
+  const Value x = cast(r.input(0), is_float(type) ? type : DType::Float64);
+  const double bias = r.float_attr("bias", 0);
+  const double bound = r.float_attr("lambd", 0.5);
+  return cast(select(less(x, -bound), x + bias, select(less(bound, x), x - bias, 0)), type);
+}
+
+Value hardmax(Value x, int64_t axis) {
+  const Indices i = indices(x.shape());
+  const Value winner = extreme(Combine::Max, with_entry(i, axis, index(1)), {i[axis]}, x(i)).winner;
+  return cast(equal(cast(winner, DType::Int64), coordinate(x.builder(), x.shape(), axis)), x.dtype());
+}
+
+/// Before opset 13, all the axes from `axis` on form one row.
+template <Value (*kFunction)(Value, int64_t)>
+Outputs row_rule(Rule& r) {
+  const Value x = r.float_input(0, 1);
+  const int64_t axis = normalized_axis(r.int_attr("axis", r.opset() < 13 && x.rank() > 1 ? 1 : -1), x.rank());
+  if (r.opset() >= 13 || axis == x.rank() - 1) return kFunction(x, axis);
+  Shape rows = part(x.shape(), 0, axis);
+  rows.push_back(element_count(part(x.shape(), axis, x.rank())));
+  return reshape(kFunction(reshape(x, rows), axis), x.shape());
+}
+
+Outputs dropout_rule(Rule& r) {
+  const Value x = r.input(0);
+  if (r.has_input(2) && r.number(2) != 0 && (!r.has_input(1) || r.number(1) != 0)) {
+    fail(ErrorKind::Unsupported, "random masks are not supported. Export the model in evaluation mode");
+  }
+  if (!r.has_output(1)) return x;
+  return {x, full(r.builder(), x.shape(), 1, r.opset() < 10 ? x.dtype() : DType::Bool)};
+}
+
+}  // namespace
+
+RuleRows activation_rules() {
+  using enum Gradient;
+  static constexpr RuleInfo kRows[] = {
+      {"Celu", 12, 1, Yes, celu_rule},
+      {"Dropout", 1, 3, Yes, dropout_rule, "The identity, also in training. `training_mode` needs a ratio of 0."},
+      {"Elu", 1, 1, Yes, elu_rule},
+      {"Gelu", 20, 1, Yes, gelu_rule},
+      {"HardSigmoid", 1, 1, Yes, hard_sigmoid_rule},
+      {"HardSwish", 14, 1, Yes, hard_swish_rule},
+      {"Hardmax", 1, 1, Discrete, row_rule<hardmax>},
+      {"LeakyRelu", 1, 1, Yes, leaky_relu_rule},
+      {"LogSoftmax", 1, 1, Yes, row_rule<log_softmax>},
+      {"Mish", 18, 1, Yes, mish_rule},
+      {"PRelu", 1, 2, Yes, prelu_rule},
+      {"Relu", 1, 1, Yes, relu_rule},
+      {"Selu", 1, 1, Yes, selu_rule},
+      {"Shrink", 9, 1, Yes, shrink_rule},
+      {"Sigmoid", 1, 1, Yes, sigmoid_rule},
+      {"Softmax", 1, 1, Yes, row_rule<softmax>},
+      {"Softplus", 1, 1, Yes, softplus_rule},
+      {"Softsign", 1, 1, Yes, softsign_rule},
+      {"Swish", 24, 1, Yes, swish_rule},
+      {"Tanh", 1, 1, Yes, tanh_rule},
+      {"ThresholdedRelu", 10, 1, Yes, thresholded_relu_rule},
+  };
+  return kRows;
+}
+
+}  // namespace regio::rules

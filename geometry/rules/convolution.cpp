@@ -1,0 +1,94 @@
+// Convolutions of any rank, and their transposes.
+#include "geometry/rules/common.hpp"
+#include "geometry/window.hpp"
+
+namespace regio::rules {
+namespace {
+
+Shape kernel_of(const Rule& r, Value x, Value w) {
+  if (x.rank() < 3 || w.rank() != x.rank()) {
+    fail("the input (shape {}) and the weights (shape {}) must have one rank, of 3 or more", to_string(x.shape()),
+         to_string(w.shape()));
+  }
+  Shape kernel = spatial_shape(w);
+  if (r.ints_attr("kernel_shape", kernel) != kernel) {
+    fail("kernel_shape = {} differs from the weights' {}", to_string(r.ints_attr("kernel_shape")), to_string(kernel));
+  }
+  return kernel;
+}
+
+[[noreturn]] void refuse_channels(Value x, Value w, int64_t groups) {
+  fail("the channels of the input (shape {}) do not fit the weights (shape {}) with group = {}", to_string(x.shape()),
+       to_string(w.shape()), groups);
+}
+
+Value with_channel_bias(const Rule& r, Value y) {
+  return r.has_input(2) ? y + along(r.shaped_input(2, {y.extent(1)}), 1, y.rank()) : y;
+}
+
+Outputs conv_rule(Rule& r) {
+  const Value x = r.float_input(0);
+  return with_channel_bias(r, convolve(r, x, r.input(1)));
+}
+
+Outputs conv_transpose_rule(Rule& r) {
+  const Value x = r.float_input(0, 3);
+  const Value w = r.input(1);
+  const Window window = Window::transposed(r, spatial_shape(x), kernel_of(r, x, w));
+  const int64_t groups = r.int_attr("group", 1);
+  if (groups < 1 || x.extent(1) % groups != 0 || x.extent(1) != w.extent(0)) refuse_channels(x, w, groups);
+  const Index n = index(x.extent(0));
+  const Index g = index(groups);
+  const Index c = merge({g, index(x.extent(1) / groups)});
+  const Index m = index(w.extent(1));
+  Shape shape = window.image();
+  shape.insert(shape.begin(), {x.extent(0), checked_mul(groups, w.extent(1))});
+  return with_channel_bias(r, scatter_sum(shape, join({n, merge({g, m})}, window.position()),
+                                          {x(join({n, c}, window.stops())), w(join({c, m}, window.taps()))}));
+}
+
+Outputs col2im_rule(Rule& r) {
+  const Value x = r.input(0, 3, 3);
+  Shape shape = r.integers(1);
+  element_count(shape);
+  const Window window = Window::over(r, shape, r.integers(2));
+  const int64_t taps = element_count(extents_of(window.taps()));
+  const int64_t stops = element_count(extents_of(window.stops()));
+  if (x.extent(1) % taps != 0 || x.extent(2) != stops) {
+    fail("the input (shape {}) must hold {} blocks of a multiple of {} entries", to_string(x.shape()), stops, taps);
+  }
+  const Index n = index(x.extent(0));
+  const Index c = index(x.extent(1) / taps);
+  shape.insert(shape.begin(), {n.extent(), c.extent()});
+  return scatter_sum(shape, join({n, c}, window.position()),
+                     {x({n, merge(join({c}, window.taps())), merge(window.stops())})});
+}
+
+}  // namespace
+
+Value convolve(const Rule& r, Value x, Value w) {
+  const Shape kernel = kernel_of(r, x, w);
+  const int64_t groups = r.int_attr("group", 1);
+  if (groups < 1 || w.extent(0) % groups != 0 || x.extent(1) % groups != 0 || x.extent(1) / groups != w.extent(1)) {
+    refuse_channels(x, w, groups);
+  }
+  const Window window = Window::over(r, spatial_shape(x), kernel);
+  const Index n = index(x.extent(0));
+  const Index g = index(groups);
+  const Index m = merge({g, index(w.extent(0) / groups)});
+  const Index c = index(w.extent(1));
+  return contract(join({n, m}, window.stops()), join({c}, window.taps()),
+                  x.padded(join({n, merge({g, c})}, window.position())), w(join({m, c}, window.taps())));
+}
+
+RuleRows convolution_rules() {
+  using enum Gradient;
+  static constexpr RuleInfo kRows[] = {
+      {"Col2Im", 18, 3, Yes, col2im_rule},
+      {"Conv", 1, 3, Yes, conv_rule},
+      {"ConvTranspose", 1, 3, Yes, conv_transpose_rule},
+  };
+  return kRows;
+}
+
+}  // namespace regio::rules
