@@ -9,8 +9,8 @@
 
 namespace regio {
 
-/// Stores named tensors and strings, versioned and checksummed. Their meaning is the caller's. Names that start with
-/// "regio." are the container's own.
+/// Stores named tensors and strings, versioned and checksummed. Their meaning is the caller's.
+/// The file is a safetensors file whose last tensor is the checksum of all the bytes before it.
 class CheckpointDirectory {
  public:
   /// Creates the directory if need be, checks that it is writable, and locks it until this object or the process

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <string>
 
 namespace regio {
+
+/// Starts the name under which an OutputFile is written.
+constexpr const char* kTemporaryPrefix = ".regio-partial-";
 
 /// Owns an open file. A negative number stands for none.
 class Descriptor {
@@ -27,5 +31,8 @@ class Descriptor {
 
 /// The directory that holds `path`: "." for a bare name.
 std::string directory_of(const std::string& path);
+
+/// Makes the names in a directory survive a power cut.
+void sync_directory(const std::string& directory);
 
 }  // namespace regio

@@ -32,8 +32,9 @@ OnnxModel read_onnx_file(const std::string& path, const OnnxReadOptions& options
 /// afterwards.
 OnnxModel read_onnx_descriptor(int descriptor, int64_t offset_bytes, int64_t size_bytes,
                                const OnnxReadOptions& options = {});
-/// Copies the buffer.
-OnnxModel read_onnx_buffer(std::span<const std::byte> bytes, const OnnxReadOptions& options = {});
+/// Copies the buffer, unless an `owner` keeps it alive and unchanged.
+OnnxModel read_onnx_buffer(std::span<const std::byte> bytes, const OnnxReadOptions& options = {},
+                           std::shared_ptr<const void> owner = nullptr);
 
 /// A checksum of the model's bytes and of its external data. Reads them all, and leaves none resident.
 uint64_t fingerprint(const OnnxSource& source);

@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "schema/file_bytes.hpp"
 #include "schema/tensor_stream.hpp"
 
 namespace regio {
@@ -20,12 +21,13 @@ struct TensorFile {
 };
 
 TensorFile read_safetensors(const std::string& path);
+/// Messages call the file `path`.
+TensorFile read_safetensors(const FileBytes& file, const std::string& path);
 
 /// The file appears whole or not at all.
 void write_safetensors(const std::string& path, const PendingTensors& tensors, const Metadata& metadata);
 
 /// Hands the bytes of such a file to `write`, in order. Wider types come first, so that every tensor is aligned.
-void encode_safetensors(const PendingTensors& tensors, const Metadata& metadata,
-                        const std::function<void(std::string_view)>& write);
+void encode_safetensors(const PendingTensors& tensors, const Metadata& metadata, const ByteSink& write);
 
 }  // namespace regio
