@@ -18,6 +18,14 @@ std::span<const RuleFamily> rule_families() {
       {"Normalisations", rules::normalization_rules},
       {"Losses", rules::loss_rules},
       {"Resizing", rules::resize_rules},
+      {"Sampling at computed positions", rules::sampling_rules},
+      {"Attention", rules::attention_rules},
+      {"Recurrent layers", rules::recurrent_rules},
+      {"Quantisation", rules::quantized_rules},
+      {"Sorting and selecting", rules::selection_rules},
+      {"Signals", rules::signal_rules},
+      {"Control flow", rules::control_rules},
+      {"Sequences and optionals", rules::sequence_rules},
   };
   return kFamilies;
 }

@@ -5,7 +5,7 @@
 
 namespace regio {
 
-constexpr int64_t kOldestOpset = 6;
+constexpr int64_t kOldestOpset = 1;
 constexpr int64_t kNewestOpset = 27;
 
 enum class Gradient : uint8_t {

@@ -50,6 +50,34 @@ Value stack(Values parts, int64_t axis) {
   return concat(parts, axis);
 }
 
+Values split(Value x, int64_t axis, const Integers& sizes) {
+  const int64_t extent = x.extent(axis);
+  Values parts;
+  int64_t start = 0;
+  for (const int64_t size : sizes) {
+    if (size < 0 || size > extent - start) break;
+    parts.push_back(slice(x, axis, start, size));
+    start += size;
+  }
+  if (start != extent || parts.size() != sizes.size()) {
+    fail("split = {} must add up to {}, the extent of axis {}", to_string(sizes), extent, axis);
+  }
+  return parts;
+}
+
+Slot entry_of(const Slot& x, int64_t axis, int64_t position) {
+  return {pick(x.value, axis, position), x.stated_type.value_or(x.value.dtype())};
+}
+
+Slot joined(const Slots& parts, int64_t axis, bool new_axis) {
+  Values values;
+  for (const Slot& slot : parts) {
+    if (!slot.value) fail("only tensors can be joined");
+    values.push_back(slot.value);
+  }
+  return {new_axis ? stack(values, axis) : concat(values, axis), parts[0].stated_type.value_or(values[0].dtype())};
+}
+
 Value move_axis(Value x, int64_t from, int64_t to) {
   from = normalized_axis(from, x.rank());
   Axes order = axis_range(0, x.rank());

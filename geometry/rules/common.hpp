@@ -38,6 +38,12 @@ Value unsqueeze(Value x, int64_t axis);
 Value pick(Value x, int64_t axis, int64_t position);
 /// Joins equally shaped values along a new axis.
 Value stack(Values parts, int64_t axis);
+/// Consecutive parts of an axis, whose sizes must add up to its extent.
+Values split(Value x, int64_t axis, const Integers& sizes);
+/// `pick`, keeping the stated type.
+Slot entry_of(const Slot& x, int64_t axis, int64_t position);
+/// `stack` or `concat` of one or more tensors, keeping the stated type.
+Slot joined(const Slots& parts, int64_t axis, bool new_axis);
 Value move_axis(Value x, int64_t from, int64_t to);
 Value flip(Value x, int64_t axis);
 /// `x` with its first axis at `axis` of a tensor of rank `rank`, ready to broadcast.
@@ -64,6 +70,8 @@ Value power(Value x, double p);
 /// The p-th root of a sum of powers. Its gradient at 0 is 0, as that of PyTorch's norms.
 Value norm_root(Value total, double p);
 
+/// A convolution's `group`, checked against its input and weights.
+int64_t checked_groups(const Rule& r, Value x, Value w);
 /// Conv's sum, without a bias.
 Value convolve(const Rule& r, Value x, Value w);
 

@@ -66,12 +66,17 @@ Outputs col2im_rule(Rule& r) {
 
 }  // namespace
 
-Value convolve(const Rule& r, Value x, Value w) {
-  const Shape kernel = kernel_of(r, x, w);
+int64_t checked_groups(const Rule& r, Value x, Value w) {
   const int64_t groups = r.int_attr("group", 1);
   if (groups < 1 || w.extent(0) % groups != 0 || x.extent(1) % groups != 0 || x.extent(1) / groups != w.extent(1)) {
     refuse_channels(x, w, groups);
   }
+  return groups;
+}
+
+Value convolve(const Rule& r, Value x, Value w) {
+  const Shape kernel = kernel_of(r, x, w);
+  const int64_t groups = checked_groups(r, x, w);
   const Window window = Window::over(r, spatial_shape(x), kernel);
   const Index n = index(x.extent(0));
   const Index g = index(groups);

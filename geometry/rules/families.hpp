@@ -17,5 +17,13 @@ RuleRows pool_rules();
 RuleRows normalization_rules();
 RuleRows loss_rules();
 RuleRows resize_rules();
+RuleRows sampling_rules();
+RuleRows attention_rules();
+RuleRows recurrent_rules();
+RuleRows quantized_rules();
+RuleRows selection_rules();
+RuleRows signal_rules();
+RuleRows control_rules();
+RuleRows sequence_rules();
 
 }  // namespace regio::rules

@@ -1,4 +1,4 @@
-// Matrix products and Einsum.
+// Matrix products, determinants and Einsum.
 #include <algorithm>
 
 #include "geometry/rules/common.hpp"
@@ -33,6 +33,35 @@ Outputs gemm_rule(Rule& r) {
   if (!r.has_input(2) || r.float_attr("beta", 1) == 0) return y;
   fitted(r.input(2), y.shape(), "C");
   return y + scaled(r.input(2), "beta");
+}
+
+/// Gaussian elimination. With full pivoting, zero pivots come last, so the gradient is right for singular matrices too.
+Outputs det_rule(Rule& r) {
+  const Value x = r.float_input(0, 2);
+  const int64_t size = x.extent(-1);
+  if (x.extent(-2) != size) fail("the matrices of shape {} must be square", to_string(x.shape()));
+  if (size > r.builder().limits().loop_iterations)
+    fail(ErrorKind::Limit, "{} rows exceed the limit on iterations", size);
+  const Shape batch = part(x.shape(), 0, x.rank() - 2);
+  Value a = reshape(x, {element_count(batch), size, size});
+  Value product = full(r.builder(), {a.extent(0), 1, 1}, 1, x.dtype());
+  for (int64_t n = size; n > 0; --n) {
+    const Indices i = indices(a.shape());
+    const Value best =
+        cast(extreme(Combine::Max, {i[0], index(1), index(1)}, {i[1], i[2]}, abs(a)(i)).winner, DType::Int64);
+    for (const int64_t axis : {1, 2}) {
+      const Value chosen = apply(axis == 1 ? Op::Div : Op::Rem, {best, static_cast<double>(n)});
+      const Value at = coordinate(r.builder(), a.shape(), axis);
+      a = take_along(a, expand(select(equal(at, 0), chosen, select(equal(at, chosen), 0, at)), a.shape()), axis);
+      product = select(equal(chosen, 0), product, -product);
+    }
+    const Values rows = split(a, 1, {1, n - 1});
+    const Values top = split(rows[0], 2, {1, n - 1});
+    const Values rest = split(rows[1], 2, {1, n - 1});
+    product = product * top[0];
+    a = rest[1] - rest[0] * top[1] / select(equal(top[0], 0), 1, top[0]);
+  }
+  return reshape(product, batch);
 }
 
 /// A tensor with one label for each axis. Those that an ellipsis covers are labelled 1, 2, ... from the right.
@@ -146,6 +175,7 @@ Outputs einsum_rule(Rule& r) {
 RuleRows product_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
+      {"Det", 11, 1, Yes, det_rule},
       {"Einsum", 12, kVariadic, Yes, einsum_rule, "Operands are multiplied from left to right."},
       {"Gemm", 1, 3, Yes, gemm_rule},
       {"MatMul", 1, 2, Yes, matmul_rule},

@@ -197,7 +197,13 @@ Outputs resize_rule(Rule& r) {
   const bool rounds = resample.blends() && !is_float(x.dtype());
   Value y = rounds ? cast(x, DType::Float64) : x;
   for (const ResizedAxis& axis : axes) y = resample(y, axis);
-  return rounds ? saturated(y, x.dtype()) : y;
+  if (rounds) return saturated(y, x.dtype());
+  // The tables hide how the result depends on roi and scales, which must not pass for a gradient of 0.
+  for (size_t number = 1; number < 3 && resample.blends(); ++number) {
+    if (!is_given(number) || r.builder().is_constant(r.input(number))) continue;
+    y = y + without_gradient(r.builder().scalar(0, y.dtype()), {r.input(number)}, "roi and scales have no gradient");
+  }
+  return y;
 }
 
 }  // namespace
@@ -205,8 +211,8 @@ Outputs resize_rule(Rule& r) {
 RuleRows resize_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"Resize", 10, 4, Yes, resize_rule, "No gradient for `roi` and `scales`."},
-      {"Upsample", 7, 2, Yes, resize_rule, "No gradient for `scales`."},
+      {"Resize", 10, 4, Yes, resize_rule, "No gradient for `roi` and `scales`; the plan depends on them."},
+      {"Upsample", 7, 2, Yes, resize_rule, "No gradient for `scales`; the plan depends on them."},
   };
   return kRows;
 }

@@ -122,17 +122,7 @@ Outputs split_rule(Rule& r) {
     for (int64_t k = 0; k < count; ++k) sizes.push_back(std::clamp<int64_t>(extent - k * each, 0, each));
   }
   require_count("split", sizes.size(), count);
-  Values parts;
-  int64_t start = 0;
-  for (const int64_t size : sizes) {
-    if (size < 0 || size > extent - start) break;
-    parts.push_back(slice(x, axis, start, size));
-    start += size;
-  }
-  if (start != extent || parts.size() != sizes.size()) {
-    fail("split = {} must add up to {}, the extent of axis {}", to_string(sizes), extent, axis);
-  }
-  return parts;
+  return split(x, axis, sizes);
 }
 
 Outputs slice_rule(Rule& r) {

@@ -1,0 +1,145 @@
+// Scaled dot-product attention and rotary position embeddings.
+#include <cmath>
+
+#include "geometry/rules/common.hpp"
+
+namespace regio::rules {
+namespace {
+
+/// An input as [batch, head, position, feature].
+Value split_heads(const Rule& r, size_t number, const char* count_name) {
+  const Value x = r.float_input(number, 3, 4);
+  if (x.rank() == 4) return x;
+  const int64_t heads = r.int_attr(count_name);
+  if (heads < 1 || x.extent(2) % heads != 0)
+    fail("{} = {} does not divide {} features", count_name, heads, x.extent(2));
+  const Indices i = indices({x.extent(0), heads, x.extent(1), x.extent(2) / heads});
+  return raster(i, x({i[0], i[2], merge({i[1], i[3]})}));
+}
+
+/// Undoes split_heads for the node's first input.
+Value join_heads(const Rule& r, Value y) {
+  if (r.input(0).rank() == 4) return y;
+  const Indices i = indices(y.shape());
+  return raster({i[0], i[2], merge({i[1], i[3]})}, y(i));
+}
+
+/// What a node's masks say about each score. Either may be empty.
+struct AttentionMask {
+  Value allowed;
+  Value bias;
+
+  void restrict_to(Value more) { allowed = allowed ? logical_and(allowed, more) : more; }
+  Value hide(Value scores) const { return allowed ? select(allowed, scores, -kInfinity) : scores; }
+};
+
+AttentionMask attention_mask(const Rule& r, Value scores, int64_t past) {
+  const Shape shape = scores.shape();
+  const Value key = coordinate(r.builder(), shape, 3);
+  AttentionMask mask;
+  if (r.has_input(3)) {
+    Value given = r.input(3, 1, 4);
+    if (given.dtype() != DType::Bool) given = cast(given, scores.dtype());
+    const int64_t length = given.extent(-1);
+    if (length < shape[3]) {  // the keys beyond a short mask are hidden
+      const Integers none(given.rank());
+      given = pad_with_zeros(given, none, with_entry(none, given.rank() - 1, shape[3] - length));
+      mask.restrict_to(less(key, static_cast<double>(length)));
+    }
+    fitted(given, shape, "attn_mask");
+    if (given.dtype() == DType::Bool) {
+      mask.restrict_to(given);
+    } else {
+      const Value hidden = equal(given, -kInfinity);
+      mask.restrict_to(logical_not(hidden));
+      mask.bias = select(hidden, 0, given);
+    }
+  }
+  if (r.bool_attr("is_causal")) {
+    mask.restrict_to(less_equal(key, coordinate(r.builder(), shape, 2) + static_cast<double>(past)));
+  }
+  if (r.has_input(6)) mask.restrict_to(less(key, along(r.shaped_input(6, {shape[0]}), 0, 4)));
+  return mask;
+}
+
+/// A query that may see no key gets weights of 0, as in PyTorch.
+Value attention_weights(const Rule& r, const AttentionMask& mask, Value scores) {
+  if (!r.has_input(3) && !r.has_input(6)) return softmax(mask.hide(scores), 3);
+  const Value blind = equal(reduce(Combine::Max, cast(mask.allowed, DType::UInt8), {-1}, true), 0);
+  return select(blind, 0, softmax(select(logical_or(mask.allowed, blind), scores, -kInfinity), 3));
+}
+
+Outputs attention_rule(Rule& r) {
+  const Value q = split_heads(r, 0, "q_num_heads");
+  Value k = split_heads(r, 1, "kv_num_heads");
+  Value v = split_heads(r, 2, "kv_num_heads");
+  const bool has_past = r.has_input(4) || r.has_input(5);
+  if (has_past) {
+    k = concat({r.input(4, 4, 4), k}, 2);
+    v = concat({r.input(5, 4, 4), v}, 2);
+  }
+  if (q.extent(0) != k.extent(0) || q.extent(3) != k.extent(3) || part(k.shape(), 0, 3) != part(v.shape(), 0, 3) ||
+      k.extent(1) == 0 || q.extent(1) % k.extent(1) != 0) {
+    fail("queries {}, keys {} and values {}, as [batch, head, position, feature], do not fit together",
+         to_string(q.shape()), to_string(k.shape()), to_string(v.shape()));
+  }
+  const Index n = index(q.extent(0));
+  const Index group = index(k.extent(1));
+  const Index head = merge({group, index(q.extent(1) / k.extent(1))});
+  const Index query = index(q.extent(2));
+  const Index key = index(k.extent(2));
+  const Index d = index(q.extent(3));
+  const Index e = index(v.extent(3));
+
+  const Value scaled = q * r.float_attr("scale", 1 / std::sqrt(static_cast<double>(q.extent(3))));
+  const Value scores = contract({n, head, query, key}, {d}, scaled({n, head, query, d}), k({n, group, key, d}));
+  const AttentionMask mask = attention_mask(r, scores, has_past ? r.input(4).extent(2) : 0);
+  const Value biased = mask.bias ? scores + mask.bias : scores;
+  const double cap = r.float_attr("softcap", 0);
+  const Value capped = cap > 0 ? cap * tanh(biased / cap) : biased;
+  const Value weights = attention_weights(r, mask, capped);
+  const Value y =
+      contract({n, head, query, e}, {key}, cast(weights, v.dtype())({n, head, query, key}), v({n, group, key, e}));
+
+  const int64_t shown = r.int_attr("qk_matmul_output_mode", 0);
+  if (shown < 0 || shown > 3) fail("qk_matmul_output_mode = {} must lie between 0 and 3", shown);
+  return {cast(join_heads(r, y), q.dtype()), k, Slot(v, r.stated_type(2)),
+          Values{scores, mask.hide(biased), mask.hide(capped), weights}[shown]};
+}
+
+Outputs rotary_embedding_rule(Rule& r) {
+  const Value x = split_heads(r, 0, "num_heads");
+  const int64_t stated = r.int_attr("rotary_embedding_dim", 0);
+  const int64_t turned = stated == 0 ? x.extent(3) : stated;
+  if (turned < 0 || turned > x.extent(3) || turned % 2 != 0) {
+    fail("cannot rotate {} of a head's {} features in pairs", turned, x.extent(3));
+  }
+  const int64_t half = turned / 2;
+  const auto table = [&](size_t number) {
+    const Value rows =
+        r.has_input(3) ? gather(r.input(number, 2, 2), r.integer_input(3, 2, 2), 0) : r.input(number, 3, 3);
+    return unsqueeze(fitted(rows, {x.extent(0), x.extent(2), half}, "the cache"), 1);
+  };
+  const Value cos = table(1);
+  const Value sin = table(2);
+  const bool interleaved = r.bool_attr("interleaved");
+  const Value real = slice(x, 3, 0, half, interleaved ? 2 : 1);
+  const Value imaginary = interleaved ? slice(x, 3, 1, half, 2) : slice(x, 3, half, half);
+  const Value pairs = stack({cos * real - sin * imaginary, sin * real + cos * imaginary}, interleaved ? 4 : 3);
+  const Value y = reshape(pairs, with_entry(x.shape(), 3, turned));
+  return join_heads(r, turned == x.extent(3) ? y : concat({y, slice(x, 3, turned, x.extent(3) - turned)}, 3));
+}
+
+}  // namespace
+
+RuleRows attention_rules() {
+  using enum Gradient;
+  static constexpr RuleInfo kRows[] = {
+      {"Attention", 23, 7, Yes, attention_rule,
+       "Hidden keys stay hidden under `softcap`. A query that sees no key gives zeros."},
+      {"RotaryEmbedding", 23, 4, Yes, rotary_embedding_rule},
+  };
+  return kRows;
+}
+
+}  // namespace regio::rules
