@@ -1,5 +1,7 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp builder/*.cpp grad/*.cpp passes/*.cpp rules/*.cpp train/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp builder/*.cpp grad/*.cpp passes/*.cpp rules/*.cpp)
 if(sources)
   regio_layer(regio_geometry ${sources})
   target_link_libraries(regio_geometry PUBLIC regio_core)
 endif()
+add_subdirectory(train)
+add_subdirectory(api)

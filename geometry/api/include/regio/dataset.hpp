@@ -45,6 +45,7 @@ class REGIO_API TensorDataset : public Dataset {
 
   int64_t size() const override;
   Batch read(std::span<const int64_t> rows, std::optional<uint64_t> augmentation) override;
+  Tensor read_labels(std::span<const int64_t> rows) override;
   std::vector<std::string> class_names() const override { return class_names_; }
 
  private:

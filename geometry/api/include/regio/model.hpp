@@ -10,7 +10,7 @@
 namespace regio {
 
 /// Asked between the commands of a long call. True ends the call, which has then changed nothing.
-using Cancelled = std::function<bool()>;
+using CancelCheck = std::function<bool()>;
 
 /// Text by key, as in an ONNX file's metadata_props.
 using Metadata = std::map<std::string, std::string>;
@@ -48,6 +48,8 @@ class REGIO_API Model {
   Model with_adapter(const std::string& path) const;
   /// Writes an ONNX file that needs no other, whole or not at all. An adapter is merged into it.
   void save(const std::string& path) const;
+  /// Throws unless `path` can be written and is none of this model's own files. Ask before a long fine-tune.
+  void check_destination(const std::string& path) const;
 
   /// The inputs that a caller must give: those without a default.
   const std::vector<TensorSpec>& inputs() const;

@@ -31,16 +31,16 @@ class REGIO_API Runner {
   ~Runner();
 
   /// Every output, in the type that the model declares.
-  Tensors run(const Tensors& inputs, const Cancelled& cancelled = {});
+  Tensors run(const Tensors& inputs, const CancelCheck& cancelled = {});
   /// The type and shape of each output for these inputs.
   std::vector<TensorSpec> output_specs(const Tensors& inputs);
   /// Writes the outputs that `outputs` names into its tensors, which must be as `output_specs` says.
-  void run_into(const Tensors& inputs, const Tensors& outputs, const Cancelled& cancelled = {});
+  void run_into(const Tensors& inputs, const Tensors& outputs, const CancelCheck& cancelled = {});
 
   /// The gradient of every float input, and of the float initializers in whose name the regular expression `weights`
   /// finds a match (none if it is empty). `output_gradients` holds the gradient that arrives at one or more outputs.
   Tensors gradients(const Tensors& inputs, const Tensors& output_gradients, const std::string& weights = "",
-                    const Cancelled& cancelled = {});
+                    const CancelCheck& cancelled = {});
 
   /// Warms up, then times each command over `repeats` runs.
   std::vector<CommandProfile> profile(const Tensors& inputs, int repeats = 10);

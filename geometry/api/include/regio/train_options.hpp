@@ -39,7 +39,7 @@ struct Trainables {
   int64_t last_layers = 0;  ///< The last N products or convolutions with weights, and all that follows them.
 };
 
-/// Low-rank adapters on MatMul, Gemm and Conv. The head trains whole beside them, and `Trainables` may add more.
+/// Low-rank adapters on MatMul, Gemm and Conv. A new head trains whole beside them, and `Trainables` may add more.
 struct Lora {
   int64_t rank = 0;             ///< 0 for none.
   std::optional<double> alpha;  ///< The adapters are scaled by alpha / rank. Twice the rank by default.

@@ -38,7 +38,7 @@ struct FitCallbacks {
   /// A sentence on something that was decided or that happened: a new head, micro-batches, a resume.
   std::function<void(const std::string&)> on_note;
   std::function<void(const std::string&)> on_warning;
-  Cancelled cancelled;
+  CancelCheck cancelled;
 };
 
 enum class FitEnd { Finished, StoppedEarly, Cancelled };
@@ -66,13 +66,13 @@ class REGIO_API Trainer {
   /// Checks every example, then trains to the end of the run. After a cancel, another call goes on from there.
   FitResult fit(Dataset& data, Dataset* validation = nullptr, const FitCallbacks& callbacks = {});
   /// One update. A cancel throws ErrorKind::Cancelled.
-  StepReport step(const Batch& batch, const Cancelled& cancelled = {});
+  StepReport step(const Batch& batch, const CancelCheck& cancelled = {});
   /// One update from the gradient of the caller's own loss at one or more outputs. The report's loss is 0.
-  StepReport step(const Tensors& inputs, const Tensors& output_gradients, const Cancelled& cancelled = {});
+  StepReport step(const Tensors& inputs, const Tensors& output_gradients, const CancelCheck& cancelled = {});
 
   /// As Runner::run, with the current weights.
-  Tensors run(const Tensors& inputs, const Cancelled& cancelled = {});
-  Evaluation evaluate(Dataset& data, const Cancelled& cancelled = {});
+  Tensors run(const Tensors& inputs, const CancelCheck& cancelled = {});
+  Evaluation evaluate(Dataset& data, const CancelCheck& cancelled = {});
 
   /// The names of the weights that train.
   std::vector<std::string> weight_names() const;
@@ -107,6 +107,6 @@ struct EvaluateOptions {
 
 /// Where both the model and the data name their classes, they are matched by name.
 REGIO_API Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& options = {},
-                              const Cancelled& cancelled = {});
+                              const CancelCheck& cancelled = {});
 
 }  // namespace regio

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "geometry/train/session.hpp"
+
+namespace regio {
+
+struct Model::State {
+  explicit State(TunedNetwork tuned);
+
+  /// A backend that shares its prepacked weights with every other that this model has given out.
+  std::unique_ptr<Backend> shared_backend(int threads) const;
+
+  std::shared_ptr<const ReadyNetwork> network;
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<Backend> first_backend_;
+};
+
+/// The one place that picks a backend.
+std::unique_ptr<Backend> make_backend(int threads);
+
+}  // namespace regio

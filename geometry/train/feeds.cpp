@@ -1,0 +1,234 @@
+#include "geometry/train/feeds.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/convert.hpp"
+#include "core/text.hpp"
+
+namespace regio {
+namespace {
+
+double element_at(const Tensor& tensor, int64_t position) {
+  double number = 0;
+  convert(tensor.dtype(), tensor.data() + position * element_bytes(tensor.dtype()), 1, DType::Float64, &number, 1, 1);
+  return number;
+}
+
+/// The first position at which `differs(a, b)` holds for the elements of two tensors of one size, or -1.
+template <class Test>
+int64_t first_where(const Tensor& a, const Tensor& b, Test differs) {
+  constexpr int64_t kChunk = 256;
+  double left[kChunk];
+  double right[kChunk];
+  for (int64_t done = 0; done < a.size(); done += kChunk) {
+    const int64_t count = std::min(kChunk, a.size() - done);
+    convert(a.dtype(), a.data() + done * element_bytes(a.dtype()), 1, DType::Float64, left, 1, count);
+    convert(b.dtype(), b.data() + done * element_bytes(b.dtype()), 1, DType::Float64, right, 1, count);
+    for (int64_t i = 0; i < count; ++i) {
+      if (differs(left[i], right[i])) return done + i;
+    }
+  }
+  return -1;
+}
+
+std::string quoted_list(const std::vector<std::string>& names) {
+  std::string list;
+  for (const std::string& name : names) list += text("{}\"{}\"", list.empty() ? "" : ", ", name);
+  return list.empty() ? "none" : list;
+}
+
+bool shape_fits(const Port& port, const Shape& shape, BatchAxis batch) {
+  if (!port.shape) return true;
+  if (port.shape->size() != shape.size()) return false;
+  for (size_t axis = batch == BatchAxis::Free ? 1 : 0; axis < shape.size(); ++axis) {
+    const int64_t extent = (*port.shape)[axis].extent;
+    if (extent >= 0 && extent != shape[axis]) return false;
+  }
+  return true;
+}
+
+Tensor conformed(const Port& port, const Tensor& tensor, BatchAxis batch) {
+  if (!port.unsupported.empty()) {
+    fail(ErrorKind::Unsupported, "input \"{}\" is of type {}, which is not supported", port.name, port.unsupported);
+  }
+  if (!shape_fits(port, tensor.shape(), batch)) {
+    fail("input \"{}\" has shape {}, but the model expects {}", port.name, to_string(tensor.shape()),
+         to_string(spec_of(port)));
+  }
+  const DType type = computed_type(port.type.value_or(tensor.dtype()));
+  return type == tensor.dtype() ? tensor : converted(tensor, type, text("input \"{}\"", port.name));
+}
+
+}  // namespace
+
+DType computed_type(DType type) { return type == DType::Float16 || type == DType::BFloat16 ? DType::Float32 : type; }
+
+Tensor converted(const Tensor& tensor, DType type, const std::string& what) {
+  Tensor result = tensor.cast(type);
+  if (type == tensor.dtype() || (is_float(type) && element_bytes(type) > element_bytes(tensor.dtype()))) return result;
+  const bool rounds = is_float(type);
+  const int64_t lost = first_where(tensor, result, [rounds](double given, double kept) {
+    return rounds ? std::isfinite(given) && !std::isfinite(kept) : given != kept;
+  });
+  if (lost >= 0) {
+    fail("{} is {} and must be {}, but its element {} is {}, which that type cannot hold", what,
+         to_string(tensor.dtype()), to_string(type), lost, element_at(tensor, lost));
+  }
+  return result;
+}
+
+int64_t first_non_finite(const Tensor& tensor) {
+  if (!is_float(tensor.dtype())) return -1;
+  if (tensor.dtype() == DType::Float32) {
+    int any = 0;  // no early exit, so that the loop is vectorised
+    for (const float value : tensor.values<float>()) any |= static_cast<int>(!(std::abs(value) < INFINITY));
+    if (any == 0) return -1;
+  }
+  return first_where(tensor, tensor, [](double value, double) { return !std::isfinite(value); });
+}
+
+TensorSpec spec_of(const Port& port) {
+  TensorSpec spec{port.name, port.type};
+  if (!port.shape) return spec;
+  spec.shape.emplace();
+  for (const Dimension& dimension : *port.shape) {
+    spec.shape->push_back(std::max<int64_t>(dimension.extent, -1));
+    spec.axis_names.push_back(dimension.label);
+  }
+  return spec;
+}
+
+std::string to_string(const TensorSpec& spec) {
+  const std::string type = spec.type ? to_string(*spec.type) : "unknown type";
+  if (!spec.shape) return type + " of any shape";
+  std::string list;
+  for (size_t axis = 0; axis < spec.shape->size(); ++axis) {
+    const int64_t extent = (*spec.shape)[axis];
+    const bool named = axis < spec.axis_names.size() && !spec.axis_names[axis].empty();
+    list += (axis > 0 ? ", " : "") + (extent >= 0 ? text("{}", extent) : named ? spec.axis_names[axis] : "?");
+  }
+  return text("{} [{}]", type, list);
+}
+
+std::vector<const Port*> required_inputs(const Graph& graph) {
+  std::vector<const Port*> ports;
+  for (const Port& port : graph.inputs) {
+    if (!graph.initializers.contains(port.name)) ports.push_back(&port);
+  }
+  return ports;
+}
+
+const Port& port_named(const std::vector<Port>& ports, const std::string& name, const char* kind) {
+  const auto found = std::ranges::find(ports, name, &Port::name);
+  if (found != ports.end()) return *found;
+  std::vector<std::string> names;
+  names.reserve(ports.size());
+  for (const Port& port : ports) names.push_back(port.name);
+  fail("the model has no {} \"{}\"; its {}s are {}", kind, name, kind, quoted_list(names));
+}
+
+int64_t fixed_batch(const Graph& graph) {
+  for (const Port* port : required_inputs(graph)) {
+    if (port->shape && !port->shape->empty()) return std::max<int64_t>(port->shape->front().extent, 0);
+  }
+  return 0;
+}
+
+Tensors conformed_inputs(const Graph& graph, const Tensors& given, BatchAxis batch) {
+  const std::vector<const Port*> required = required_inputs(graph);
+  if (required.size() == 1 && given.size() == 1) {
+    return {{required[0]->name, conformed(*required[0], given.begin()->second, batch)}};
+  }
+  for (const Port* port : required) {
+    if (given.contains(port->name)) continue;
+    std::vector<std::string> names;
+    for (const auto& [name, tensor] : given) names.push_back(name);
+    fail("input \"{}\" ({}) is missing; given: {}", port->name, to_string(spec_of(*port)), quoted_list(names));
+  }
+  Tensors inputs;
+  for (const auto& [name, tensor] : given) {
+    inputs[name] = conformed(port_named(graph.inputs, name, "input"), tensor, batch);
+  }
+  return inputs;
+}
+
+Tensors placeholder_inputs(const Graph& graph, int64_t rows) {
+  Tensors inputs;
+  for (const Port* port : required_inputs(graph)) {
+    if (!port->shape) fail("input \"{}\" has no declared shape; give an example of the data", port->name);
+    Shape shape = *spec_of(*port).shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const int64_t guess = shape.size() < 4 ? 128 : axis == 1 ? 3 : 224;  // a sequence, or an RGB image
+      if (shape[axis] < 0) shape[axis] = axis == 0 ? rows : guess;
+    }
+    if (!shape.empty() && shape[0] == fixed_batch(graph)) shape[0] = rows;
+    inputs[port->name] = Tensor(computed_type(port->type.value_or(DType::Float32)), shape);
+  }
+  return inputs;
+}
+
+int64_t rows_of(const Tensors& tensors) {
+  for (const auto& [name, tensor] : tensors) {
+    if (tensor.rank() > 0) return tensor.shape()[0];
+  }
+  return 1;
+}
+
+int64_t total_bytes(const Tensors& tensors) {
+  int64_t size_bytes = 0;
+  for (const auto& [name, tensor] : tensors) size_bytes += tensor.size_bytes();
+  return size_bytes;
+}
+
+Tensor take_rows(const Tensor& tensor, std::span<const int64_t> rows) {
+  Shape shape = tensor.shape();
+  const int64_t available = std::exchange(shape.at(0), static_cast<int64_t>(rows.size()));
+  Tensor result(tensor.dtype(), shape);
+  std::byte* target = result.data();
+  for (const int64_t row : rows) {
+    if (row < 0 || row >= available) fail("there is no row {} among {}", row, available);
+    const int64_t row_bytes = tensor.size_bytes() / available;
+    target = std::copy_n(tensor.data() + row * row_bytes, row_bytes, target);
+  }
+  return result;
+}
+
+Tensors RowRange::of_inputs(const Tensors& inputs) const {
+  Tensors part = inputs;
+  for (auto& [name, tensor] : part) {
+    if (tensor.rank() == 0 || tensor.shape()[0] != rows) continue;
+    tensor = tensor.rows(begin, end);
+    if (padded_rows == end - begin) continue;
+    std::vector<int64_t> picked(padded_rows, 0);
+    for (int64_t row = 0; row < end - begin; ++row) picked[row] = row;
+    tensor = take_rows(tensor, picked);
+  }
+  return part;
+}
+
+Tensor RowRange::of_weights(const Tensor& weights) const {
+  if (end - begin == rows && padded_rows == rows) return weights;
+  if (weights.rank() == 0 || weights.shape()[0] != rows) {
+    fail("a gradient of shape {} cannot be split along a batch of {} examples", to_string(weights.shape()), rows);
+  }
+  Tensor part = weights.rows(begin, end);
+  if (padded_rows == end - begin) return part;
+  Shape shape = weights.shape();
+  shape[0] = padded_rows;
+  Tensor padded(weights.dtype(), shape);
+  std::copy_n(part.data(), part.size_bytes(), padded.data());
+  return padded;
+}
+
+std::vector<RowRange> micro_batches(int64_t rows, int64_t micro_batch, bool fixed) {
+  std::vector<RowRange> ranges;
+  for (int64_t begin = 0; begin < rows; begin += micro_batch) {
+    const int64_t end = std::min(rows, begin + micro_batch);
+    ranges.push_back({rows, begin, end, fixed ? micro_batch : end - begin});
+  }
+  return ranges;
+}
+
+}  // namespace regio

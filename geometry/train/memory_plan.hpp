@@ -1,0 +1,30 @@
+// Forecasting the process's peak resident memory, and cutting the batch until it fits a budget.
+#pragma once
+
+#include "geometry/train/learner.hpp"
+
+namespace regio {
+
+/// The resident memory of this process now.
+int64_t resident_bytes();
+/// Such as "96 MiB", rounded up.
+std::string mebibytes(int64_t size_bytes);
+
+struct MemoryPlan {
+  Split split;
+  int64_t peak_bytes = 0;
+};
+
+struct MemoryRequest {
+  int64_t budget_bytes = 0;          ///< 0 for none.
+  int64_t resident_state_bytes = 0;  ///< What of the learner's variables is in memory already.
+  bool copies_weights = false;       ///< Weights are saved or kept between steps, one at a time.
+};
+
+/// The largest micro-batch that fits the budget, or else the split that needs the least.
+MemoryPlan plan_memory(Session& session, Learner& learner, const Lesson& lesson, const MemoryRequest& request);
+
+/// The bytes of the weights and their moments, and of the gradients' sums if `sums`.
+int64_t state_bytes(const Learner& learner, bool sums);
+
+}  // namespace regio
