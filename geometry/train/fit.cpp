@@ -64,8 +64,8 @@ class FitRun {
     if (held_out_ && options_.keep_best) training_.best.reserve();
 
     if (!options_.checkpoint_directory.empty()) checkpoints_.emplace(options_.checkpoint_directory, training_, data);
-    const std::optional<int64_t> found = checkpoints_ ? checkpoints_->found_step() : std::nullopt;
-    const bool resumes = found && (progress_.data != data || *found > progress_.step);
+    const int64_t found = checkpoints_ ? checkpoints_->found_step().value_or(-1) : -1;
+    const bool resumes = found >= 0 && (progress_.data != data || found > progress_.step);
     if (resumes) checkpoints_->suggest_split(training_);
     const Lesson sample = make_lesson(*objective_, examples_.read(first), examples_.describer(first));
     training_.get_ready(sample);
@@ -73,12 +73,12 @@ class FitRun {
 
     if (resumes) {
       checkpoints_->restore(training_);
-      training_.prepared.notes.push_back(text("Resumed from the checkpoint at step {} of {}.", *found, total_steps_));
+      training_.prepared.notes.push_back(text("Resumed from the checkpoint at step {} of {}.", found, total_steps_));
     } else if (progress_.data != data) {
       progress_ = {.data = data, .of_fit = true};
       training_.best.clear();
     }
-    saved_step_ = found.value_or(0);
+    saved_step_ = std::max<int64_t>(found, 0);
     started_ = true;
     tell_notes();
   }
