@@ -1,0 +1,10 @@
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(regio_cli ${sources})
+set_target_properties(regio_cli PROPERTIES OUTPUT_NAME regio)
+target_link_libraries(regio_cli PRIVATE regio::data CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+target_compile_definitions(regio_cli PRIVATE REGIO_VERSION="${PROJECT_VERSION}")
+target_compile_options(regio_cli PRIVATE $<$<CONFIG:Release>:-Os>)

@@ -1,0 +1,48 @@
+// What the command line asks for.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "regio/data.hpp"
+#include "regio/regio.hpp"
+
+namespace regio::cli {
+
+struct Arguments {
+  /// Null when the help or the version was asked for, and has been printed.
+  void (*command)(const Arguments&) = nullptr;
+
+  std::string model;
+  std::string adapter;
+  LoadOptions load;
+  int threads = 0;
+  bool json = false;
+
+  std::string inputs;
+  std::string output_gradients;
+  std::string data;
+  std::string validation;
+  std::vector<std::string> files;
+  data::Options data_options;
+  TrainOptions train;
+
+  std::string out;
+  std::string adapter_out;
+  std::string log;
+  std::string curve;
+
+  bool lowered = false;
+  bool profile = false;
+  double seconds = 1;
+  int64_t top = 1;
+};
+
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+Arguments parse_arguments(int count, const char* const* words);
+
+}  // namespace regio::cli

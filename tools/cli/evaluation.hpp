@@ -1,0 +1,15 @@
+// Showing how well a model does.
+#pragma once
+
+#include "json.hpp"
+#include "regio/trainer.hpp"
+
+namespace regio::cli {
+
+/// Such as "loss 0.4210, accuracy 86.2%".
+std::string summary_of(const Evaluation& evaluation);
+Json to_json(const Evaluation& evaluation);
+/// Recall and precision of each class; of many, only the weakest.
+void print_classes(const Evaluation& evaluation);
+
+}  // namespace regio::cli

@@ -1,0 +1,104 @@
+#include "finetune.hpp"
+
+#include <filesystem>
+
+#include "commands.hpp"
+#include "evaluation.hpp"
+#include "interrupt.hpp"
+#include "job.hpp"
+#include "terminal.hpp"
+#include "training_log.hpp"
+
+namespace regio::cli {
+namespace {
+
+std::unique_ptr<Dataset> open_validation(const Arguments& arguments, const Model& model, const Dataset& training) {
+  if (arguments.validation.empty()) return nullptr;
+  data::Options options = reporting_data_options(arguments);
+  options.like = training.metadata();
+  options.images.flip = options.images.crop = false;
+  return data::open_dataset(arguments.validation, model, options);
+}
+
+FitResult fit_in_view(Trainer& trainer, Dataset& training, Dataset* validation, TrainingLog& log) {
+  ProgressBar bar;
+  std::optional<double> recent_loss;
+  FitCallbacks callbacks;
+  callbacks.on_step = [&](const StepReport& report) {
+    log.add(report);
+    if (!report.skipped) recent_loss = 0.9 * recent_loss.value_or(report.loss) + 0.1 * report.loss;
+    const double shown = recent_loss.value_or(report.loss);
+    bar.show("step", report.step, report.total_steps, fmt::format("epoch {}  loss {:.4f}  ", report.epoch, shown));
+    if (report.step == report.total_steps) say(fmt::format("step {0}/{0}  loss {1:.4f}", report.step, shown));
+  };
+  callbacks.on_validation = [&](int64_t step, const Evaluation& evaluation) {
+    log.add_validation(step, evaluation);
+    say(fmt::format("step {}  validation {}", step, summary_of(evaluation)));
+  };
+  callbacks.on_note = say;
+  callbacks.on_warning = [](const std::string& warning) { say("warning: " + warning); };
+  callbacks.cancelled = interrupted;
+  defer_interrupts();
+  return trainer.fit(training, validation, callbacks);
+}
+
+/// Keeps the work of an interrupted run, though not under the name of a finished one. Returns what to tell the user.
+std::string keep_interrupted(const Arguments& arguments, const Trainer& trainer, int64_t steps) {
+  const std::string& directory = arguments.train.checkpoint_directory;
+  if (steps == 0) return "interrupted before the first step.";
+  if (!directory.empty()) {
+    return fmt::format("interrupted after step {}. The same command resumes from {}.", steps, directory);
+  }
+  std::filesystem::path path = arguments.out.empty() ? arguments.adapter_out : arguments.out;
+  if (std::filesystem::is_other(path)) return fmt::format("interrupted after step {}.", steps);
+  path.replace_extension(".interrupted" + path.extension().string());
+  arguments.out.empty() ? trainer.save_adapter(path) : trainer.save_model(path);
+  return fmt::format("interrupted after step {}. The weights so far are in {}; --checkpoint DIR makes a run resumable.",
+                     steps, path.string());
+}
+
+}  // namespace
+
+FitResult finetune(const Arguments& arguments) {
+  const Model model = load_model(arguments);
+  check_outputs(arguments, model);
+  const std::unique_ptr<Dataset> training =
+      data::open_dataset(arguments.data, model, reporting_data_options(arguments));
+  const std::unique_ptr<Dataset> validation = open_validation(arguments, model, *training);
+  Trainer trainer(model, arguments.train, *training);
+  TrainingLog log(arguments.log, arguments.curve);
+  FitResult result = fit_in_view(trainer, *training, validation.get(), log);
+  if (result.end == FitEnd::Cancelled) {
+    const std::string outcome = keep_interrupted(arguments, trainer, result.steps);
+    log.finish();
+    throw Error(ErrorKind::Cancelled, outcome);
+  }
+  if (!arguments.adapter_out.empty()) trainer.save_adapter(arguments.adapter_out);
+  if (!arguments.out.empty()) trainer.save_model(arguments.out);
+  log.finish();
+  return result;
+}
+
+void finetune_command(const Arguments& arguments) {
+  const FitResult result = finetune(arguments);
+  if (arguments.json) {
+    return print(to_line({{"steps", result.steps},
+                          {"skipped_steps", result.skipped_steps},
+                          {"kept_step", result.kept_step},
+                          {"stopped_early", result.end == FitEnd::StoppedEarly},
+                          {"before", result.before ? to_json(*result.before) : Json()},
+                          {"after", result.after ? to_json(*result.after) : Json()}}));
+  }
+  if (result.before) print("before: " + summary_of(*result.before));
+  if (result.after) {
+    print("after:  " + summary_of(*result.after));
+    print_classes(*result.after);
+  }
+  const std::string skipped = result.skipped_steps == 0 ? "" : fmt::format("; {} skipped", result.skipped_steps);
+  for (const std::string& path : {arguments.out, arguments.adapter_out}) {
+    if (!path.empty())
+      print(fmt::format("Wrote {} (step {} of {}{}).", plain(path), result.kept_step, result.steps, skipped));
+  }
+}
+
+}  // namespace regio::cli

@@ -1,0 +1,28 @@
+#include <csignal>
+#include <cstdio>
+#include <new>
+
+#include "arguments.hpp"
+#include "interrupt.hpp"
+#include "terminal.hpp"
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only reporting an error can still throw
+int main(int count, char** words) {
+  using namespace regio::cli;
+  std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size is then an error like a full disk
+  try {
+    const Arguments arguments = parse_arguments(count, words);
+    if (arguments.command != nullptr) arguments.command(arguments);
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return 0;
+    say("regio: cannot write the result to standard output");
+  } catch (const UsageError& error) {
+    say(fmt::format("regio: {}\nRun with --help for the usage.", error.what()));
+    return 2;
+  } catch (const std::bad_alloc&) {
+    std::fputs("regio: out of memory\n", stderr);
+  } catch (const std::exception& error) {
+    say(fmt::format("regio: {}", error.what()));
+  }
+  resume_interrupt();
+  return 1;
+}

@@ -1,0 +1,78 @@
+#include "file.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "fail.hpp"
+
+namespace regio::data {
+namespace {
+
+void require_range(int64_t offset, int64_t count, int64_t size_bytes) {
+  if (offset < 0 || count < 0 || offset > size_bytes || count > size_bytes - offset) {
+    fail("it is truncated or damaged: it needs {} bytes at offset {}, but has only {}", count, offset, size_bytes);
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<File> File::open(const std::string& path) {
+  auto file = std::make_shared<File>(-1, path);
+  file->descriptor_ = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);  // a pipe must not block
+  struct stat status = {};
+  if (file->descriptor_ < 0 || fstat(file->descriptor_, &status) != 0) fail_io("open", path);
+  if (!S_ISREG(status.st_mode)) {
+    fail(ErrorKind::Io, "cannot read {}: it is {}", path, S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
+  }
+  file->size_bytes_ = status.st_size;
+  return file;
+}
+
+std::shared_ptr<File> File::scratch(const std::string& directory) {
+  const char* system = std::getenv("TMPDIR");
+  const std::string folder = !directory.empty() ? directory : system != nullptr && *system != 0 ? system : "/tmp";
+  std::string path = folder + "/regio-XXXXXX";
+  auto file = std::make_shared<File>(-1, "a scratch file in " + folder);
+  file->descriptor_ = mkostemp(path.data(), O_CLOEXEC);
+  if (file->descriptor_ < 0) fail_io("create", file->name_);
+  unlink(path.c_str());
+  return file;
+}
+
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+void File::read(int64_t offset, void* target, int64_t count) const {
+  require_range(offset, count, size_bytes_);
+  for (int64_t done = 0; done < count;) {
+    const ssize_t got = pread(descriptor_, static_cast<char*>(target) + done, count - done, offset + done);
+    if (got == 0) fail(ErrorKind::Io, "cannot read {}: it has shrunk since it was opened", name_);
+    if (got < 0 && errno != EINTR) fail_io("read", name_);
+    done += std::max<ssize_t>(got, 0);
+  }
+}
+
+std::string File::read(int64_t offset, int64_t count) const {
+  require_range(offset, count, size_bytes_);
+  std::string bytes(count, '\0');
+  read(offset, bytes.data(), count);
+  return bytes;
+}
+
+std::string File::start(int64_t count) const { return read(0, std::min(count, size_bytes_)); }
+
+void File::write(int64_t offset, const void* source, int64_t count) {
+  for (int64_t done = 0; done < count;) {
+    const ssize_t put = pwrite(descriptor_, static_cast<const char*>(source) + done, count - done, offset + done);
+    if (put < 0 && errno != EINTR) fail_io("write", name_);
+    done += std::max<ssize_t>(put, 0);
+  }
+  size_bytes_ = std::max(size_bytes_, offset + count);
+}
+
+}  // namespace regio::data

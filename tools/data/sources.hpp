@@ -1,0 +1,25 @@
+// The kinds of data set.
+#pragma once
+
+#include "file.hpp"
+#include "regio/data.hpp"
+
+namespace regio::data {
+
+/// What a data set is opened for.
+struct Request {
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+  Metadata recorded;  ///< How earlier data was prepared: Options::like, on top of the model's metadata.
+  bool labelled = true;
+  Options options;
+
+  void note(const std::string& sentence) const {
+    if (options.on_note) options.on_note(sentence);
+  }
+};
+
+std::unique_ptr<Dataset> open_source(const std::string& path, const Request& request);
+std::unique_ptr<Dataset> open_array_dataset(const std::shared_ptr<const File>& file, const Request& request);
+
+}  // namespace regio::data
