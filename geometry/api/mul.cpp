@@ -1,5 +1,6 @@
 #include "regio/mul.hpp"
 
+#include "core/text.hpp"
 #include "geometry/api/model_state.hpp"
 #include "geometry/builder/ops.hpp"
 #include "geometry/train/feeds.hpp"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/text.hpp"
 #include "geometry/builder/ops.hpp"
 #include "geometry/grad/gradient.hpp"
 #include "geometry/train/loss.hpp"

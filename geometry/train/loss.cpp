@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/text.hpp"
 #include "geometry/builder/ops.hpp"
 
 namespace regio {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/text.hpp"
 #include "geometry/builder/ops.hpp"
 
 namespace regio {

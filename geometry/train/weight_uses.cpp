@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "regio/limits.hpp"
 
 namespace regio {
 namespace {
