@@ -78,6 +78,17 @@ bool is_unsigned(DType type) {
   return type == DType::UInt8 || type == DType::UInt16 || type == DType::UInt32 || type == DType::UInt64;
 }
 
+Tensor identity_of(Combine combine, DType type) {
+  if (combine != Combine::Max && combine != Combine::Min) {
+    return Tensor::of<int64_t>({}, {combine == Combine::Product ? 1 : 0}).cast(type);
+  }
+  const bool lowest = combine == Combine::Max;
+  if (is_float(type)) return Tensor::of<double>({}, {lowest ? -HUGE_VAL : HUGE_VAL}).cast(type);
+  if (type == DType::Bool || is_unsigned(type)) return Tensor::of<int64_t>({}, {lowest ? 0 : -1}).cast(type);
+  const uint64_t sign_bit = uint64_t{1} << (8 * element_bytes(type) - 1);
+  return Tensor::of<uint64_t>({}, {lowest ? sign_bit : sign_bit - 1}).cast(type);
+}
+
 void convert(DType from, const void* source, int64_t source_stride, DType to, void* target, int64_t target_stride,
              int64_t count) {
   constexpr int64_t kChunk = 256;

@@ -1,6 +1,7 @@
 // Conversion between element types.
 #pragma once
 
+#include "core/function.hpp"
 #include "regio/tensor.hpp"
 
 namespace regio {
@@ -10,5 +11,8 @@ void convert(DType from, const void* source, int64_t source_stride, DType to, vo
              int64_t count);
 
 bool is_unsigned(DType type);
+
+/// A scalar that leaves any element of `type` unchanged when combined with it.
+Tensor identity_of(Combine combine, DType type);
 
 }  // namespace regio

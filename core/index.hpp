@@ -3,6 +3,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,8 @@ class Index {
   /// Whether different points of its loops give different values.
   bool is_injective() const;
   Index substituted(const Loop& loop, const Index& replacement) const;
+  /// With every loop replaced at once.
+  Index mapped(const std::function<Index(const Loop&)>& replacement) const;
   /// Without the terms that cannot vary.
   Index simplified() const;
 
@@ -81,6 +84,14 @@ Shape extents_of(const Indices& list);
 void collect_loops(const Index& index, Loops& loops);
 Loops loops_of(const Indices& list);
 bool contains(const Loops& loops, const Loop& loop);
+/// The loops of `loops` that `others` lacks.
+Loops without(const Loops& loops, const Loops& others);
+Shape extents_of(const Loops& loops);
+inline Indices as_indices(const Loops& loops) { return {loops.begin(), loops.end()}; }
+/// Whether the points of the indices' loops are the elements of `shape`, one each, in row-major digits.
+bool covers(const Indices& at, const Shape& shape);
+/// Whether different points of `loops` give different coordinates.
+bool is_injective(const Indices& at, const Loops& loops);
 
 /// Such as "2*i1+i4-1".
 std::string to_string(const Index& index);

@@ -15,7 +15,7 @@ using Strides = std::vector<int64_t>;
 
 /// 0, 1, ... rank - 1.
 Axes all_axes(int64_t rank);
-/// The stride of each axis of a dense tensor.
+/// The stride of each axis of a dense tensor; 0 for an axis of extent 1, so that equal orders give equal strides.
 Strides strides_of(const Shape& shape, const Axes& layout);
 /// The elements of a row-major tensor in the order of `layout`. Shares them where that order is the same.
 Tensor laid_out(const Tensor& tensor, const Axes& layout);

@@ -23,6 +23,9 @@ struct Piece {
   Piece indexed(int64_t axis, const Element& position) const;
 };
 
+/// Takes the coordinate of `axis` from an integer element.
+Lookup lookup_of(int64_t axis, const Element& position);
+
 /// All of `x`, at its own coordinates: the first piece of a raster that edits a tensor.
 Piece whole(Value x);
 /// Starts from zeros and applies the pieces in order. Only assignments and sums have a gradient.
@@ -49,7 +52,13 @@ Extreme extreme(Combine combine, const Indices& out, const Indices& over, const 
 
 /// Starts from zeros and, at every point of the factors' loops, adds their product (of one or two) to result(at).
 /// Points may meet in one element; those outside `shape` are dropped. This is a transposed convolution.
-Value scatter_sum(const Shape& shape, const Indices& at, const std::vector<Element>& factors);
+Value scatter_sum(const Shape& shape, const Indices& at, const std::vector<Element>& factors,
+                  const Loops& repeated = {});
+
+/// Restates an adding piece whose points may meet as pieces in which they do not: loops that the target ignores are
+/// summed first, and a sliding window becomes one piece for each of its offsets. The loops of `repeated` count as
+/// points even where nothing names them; those of `offsets` become separate pieces in any case.
+std::vector<Piece> scatter_pieces(const Shape& shape, Piece piece, const Loops& repeated = {}, const Loops& offsets = {});
 
 /// A step that the primitives cannot say. `function` fills outputs of the given types and shapes.
 Values host(const std::string& name, const Values& inputs, const std::vector<Builder::Result>& outputs,

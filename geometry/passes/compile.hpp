@@ -10,6 +10,7 @@ struct CompileOptions {
   bool compose_views = true;
   bool choose_layouts = true;
   bool fuse = true;
+  bool fold_constants = true;
   bool recompute = true;
   bool winograd = true;
   /// Spends memory on constants to save time: folds those that grow (dequantised weights) and prepacks factors.
@@ -57,6 +58,9 @@ class Executable {
   std::shared_ptr<Plan> plan_;
   std::unique_ptr<PreparedPlan> prepared_;
 };
+
+/// The outputs of a program without inputs.
+std::vector<Tensor> run_once(Program program, Backend& backend);
 
 /// The commands that `outputs` and `assignments` need, before any pass. `to_string` prints them.
 Program extract(const Builder& builder, const Values& outputs, const std::vector<Assignment>& assignments = {});

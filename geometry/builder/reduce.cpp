@@ -1,0 +1,99 @@
+// Builds the reduce primitive.
+#include <algorithm>
+
+#include "core/convert.hpp"
+#include "core/text.hpp"
+#include "geometry/builder/element.hpp"
+#include "geometry/builder/ops.hpp"
+
+namespace regio {
+namespace {
+
+Value identity_value(Builder& builder, Combine combine, DType type) { return builder.constant(identity_of(combine, type)); }
+
+/// The operands of the multiplication that computes `x`, at x's coordinates, so that a sum need not store it.
+std::vector<Element> factors_of(const Element& x) {
+  Builder& builder = x.value.builder();
+  const int64_t producer = builder.producer(x.value.id());
+  const Map* map = producer < 0 ? nullptr : builder.program().commands[producer].as<Map>();
+  if (map == nullptr || map->op != Op::Mul || !x.lookups.empty() || !x.guards.empty()) return {x};
+  const Indices& out = map->target.at;
+  if (std::ranges::any_of(out, [](const Index& axis) { return axis.terms().size() > 1; })) return {x};
+  std::vector<Element> factors;
+  for (const Access& operand : map->operands) {
+    Element factor{Value(&builder, operand.value)};
+    if (factor.value.size() != x.value.size()) return {x};
+    for (const Index& coordinate : operand.at) {
+      factor.at.push_back(coordinate.mapped([&](const Loop& loop) {
+        return x.at[std::ranges::find(out, Index(loop)) - out.begin()];
+      }));
+    }
+    factors.push_back(factor);
+  }
+  return factors;
+}
+
+Values emit_reduce(Combine combine, const Indices& out, const Indices& over, std::vector<Element> factors,
+                   std::optional<DType> winner_type) {
+  Builder& builder = factors.front().value.builder();
+  const DType type = factors.front().value.dtype();
+  if (factors.back().value.dtype() != type) {
+    fail("cannot multiply {} by {}", to_string(type), to_string(factors.back().value.dtype()));
+  }
+  if (type == DType::Float16 || type == DType::BFloat16) fail("cannot reduce {}", to_string(type));
+  require_dense(out);
+  const Shape shape = extents_of(out);
+  if (element_count(shape) == 0 || element_count(extents_of(over)) == 0) {
+    return {expand(identity_value(builder, combine, type), shape), full(builder, shape, 0, winner_type.value_or(type))};
+  }
+
+  Reduce reduce{combine, {}, {kNoValue, out}, loops_of(over)};
+  const Loops loops = loops_of(join(out, over));
+  if (loops.size() != loops_of(out).size() + reduce.over.size()) fail("a loop is both in the result and reduced");
+  const auto is_box = [&](const Guard& guard) {
+    return std::ranges::count_if(reduce.over, [&](const Loop& loop) { return guard.index.factor_of(loop) != 0; }) <= 1;
+  };
+  Guards all;
+  for (const Element& factor : factors) all.insert(all.end(), factor.guards.begin(), factor.guards.end());
+  all = effective(all);
+  const bool boxed = std::ranges::all_of(all, is_box);
+  if (boxed) reduce.guards = all;
+  for (Element& factor : factors) {
+    factor.guards = all;
+    if (!without(loops_of(factor), loops).empty()) fail("an operand uses a loop that is neither in the result nor reduced");
+    if (!boxed || !factor.lookups.empty()) factor = materialized(factor, identity_value(builder, combine, type));
+    require_inside(factor.at, factor.value.shape(), loops, reduce.guards);
+    reduce.factors.push_back({factor.value.id(), factor.at});
+  }
+
+  if (winner_type) {
+    reduce.winner = 0;  // `emit` names it
+    reduce.position = merge(over);
+    return builder.emit({std::move(reduce)}, {{type, shape}, {*winner_type, shape}});
+  }
+  if (reduce.over.empty() && reduce.guards.empty()) {
+    return {factors.size() == 1 ? raster(out, factors.front()) : apply(Op::Mul, out, factors)};
+  }
+  return builder.emit({std::move(reduce)}, {{type, shape}});
+}
+
+}  // namespace
+
+Value reduce(Combine combine, const Indices& out, const Indices& over, const Element& x) {
+  ensure(combine != Combine::Assign, "a reduction combines");
+  return emit_reduce(combine, out, over, combine == Combine::Sum ? factors_of(x) : std::vector{x}, std::nullopt).front();
+}
+
+Value contract(const Indices& out, const Indices& over, const Element& a, const Element& b) {
+  return emit_reduce(Combine::Sum, out, over, {a, b}, std::nullopt).front();
+}
+
+Extreme extreme(Combine combine, const Indices& out, const Indices& over, const Element& x) {
+  ensure(combine == Combine::Max || combine == Combine::Min, "an extreme is a maximum or a minimum");
+  const int64_t positions = element_count(extents_of(over));
+  const DType type = positions <= 256 ? DType::UInt8 : positions <= INT32_MAX ? DType::Int32 : DType::Int64;
+  const Values results = emit_reduce(combine, out, over, {x}, type);
+  return {results[0], results[1]};
+}
+
+}  // namespace regio

@@ -1,0 +1,73 @@
+#include "geometry/passes/editing.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "geometry/passes/passes.hpp"
+
+namespace regio {
+
+std::vector<int64_t> producers_of(const Program& program) {
+  std::vector<int64_t> producers(program.values.size(), -1);
+  for (size_t number = 0; number < program.commands.size(); ++number) {
+    for (const ValueId written : writes_of(program.commands[number])) producers[written] = static_cast<int64_t>(number);
+  }
+  return producers;
+}
+
+ValueId add_value(Program& program, DType type, const Shape& shape, const Axes& layout) {
+  ValueInfo info{.type = type, .shape = shape, .layout = layout};  // first, since the arguments may lie in the program
+  program.values.push_back(std::move(info));
+  return static_cast<ValueId>(program.values.size() - 1);
+}
+
+Command copy_of(Program& program, ValueId source, const Axes& layout, const Command& site) {
+  Indices i = indices(program.values[source].shape);
+  for (Index& coordinate : i) coordinate = coordinate.simplified();
+  const ValueId target = add_value(program, program.values[source].type, program.values[source].shape, layout);
+  return {Map{Op::Cast, {{source, i}}, {target, i}}, site.origin, site.phase};
+}
+
+int64_t stride_along(const Program& program, const Access& access, const Loop& loop) {
+  const ValueInfo& value = program.values[access.value];
+  int64_t along = 0;
+  int64_t stride = 1;
+  for (auto axis = value.layout.rbegin(); axis != value.layout.rend(); ++axis) {
+    along += stride * access.at[*axis].factor_of(loop);
+    stride *= value.shape[*axis];
+  }
+  return along;
+}
+
+Loops in_memory_order(const Program& program, const Access& access, Loops loops) {
+  std::multimap<int64_t, Loop> ordered;
+  for (const Loop& loop : loops) {
+    const int64_t stride = std::abs(stride_along(program, access, loop));
+    ordered.emplace(stride == 0 ? INT64_MIN : -stride, loop);
+  }
+  loops.clear();
+  for (const auto& entry : ordered) loops.push_back(entry.second);
+  return loops;
+}
+
+bool uses(const Access& access, const Loop& loop) {
+  return std::ranges::any_of(access.at, [&](const Index& coordinate) { return coordinate.factor_of(loop) != 0; });
+}
+
+void prune(Program& program) {
+  std::vector<bool> needed(program.values.size());
+  for (const ValueId output : program.outputs) needed[output] = true;
+  for (const Update& update : program.updates) needed[update.value] = true;
+  std::vector<Command> kept;
+  for (auto command = program.commands.rbegin(); command != program.commands.rend(); ++command) {
+    if (std::ranges::none_of(writes_of(*command), [&](ValueId written) { return needed[written]; })) continue;
+    if (auto* reduce = command->as<Reduce>(); reduce != nullptr && reduce->winner != kNoValue && !needed[reduce->winner]) {
+      reduce->winner = kNoValue;
+    }
+    for (const ValueId read : reads_of(*command)) needed[read] = true;
+    kept.push_back(std::move(*command));
+  }
+  program.commands.assign(std::move_iterator(kept.rbegin()), std::move_iterator(kept.rend()));
+}
+
+}  // namespace regio

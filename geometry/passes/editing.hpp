@@ -1,0 +1,20 @@
+// Small things that passes do to a program.
+#pragma once
+
+#include "core/program.hpp"
+
+namespace regio {
+
+/// For each value, the command that writes it, or -1.
+std::vector<int64_t> producers_of(const Program& program);
+ValueId add_value(Program& program, DType type, const Shape& shape, const Axes& layout);
+/// A command, in the place of `site`, that copies `source` to a new value with the given layout.
+Command copy_of(Program& program, ValueId source, const Axes& layout, const Command& site);
+
+/// How far one step of `loop` moves an access in memory.
+int64_t stride_along(const Program& program, const Access& access, const Loop& loop);
+/// The loops from the one that moves `access` furthest to the nearest; those that do not move it come first.
+Loops in_memory_order(const Program& program, const Access& access, Loops loops);
+bool uses(const Access& access, const Loop& loop);
+
+}  // namespace regio

@@ -1,0 +1,32 @@
+// The passes, in the order in which compile.cpp runs them.
+#pragma once
+
+#include "geometry/passes/compile.hpp"
+
+namespace regio {
+
+/// Computes now what depends on constants alone, unless the result would be much larger than they are.
+void fold_constants(Program& program, Backend& backend, bool may_grow);
+
+/// Gives every value an order of axes in memory, and adds copies where a boundary or a kernel needs another.
+void choose_layouts(Program& program, const CompileOptions& options);
+
+/// Lets the readers of a view read its source, so that most copies vanish.
+void compose_views(Program& program);
+
+/// Drops the commands that no output and no update needs.
+void prune(Program& program);
+
+/// Cuts long sums with few results into a fixed number of parts, which threads can share.
+void split_long_sums(Program& program);
+
+/// Flattens commands into steps, fusing those that walk memory alike.
+std::vector<Step> schedule(const Program& program, bool fuse);
+
+/// Gives every buffer that the steps touch its storage.
+Plan place(const Program& program, std::vector<Step> steps);
+
+/// Proves that each step stays inside its buffers, and that no element of a parallel step has two writers.
+void verify(const Plan& plan);
+
+}  // namespace regio

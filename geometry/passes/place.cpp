@@ -1,0 +1,163 @@
+#include <algorithm>
+
+#include "core/arithmetic.hpp"
+#include "geometry/passes/arena.hpp"
+#include "geometry/passes/passes.hpp"
+
+namespace regio {
+namespace {
+
+const TileProgram* tile_program_of(const Step& step) {
+  if (const auto* reduce = std::get_if<ReduceStep>(&step.body)) return reduce->epilogue ? &*reduce->epilogue : nullptr;
+  return std::get_if<TileProgram>(&step.body);
+}
+
+/// Whether `step` may write `result` over `old`: it reads each element of `old` only where, and before, it writes.
+bool may_overwrite(const Step& step, BufferId result, BufferId old) {
+  const TileProgram* tiles = tile_program_of(step);
+  if (tiles == nullptr) return false;
+  if (const auto* reduce = std::get_if<ReduceStep>(&step.body)) {
+    if (std::ranges::any_of(reduce->factors, [&](const Strided& factor) { return factor.buffer == old; })) return false;
+  }
+  const auto touches = [&](const Instruction& line, Instruction::Kind kind, BufferId buffer) {
+    return line.kind == kind && tiles->operands[line.operand].buffer == buffer;
+  };
+  const auto store = std::ranges::find_if(tiles->code, [&](const Instruction& line) {
+    return touches(line, Instruction::Kind::Store, result);
+  });
+  if (store == tiles->code.end()) return false;
+  const Strided& written = tiles->operands[store->operand];
+  for (auto line = tiles->code.begin(); line != tiles->code.end(); ++line) {
+    if (touches(*line, Instruction::Kind::Store, old)) return false;
+    for (const int argument : line->arguments) {
+      if (!touches(tiles->code[argument], Instruction::Kind::Load, old)) continue;
+      const Strided& read = tiles->operands[tiles->code[argument].operand];
+      if (line > store || read.offset != written.offset || read.strides != written.strides) return false;
+    }
+  }
+  return true;
+}
+
+class Placer {
+ public:
+  Placer(const Program& program, std::vector<Step> steps) : program_(program), lives_(program.values.size()) {
+    plan_.steps = std::move(steps);
+    for (const ValueInfo& value : program.values) plan_.buffers.push_back({value.type, element_count(value.shape)});
+    for (size_t number = 0; number < plan_.steps.size(); ++number) note_uses(number);
+  }
+
+  Plan finish() {
+    for (size_t i = 0; i < program_.inputs.size(); ++i) bind(program_.inputs[i], Storage::Input, i);
+    for (size_t i = 0; i < program_.outputs.size(); ++i) bind(program_.outputs[i], Storage::Output, i);
+    plan_.first_update = plan_.steps.size();
+    for (const Update& update : program_.updates) place_update(update);
+    for (size_t id = 0; id < lives_.size(); ++id) bind_stored(static_cast<BufferId>(id));
+    fill_arena();
+    return std::move(plan_);
+  }
+
+ private:
+  struct Life {
+    size_t first = SIZE_MAX;
+    size_t last = 0;
+  };
+
+  void note_uses(size_t number) {
+    for_each_operand(plan_.steps[number], [&](const Strided& operand, const Shape&, bool) {
+      lives_[operand.buffer] = {std::min(lives_[operand.buffer].first, number), number};
+    });
+  }
+
+  bool is_used(BufferId id) const { return lives_[id].first != SIZE_MAX; }
+
+  void bind(BufferId id, Storage storage, size_t place) {
+    if (!is_used(id) || plan_.buffers[id].size == 0) return;
+    plan_.buffers[id].storage = storage;
+    plan_.buffers[id].place = static_cast<int64_t>(place);
+  }
+
+  void bind_stored(BufferId id) {
+    const ValueInfo& value = program_.values[id];
+    Buffer& buffer = plan_.buffers[id];
+    if (!is_used(id) || buffer.storage != Storage::Unused) return;
+    if (value.role == Role::Variable) {
+      buffer.storage = Storage::Variable;
+      buffer.variable = value.variable;
+    } else if (value.role == Role::Constant) {
+      buffer.storage = Storage::Constant;
+      buffer.constant = laid_out(value.constant, value.layout);
+      buffer.from_model = !value.name.empty() && buffer.constant.data() == value.constant.data();
+    }
+  }
+
+  /// Computes the new contents in the variable itself where nothing needs the old ones any more; else copies last.
+  void place_update(const Update& update) {
+    const int64_t size = plan_.buffers[update.value].size;
+    if (size == 0) return;
+    const size_t writer = lives_[update.value].first;
+    const Life old = lives_[update.variable];
+    if (!is_used(update.variable) || old.last < writer ||
+        (old.last == writer && may_overwrite(plan_.steps[writer], update.value, update.variable))) {
+      plan_.buffers[update.value].storage = Storage::Variable;
+      plan_.buffers[update.value].variable = program_.values[update.variable].variable;
+      plan_.first_update = std::min(plan_.first_update, writer);
+      return;
+    }
+    plan_.steps.push_back({RasterStep{update.variable, false, {{{size}, {update.value, 0, {1}}, {update.variable, 0, {1}}}}}});
+    note_uses(plan_.steps.size() - 1);
+  }
+
+  bool is_loose(BufferId id) const { return is_used(id) && plan_.buffers[id].storage == Storage::Unused; }
+
+  /// A buffer that ends in the step where `result` begins, and that `result` can be written over; or -1.
+  BufferId predecessor_of(BufferId result, const std::vector<bool>& overwritten) const {
+    const size_t number = lives_[result].first;
+    const Step& step = plan_.steps[number];
+    if (tile_program_of(step) == nullptr) return -1;
+    BufferId found = -1;
+    for_each_operand(step, [&](const Strided& operand, const Shape&, bool) {
+      const BufferId old = operand.buffer;
+      const bool alike = plan_.buffers[old].size == plan_.buffers[result].size && plan_.buffers[old].type == plan_.buffers[result].type;
+      if (found >= 0 || !alike || !is_loose(old) || overwritten[old] || lives_[old].last != number) return;
+      if (may_overwrite(step, result, old)) found = old;
+    });
+    return found;
+  }
+
+  void fill_arena() {
+    std::vector<Lease> leases;
+    std::vector<int64_t> lease_of(lives_.size(), -1);
+    std::vector<bool> overwritten(lives_.size());
+    for (const Step& step : plan_.steps) {
+      for_each_operand(step, [&](const Strided& operand, const Shape&, bool) {
+        const BufferId id = operand.buffer;
+        if (!is_loose(id) || lease_of[id] >= 0) return;
+        const BufferId old = predecessor_of(id, overwritten);
+        if (old >= 0 && lease_of[old] >= 0) {
+          overwritten[old] = true;
+          lease_of[id] = lease_of[old];
+          leases[lease_of[id]].last = lives_[id].last;
+        } else {
+          lease_of[id] = std::ssize(leases);
+          leases.push_back({plan_.buffers[id].size * element_bytes(plan_.buffers[id].type), lives_[id].first, lives_[id].last});
+        }
+      });
+    }
+    plan_.arena_bytes = pack_leases(leases);
+    for (size_t id = 0; id < lives_.size(); ++id) {
+      if (lease_of[id] < 0) continue;
+      plan_.buffers[id].storage = Storage::Arena;
+      plan_.buffers[id].place = leases[lease_of[id]].offset_bytes;
+    }
+  }
+
+  const Program& program_;
+  Plan plan_;
+  std::vector<Life> lives_;
+};
+
+}  // namespace
+
+Plan place(const Program& program, std::vector<Step> steps) { return Placer(program, std::move(steps)).finish(); }
+
+}  // namespace regio
