@@ -78,7 +78,8 @@ std::string to_string(const Program& program) {
   for (size_t id = 0; id < program.values.size(); ++id) {
     const ValueInfo& value = program.values[id];
     if (value.role == Role::Computed) continue;
-    result += text("{} %{} {}{}", kRoles[static_cast<int>(value.role)], id, to_string(value.type), to_string(value.shape));
+    result +=
+        text("{} %{} {}{}", kRoles[static_cast<int>(value.role)], id, to_string(value.type), to_string(value.shape));
     if (value.role == Role::Constant && value.constant.size() == 1) {
       result += text(" = {}", value.constant.to_vector<double>().front());
     }

@@ -53,8 +53,9 @@ Value Builder::input(const std::string& name, const Tensor& sample) {
 }
 
 Value Builder::constant(const Tensor& tensor, const std::string& name) {
-  return add_value({.type = tensor.dtype(), .shape = tensor.shape(), .role = Role::Constant, .name = name, .constant = tensor},
-                   {.constant = true});
+  return add_value(
+      {.type = tensor.dtype(), .shape = tensor.shape(), .role = Role::Constant, .name = name, .constant = tensor},
+      {.constant = true});
 }
 
 Value Builder::scalar(double number, DType type) {
@@ -134,7 +135,8 @@ Tensor Builder::contents_of_leaf(ValueId value) {
     return info.variable->read();
   }
   const std::optional<Tensor>& contents = facts_[value].contents;
-  if (!contents) fail(ErrorKind::Unsupported, "a shape depends on the contents of input \"{}\": give example data", info.name);
+  if (!contents)
+    fail(ErrorKind::Unsupported, "a shape depends on the contents of input \"{}\": give example data", info.name);
   if (info.role == Role::Input) {
     const size_t number = std::ranges::find(program_.inputs, value) - program_.inputs.begin();
     if (!assumed_inputs_.contains(number)) assumed_inputs_[number] = contents->clone();

@@ -45,7 +45,8 @@ class GuardCutter {
   /// The range of the narrowed loop that passes at the box's first corner. Both ends are monotonic in other loops.
   std::pair<int64_t, int64_t> passing(const Box& box) const {
     int64_t rest = guard_.index.constant();
-    for (size_t loop = 0; loop < factors_.size(); ++loop) rest += loop == narrowed_ ? 0 : factors_[loop] * box.begin[loop];
+    for (size_t loop = 0; loop < factors_.size(); ++loop)
+      rest += loop == narrowed_ ? 0 : factors_[loop] * box.begin[loop];
     const int64_t begin = box.begin[narrowed_];
     const int64_t end = box.end[narrowed_];
     const int64_t factor = factors_[narrowed_];

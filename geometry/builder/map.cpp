@@ -54,7 +54,8 @@ Value apply(Op op, const Indices& out, const std::vector<Element>& operands) {
   for (size_t i = 0; i < operands.size(); ++i) {
     const DType expected = op == Op::Select && i == 0 ? DType::Bool : type;
     if (operands[i].value.dtype() != expected) {
-      fail("{} needs {} as operand {}, but got {}", name_of(op), to_string(expected), i, to_string(operands[i].value.dtype()));
+      fail("{} needs {} as operand {}, but got {}", name_of(op), to_string(expected), i,
+           to_string(operands[i].value.dtype()));
     }
   }
   if (!accepts_type(op, type)) fail("{} is not defined for {}", name_of(op), to_string(type));
@@ -68,7 +69,8 @@ Value apply(Op op, const std::vector<Operand>& operands) {
   Values values;
   Shape shape;
   for (const Operand& operand : operands) {
-    values.push_back(operand.value ? operand.value : builder.scalar(operand.number, model ? model.dtype() : DType::Float32));
+    values.push_back(operand.value ? operand.value
+                                   : builder.scalar(operand.number, model ? model.dtype() : DType::Float32));
     shape = broadcast_shapes(shape, values.back().shape());
   }
   if (const Value cheaper = values.size() == 2 ? shortcut(op, values[0], values[1]) : Value()) return cheaper;

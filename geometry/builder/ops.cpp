@@ -54,7 +54,8 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
   for (size_t axis = 0; axis < shorter.size(); ++axis) {
     int64_t& extent = result[result.size() - shorter.size() + axis];
     if (extent == 1) extent = shorter[axis];
-    if (shorter[axis] != 1 && shorter[axis] != extent) fail("shapes {} and {} do not broadcast", to_string(a), to_string(b));
+    if (shorter[axis] != 1 && shorter[axis] != extent)
+      fail("shapes {} and {} do not broadcast", to_string(a), to_string(b));
   }
   return result;
 }
@@ -235,7 +236,9 @@ Standardized standardize(Value x, const Axes& axes, double epsilon) {
   const Value centered = x - center;
   const Value scale = 1 / sqrt(mean(centered * centered, axes, true) + epsilon);
   const Value y = centered * scale;
-  const auto gradient = [=](Value dy) { return Values{(dy - mean(dy, axes, true) - y * mean(dy * y, axes, true)) * scale}; };
+  const auto gradient = [=](Value dy) {
+    return Values{(dy - mean(dy, axes, true) - y * mean(dy * y, axes, true)) * scale};
+  };
   return {with_gradient(y, {x}, gradient), center, scale};
 }
 

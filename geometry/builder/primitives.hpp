@@ -58,7 +58,8 @@ Value scatter_sum(const Shape& shape, const Indices& at, const std::vector<Eleme
 /// Restates an adding piece whose points may meet as pieces in which they do not: loops that the target ignores are
 /// summed first, and a sliding window becomes one piece for each of its offsets. The loops of `repeated` count as
 /// points even where nothing names them; those of `offsets` become separate pieces in any case.
-std::vector<Piece> scatter_pieces(const Shape& shape, Piece piece, const Loops& repeated = {}, const Loops& offsets = {});
+std::vector<Piece> scatter_pieces(const Shape& shape, Piece piece, const Loops& repeated = {},
+                                  const Loops& offsets = {});
 
 /// A step that the primitives cannot say. `function` fills outputs of the given types and shapes.
 Values host(const std::string& name, const Values& inputs, const std::vector<Builder::Result>& outputs,

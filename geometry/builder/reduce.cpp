@@ -9,7 +9,9 @@
 namespace regio {
 namespace {
 
-Value identity_value(Builder& builder, Combine combine, DType type) { return builder.constant(identity_of(combine, type)); }
+Value identity_value(Builder& builder, Combine combine, DType type) {
+  return builder.constant(identity_of(combine, type));
+}
 
 /// The operands of the multiplication that computes `x`, at x's coordinates, so that a sum need not store it.
 std::vector<Element> factors_of(const Element& x) {
@@ -24,9 +26,8 @@ std::vector<Element> factors_of(const Element& x) {
     Element factor{Value(&builder, operand.value)};
     if (factor.value.size() != x.value.size()) return {x};
     for (const Index& coordinate : operand.at) {
-      factor.at.push_back(coordinate.mapped([&](const Loop& loop) {
-        return x.at[std::ranges::find(out, Index(loop)) - out.begin()];
-      }));
+      factor.at.push_back(
+          coordinate.mapped([&](const Loop& loop) { return x.at[std::ranges::find(out, Index(loop)) - out.begin()]; }));
     }
     factors.push_back(factor);
   }
@@ -60,7 +61,8 @@ Values emit_reduce(Combine combine, const Indices& out, const Indices& over, std
   if (boxed) reduce.guards = all;
   for (Element& factor : factors) {
     factor.guards = all;
-    if (!without(loops_of(factor), loops).empty()) fail("an operand uses a loop that is neither in the result nor reduced");
+    if (!without(loops_of(factor), loops).empty())
+      fail("an operand uses a loop that is neither in the result nor reduced");
     if (!boxed || !factor.lookups.empty()) factor = materialized(factor, identity_value(builder, combine, type));
     require_inside(factor.at, factor.value.shape(), loops, reduce.guards);
     reduce.factors.push_back({factor.value.id(), factor.at});
@@ -81,7 +83,8 @@ Values emit_reduce(Combine combine, const Indices& out, const Indices& over, std
 
 Value reduce(Combine combine, const Indices& out, const Indices& over, const Element& x) {
   ensure(combine != Combine::Assign, "a reduction combines");
-  return emit_reduce(combine, out, over, combine == Combine::Sum ? factors_of(x) : std::vector{x}, std::nullopt).front();
+  return emit_reduce(combine, out, over, combine == Combine::Sum ? factors_of(x) : std::vector{x}, std::nullopt)
+      .front();
 }
 
 Value contract(const Indices& out, const Indices& over, const Element& a, const Element& b) {

@@ -58,9 +58,8 @@ class Gatherer {
     }
     const auto& terms = coordinate.terms();
     if (terms.empty() || terms.size() > 2 || (terms.size() == 2 && coordinate.is_injective())) return false;
-    const auto [loop, stride] = *std::ranges::max_element(terms, {}, [](const Index::Term& term) {
-      return std::pair(term.loop.extent, std::abs(term.factor));
-    });
+    const auto [loop, stride] = *std::ranges::max_element(
+        terms, {}, [](const Index::Term& term) { return std::pair(term.loop.extent, std::abs(term.factor)); });
     const Index rest = (coordinate - stride * Index(loop)).simplified();
     if (std::abs(stride) == 1) {
       replace(loop, stride * (out_.emplace_back(index(extent)) - rest));
@@ -112,7 +111,8 @@ std::vector<Piece> scatter_pieces(const Shape& shape, Piece piece, const Loops& 
   if (!ignored.empty() && !piece.condition) {
     const Indices out = covers(piece.at, shape) && piece.lookups.empty() ? piece.at : as_indices(loops_of(target));
     Guards of_target = piece.source.guards;
-    std::erase_if(of_target, [&](const Guard& guard) { return !without(loops_of({guard.index}), loops_of(out)).empty(); });
+    std::erase_if(of_target,
+                  [&](const Guard& guard) { return !without(loops_of({guard.index}), loops_of(out)).empty(); });
     piece.source = reduce(Combine::Sum, out, as_indices(ignored), piece.source)(out).guard(of_target);
   }
   if (piece.lookups.empty()) piece.source = piece.source.guard(guards_inside(piece.at, shape));

@@ -28,7 +28,8 @@ Element Value::padded(Indices at) const {
   const Shape extents = shape();
   for (size_t axis = 0; axis < extents.size(); ++axis) {
     const Index& coordinate = element.at[axis];
-    if (coordinate.min() < 0 || coordinate.max() >= extents[axis]) element.guards.push_back({coordinate, 0, extents[axis]});
+    if (coordinate.min() < 0 || coordinate.max() >= extents[axis])
+      element.guards.push_back({coordinate, 0, extents[axis]});
   }
   return element;
 }

@@ -51,7 +51,8 @@ std::vector<bool> upstream_of(const Builder& builder, const Values& sinks, Edges
 
 /// Why a command that a gradient reaches cannot pass it on; empty if it can.
 std::string obstacle_of(const Builder& builder, const Command& command) {
-  if (const GradientOverride* replaced = builder.gradient_override(writes_of(command).front())) return replaced->obstacle;
+  if (const GradientOverride* replaced = builder.gradient_override(writes_of(command).front()))
+    return replaced->obstacle;
   if (const auto* step = command.as<Host>()) return step->name + " has no gradient";
   if (const auto* raster = command.as<Raster>()) {
     for (const Copy& copy : raster->copies) {

@@ -86,7 +86,8 @@ class ReverseWalk {
   }
 
   void through_raster(const Raster& raster, Value dy) {
-    const auto first_wanted = std::ranges::find_if(raster.copies, [&](const Copy& copy) { return wants(copy.source.value); });
+    const auto first_wanted =
+        std::ranges::find_if(raster.copies, [&](const Copy& copy) { return wants(copy.source.value); });
     for (auto copy = raster.copies.end(); copy != first_wanted;) {
       const Access& target = (--copy)->target;
       if (wants(copy->source.value)) scatter(copy->source, {dy, target.at, target.lookups}, {}, copy->condition);
@@ -111,7 +112,8 @@ class ReverseWalk {
     }
     for (size_t i = 0; i < operands.size(); ++i) {
       if (!wants(map.operands[i].value)) continue;
-      if (const Value part = derivative(map.op, i, dy, operands, value(map.target.value))) scatter(map.operands[i], part(out));
+      if (const Value part = derivative(map.op, i, dy, operands, value(map.target.value)))
+        scatter(map.operands[i], part(out));
     }
   }
 

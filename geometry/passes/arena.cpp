@@ -22,7 +22,8 @@ class Heap {
       return offset;
     }
     int64_t offset = top_;
-    if (!gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == top_) remove(offset = gaps_.rbegin()->first);
+    if (!gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == top_)
+      remove(offset = gaps_.rbegin()->first);
     top_ = checked_add(offset, size);
     return offset;
   }
@@ -60,7 +61,9 @@ class Heap {
 int64_t pack_leases(std::vector<Lease>& leases) {
   Heap heap;
   std::multimap<size_t, const Lease*> ending;
-  const auto room_for = [](const Lease& lease) { return round_up(lease.size_bytes + (lease.size_bytes == 0), kLineBytes); };
+  const auto room_for = [](const Lease& lease) {
+    return round_up(lease.size_bytes + (lease.size_bytes == 0), kLineBytes);
+  };
   for (Lease& lease : leases) {
     for (; !ending.empty() && ending.begin()->first < lease.first; ending.erase(ending.begin())) {
       heap.give_back(ending.begin()->second->offset_bytes, room_for(*ending.begin()->second));

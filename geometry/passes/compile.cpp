@@ -81,7 +81,8 @@ bool Executable::accepts(std::span<const Tensor> inputs) const {
   if ((single_use_ && prepared_) || !have_kinds(inputs, inputs_)) return false;
   return std::ranges::all_of(assumed_inputs_, [&](const auto& assumed) {
     const Tensor& contents = assumed.second;
-    return contents.size() == 0 || std::memcmp(inputs[assumed.first].data(), contents.data(), contents.size_bytes()) == 0;
+    return contents.size() == 0 ||
+           std::memcmp(inputs[assumed.first].data(), contents.data(), contents.size_bytes()) == 0;
   });
 }
 

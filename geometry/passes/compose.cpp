@@ -50,7 +50,8 @@ void read_through(const Copy& view, Reader& reader, const Pick& pick, const Guar
   std::map<Loop, Index> solution;
   for (size_t axis = 0; axis < access.at.size(); ++axis) {
     while (const std::optional<Split> split = straddling_loop(access.at[axis], view.target.at[axis])) {
-      if (std::ranges::any_of(guards, [&](const Guard& guard) { return guard.index.factor_of(split->loop) != 0; })) return;
+      if (std::ranges::any_of(guards, [&](const Guard& guard) { return guard.index.factor_of(split->loop) != 0; }))
+        return;
       const Index both = merge({index(split->loop.extent / split->inner), index(split->inner)});
       for_each_index(trial, [&](Index& each) { each = each.substituted(split->loop, both); });
     }
@@ -95,8 +96,9 @@ void compose_views(Program& program) {
       for (size_t i = 0; i < command.as<Reduce>()->factors.size(); ++i) {
         const Copy* view = views[command.as<Reduce>()->factors[i].value];
         if (view == nullptr || !keeps_neighbours(program, *view)) continue;
-        read_through(*view, command, [&](Command& each) -> Access& { return each.as<Reduce>()->factors[i]; },
-                     command.as<Reduce>()->guards);
+        read_through(
+            *view, command, [&](Command& each) -> Access& { return each.as<Reduce>()->factors[i]; },
+            command.as<Reduce>()->guards);
       }
     }
   }

@@ -61,7 +61,8 @@ void prune(Program& program) {
   std::vector<Command> kept;
   for (auto command = program.commands.rbegin(); command != program.commands.rend(); ++command) {
     if (std::ranges::none_of(writes_of(*command), [&](ValueId written) { return needed[written]; })) continue;
-    if (auto* reduce = command->as<Reduce>(); reduce != nullptr && reduce->winner != kNoValue && !needed[reduce->winner]) {
+    if (auto* reduce = command->as<Reduce>();
+        reduce != nullptr && reduce->winner != kNoValue && !needed[reduce->winner]) {
       reduce->winner = kNoValue;
     }
     for (const ValueId read : reads_of(*command)) needed[read] = true;

@@ -39,10 +39,12 @@ Region region_of(const Program& program, const Copy& copy) {
     }
   }
   Loops loops = looked_up;
-  for (const Loop& loop : in_memory_order(program, copy.target, without(loops_of(copy), looked_up))) loops.push_back(loop);
+  for (const Loop& loop : in_memory_order(program, copy.target, without(loops_of(copy), looked_up)))
+    loops.push_back(loop);
   if (loops.empty()) loops.push_back(new_loop(1));
 
-  Region region{extents_of(loops), flatten(program, copy.source, loops), flatten(program, copy.target, loops), copy.combine};
+  Region region{extents_of(loops), flatten(program, copy.source, loops), flatten(program, copy.target, loops),
+                copy.combine};
   for (const Access* access : {&copy.target, &copy.source}) {
     const ValueInfo& value = program.values[access->value];
     for (const Lookup& lookup : access->lookups) {
@@ -124,7 +126,8 @@ void merge_loops(ReduceStep& step) {
   };
   for (size_t outer = step.sizes.size() - 1; outer-- > 0;) {
     const bool in_target = static_cast<int>(outer) < step.target_loops;
-    if (static_cast<int>(outer) + 1 == step.target_loops || !is_whole(outer + 1) || (in_target && !is_whole(outer))) continue;
+    if (static_cast<int>(outer) + 1 == step.target_loops || !is_whole(outer + 1) || (in_target && !is_whole(outer)))
+      continue;
     if (!walk_as_one(operands, step.sizes, outer)) continue;
     for (Box& cell : step.cells) {
       for (Shape* bound : {&cell.begin, &cell.end}) {

@@ -12,7 +12,8 @@ constexpr int64_t kSmallConstant = 16384;
 /// For each value, how many stored elements stand behind it if it can be folded, or else -1.
 std::vector<int64_t> foldable_sizes(const Program& program, bool may_grow) {
   std::vector<int64_t> stored;
-  for (const ValueInfo& value : program.values) stored.push_back(value.role == Role::Constant ? value.constant.size() : -1);
+  for (const ValueInfo& value : program.values)
+    stored.push_back(value.role == Role::Constant ? value.constant.size() : -1);
   for (const Command& command : program.commands) {
     int64_t read = 0;
     for (const ValueId value : reads_of(command)) read = read < 0 || stored[value] < 0 ? -1 : read + stored[value];

@@ -56,12 +56,14 @@ bool fits_tiles(DType type) { return type == DType::Float32 || type == DType::Bo
 Member map_member(const Program& program, Op op, const std::vector<Access>& operands, const Access& target) {
   const ValueInfo& result = program.values[target.value];
   const Loops loops = in_memory_order(program, target, loops_of(target.at));
-  Member member{{.kind = Instruction::Kind::Apply, .op = op, .type = result.type}, target.value, element_count(result.shape)};
+  Member member{
+      {.kind = Instruction::Kind::Apply, .op = op, .type = result.type}, target.value, element_count(result.shape)};
   for (const Access& operand : operands) member.operands.push_back(walk_of(program, operand, loops));
   const DType operand_type = program.values[operands.back().value].type;
   // Loading converts any type to float32. Bools are 0 and 1 there, which arithmetic would not keep.
   const bool logical = op == Op::Cast || op == Op::Not || op == Op::Select || (op >= Op::And && op <= Op::Xor);
-  member.shares_tiles = (op == Op::Cast && result.type == DType::Float32) || (operand_type == DType::Float32 && fits_tiles(result.type)) ||
+  member.shares_tiles = (op == Op::Cast && result.type == DType::Float32) ||
+                        (operand_type == DType::Float32 && fits_tiles(result.type)) ||
                         (logical && operand_type == DType::Bool && result.type == DType::Bool);
   return member;
 }
@@ -74,7 +76,11 @@ std::optional<Member> row_member(const Program& program, const Reduce& reduce) {
   Loops loops = in_memory_order(program, reduce.target, loops_of(reduce.target.at));
   for (const Loop& loop : in_memory_order(program, reduce.factors.front(), reduce.over)) loops.push_back(loop);
   Member member{{.kind = Instruction::Kind::ReduceRow, .combine = reduce.combine, .per_row = true},
-                reduce.target.value, element_count(result.shape) * row_length, row_length, {}, true};
+                reduce.target.value,
+                element_count(result.shape) * row_length,
+                row_length,
+                {},
+                true};
   for (const Access& factor : reduce.factors) {
     if (!std::ranges::all_of(loops, [&](const Loop& loop) { return uses(factor, loop); })) return std::nullopt;
     const Walk& walk = member.operands.emplace_back(walk_of(program, factor, loops));
@@ -115,16 +121,19 @@ Group::Group(Member last)
       members_{std::move(last)} {}
 
 bool Group::reads_only_as(ValueId value, const Walk& walk) const {
-  if (head_ && std::ranges::any_of(head_->factors, [&](const Strided& factor) { return factor.buffer == value; })) return false;
+  if (head_ && std::ranges::any_of(head_->factors, [&](const Strided& factor) { return factor.buffer == value; }))
+    return false;
   return members_.front().shares_tiles && std::ranges::all_of(members_, [&](const Member& member) {
-           return std::ranges::all_of(member.operands, [&](const Walk& each) { return each.value != value || each == walk; });
+           return std::ranges::all_of(member.operands,
+                                      [&](const Walk& each) { return each.value != value || each == walk; });
          });
 }
 
 bool Group::allows(const std::set<int64_t>& cuts, int64_t row_length) const {
   if (head_) return row_length == 0 && std::ranges::includes(cuts_of(*head_), cuts);
   if (row_length != 0 && *cuts.upper_bound(1) != row_length) return false;
-  return std::ranges::adjacent_find(cuts, [](int64_t inner, int64_t outer) { return outer % inner != 0; }) == cuts.end();
+  return std::ranges::adjacent_find(cuts, [](int64_t inner, int64_t outer) { return outer % inner != 0; }) ==
+         cuts.end();
 }
 
 bool Group::absorb(Member member) {
@@ -135,7 +144,8 @@ bool Group::absorb(Member member) {
   if (results != positions_ || member.row_length != 0) {
     row_length = positions_ / results;
     if (positions_ % results != 0 || row_length < 2 || row_length > kLongestRow) return false;
-    if ((row_length_ != 0 && row_length_ != row_length) || (member.row_length != 0 && member.row_length != row_length)) return false;
+    if ((row_length_ != 0 && row_length_ != row_length) || (member.row_length != 0 && member.row_length != row_length))
+      return false;
     expected = per_row(expected, row_length);
     if (member.row_length == 0) {
       for (Walk& walk : member.operands) walk = per_row(walk, row_length);
@@ -160,7 +170,8 @@ bool Group::absorb(const ReduceStep& head) {
   return true;
 }
 
-TileProgram Group::program_over(const Program& program, const Shape& sizes, const std::function<bool(ValueId)>& escapes) const {
+TileProgram Group::program_over(const Program& program, const Shape& sizes,
+                                const std::function<bool(ValueId)>& escapes) const {
   TileProgram tiles{sizes};
   std::map<ValueId, int> computed;
   std::vector<std::pair<Walk, int>> loaded;
@@ -186,7 +197,8 @@ TileProgram Group::program_over(const Program& program, const Shape& sizes, cons
     if (!escapes(member->result)) continue;
     const Walk straight = straight_walk(member->result, line.per_row ? positions_ / row_length_ : positions_);
     const Walk stored = line.per_row ? per_row(straight, row_length_) : straight;
-    append({.kind = Instruction::Kind::Store, .type = line.type, .per_row = line.per_row, .arguments = {result}}, &stored);
+    append({.kind = Instruction::Kind::Store, .type = line.type, .per_row = line.per_row, .arguments = {result}},
+           &stored);
   }
   return tiles;
 }

@@ -48,7 +48,8 @@ class Group {
  private:
   bool reads_only_as(ValueId value, const Walk& walk) const;
   bool allows(const std::set<int64_t>& cuts, int64_t row_length) const;
-  TileProgram program_over(const Program& program, const Shape& sizes, const std::function<bool(ValueId)>& escapes) const;
+  TileProgram program_over(const Program& program, const Shape& sizes,
+                           const std::function<bool(ValueId)>& escapes) const;
 
   int64_t positions_;
   int64_t row_length_;

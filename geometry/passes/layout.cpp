@@ -26,7 +26,8 @@ bool is_windowed(const Reduce& reduce, const Loop& loop) {
     const auto along = [&](const Loop& tap) { return coordinate.factor_of(tap) != 0; };
     return along(loop) && std::ranges::any_of(reduce.over, along);
   };
-  return std::ranges::any_of(reduce.factors, [&](const Access& factor) { return std::ranges::any_of(factor.at, slides); }) ||
+  return std::ranges::any_of(reduce.factors,
+                             [&](const Access& factor) { return std::ranges::any_of(factor.at, slides); }) ||
          std::ranges::any_of(reduce.guards, [&](const Guard& guard) { return guard.index.factor_of(loop) != 0; });
 }
 
@@ -41,7 +42,10 @@ std::optional<Loop> vector_loop(const Reduce& reduce) {
     if (!loop || loop->extent < kFewestLanes || is_windowed(reduce, *loop)) continue;
     const bool in_first = uses(reduce.factors.front(), *loop);
     const bool in_last = uses(reduce.factors.back(), *loop);
-    const int merit = !in_first && in_last ? 3 : in_first && in_last ? (has_window && axis > 0 ? 2 : 0) : has_window ? 0 : 1;
+    const int merit = !in_first && in_last  ? 3
+                      : in_first && in_last ? (has_window && axis > 0 ? 2 : 0)
+                      : has_window          ? 0
+                                            : 1;
     if (merit >= std::max(best_merit, 1)) std::tie(best, best_merit) = std::pair(loop, merit);
   }
   return best;
@@ -92,7 +96,7 @@ class LayoutChooser {
  private:
   struct State {
     bool decided = false;
-    int64_t stored = 0;            ///< The elements behind it: fewer than its own for a broadcast.
+    int64_t stored = 0;           ///< The elements behind it: fewer than its own for a broadcast.
     const Copy* shows = nullptr;  ///< For a view of a weight, which waits for a reader to decide both.
   };
 
@@ -131,7 +135,7 @@ class LayoutChooser {
     while (!is_decided(value)) {
       ValueInfo& info = program_.values[value];
       const bool stays = !options_.choose_layouts || (info.role == Role::Constant && !options_.expand_constants &&
-                                                     info.constant.size_bytes() > (64 << 10));
+                                                      info.constant.size_bytes() > (64 << 10));
       if (!stays) info.layout = layout;
       if (info.variable) info.variable->choose_layout(info.layout);
       states_[value].decided = true;
@@ -208,8 +212,10 @@ class LayoutChooser {
     if (!lanes || stride_along(program_, reduce.target, *lanes) != 1 || !uses(last, *lanes)) return;
 
     const bool lane_wise = uses(first, *lanes);
-    if (lane_wise && options_.choose_layouts && !(is_decided(first.value) && stride_along(program_, first, *lanes) == 1)) {
-      first.value = in_layout(first.value, with_innermost(program_.values[first.value].layout, first.at, *lanes), command);
+    if (lane_wise && options_.choose_layouts &&
+        !(is_decided(first.value) && stride_along(program_, first, *lanes) == 1)) {
+      first.value =
+          in_layout(first.value, with_innermost(program_.values[first.value].layout, first.at, *lanes), command);
     }
     // The constant factor of a matrix product is packed from wherever it lies, so it needs no copy before that.
     if (!is_decided(last.value) && is_decided(first.value) && (lane_wise || !shows_constant(last.value))) {

@@ -22,9 +22,8 @@ bool may_overwrite(const Step& step, BufferId result, BufferId old) {
   const auto touches = [&](const Instruction& line, Instruction::Kind kind, BufferId buffer) {
     return line.kind == kind && tiles->operands[line.operand].buffer == buffer;
   };
-  const auto store = std::ranges::find_if(tiles->code, [&](const Instruction& line) {
-    return touches(line, Instruction::Kind::Store, result);
-  });
+  const auto store = std::ranges::find_if(
+      tiles->code, [&](const Instruction& line) { return touches(line, Instruction::Kind::Store, result); });
   if (store == tiles->code.end()) return false;
   const Strided& written = tiles->operands[store->operand];
   for (auto line = tiles->code.begin(); line != tiles->code.end(); ++line) {
@@ -103,7 +102,8 @@ class Placer {
       plan_.first_update = std::min(plan_.first_update, writer);
       return;
     }
-    plan_.steps.push_back({RasterStep{update.variable, false, {{{size}, {update.value, 0, {1}}, {update.variable, 0, {1}}}}}});
+    plan_.steps.push_back(
+        {RasterStep{update.variable, false, {{{size}, {update.value, 0, {1}}, {update.variable, 0, {1}}}}}});
     note_uses(plan_.steps.size() - 1);
   }
 
@@ -117,7 +117,8 @@ class Placer {
     BufferId found = -1;
     for_each_operand(step, [&](const Strided& operand, const Shape&, bool) {
       const BufferId old = operand.buffer;
-      const bool alike = plan_.buffers[old].size == plan_.buffers[result].size && plan_.buffers[old].type == plan_.buffers[result].type;
+      const bool alike = plan_.buffers[old].size == plan_.buffers[result].size &&
+                         plan_.buffers[old].type == plan_.buffers[result].type;
       if (found >= 0 || !alike || !is_loose(old) || overwritten[old] || lives_[old].last != number) return;
       if (may_overwrite(step, result, old)) found = old;
     });
@@ -139,7 +140,8 @@ class Placer {
           leases[lease_of[id]].last = lives_[id].last;
         } else {
           lease_of[id] = std::ssize(leases);
-          leases.push_back({plan_.buffers[id].size * element_bytes(plan_.buffers[id].type), lives_[id].first, lives_[id].last});
+          leases.push_back(
+              {plan_.buffers[id].size * element_bytes(plan_.buffers[id].type), lives_[id].first, lives_[id].last});
         }
       });
     }

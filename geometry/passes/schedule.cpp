@@ -26,8 +26,8 @@ Step lone_step(const Program& program, const Command& command) {
 bool sinks_into(Group& group, const Program& program, const Command& command, const std::optional<Member>& member) {
   if (member) return group.absorb(*member);
   const auto* reduce = command.as<Reduce>();
-  return reduce != nullptr && reduce->winner == kNoValue && program.values[reduce->target.value].type == DType::Float32 &&
-         group.absorb(reduce_step(program, *reduce));
+  return reduce != nullptr && reduce->winner == kNoValue &&
+         program.values[reduce->target.value].type == DType::Float32 && group.absorb(reduce_step(program, *reduce));
 }
 
 }  // namespace
@@ -60,7 +60,8 @@ std::vector<Step> schedule(const Program& program, bool fuse) {
     if (place[number] != number) continue;
     const auto group = groups.find(number);
     const auto escapes = [&](ValueId value) { return readers[value].last != number || readers[value].first != number; };
-    steps.push_back(group == groups.end() ? lone_step(program, program.commands[number]) : group->second.step(program, escapes));
+    steps.push_back(group == groups.end() ? lone_step(program, program.commands[number])
+                                          : group->second.step(program, escapes));
     steps.back().origin = program.origins[origin[number]];
   }
   return steps;

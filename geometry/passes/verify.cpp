@@ -58,7 +58,8 @@ class Verifier {
   static Box whole_box(const Shape& sizes) { return {Shape(sizes.size(), 0), sizes}; }
 
   void require(bool holds, const char* invariant) const {
-    if (!holds) fail(ErrorKind::Internal, "{}: internal error in {}: expected that {}", step_.origin, describe(step_), invariant);
+    if (!holds)
+      fail(ErrorKind::Internal, "{}: internal error in {}: expected that {}", step_.origin, describe(step_), invariant);
   }
 
   void require_inside(const Strided& operand, const Box& box, int64_t moved = 0) const {
@@ -96,7 +97,8 @@ void verify(const Plan& plan) {
   for (const Buffer& buffer : plan.buffers) {
     const int64_t size_bytes = checked_mul(buffer.size, element_bytes(buffer.type));
     ensure(buffer.storage != Storage::Arena || buffer.place + size_bytes <= plan.arena_bytes, "buffers fit the arena");
-    ensure(buffer.storage != Storage::Constant || buffer.constant.size_bytes() == size_bytes, "constants fill their buffers");
+    ensure(buffer.storage != Storage::Constant || buffer.constant.size_bytes() == size_bytes,
+           "constants fill their buffers");
   }
   for (const Step& step : plan.steps) std::visit(Verifier(plan, step), step.body);
 }

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "backend_cpu/kernels/kernels.hpp"
+
+namespace regio::cpu {
+
+/// The kernels of the named instruction set, or of the one that REGIO_ISA names, or of the widest.
+const Kernels& choose_kernels(std::string name);
+/// The processors that this process may use.
+int available_processors();
+
+}  // namespace regio::cpu

@@ -1,0 +1,124 @@
+// The float32 kernels of one instruction set. Plain data only, since files with different flags share it.
+#pragma once
+
+#include <cstdint>
+
+#include "core/function.hpp"
+
+namespace regio::cpu {
+
+constexpr int kMostTileRows = 8;
+constexpr int kMostTileVectors = 4;
+
+/// Rows of floats. With a `step` of 0, a row is one vector that holds its value in every lane.
+struct Rows {
+  const float* data;
+  int64_t stride;
+  int64_t step;
+};
+
+/// Applies a function to operands[0], operands[1]... Bools are 0 and 1. `out` may be an operand.
+using MapKernel = void (*)(float* out, int64_t out_stride, const Rows* operands, int64_t rows, int64_t columns);
+/// Reduces each row of the first operand, or of the product of two, to one vector of `out`.
+using RowKernel = void (*)(float* out, const Rows* operands, int64_t rows, int64_t columns);
+
+/// Where a run of taps begins in each factor.
+struct Segment {
+  int64_t a;
+  int64_t b;
+};
+
+/// The points that a sum visits, in order: each segment, for `run` steps.
+struct Taps {
+  const Segment* segments;
+  int64_t count;
+  int64_t run;
+  int64_t a_step;
+  int64_t b_step;
+};
+
+/// What happens to sums on their way from the registers, in this order. Null parts are skipped. All but `bias`,
+/// which goes by column, are indexed as the result is.
+struct Finish {
+  const float* earlier;  ///< The sums of earlier taps.
+  const float* bias;
+  const float* addend;
+  bool clamps;
+  float low;
+  float high;
+  const float* gate;  ///< The result is kept where it lies strictly between the next two.
+  float gate_low;
+  float gate_high;
+  bool gate_has_high;
+  float* result;
+};
+
+/// result[c_rows[r] + column + j] = sum over taps of a[a_rows[r] + tap.a] * b[tap.b + j]. `b` has whole vectors.
+struct ProductTile {
+  const float* a;
+  int64_t a_rows[kMostTileRows];
+  int64_t c_rows[kMostTileRows];
+  const float* b;
+  int64_t column;
+  int64_t columns;
+  Taps taps;
+  const Finish* finish;
+  const char* upcoming;  ///< Fetched towards the cache, `upcoming_step` bytes for each tap.
+  int64_t upcoming_step;
+};
+using ProductKernel = void (*)(const ProductTile&);
+
+/// result[c + r * c_stride + j] = combination over taps of a[r * a_stride + tap.a + j] (* b[r * b_stride + tap.b + j]).
+struct LaneTile {
+  const float* a;
+  const float* b;
+  int64_t a_stride;
+  int64_t b_stride;
+  int64_t c;
+  int64_t c_stride;
+  int64_t rows;
+  int64_t columns;
+  Taps taps;
+  const Finish* finish;
+  uint8_t* winners;  ///< Receives tap.b of the first extreme; indexed as the result is.
+};
+using LaneKernel = void (*)(const LaneTile&);
+
+/// A rectangle of floats with unit stride along its rows.
+struct Block {
+  const float* source;
+  int64_t source_stride;
+  float* target;
+  int64_t target_stride;
+  int64_t rows;  ///< Of the target.
+  int64_t columns;
+};
+
+struct Kernels {
+  const char* name;
+  int64_t lanes;
+  MapKernel map[kOpCount];  ///< Null where only the scalar definition exists.
+  MapKernel not_zero;
+  RowKernel reduce_rows[5];  ///< By Combine; Assign's place holds the sum of products.
+
+  int tile_vectors;                     ///< The widest product tile that fits the registers.
+  int tile_rows[kMostTileVectors + 1];  ///< By width.
+  ProductKernel product[kMostTileVectors + 1][kMostTileRows + 1];
+
+  LaneKernel lane_wise[5];      ///< By Combine; Assign's place holds the sum of products.
+  LaneKernel lane_wise_shared;  ///< The sum of products where all rows share `b`.
+  LaneKernel lane_wise_winner[5];
+
+  void (*transpose)(const Block&);
+  /// Splits the columns into panels of `target_stride` floats a row, `panel_stride` apart.
+  void (*pack)(const Block&, int64_t panel_stride);
+  /// target += source where `tested`, which has the source's shape, equals `expected`.
+  void (*add_where)(const Block&, const uint8_t* tested, int64_t tested_stride, uint8_t expected);
+};
+
+const Kernels& sse2_kernels();
+const Kernels& avx2_kernels();
+const Kernels& avx512_kernels();
+const Kernels& neon_kernels();
+
+}  // namespace regio::cpu

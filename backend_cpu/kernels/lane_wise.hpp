@@ -1,0 +1,85 @@
+// Reductions in which each lane keeps to itself: depthwise convolutions, pools, and sums down columns.
+#pragma once
+
+#include "backend_cpu/kernels/vector.hpp"
+
+namespace regio::cpu {
+
+enum class LaneMode : uint8_t { Plain, Products, SharedProducts, Winners };
+
+template <class Isa, Combine kCombine, LaneMode kMode>
+struct LaneWise {
+  using Floats = typename Isa::Floats;
+  static constexpr int64_t kSize = kLanes<Isa>;
+
+  [[gnu::flatten]] static void kernel(const LaneTile& tile) {
+    constexpr int kTall = kMode == LaneMode::Winners ? 2 : 4;
+    int64_t row = 0;
+    for (; row + kTall <= tile.rows; row += kTall) strip<kTall, 2>(tile, row, 0);
+    for (; row < tile.rows; ++row) strip<1, 4>(tile, row, 0);
+  }
+
+ private:
+  template <int kRows, int kVectors>
+  static void strip(const LaneTile& tile, int64_t row, int64_t column) {
+    for (; column + kVectors * kSize <= tile.columns; column += kVectors * kSize) {
+      block<kRows, kVectors, false>(tile, row, column, kSize);
+    }
+    if constexpr (kVectors > 2) {
+      strip<kRows, kVectors / 2>(tile, row, column);
+    } else {
+      for (; column < tile.columns; column += kSize) {
+        block<kRows, 1, true>(tile, row, column, tile.columns - column < kSize ? tile.columns - column : kSize);
+      }
+    }
+  }
+
+  template <int kRows, int kVectors, bool kPartial>
+  static void block(const LaneTile& tile, int64_t row, int64_t column, int64_t last_lanes) {
+    const auto tail = Isa::tail(last_lanes);
+    const auto read = [&](const float* from) { return kPartial ? Isa::load(from, tail) : load<Isa>(from); };
+    const Taps& taps = tile.taps;
+    Floats sums[kRows][kVectors];
+    Floats winners[kRows][kVectors];
+    int64_t rows[kRows];
+    REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
+      rows[r] = tile.c + (row + r) * tile.c_stride;
+      REGIO_UNROLL for (int v = 0; v < kVectors; ++v) {
+        sums[r][v] = identity<Isa, kCombine>();
+        winners[r][v] = Floats(taps.count > 0 ? static_cast<float>(taps.segments[0].b) : 0.0F);
+      }
+    }
+    for (int64_t segment = 0; segment < taps.count; ++segment) {
+      const float* a = tile.a + (row * tile.a_stride + column + taps.segments[segment].a);
+      int64_t at_b = taps.segments[segment].b;
+      for (int64_t left = taps.run; left > 0; --left, a += taps.a_step, at_b += taps.b_step) {
+        REGIO_UNROLL for (int v = 0; v < kVectors; ++v) {
+          REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
+            const Floats x = read(a + r * tile.a_stride + v * kSize);
+            if constexpr (kMode == LaneMode::Plain) {
+              sums[r][v] = combined<Isa, kCombine>(sums[r][v], x);
+            } else if constexpr (kMode == LaneMode::Winners) {
+              const auto loses =
+                  (kCombine == Combine::Max ? x <= sums[r][v] : sums[r][v] <= x) || xsimd::isnan(sums[r][v]);
+              sums[r][v] = xsimd::select(loses, sums[r][v], x);
+              winners[r][v] = xsimd::select(loses, winners[r][v], Floats(static_cast<float>(at_b)));
+            } else {
+              const int64_t b_row = kMode == LaneMode::Products ? (row + r) * tile.b_stride : 0;
+              sums[r][v] = Isa::fma(x, read(tile.b + (at_b + b_row + column + v * kSize)), sums[r][v]);
+            }
+          }
+        }
+      }
+    }
+    finish_tile<Isa, kCombine>(sums, *tile.finish, rows, column, tail);
+    if constexpr (kMode == LaneMode::Winners) {
+      REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
+        uint8_t bytes[kVectors * kSize];
+        REGIO_UNROLL for (int v = 0; v < kVectors; ++v) Isa::to_bytes(bytes + v * kSize, winners[r][v]);
+        __builtin_memcpy(tile.winners + rows[r] + column, bytes, kPartial ? last_lanes : kVectors * kSize);
+      }
+    }
+  }
+};
+
+}  // namespace regio::cpu

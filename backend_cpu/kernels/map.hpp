@@ -1,0 +1,125 @@
+// Elementwise functions and row reductions over a tile.
+#pragma once
+
+#include "backend_cpu/kernels/math.hpp"
+
+namespace regio::cpu {
+
+constexpr Op kVectorisedOps[] = {
+    Op::Cast,  Op::Neg,   Op::Abs,   Op::Sign,      Op::Floor,  Op::Ceil,    Op::Round,     Op::Sqrt, Op::Exp,
+    Op::Expm1, Op::Log,   Op::Log1p, Op::Tanh,      Op::Erf,    Op::Sigmoid, Op::Relu,      Op::Gelu, Op::GeluSlope,
+    Op::Not,   Op::Add,   Op::Sub,   Op::Mul,       Op::Div,    Op::Max,     Op::Min,       Op::And,  Op::Or,
+    Op::Xor,   Op::Equal, Op::Less,  Op::LessEqual, Op::Select, Op::Clamp,   Op::KeepIfLess};
+
+template <class Isa, Op kOp>
+struct Function {
+  using Floats = typename Isa::Floats;
+  static constexpr int kArity = arity(kOp);
+
+  static Floats of(Floats a, [[maybe_unused]] Floats b, [[maybe_unused]] Floats c) {
+    [[maybe_unused]] const Floats zero(0.0F);
+    [[maybe_unused]] const Floats one(1.0F);
+    if constexpr (kOp == Op::Neg) return a ^ Floats(-0.0F);
+    if constexpr (kOp == Op::Abs) return xsimd::abs(a);
+    if constexpr (kOp == Op::Sign) return xsimd::select(a > zero, one, xsimd::select(a < zero, -one, a));
+    if constexpr (kOp == Op::Floor) return xsimd::floor(a);
+    if constexpr (kOp == Op::Ceil) return xsimd::ceil(a);
+    if constexpr (kOp == Op::Round) return xsimd::nearbyint(a);
+    if constexpr (kOp == Op::Sqrt) return xsimd::sqrt(a);
+    if constexpr (kOp == Op::Exp) return Math<Isa>::exp(a);
+    if constexpr (kOp == Op::Expm1) return xsimd::expm1(a);
+    if constexpr (kOp == Op::Log) return xsimd::log(a);
+    if constexpr (kOp == Op::Log1p) return xsimd::log1p(a);
+    if constexpr (kOp == Op::Tanh) return Math<Isa>::tanh(a);
+    if constexpr (kOp == Op::Erf) return Math<Isa>::erf(a);
+    if constexpr (kOp == Op::Sigmoid) return Math<Isa>::sigmoid(a);
+    if constexpr (kOp == Op::Relu) return Isa::at_least(a, zero);
+    if constexpr (kOp == Op::Gelu) return Math<Isa>::gelu(a);
+    if constexpr (kOp == Op::GeluSlope) return Math<Isa>::gelu_slope(a);
+    if constexpr (kOp == Op::Not) return one - a;
+    if constexpr (kOp == Op::Add) return a + b;
+    if constexpr (kOp == Op::Sub) return a - b;
+    if constexpr (kOp == Op::Mul || kOp == Op::And) return a * b;
+    if constexpr (kOp == Op::Div) return a / b;
+    if constexpr (kOp == Op::Max || kOp == Op::Or) return combined<Isa, Combine::Max>(a, b);
+    if constexpr (kOp == Op::Min) return combined<Isa, Combine::Min>(a, b);
+    if constexpr (kOp == Op::Xor) return xsimd::abs(a - b);
+    if constexpr (kOp == Op::Equal) return xsimd::select(a == b, one, zero);
+    if constexpr (kOp == Op::Less) return xsimd::select(a < b, one, zero);
+    if constexpr (kOp == Op::LessEqual) return xsimd::select(a <= b, one, zero);
+    if constexpr (kOp == Op::Select) return xsimd::select(a == zero, c, b);
+    if constexpr (kOp == Op::Clamp) return Isa::at_most(Isa::at_least(a, b), c);
+    if constexpr (kOp == Op::KeepIfLess) return xsimd::select(b < c, a, zero);
+    return a;
+  }
+};
+
+template <class Isa>
+struct NotZero {
+  using Floats = typename Isa::Floats;
+  static constexpr int kArity = 1;
+  static Floats of(Floats a, Floats /*b*/, Floats /*c*/) {
+    return xsimd::select(a == Floats(0.0F), Floats(0.0F), Floats(1.0F));
+  }
+};
+
+template <class Isa, class F>
+[[gnu::flatten]] void map_kernel(float* out, int64_t out_stride, const Rows* operands, int64_t rows, int64_t columns) {
+  const Rows a = operands[0];
+  const Rows b = operands[F::kArity > 1 ? 1 : 0];
+  const Rows c = operands[F::kArity > 2 ? 2 : 0];
+  const int64_t whole = columns - columns % kLanes<Isa>;
+  const auto tail = Isa::tail(columns - whole);
+  for (int64_t row = 0; row < rows; ++row, out += out_stride) {
+    const float* at_a = a.data + row * a.stride;
+    const float* at_b = b.data + row * b.stride;
+    const float* at_c = c.data + row * c.stride;
+#pragma GCC unroll 2
+    for (int64_t j = 0; j < whole; j += kLanes<Isa>) {
+      F::of(load<Isa>(at_a), load<Isa>(at_b), load<Isa>(at_c)).store_unaligned(out + j);
+      at_a += a.step * kLanes<Isa>;
+      at_b += b.step * kLanes<Isa>;
+      at_c += c.step * kLanes<Isa>;
+    }
+    if (whole == columns) continue;
+    Isa::store(out + whole, F::of(Isa::load(at_a, tail), Isa::load(at_b, tail), Isa::load(at_c, tail)), tail);
+  }
+}
+
+template <class Isa, Combine kCombine, bool kProducts>
+[[gnu::flatten]] void row_kernel(float* out, const Rows* operands, int64_t rows, int64_t columns) {
+  using Floats = typename Isa::Floats;
+  constexpr int kChains = 4;  // hides the latency of each addition
+  static constexpr float kOrdinals[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  const Rows a = operands[0];
+  const Rows b = operands[kProducts ? 1 : 0];
+  const int64_t whole = columns - columns % kLanes<Isa>;
+  const auto tail = Isa::tail(columns - whole);
+  const auto in_tail = load<Isa>(kOrdinals) < Floats(static_cast<float>(columns - whole));
+  const auto step = [](Floats sum, Floats x, Floats y) {
+    return kProducts ? Isa::fma(x, y, sum) : combined<Isa, kCombine>(sum, x);
+  };
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* at_a = a.data + row * a.stride;
+    const float* at_b = b.data + row * b.stride;
+    Floats sums[kChains];
+    REGIO_UNROLL for (Floats& sum : sums) sum = identity<Isa, kCombine>();
+    const auto take = [&](Floats& sum) {
+      sum = step(sum, load<Isa>(at_a), load<Isa>(at_b));
+      at_a += a.step * kLanes<Isa>;
+      at_b += b.step * kLanes<Isa>;
+    };
+    int64_t j = 0;
+    for (; j + kChains * kLanes<Isa> <= whole; j += kChains * kLanes<Isa>) {
+      REGIO_UNROLL for (Floats& sum : sums) take(sum);
+    }
+    for (; j < whole; j += kLanes<Isa>) take(sums[0]);
+    if (whole < columns)
+      sums[1] = xsimd::select(in_tail, step(sums[1], Isa::load(at_a, tail), Isa::load(at_b, tail)), sums[1]);
+    const Floats sum =
+        combined<Isa, kCombine>(combined<Isa, kCombine>(sums[0], sums[1]), combined<Isa, kCombine>(sums[2], sums[3]));
+    across_lanes<Isa, kCombine>(sum).store_unaligned(out + row * kLanes<Isa>);
+  }
+}
+
+}  // namespace regio::cpu

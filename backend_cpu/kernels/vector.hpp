@@ -1,0 +1,119 @@
+// What the kernel templates share.
+//
+// Each takes an `Isa`: an xsimd batch as `Floats`, the tile heights that fit its registers, and the few operations
+// that xsimd lacks or defines differently between its versions. `at_least` and `at_most` keep a NaN in their first
+// operand. An Isa is local to its file, and so is every template instance that names it.
+#pragma once
+
+#pragma GCC diagnostic push
+#if !defined(__clang__)
+// GCC 12 warns about the deliberately undefined registers in its own AVX-512 header.
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#include <xsimd/xsimd.hpp>
+#pragma GCC diagnostic pop
+
+#include "backend_cpu/kernels/kernels.hpp"
+
+#define REGIO_UNROLL _Pragma("GCC unroll 16")
+
+namespace regio::cpu {
+
+template <class Isa>
+constexpr int64_t kLanes = Isa::Floats::size;
+
+constexpr float kInfinity = __builtin_inff();
+
+template <class Isa>
+typename Isa::Floats load(const float* from) {
+  return Isa::Floats::load_unaligned(from);
+}
+
+template <class Isa, Combine kCombine, class Floats = typename Isa::Floats>
+Floats identity() {
+  return Floats(kCombine == Combine::Max       ? -kInfinity
+                : kCombine == Combine::Min     ? kInfinity
+                : kCombine == Combine::Product ? 1.0F
+                                               : 0.0F);
+}
+
+/// NaN wins a maximum and a minimum.
+template <class Isa, Combine kCombine, class Floats = typename Isa::Floats>
+Floats combined(Floats a, Floats b) {
+  if constexpr (kCombine == Combine::Max) return xsimd::select(xsimd::isnan(b), b, Isa::at_least(a, b));
+  if constexpr (kCombine == Combine::Min) return xsimd::select(xsimd::isnan(b), b, Isa::at_most(a, b));
+  if constexpr (kCombine == Combine::Product) return a * b;
+  return a + b;
+}
+
+/// The lanes of two vectors in turn, from their first halves (kHalf = 0) or their second.
+template <class Isa, int kHalf, class Floats, size_t... kLane>
+Floats interleaved(Floats a, Floats b, std::index_sequence<kLane...> /*lanes*/) {
+  using Register = typename Floats::register_type;
+  constexpr size_t kSize = sizeof...(kLane);
+  return Floats(
+      __builtin_shufflevector(Register(a), Register(b), (kHalf * kSize / 2 + kLane / 2 + kLane % 2 * kSize)...));
+}
+
+/// Lane i takes lane i ^ kDistance.
+template <class Isa, size_t kDistance, class Floats, size_t... kLane>
+Floats swapped(Floats x, std::index_sequence<kLane...> /*lanes*/) {
+  using Register = typename Floats::register_type;
+  return Floats(__builtin_shufflevector(Register(x), Register(x), (kLane ^ kDistance)...));
+}
+
+/// The combination of all lanes, in every lane.
+template <class Isa, Combine kCombine, size_t kDistance = kLanes<Isa> / 2, class Floats = typename Isa::Floats>
+Floats across_lanes(Floats x) {
+  x = combined<Isa, kCombine>(x, swapped<Isa, kDistance>(x, std::make_index_sequence<kLanes<Isa>>()));
+  if constexpr (kDistance > 1) return across_lanes<Isa, kCombine, kDistance / 2>(x);
+  return x;
+}
+
+/// Applies `finish` to a tile of sums and stores it. Only the last vector of a row may be partial.
+template <class Isa, Combine kCombine, int kRows, int kVectors, class Floats = typename Isa::Floats>
+void finish_tile(Floats (&sums)[kRows][kVectors], const Finish& finish, const int64_t* rows, int64_t column,
+                 typename Isa::Tail tail) {
+  const auto read = [&](const float* row, int v) {
+    return v + 1 < kVectors ? load<Isa>(row + v * kLanes<Isa>) : Isa::load(row + v * kLanes<Isa>, tail);
+  };
+  const auto update = [&](auto with) {
+    REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
+      REGIO_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = with(sums[r][v], rows[r] + column, v);
+    }
+  };
+  if (const float* earlier = finish.earlier) {
+    update([&](Floats sum, int64_t row, int v) { return combined<Isa, kCombine>(read(earlier + row, v), sum); });
+  }
+  if constexpr (kCombine == Combine::Sum) {
+    if (const float* bias = finish.bias)
+      update([&](Floats sum, int64_t, int v) { return sum + read(bias + column, v); });
+    if (const float* addend = finish.addend)
+      update([&](Floats sum, int64_t row, int v) { return sum + read(addend + row, v); });
+    if (finish.clamps) {
+      const Floats low(finish.low);
+      const Floats high(finish.high);
+      update([&](Floats sum, int64_t, int) { return Isa::at_most(Isa::at_least(sum, low), high); });
+    }
+    if (const float* gate = finish.gate) {
+      const Floats low(finish.gate_low);
+      update(
+          [&](Floats sum, int64_t row, int v) { return xsimd::select(low < read(gate + row, v), sum, Floats(0.0F)); });
+      const Floats high(finish.gate_high);
+      if (finish.gate_has_high) {
+        update([&](Floats sum, int64_t row, int v) {
+          return xsimd::select(read(gate + row, v) < high, sum, Floats(0.0F));
+        });
+      }
+    }
+  }
+  float* result = finish.result;
+  update([&](Floats sum, int64_t row, int v) {
+    float* to = result + row + v * kLanes<Isa>;
+    v + 1 < kVectors ? sum.store_unaligned(to) : Isa::store(to, sum, tail);
+    return sum;
+  });
+}
+
+}  // namespace regio::cpu

@@ -1,0 +1,125 @@
+// Boxes of loop points that live on the stack, and their division into blocks.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "core/arithmetic.hpp"
+#include "core/plan.hpp"
+
+namespace regio::cpu {
+
+using Point = std::array<int64_t, kMaxLoops>;
+/// Bit k stands for loop k.
+using LoopSet = uint32_t;
+
+constexpr LoopSet loop_bit(int loop) { return LoopSet{1} << loop; }
+constexpr LoopSet loop_range(int begin, int end) { return loop_bit(end) - loop_bit(begin); }
+
+inline int64_t offset_of(const Strided& operand, const Point& point) {
+  int64_t offset = operand.offset;
+  for (size_t loop = 0; loop < operand.strides.size(); ++loop) offset += operand.strides[loop] * point[loop];
+  return offset;
+}
+
+struct Span {
+  int loops = 0;
+  Point begin{};
+  Point end{};
+
+  static Span of(const Shape& sizes) {
+    Span span{static_cast<int>(sizes.size())};
+    std::ranges::copy(sizes, span.end.begin());
+    return span;
+  }
+
+  int64_t length(int loop) const { return std::max<int64_t>(end[loop] - begin[loop], 0); }
+
+  int64_t points(LoopSet set) const {
+    int64_t count = 1;
+    for (int loop = 0; loop < loops; ++loop) count *= (set & loop_bit(loop)) != 0 ? length(loop) : 1;
+    return count;
+  }
+
+  /// Becomes the part of `whole` inside `cell`. Returns false, and stops, if that is empty in the first `tested` loops.
+  bool intersect(const Span& whole, const Box& cell, int tested) {
+    loops = whole.loops;
+    for (int loop = 0; loop < loops; ++loop) {
+      begin[loop] = std::max(whole.begin[loop], cell.begin[loop]);
+      end[loop] = std::min(whole.end[loop], cell.end[loop]);
+      if (loop < tested && begin[loop] >= end[loop]) return false;
+    }
+    return true;
+  }
+
+  /// Moves to the next point over the loops of `set`, the last fastest. Returns false after the last point.
+  bool advance(Point& point, LoopSet set) const {
+    for (int loop = loops; loop-- > 0;) {
+      if ((set & loop_bit(loop)) == 0) continue;
+      if (++point[loop] < end[loop]) return true;
+      point[loop] = begin[loop];
+    }
+    return false;
+  }
+};
+
+/// A span cut into blocks, which are numbered with the last loop fastest.
+class Blocks {
+ public:
+  explicit Blocks(const Span& whole) : whole_(whole) {
+    for (int loop = 0; loop < whole.loops; ++loop) length_[loop] = std::max<int64_t>(whole.length(loop), 1);
+  }
+
+  Blocks& cut(int loop, int64_t length) {
+    length_[loop] = std::clamp<int64_t>(length, 1, length_[loop]);
+    return *this;
+  }
+
+  /// Cuts the loops of `set`, outer ones first and evenly, so that a block has about `points` of their points at most.
+  /// The loop that is cut part-way gets a multiple of `granule`.
+  Blocks& fit(LoopSet set, int64_t points, int64_t granule = 1) {
+    for (int loop = whole_.loops; loop-- > 0;) {
+      if ((set & loop_bit(loop)) == 0) continue;
+      const int64_t pieces = ceil_div(length_[loop], std::max<int64_t>(points, 1));
+      points /= length_[loop];
+      cut(loop, round_up(ceil_div(length_[loop], pieces), granule));
+      granule = 1;
+    }
+    return *this;
+  }
+
+  int64_t length(int loop) const { return length_[loop]; }
+
+  int64_t count() const {
+    int64_t blocks = 1;
+    for (int loop = 0; loop < whole_.loops; ++loop) blocks *= along(loop);
+    return blocks;
+  }
+
+  /// Narrows the loops of `span` that are cut to those of one block.
+  void narrow(int64_t number, Span& span) const {
+    for (int loop = whole_.loops; loop-- > 0;) {
+      if (length_[loop] >= whole_.length(loop)) continue;
+      const int64_t blocks = along(loop);
+      span.begin[loop] = whole_.begin[loop] + number % blocks * length_[loop];
+      span.end[loop] = std::min(span.begin[loop] + length_[loop], whole_.end[loop]);
+      number /= blocks;
+    }
+  }
+
+  Span operator[](int64_t number) const {
+    Span span = whole_;
+    narrow(number, span);
+    return span;
+  }
+
+ private:
+  int64_t along(int loop) const {
+    return length_[loop] >= whole_.length(loop) ? 1 : ceil_div(whole_.length(loop), length_[loop]);
+  }
+
+  Span whole_;
+  Point length_{};
+};
+
+}  // namespace regio::cpu

@@ -1,0 +1,123 @@
+#include "backend_cpu/thread_pool.hpp"
+
+#include <chrono>
+#include <system_error>
+#include <utility>
+
+#include "core/text.hpp"
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+namespace regio::cpu {
+namespace {
+
+/// Longer than the serial gaps within a run, and short enough not to drain a battery between runs.
+constexpr auto kSpinTime = std::chrono::microseconds(500);
+
+#if defined(__x86_64__)
+constexpr uint64_t kFlushBits = 0x8040;
+uint64_t float_control() { return _mm_getcsr(); }
+void set_float_control(uint64_t bits) { _mm_setcsr(static_cast<unsigned>(bits)); }
+void relax() { _mm_pause(); }
+#else
+constexpr uint64_t kFlushBits = 1 << 24;
+uint64_t float_control() {
+  uint64_t bits = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(bits));
+  return bits;
+}
+void set_float_control(uint64_t bits) { asm volatile("msr fpcr, %0" : : "r"(bits)); }
+void relax() { asm volatile("yield"); }
+#endif
+
+/// Whether `done` came true within the spin time.
+template <class Done>
+bool spin_until(const Done& done) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int turn = 1; !done(); ++turn) {
+    if (turn % 64 == 0 && std::chrono::steady_clock::now() - start > kSpinTime) return false;
+    relax();
+  }
+  return true;
+}
+
+}  // namespace
+
+FlushDenormals::FlushDenormals() : saved_(float_control()) { set_float_control(saved_ | kFlushBits); }
+FlushDenormals::~FlushDenormals() { set_float_control(saved_); }
+
+ThreadPool::ThreadPool(int threads) : shares_(threads) {
+  try {
+    for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
+  } catch (const std::system_error& error) {
+    stop();
+    fail(ErrorKind::Limit, "cannot start {} threads: {}", threads, error.what());
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::share_out(int64_t count, const void* job, Call call) {
+  for (int thread = 0; thread < threads(); ++thread) {
+    shares_[thread].next.store(count * thread / threads(), std::memory_order_relaxed);
+    shares_[thread].end = count * (thread + 1) / threads();
+  }
+  job_ = job;
+  call_ = call;
+  ++round_;
+  if (sleepers_ > 0) {
+    const std::lock_guard lock(mutex_);
+    wake_.notify_all();
+  }
+  take_tasks(0);
+  ++round_;
+  while (inside_ != 0 && !spin_until([&] { return inside_ == 0; })) std::this_thread::yield();
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+void ThreadPool::take_tasks(int thread) {
+  try {
+    for (int turn = 0; turn < threads(); ++turn) {
+      Share& share = shares_[(thread + turn) % threads()];
+      for (int64_t task = share.next++; task < share.end; task = share.next++) call_(job_, task, thread);
+    }
+  } catch (...) {
+    const std::lock_guard lock(mutex_);
+    if (!failure_) failure_ = std::current_exception();
+  }
+}
+
+void ThreadPool::serve(int thread) {
+  const FlushDenormals flush;
+  for (uint64_t seen = 0;;) {
+    const auto called = [&] { return round_ != seen || stopping_; };
+    if (!spin_until(called)) {
+      std::unique_lock lock(mutex_);
+      ++sleepers_;
+      wake_.wait(lock, called);
+      --sleepers_;
+    }
+    if (stopping_) return;
+    seen = round_;
+    if (seen % 2 == 0) continue;
+    ++inside_;
+    if (round_ == seen) take_tasks(thread);
+    --inside_;
+  }
+}
+
+}  // namespace regio::cpu

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace regio::cpu {
+
+/// Treats denormal floats as zero on this thread while it lives; they would slow kernels a hundredfold.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  ~FlushDenormals();
+
+ private:
+  uint64_t saved_ = 0;
+};
+
+/// The calling thread and `threads - 1` workers, which spin briefly between jobs and then sleep.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int threads);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  int threads() const { return static_cast<int>(shares_.size()); }
+
+  /// Calls work(task, thread) for each task below `count`, and rethrows an exception of theirs. Each thread starts on
+  /// its own stretch of tasks, so that it meets the data it wrote last, and then helps the others.
+  template <class Work>
+  void for_each(int64_t count, const Work& work) {
+    if (count == 1 || workers_.empty()) {
+      for (int64_t task = 0; task < count; ++task) work(task, 0);
+      return;
+    }
+    share_out(count, &work,
+              [](const void* job, int64_t task, int thread) { (*static_cast<const Work*>(job))(task, thread); });
+  }
+
+ private:
+  using Call = void (*)(const void* job, int64_t task, int thread);
+  struct alignas(64) Share {
+    std::atomic<int64_t> next{0};
+    int64_t end = 0;
+  };
+
+  void share_out(int64_t count, const void* job, Call call);
+  void take_tasks(int thread);
+  void serve(int thread);
+  void stop();
+
+  std::vector<Share> shares_;
+  std::vector<std::thread> workers_;
+  const void* job_ = nullptr;
+  Call call_ = nullptr;
+  std::exception_ptr failure_;
+  /// Odd while a job is open. A worker that wakes late finds it closed, so nobody waits for a sleeper.
+  alignas(64) std::atomic<uint64_t> round_{0};
+  alignas(64) std::atomic<int> inside_{0};
+  std::atomic<int> sleepers_{0};
+  std::atomic<bool> stopping_{false};
+  std::mutex mutex_;
+  std::condition_variable wake_;
+};
+
+}  // namespace regio::cpu

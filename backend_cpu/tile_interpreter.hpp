@@ -1,0 +1,55 @@
+#pragma once
+
+#include "backend_cpu/runner.hpp"
+
+namespace regio::cpu {
+
+/// Runs a float32 tile program over a span, one cache-sized tile of rows and columns at a time. Each instruction is one
+/// kernel call on a whole tile. Contiguous operands are read, and results written, where they lie.
+class TileInterpreter {
+ public:
+  TileInterpreter(const TileProgram& program, const Kernels& kernels);
+
+  static bool accepts(const TileProgram& program);
+  /// Loops of `span` beyond the program's are ignored.
+  void run(const Context& context, const Span& span, int thread) const;
+  /// Whether a span must hold the last loop whole.
+  bool needs_whole_rows() const { return whole_rows_; }
+
+ private:
+  struct Line {
+    const Instruction* instruction = nullptr;
+    const Strided* memory = nullptr;  ///< What it loads or stores; for a function, where its result goes directly.
+    int64_t row_stride = 0;
+    int64_t column_stride = 0;
+    int64_t slot = 0;  ///< Of its result in the tile space.
+    MapKernel map = nullptr;
+    RowKernel reduce = nullptr;
+  };
+  struct Tile {
+    const Context& context;
+    float* space;
+    Point corner;
+    int64_t rows;
+    int64_t columns;
+  };
+
+  void choose_tile();
+  Line line_for(size_t number) const;
+  void assign_slots();
+  void run_tile(const Tile& tile) const;
+  Rows load(const Line& line, const Tile& tile) const;
+  Rows apply(const Line& line, const Tile& tile, Rows* arguments) const;
+  void store(const Line& line, const Tile& tile, const Rows& result) const;
+
+  const TileProgram& program_;
+  const Kernels& kernels_;
+  std::vector<Line> lines_;
+  int column_loop_;
+  int row_loop_;  ///< -1 if there is one loop.
+  int64_t tile_rows_ = 1;
+  int64_t tile_columns_ = 1;
+  bool whole_rows_ = false;
+};
+
+}  // namespace regio::cpu
