@@ -1,5 +1,11 @@
 #include "sources.hpp"
 
+#include <filesystem>
+
+#include "array_file.hpp"
+#include "image.hpp"
+#include "words.hpp"
+
 namespace regio::data {
 namespace {
 
@@ -12,7 +18,17 @@ Request request_for(const Model& model, const Options& options, bool labelled) {
 }  // namespace
 
 std::unique_ptr<Dataset> open_source(const std::string& path, const Request& request) {
-  return open_array_dataset(File::open(path), request);
+  std::error_code absent;
+  if (std::filesystem::is_directory(path, absent)) return open_image_dataset(path, request);
+  const std::shared_ptr<const File> file = File::open(path);
+  if (looks_like_image(*file)) return open_image_dataset(path, request);
+  // Content decides. The extension only picks the right complaint about a file that is no such thing.
+  const std::string extension = lower_case(std::filesystem::path(path).extension().string());
+  if (holds_arrays(*file) || extension == ".npz" || extension == ".npy" || extension == ".safetensors") {
+    return open_array_dataset(file, request);
+  }
+  if (extension == ".jpg" || extension == ".jpeg" || extension == ".png") return open_image_dataset(path, request);
+  return open_csv_dataset(file, request);
 }
 
 std::unique_ptr<Dataset> open_dataset(const std::string& path, const Model& model, const Options& options) {

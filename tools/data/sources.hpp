@@ -14,6 +14,8 @@ struct Request {
   bool labelled = true;
   Options options;
 
+  /// Empty when nothing is recorded.
+  std::string recorded_value(const std::string& key) const { return recorded.contains(key) ? recorded.at(key) : ""; }
   void note(const std::string& sentence) const {
     if (options.on_note) options.on_note(sentence);
   }
@@ -21,5 +23,7 @@ struct Request {
 
 std::unique_ptr<Dataset> open_source(const std::string& path, const Request& request);
 std::unique_ptr<Dataset> open_array_dataset(const std::shared_ptr<const File>& file, const Request& request);
+std::unique_ptr<Dataset> open_csv_dataset(const std::shared_ptr<const File>& file, const Request& request);
+std::unique_ptr<Dataset> open_image_dataset(const std::string& path, const Request& request);
 
 }  // namespace regio::data

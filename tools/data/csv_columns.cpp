@@ -1,0 +1,146 @@
+#include "csv_columns.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "fail.hpp"
+#include "words.hpp"
+
+namespace regio::data {
+namespace {
+
+constexpr const char* kColumnsKey = "regio.csv.columns";
+constexpr const char* kLabelKey = "regio.csv.label";
+
+/// Finds columns by their exact name, or else whatever their case.
+class ColumnNames {
+ public:
+  explicit ColumnNames(const std::vector<std::string>& names) {
+    for (size_t column = 0; column < names.size(); ++column) {
+      exact_.emplace(names[column], column);
+      folded_.emplace(lower_case(names[column]), column);
+    }
+  }
+
+  std::optional<size_t> find(const std::string& name) const {
+    const auto& index = exact_.contains(name) ? exact_ : folded_;
+    const std::string key = exact_.contains(name) ? name : lower_case(name);
+    if (index.count(key) > 1) fail("two columns are called \"{}\"", name);
+    return index.contains(key) ? std::optional(index.find(key)->second) : std::nullopt;
+  }
+
+ private:
+  std::multimap<std::string, size_t> exact_;
+  std::multimap<std::string, size_t> folded_;
+};
+
+std::optional<size_t> find_label(const CsvLayout& layout, const Request& request) {
+  const ColumnNames names(layout.names);
+  const std::string& given = request.options.label;
+  if (!given.empty()) {
+    if (const auto column = names.find(given)) return column;
+    for (size_t column = 0; column < layout.names.size(); ++column) {
+      if (given == std::to_string(column + 1)) return column;
+    }
+    fail("it has no column \"{}\", only {}", given, quoted_list(layout.names));
+  }
+  if (layout.has_header) {
+    for (const std::string& name : {request.recorded_value(kLabelKey), std::string("label"), std::string("labels"),
+                                    std::string("class"), std::string("target")}) {
+      if (const auto column = name.empty() ? std::nullopt : names.find(name)) return column;
+    }
+  }
+  const auto first = layout.holds_text.begin() + (layout.has_index ? 1 : 0);
+  if (std::count(first, layout.holds_text.end(), true) == 1) {
+    const size_t column = std::find(first, layout.holds_text.end(), true) - layout.holds_text.begin();
+    if (request.labelled)
+      request.note(fmt::format("Took column \"{}\", the only one with text, for the labels.", layout.names[column]));
+    return column;
+  }
+  // Beside x, or z, a y is a coordinate.
+  if (request.labelled && !names.find("x") && names.find("y")) return names.find("y");
+  if (!request.labelled) return std::nullopt;
+  fail("no column is called label, labels, class or target. Say which of {} holds the labels with --label",
+       quoted_list(layout.names));
+}
+
+std::vector<size_t> feature_columns(const CsvLayout& layout, const std::optional<size_t>& label,
+                                    const Request& request) {
+  std::vector<size_t> columns;
+  for (size_t column = layout.has_index ? 1 : 0; column < layout.names.size(); ++column) {
+    if (column != label) columns.push_back(column);
+  }
+  const std::vector<std::string> recorded = split(request.recorded_value(kColumnsKey), '\n');
+  if (!layout.has_header || recorded.empty()) return columns;
+
+  const ColumnNames names(layout.names);
+  std::vector<size_t> matched;
+  std::vector<std::string> missing;
+  for (const std::string& name : recorded) {
+    const std::optional<size_t> column = names.find(name);
+    column ? matched.push_back(*column) : missing.push_back(name);
+  }
+  if (missing.empty()) return matched;
+  if (!matched.empty()) fail("it lacks {}, which the model was trained on", quoted_list(missing));
+  request.note("The columns have other names than those that the model was trained on; they are taken in their order.");
+  return columns;
+}
+
+/// Whether a column is called "ids", "ids_3", "ids.3" or "ids[3]" for the input "ids".
+bool belongs_to(const std::string& column, const std::string& input) {
+  return column.starts_with(input) && column.find_first_not_of("0123456789_.[] ", input.size()) == std::string::npos;
+}
+
+Shape example_shape_of(const TensorSpec& input, const std::vector<size_t>& columns, const CsvLayout& layout) {
+  const auto count = static_cast<int64_t>(columns.size());
+  if (count == 0) fail("it has no column for input \"{0}\". Call them {0}_0, {0}_1 and so on", input.name);
+  if (!input.shape || input.shape->empty()) return {count};
+  Shape shape(input.shape->begin() + 1, input.shape->end());
+  if (std::count(shape.begin(), shape.end(), -1) > 1) {
+    fail("input \"{}\" is {}, which a row does not settle. Save the examples as npz", input.name, to_string(input));
+  }
+  const auto open = std::find(shape.begin(), shape.end(), -1);
+  if (open != shape.end()) {
+    *open = 1;
+    *open = count / std::max<int64_t>(1, element_count(shape));
+  }
+  if (element_count(shape) == count) return shape;
+  std::vector<std::string> names;
+  names.reserve(columns.size());
+  for (const size_t column : columns) names.push_back(layout.names[column]);
+  fail("input \"{}\" is {}, which the {} columns {} do not fill exactly", input.name, to_string(input), count,
+       quoted_list(names));
+}
+
+}  // namespace
+
+ColumnRoles assign_columns(const CsvLayout& layout, const Request& request) {
+  ColumnRoles roles;
+  const std::optional<size_t> label = find_label(layout, request);
+  if (request.labelled) roles.label = label;
+  for (const TensorSpec& input : request.inputs)
+    roles.inputs.push_back({input.name, input.type.value_or(DType::Float32)});
+
+  std::set<std::string> distinct;
+  std::string names;
+  const std::vector<size_t> features = feature_columns(layout, label, request);
+  for (const size_t column : features) {
+    const std::string& name = layout.names[column];
+    InputColumns* owner = roles.inputs.size() == 1 ? roles.inputs.data() : nullptr;
+    for (InputColumns& input : roles.inputs) {
+      if (belongs_to(name, input.name) && (owner == nullptr || input.name.size() > owner->name.size())) owner = &input;
+    }
+    if (owner == nullptr) fail("column \"{}\" is not named after one of the model's inputs", name);
+    owner->columns.push_back(column);
+    if (!name.empty() && name.find('\n') == std::string::npos) distinct.insert(name);
+    names.append(names.empty() ? "" : "\n").append(name);
+  }
+  for (size_t k = 0; k < roles.inputs.size(); ++k) {
+    roles.inputs[k].example_shape = example_shape_of(request.inputs[k], roles.inputs[k].columns, layout);
+  }
+  if (layout.has_header && distinct.size() == features.size()) roles.record[kColumnsKey] = names;
+  if (layout.has_header && label) roles.record[kLabelKey] = layout.names[*label];
+  return roles;
+}
+
+}  // namespace regio::data

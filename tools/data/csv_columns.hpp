@@ -1,0 +1,25 @@
+// Which column of a table goes where.
+#pragma once
+
+#include "csv_layout.hpp"
+#include "sources.hpp"
+
+namespace regio::data {
+
+/// The columns that fill one input, in row-major order.
+struct InputColumns {
+  std::string name;
+  DType type = DType::Float32;
+  Shape example_shape;
+  std::vector<size_t> columns;
+};
+
+struct ColumnRoles {
+  std::vector<InputColumns> inputs;
+  std::optional<size_t> label;
+  Metadata record;  ///< Lets later tables be matched by name.
+};
+
+ColumnRoles assign_columns(const CsvLayout& layout, const Request& request);
+
+}  // namespace regio::data

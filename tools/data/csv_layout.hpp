@@ -1,0 +1,19 @@
+// Working out how a CSV file is laid out, from its first rows.
+#pragma once
+
+#include "csv_reader.hpp"
+
+namespace regio::data {
+
+struct CsvLayout {
+  char delimiter = ',';
+  int64_t first_line = 1;  ///< Of the data, below any title and header.
+  bool has_header = false;
+  std::vector<std::string> names;  ///< Of each column; its number, from 1, without a header.
+  bool has_index = false;          ///< The first column numbers the rows, as pandas and R write it.
+  std::vector<bool> holds_text;    ///< Whether most of a column's first cells are no numbers.
+};
+
+CsvLayout find_csv_layout(const std::shared_ptr<const File>& file, int64_t max_row_bytes);
+
+}  // namespace regio::data

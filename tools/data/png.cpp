@@ -1,0 +1,95 @@
+#include <png.h>
+
+#include "image_decoder.hpp"
+
+namespace regio::data {
+namespace {
+
+class PngDecoder : public ImageDecoder {
+ public:
+  explicit PngDecoder(const File& file) : file_(file) {}
+  PngDecoder(const PngDecoder&) = delete;
+  PngDecoder& operator=(const PngDecoder&) = delete;
+  ~PngDecoder() override { png_destroy_read_struct(&png_, &info_, nullptr); }
+
+  void read_header() {
+    const png_error_ptr report = [](png_structp png, png_const_charp what) {
+      static_cast<DecoderErrors*>(png_get_error_ptr(png))->raise(what);
+    };
+    const png_rw_ptr read = [](png_structp png, png_bytep target, size_t count) {
+      PngDecoder& self = *static_cast<PngDecoder*>(png_get_io_ptr(png));
+      if (count > 0) self.errors_.read(self.file_, self.offset_, target, static_cast<int64_t>(count));
+    };
+    errors_.guard("PNG", [&] {
+      png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, &errors_, report, [](png_structp, png_const_charp) {});
+      if (png_ != nullptr) info_ = png_create_info_struct(png_);
+      if (info_ == nullptr) throw std::bad_alloc();
+      png_set_read_fn(png_, this, read);
+      // Text chunks can unpack to gigabytes, and nothing here reads them.
+      png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER,
+                                  reinterpret_cast<png_const_bytep>("zTXt\0iTXt\0tEXt\0iCCP\0sPLT"), 5);
+      png_read_info(png_, info_);
+    });
+  }
+
+  ImageSize size() const override { return {png_get_image_height(png_, info_), png_get_image_width(png_, info_)}; }
+
+  std::string exif() const override {
+    png_uint_32 count = 0;
+    png_bytep block = nullptr;
+    return png_get_eXIf_1(png_, info_, &count, &block) == 0 ? "" : std::string(block, block + count);
+  }
+
+  int64_t start(int64_t /*most_shrinking*/) override {
+    errors_.guard("PNG", [&] {
+      png_set_expand(png_);
+      png_set_scale_16(png_);
+      png_set_gray_to_rgb(png_);
+      png_set_add_alpha(png_, 0xFF, PNG_FILLER_AFTER);
+      passes_ = png_set_interlace_handling(png_);
+      png_read_update_info(png_, info_);
+    });
+    const int64_t height = size().height;
+    row_bytes_ = png_get_rowbytes(png_, info_);
+    rows_.resize(row_bytes_ * (passes_ > 1 ? height : 1));
+    // No row of an interlaced image is complete before the last pass.
+    for (int64_t k = 0; passes_ > 1 && k < passes_ * height; ++k) read_row(&rows_[k % height * row_bytes_]);
+    return 1;
+  }
+
+  std::span<const uint8_t> next_row() override {
+    uint8_t* row = &rows_[passes_ > 1 ? rows_given_++ * row_bytes_ : 0];
+    if (passes_ == 1) read_row(row);
+    const size_t width = row_bytes_ / 4;
+    for (size_t x = 0; x < width; ++x) {
+      const int alpha = row[4 * x + 3];
+      for (size_t c = 0; c < 3; ++c) row[3 * x + c] = (row[4 * x + c] * alpha + 255 * (255 - alpha) + 127) / 255;
+    }
+    return {row, 3 * width};
+  }
+
+ private:
+  void read_row(uint8_t* row) {
+    errors_.guard("PNG", [&] { png_read_row(png_, row, nullptr); });
+  }
+
+  const File& file_;
+  int64_t offset_ = 0;
+  DecoderErrors errors_;
+  png_structp png_ = nullptr;
+  png_infop info_ = nullptr;
+  int passes_ = 1;
+  size_t row_bytes_ = 0;
+  size_t rows_given_ = 0;
+  std::vector<uint8_t> rows_;  ///< RGBA.
+};
+
+}  // namespace
+
+std::unique_ptr<ImageDecoder> open_png(const File& file) {
+  auto decoder = std::make_unique<PngDecoder>(file);
+  decoder->read_header();
+  return decoder;
+}
+
+}  // namespace regio::data
