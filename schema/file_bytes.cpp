@@ -25,9 +25,7 @@ uintptr_t address_of(const char* pointer) { return reinterpret_cast<uintptr_t>(p
 FileBytes FileBytes::map(const std::string& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));  // a pipe must not block
   if (file.number() < 0) fail_with_errno("open", path);
-  FileBytes mapped = map(file.number(), 0, -1, path);
-  mapped.path_ = path;
-  return mapped;
+  return map(file.number(), 0, -1, path);
 }
 
 FileBytes FileBytes::map(int descriptor, int64_t offset_bytes, int64_t size_bytes, const std::string& name) {

@@ -21,8 +21,6 @@ class FileBytes {
   static FileBytes map(int descriptor, int64_t offset_bytes, int64_t size_bytes, const std::string& name);
 
   std::string_view bytes() const { return bytes_; }
-  /// Empty unless it was mapped by its path.
-  const std::string& path() const { return path_; }
   /// Whether this is a mapping of the file that `path` leads to.
   bool comes_from(const std::string& path) const;
 
@@ -37,7 +35,6 @@ class FileBytes {
   std::string_view bytes_;
   std::shared_ptr<const void> owner_;
   std::string_view pages_;  ///< The whole mapping; empty for a buffer.
-  std::string path_;
   uint64_t device_ = 0;
   uint64_t inode_ = 0;
 };

@@ -36,9 +36,6 @@ OnnxModel read_onnx_descriptor(int descriptor, int64_t offset_bytes, int64_t siz
 OnnxModel read_onnx_buffer(std::span<const std::byte> bytes, const OnnxReadOptions& options = {},
                            std::shared_ptr<const void> owner = nullptr);
 
-/// The paths of the files that the model is read from.
-std::vector<std::string> source_paths(const OnnxSource& source);
-
 /// A checksum of the model's bytes and of its external data. Reads them all, and leaves none resident.
 uint64_t fingerprint(const OnnxSource& source);
 

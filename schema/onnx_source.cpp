@@ -41,13 +41,6 @@ void OnnxSource::release(std::string_view part) const {
   for (const auto& [location, file] : data_files_) file.release(part);
 }
 
-std::vector<std::string> source_paths(const OnnxSource& source) {
-  std::vector<std::string> paths;
-  if (!source.model().path().empty()) paths.push_back(source.model().path());
-  for (const auto& [location, file] : source.data_files()) paths.push_back(file.path());
-  return paths;
-}
-
 uint64_t fingerprint(const OnnxSource& source) {
   uint64_t sum = 0;
   const auto add = [&](const FileBytes& file) {

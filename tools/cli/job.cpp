@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <set>
 
-#include "regio/files.hpp"
 #include "terminal.hpp"
 
 namespace regio::cli {
@@ -26,14 +25,14 @@ data::Options reporting_data_options(const Arguments& arguments) {
   return options;
 }
 
-void check_outputs(const Arguments& arguments, const Model& /*model*/) {
-  std::vector<std::string> inputs {arguments.model};
+void check_outputs(const Arguments& arguments, const Model& model) {
+  std::vector<std::string> inputs{arguments.model};
   inputs.insert(inputs.end(), {arguments.adapter, arguments.inputs, arguments.output_gradients, arguments.data,
                                arguments.validation});
   std::set<std::filesystem::path> outputs;
   for (const std::string& output : {arguments.out, arguments.adapter_out, arguments.log, arguments.curve}) {
     if (output.empty()) continue;
-    OutputFile::check_writable(output);
+    model.check_destination(output);
     std::error_code absent;
     if (std::filesystem::is_other(output, absent)) continue;  // such as /dev/null
     for (const std::string& input : inputs) {
