@@ -1,0 +1,139 @@
+// Graphs, functions, control flow and limits; the table and its page.
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include "core/text.hpp"
+#include "geometry/passes/compile.hpp"
+#include "tests/rules/harness.hpp"
+#include "tests/support/catch.hpp"
+
+namespace regio::testing {
+namespace {
+
+const Tensors kPair{{"x", reals({2}, {1, -2})}};
+
+TEST_CASE("Only the nodes between the given and the wanted names are lowered", "[rules][lower]") {
+  const Network network = parse_network("a = Unknown(x) b, c = Split<num_outputs=2>(a) d = Unknown(b) y = Add(b, c)");
+  Builder builder(test_backend());
+  const Bindings given{{"a", builder.constant(reals({2}, {1, 2}))}, {"c", builder.constant(reals({1}, {10}))}};
+  CHECK(difference(builder.evaluate(lower(builder, network, given, {"y"})[0]), reals({1}, {11})) == "");
+  CHECK_THROWS_WITH(lower(builder, network, given, {"d"}),
+                    mentions("node \"d\" (Unknown): operator Unknown is not supported"));
+  CHECK_THROWS_WITH(lower(builder, network, given, {"ghost"}), mentions("\"ghost\" has no value"));
+}
+
+TEST_CASE("Every unsupported operator is listed once, also inside subgraphs and functions", "[rules][lower]") {
+  Network network =
+      parse_network("a = Foo(x) b = Foo(a) c = local.F(b) y = If<then_branch={=> t: t = other.Bar(c)}>(c)");
+  network.functions = {parse_function("F", "{p => q: q = Relu(p)}", kNewestOpset + 1),
+                       parse_function("Unused", "{p => q: q = Baz(p)}")};
+  const std::vector<std::string> lines = unsupported_nodes(network);
+  REQUIRE(lines.size() == 3);
+  CHECK_THAT(lines[0], mentions("node \"a\" (Foo) and 1 more"));
+  CHECK_THAT(lines[1], mentions("Bar of domain \"other\""));
+  CHECK_THAT(lines[2], mentions(text("opset {} is not supported", kNewestOpset + 1)));
+}
+
+TEST_CASE("Functions take their caller's attributes, their defaults and their own opset", "[rules][lower]") {
+  Network network = parse_network("y = local.Outer<slope=0.5>(x) y1 = local.Outer(x) y2 = local.Inner(x)");
+  network.functions = {
+      parse_function("Outer", "{x => y: y = local.Inner<a=@slope>(x)}"),
+      parse_function("Inner", "{x, unused => y: l = LeakyRelu<alpha=@a>(x) y = Clip<max=0.75>(l)}", 9)};
+  network.functions[1].defaults["a"] = 0.25F;
+  const std::vector<Tensor> ys = run(network, kPair);
+  CHECK(difference(ys[0], reals({2}, {0.75, -1})) == "");
+  CHECK(difference(ys[1], reals({2}, {0.75, -0.5})) == "");
+  CHECK(difference(ys[2], ys[1]) == "");
+
+  CHECK_NOTHROW(run(network, kPair, {.call_depth = 2}));
+  CHECK_THROWS_WITH(run(network, kPair, {.call_depth = 1}), mentions("deeper than the limit of 1"));
+  network.functions[1] = parse_function("Inner", "{x => y: y = local.Outer(x)}");
+  CHECK_THROWS_WITH(run(network, kPair), mentions("function Outer calls itself"));
+}
+
+TEST_CASE("A caller's rule runs and has a gradient", "[rules][lower]") {
+  const CustomRules custom{{{"mine", "Shift"}, [](Rule& r) {
+                              const Index i = index(r.input(0, 1, 1).size());
+                              return Values{raster({i}, r.input(0).padded({i - r.int_attr("by")}))};
+                            }}};
+  const Network network = parse_network("y = mine.Shift<by=1>(x)");
+  CHECK(unsupported_nodes(network, custom).empty());
+  CHECK(difference(run(network, kPair, {}, custom)[0], reals({2}, {0, 1})) == "");
+  CHECK(difference(run_gradients(network, kPair, {reals({2}, {3, 4})}, custom)["x"], reals({2}, {4, 0})) == "");
+}
+
+TEST_CASE("A loop stops on its condition, and at the limits", "[rules][lower]") {
+  const Network network =
+      parse_network("y, y1 = Loop<body={i, go, s => more, t, i: t = Add(s, 1.0) more = Less(t, end)}>(_, bool:1, 0.0)");
+  const Tensors inputs{{"end", reals({}, {150})}};
+  const std::vector<Tensor> ys = run(network, inputs, {.nodes = 301, .loop_iterations = 150});
+  CHECK(difference(ys[0], reals({}, {150})) == "");
+  CHECK(ys[1].to_vector<int64_t>().back() == 149);
+  CHECK_THROWS_WITH(run(network, inputs, {.loop_iterations = 149}), mentions("limit of 149 iterations"));
+  CHECK_THROWS_WITH(run(network, inputs, {.nodes = 300}), mentions("limit of 300 nodes"));
+  CHECK(run("s, y = Loop<body={i, go, s => go, s, s:}>(0, _, 1.0)").size() == 0);
+}
+
+TEST_CASE("Subgraphs read outer names, down to the limit on depth", "[rules][lower]") {
+  const Network network =
+      parse_network("n = Neg(x) y = If<then_branch={=> a: a = If<else_branch={=> n:}>(bool:0)}>(bool:1)");
+  CHECK(difference(run(network, kPair, {.subgraph_depth = 2})[0], reals({2}, {-1, 2})) == "");
+  CHECK_THROWS_WITH(run(network, kPair, {.subgraph_depth = 1}),
+                    mentions("node \"y\" (If): node \"a\" (If): subgraphs nest"));
+}
+
+TEST_CASE("A plan is tied to the inputs that give shapes, and not to those that give data", "[rules][lower]") {
+  const Network network = parse_network("c = Clip(x, low) g = Gather(c, at) y = Expand(g, shape)");
+  Tensors inputs{{"at", ints({}, {1})}, {"low", reals({}, {0})}, {"shape", ints({1}, {3})}, {"x", uniform({2})}};
+  Builder builder(test_backend());
+  Bindings bound;
+  const Executable plan(builder, lower_outputs(builder, network, inputs, bound));
+  inputs["at"] = ints({}, {0});
+  inputs["low"] = reals({}, {5});
+  CHECK(plan.accepts(in_order(inputs)));
+  inputs["shape"] = ints({1}, {4});
+  CHECK_FALSE(plan.accepts(in_order(inputs)));
+}
+
+std::string operator_tables() {
+  const std::map<Gradient, const char*> words{
+      {Gradient::Yes, "yes"},       {Gradient::Copy, "yes"},
+      {Gradient::Steps, "zero"},    {Gradient::StraightThrough, "straight through"},
+      {Gradient::Discrete, "none"}, {Gradient::Constant, "not needed"}};
+  std::string page;
+  for (const RuleFamily& family : rule_families()) {
+    page += text("\n## {}\n\n| Operator | Opsets | Gradient | Limits |\n| --- | --- | --- | --- |\n", family.title);
+    for (const RuleInfo& row : family.rows()) {
+      const int since = std::max<int>(row.since, 7);
+      page += text("| {} | {}-{} | {} | {} |\n", row.op, since, kNewestOpset, words.at(row.gradient), row.limits);
+    }
+  }
+  return page;
+}
+
+TEST_CASE("docs/operators.md matches the rule table", "[rules][docs]") {
+  const std::string marker =
+      "<!-- The rest is generated. To renew it: REGIO_UPDATE_DOCS=1 build/bin/rules_tests '[docs]' -->\n";
+  std::ostringstream page;
+  page << std::ifstream(REGIO_OPERATORS_PAGE).rdbuf();
+  const size_t start = page.str().find(marker);
+  REQUIRE(start != std::string::npos);
+  const std::string current = page.str().substr(0, start) + marker + operator_tables();
+  if (std::getenv("REGIO_UPDATE_DOCS") != nullptr) {
+    REQUIRE((std::ofstream(REGIO_OPERATORS_PAGE) << current).good());
+    return;
+  }
+  INFO(marker);
+  const bool is_current = page.str() == current;
+  CHECK(is_current);
+}
+
+TEST_CASE("No operator has two rules", "[rules][docs]") {
+  for (const RuleFamily& family : rule_families()) {
+    for (const RuleInfo& row : family.rows()) CHECK(find_rule(row.op) == &row);
+  }
+}
+
+}  // namespace
+}  // namespace regio::testing
