@@ -1,0 +1,19 @@
+// A small graph, with float64 inputs, for every differentiable rule.
+#pragma once
+
+#include "tests/rules/harness.hpp"
+
+namespace regio::testing {
+
+struct GradientCase {
+  std::string nodes;  ///< Every output must be a float.
+  Tensors inputs;
+  int64_t opset = kNewestOpset;
+  /// Where the graph rounds: the same graph without the rounding, whose differences give the gradient.
+  std::string smooth;
+};
+using GradientCases = std::vector<GradientCase>;
+
+const GradientCases& gradient_cases();
+
+}  // namespace regio::testing
