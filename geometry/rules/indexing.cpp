@@ -94,15 +94,7 @@ Value scatter_at(const Rule& r, const Places& places) {
 
 Outputs gather_rule(Rule& r) {
   const Value x = r.input(0, 1);
-  const Value positions = r.integer_input(1);
-  const int64_t axis = normalized_axis(r.int_attr("axis", 0), x.rank());
-  if (positions.rank() != 0 || !r.builder().is_constant(positions)) return gather(x, positions, axis);
-  const int64_t position = r.integer(1);  // one fixed entry is a view
-  const int64_t extent = x.extent(axis);
-  if (position < -extent || position >= extent) {
-    fail("index {} is outside [{}, {}], the range of axis {}", position, -extent, extent - 1, axis);
-  }
-  return pick(x, axis, position < 0 ? position + extent : position);
+  return gather(x, r.integer_input(1), r.int_attr("axis", 0));
 }
 
 Outputs gather_elements_rule(Rule& r) { return element_places(r).read(r.input(0)); }

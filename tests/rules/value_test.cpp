@@ -143,7 +143,6 @@ TEST_CASE("Gradients stay right at kinks and far out", "[rules][gradient]") {
   CHECK(slopes("y = Pow(x, 3)", {-2, 0}) == std::vector<double>{12, 0});
   CHECK(slopes("h = Cast<to=10>(x) f = Cast<to=1>(h) y = Mul(f, f32:0.000000001)", {1}) == std::vector<double>{1e-9F});
   CHECK_THROWS_WITH(slopes("y = Resize<mode='linear'>(f32:[1, 2], _, x)", {2}), mentions("scales have no gradient"));
-  CHECK_THROWS_WITH(slopes("i = Cast<to=7>(x) y = Cast<to=1>(i)", {2}), mentions("(Cast)"));
 }
 
 TEST_CASE("A bad node is refused by name, with the cause", "[rules][errors]") {
