@@ -16,4 +16,7 @@ set_property(SOURCE ${kernels} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(regio_backend_cpu OBJECT ${sources} ${kernels})
 target_compile_options(regio_backend_cpu PRIVATE $<$<CONFIG:Release>:-O2>)
-target_link_libraries(regio_backend_cpu PUBLIC regio_core Threads::Threads PRIVATE $<BUILD_INTERFACE:xsimd>)
+target_link_libraries(regio_backend_cpu PUBLIC regio_core Threads::Threads)
+# Only the headers: Debian's xsimd target also names the optional library xtl, which need not be installed.
+get_target_property(xsimd_includes xsimd INTERFACE_INCLUDE_DIRECTORIES)
+target_include_directories(regio_backend_cpu SYSTEM PRIVATE ${xsimd_includes})
