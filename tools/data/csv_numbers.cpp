@@ -30,7 +30,7 @@ std::optional<double> parse_number(std::string_view cell) {
   if (parses(cell)) return value;
   std::string respelled = lower_case(cell);
   if (respelled == "true" || respelled == "false") return respelled == "true" ? 1 : 0;
-  if (respelled.starts_with(kMinusSign)) respelled.replace(0, kMinusSign.size(), "-");
+  if (respelled.starts_with(kMinusSign)) respelled.erase(0, kMinusSign.size() - 1).front() = '-';
   std::replace(respelled.begin(), respelled.end(), ',', '.');
   return parses(respelled) ? std::optional(value) : std::nullopt;
 }
