@@ -71,7 +71,7 @@ Evaluation evaluate_examples(const EvaluationSetup& setup, const Examples& examp
       if (classifies) tally.add(results[0], results[1], feeds.extra[1]);
     }
   }
-  if (total == 0) fail("no label of the data counts: all are ignored or have a class weight of 0");
+  require_counted_labels(total);
   evaluation.loss /= total;
   tally.report(objective, setup.classes, evaluation);
   return evaluation;

@@ -43,12 +43,12 @@ void count_classes(const Targets& targets, std::vector<int64_t>& counts) {
 }  // namespace
 
 std::vector<double> Survey::balancing_weights() const {
-  double total = 0;
-  for (const int64_t count : class_counts) total += count;
+  double labels = 0;
+  for (const int64_t count : class_counts) labels += count;
   const auto present = static_cast<double>(class_counts.size() - std::ranges::count(class_counts, 0));
   std::vector<double> weights;
   weights.reserve(class_counts.size());
-  for (const int64_t count : class_counts) weights.push_back(count > 0 ? total / (present * count) : 1);
+  for (const int64_t count : class_counts) weights.push_back(count > 0 ? labels / (present * count) : 1);
   return weights;
 }
 
@@ -127,11 +127,13 @@ Survey Examples::survey(const Objective& objective, int64_t chunk, const CancelC
     require_finite_inputs(batch, describer(positions));
     const Targets targets = make_targets(objective, batch.labels, describer(positions));
     if (objective.picks_one_class()) count_classes(targets, survey.class_counts);
+    survey.total += targets.total;
     if (number == 0) shapes = example_shapes(batch);
     survey.uniform &= shapes == example_shapes(batch);
     for (const auto& [name, tensor] : batch.inputs) survey.fingerprint = checksum(bytes_of(tensor), survey.fingerprint);
     survey.fingerprint = checksum(bytes_of(targets.weights), checksum(bytes_of(targets.values), survey.fingerprint));
   }
+  require_counted_labels(survey.total);
   return survey;
 }
 

@@ -15,6 +15,7 @@ Batch conformed_batch(const Graph& graph, const Batch& batch);
 struct Survey {
   uint64_t fingerprint = 0;
   std::vector<int64_t> class_counts;  ///< Where each label picks one class.
+  double total = 0;                   ///< As Targets::total.
   bool uniform = true;                ///< All examples have the same shapes.
 
   /// Class weights under which each class that occurs counts as much in all.

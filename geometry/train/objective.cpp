@@ -138,4 +138,8 @@ Targets make_targets(const Objective& objective, const Tensor& labels,
   return targets;
 }
 
+void require_counted_labels(double total) {
+  if (total == 0) fail("no label of the data counts: all are ignored or have a class weight of 0");
+}
+
 }  // namespace regio

@@ -39,5 +39,7 @@ struct Targets {
 /// Checks the labels. `describe` names the example at a row of the batch.
 Targets make_targets(const Objective& objective, const Tensor& labels,
                      const std::function<std::string(int64_t)>& describe);
+/// Throws if the sum of the totals of all batches is 0.
+void require_counted_labels(double total);
 
 }  // namespace regio

@@ -1,0 +1,52 @@
+#include "tests/api/allocations.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdlib>
+#include <new>
+
+namespace {
+
+std::atomic<int64_t> live_blocks{0};
+std::atomic<int64_t> allocations_left{-1};
+
+void* try_allocate(size_t size, std::align_val_t alignment = std::align_val_t{alignof(std::max_align_t)}) noexcept {
+  if (allocations_left >= 0 && allocations_left-- == 0) return nullptr;
+  void* block = nullptr;
+  if (posix_memalign(&block, std::max(static_cast<size_t>(alignment), sizeof(void*)), std::max<size_t>(size, 1)) != 0)
+    return nullptr;
+  ++live_blocks;
+  return block;
+}
+
+void* or_throw(void* block) { return block != nullptr ? block : throw std::bad_alloc(); }
+
+// Inlined into a caller of new, the call of free would draw a warning.
+[[gnu::noinline]] void release_block(void* block) noexcept {
+  if (block != nullptr) --live_blocks;
+  std::free(block);
+}
+
+}  // namespace
+
+void* operator new(size_t size) { return or_throw(try_allocate(size)); }
+void* operator new(size_t size, std::align_val_t alignment) { return or_throw(try_allocate(size, alignment)); }
+void* operator new(size_t size, const std::nothrow_t&) noexcept { return try_allocate(size); }
+void* operator new(size_t size, std::align_val_t alignment, const std::nothrow_t&) noexcept {
+  return try_allocate(size, alignment);
+}
+void operator delete(void* block) noexcept { release_block(block); }
+void operator delete(void* block, size_t) noexcept { release_block(block); }
+void operator delete(void* block, std::align_val_t) noexcept { release_block(block); }
+void operator delete(void* block, size_t, std::align_val_t) noexcept { release_block(block); }
+
+namespace regio::testing {
+
+int64_t live_allocations() { return live_blocks; }
+
+void fail_allocation_after(int64_t count) { allocations_left = count; }
+
+bool allocation_failed() { return allocations_left.exchange(-1) < 0; }
+
+}  // namespace regio::testing

@@ -1,0 +1,285 @@
+// The fit loop: data checks, validation, the prefix cache, checkpoints and the memory budget.
+#include <cmath>
+#include <fstream>
+
+#include "tests/api/models.hpp"
+#include "tests/support/catch.hpp"
+
+using namespace regio;
+using namespace regio::testing;
+
+namespace {
+
+/// Counts the examples that are read, and can shift them by an amount that follows from the augmentation seed.
+class WatchedDataset : public TensorDataset {
+ public:
+  explicit WatchedDataset(Batch examples, bool shifts = false) : TensorDataset(std::move(examples)), shifts_(shifts) {}
+
+  bool augments() const override { return shifts_; }
+  Batch read(std::span<const int64_t> rows, std::optional<uint64_t> augmentation) override {
+    reads += std::ssize(rows);
+    Batch batch = TensorDataset::read(rows, augmentation);
+    if (!shifts_ || !augmentation) return batch;
+    for (float& value : batch.inputs.at("x").values<float>()) value += static_cast<float>(*augmentation % 100) / 1000;
+    return batch;
+  }
+
+  int64_t reads = 0;
+
+ private:
+  bool shifts_;
+};
+
+struct FitLog {
+  std::vector<double> losses;
+  std::vector<double> validation_losses;
+  std::string sentences;
+
+  FitCallbacks callbacks() {
+    const auto remember = [this](const std::string& sentence) { sentences += sentence + "\n"; };
+    return {[this](const StepReport& report) { losses.push_back(report.loss); },
+            [this](int64_t, const Evaluation& result) { validation_losses.push_back(result.loss); }, remember,
+            remember};
+  }
+};
+
+/// Fits until `steps` more steps are done, then asks to stop.
+FitResult fit_for(Trainer& trainer, Dataset& data, int64_t steps) {
+  return trainer.fit(data, nullptr,
+                     {.on_step = [&](const StepReport&) { --steps; }, .cancelled = [&] { return steps <= 0; }});
+}
+
+/// The recipe of the stored fixtures.
+TrainOptions fixture_recipe() {
+  return {.learning_rate = 0.02,
+          .schedule = Schedule::Linear,
+          .batch_size = 8,
+          .epochs = 4,
+          .seed = 5,
+          .lora = {.rank = 2},
+          .validation_split = 0.25,
+          .threads = 1};
+}
+
+}  // namespace
+
+TEST_CASE("Default options learn, and evaluation counts each class", "[api][fit]") {
+  TensorDataset data(separable_examples(300, 4), {"a", "b", "c", "d"});
+  TensorDataset held_out(separable_examples(100, 4, 2), {"a", "b", "c", "d"});
+  Trainer trainer(perceptron().model(), {}, data);
+  const FitResult result = trainer.fit(data, &held_out);
+  REQUIRE((result.before && result.after));
+  CHECK(result.after->loss < result.before->loss - 0.05);
+  int64_t labelled = 0;
+  int64_t correct = 0;
+  for (const ClassResult& one : result.after->classes) {
+    labelled += one.labelled;
+    correct += one.correct;
+  }
+  CHECK(labelled == 100);
+  CHECK(result.after->accuracy == correct / 100.0);
+  CHECK(result.after->classes.at(3).name == "d");
+}
+
+TEST_CASE("Bad examples and options are refused before the first step", "[api][fit]") {
+  const auto fit = [](const Batch& batch, const TrainOptions& options = {}) {
+    TensorDataset data(batch);
+    Trainer(perceptron().model(), options).fit(data, nullptr, {.on_step = [](const StepReport&) {
+                                                 FAIL("it trained");
+                                               }});
+  };
+  const auto with_label = [](double label) {
+    Batch batch = separable_examples(40);
+    batch.labels = batch.labels.cast(DType::Float64);
+    batch.labels.values<double>()[37] = label;
+    return batch;
+  };
+  CHECK_THROWS_WITH(fit(with_label(3)), mentions("row 37: label 3 "));
+  CHECK_THROWS_WITH(fit(with_label(-7)), mentions("row 37: label -7 "));
+  CHECK_THROWS_WITH(fit(with_label(0.5)), mentions("row 37: label 0.5 "));
+  Batch batch = separable_examples(40);
+  CHECK_THROWS_WITH(fit({batch.inputs, batch.labels.rows(0, 39)}), mentions("39"));
+  CHECK_THROWS_WITH(fit({batch.inputs, noise({40, 2}, 1)}), mentions("[16, 2]"));
+  CHECK_THROWS_WITH(fit(separable_examples(0)), mentions("no examples"));
+  CHECK_THROWS_WITH(fit(batch, {.learning_rate = NAN}), mentions("learning rate"));
+  CHECK_THROWS_WITH(fit(batch, {.batch_size = 0}), mentions("batch size"));
+  CHECK_THROWS_WITH(fit(batch, {.validation_split = 1}), mentions("leaves none"));
+  CHECK_THROWS_WITH(fit(batch, {.loss = {.class_weights = {1, 2}}}), mentions("2 class weights"));
+  CHECK_THROWS_WITH(fit({batch.inputs, Tensor::of({40}, std::vector<int64_t>(40, -100))}), mentions("ignored"));
+  batch.inputs["x"].values<float>()[33 * 6 + 5] = INFINITY;
+  CHECK_THROWS_WITH(fit(batch), mentions("row 33: input \"x\""));
+}
+
+TEST_CASE("Balanced classes weigh as the inverse of their share", "[api][fit]") {
+  TensorDataset data({{{"x", noise({6, 6}, 1)}}, Tensor::of<int64_t>({6}, {0, 0, 0, 1, 1, 2})});
+  Trainer balanced(perceptron().model(), {.loss = {.balance_classes = true}, .steps = 3});
+  Trainer weighted(perceptron().model(), {.loss = {.class_weights = {2.0 / 3, 1, 2}}, .steps = 3});
+  balanced.fit(data);
+  weighted.fit(data);
+  CHECK(distance(balanced, weighted) == 0);
+}
+
+TEST_CASE("A run that gets worse stops early, keeps its best weights and warns", "[api][fit]") {
+  TensorDataset data(separable_examples(64));
+  Batch contrary = separable_examples(32, 3, 2);
+  for (int64_t& label : contrary.labels.values<int64_t>()) label = (label + 1) % 3;
+  TensorDataset held_out(contrary);
+  TrainOptions options = plain_sgd(1);
+  options.epochs = 20;
+  options.patience = 2;
+  Trainer trainer(perceptron().model(), options);
+  FitLog log;
+  const FitResult result = trainer.fit(data, &held_out, log.callbacks());
+  CHECK(result.end == FitEnd::StoppedEarly);
+  CHECK(result.steps == 12);
+  CHECK(result.kept_step == 4);
+  CHECK(trainer.evaluate(held_out).loss == log.validation_losses.at(1));
+  CHECK(result.after.value().loss == log.validation_losses.at(1));
+  CHECK_THAT(log.sentences, mentions("validates worse"));
+}
+
+TEST_CASE("A run that diverges says so and keeps its last good checkpoint", "[api][fit]") {
+  const TemporaryFolder folder;
+  TensorDataset data({separable_examples(16).inputs, noise({16, 3}, 1)});
+  TrainOptions options = plain_sgd(1e6);
+  options.steps = 50;
+  options.checkpoint_directory = folder / "checkpoint";
+  Trainer trainer(perceptron().model(), options);
+  FitLog log;
+  CHECK_THROWS_WITH(trainer.fit(data, nullptr, log.callbacks()), mentions("diverged"));
+  CHECK_THAT(log.sentences, mentions("was skipped"));
+  Trainer resumed(perceptron().model(), options);
+  CHECK(resumed.load_checkpoint(folder / "checkpoint"));
+  CHECK(distance(resumed, trainer) == 0);
+}
+
+TEST_CASE("A frozen prefix is computed once for each example, unless examples are augmented", "[api][fit]") {
+  const bool augmented = GENERATE(false, true);
+  const Model model = convolutional(8, 4).model();
+  TrainOptions options{.batch_size = 4, .epochs = 5, .train = {.last_layers = GENERATE(1, 2)}, .validation_split = 0.2};
+  WatchedDataset data(image_examples(28, 8), augmented);
+  Trainer cached(model, options);
+  const FitResult result = cached.fit(data);
+  CHECK((data.reads < 3 * 28) == !augmented);
+
+  options.cache_frozen_prefix = false;
+  Trainer plain(model, options);
+  CHECK(plain.fit(data).after.value().loss == Approx(result.after.value().loss).epsilon(1e-5));
+  CHECK(distance(cached, plain) < 1e-5);
+}
+
+TEST_CASE("A run that is stopped and resumed ends in the same file", "[api][checkpoint]") {
+  const TemporaryFolder folder;
+  const Model model = convolutional(8, 4).model();
+  const bool head_only = GENERATE(false, true);
+  WatchedDataset data(image_examples(30, 8), !head_only);
+  TrainOptions options{
+      .learning_rate = 0.1, .batch_size = 4, .epochs = 4, .train = {.head = head_only}, .validation_split = 0.25};
+  Trainer calm(model, options);
+  const FitResult wanted = calm.fit(data);
+  calm.save_model(folder / "calm.onnx");
+
+  Trainer paused(model, options);
+  while (fit_for(paused, data, 5).end == FitEnd::Cancelled) continue;
+  CHECK(distance(paused, calm) == 0);
+
+  options.checkpoint_directory = folder / "checkpoint";
+  for (int runs = 1;; ++runs) {
+    Trainer trainer(model, options);
+    const FitResult result = fit_for(trainer, data, runs % 4 + 1);
+    if (result.end == FitEnd::Cancelled) continue;
+    CHECK(runs > 5);
+    CHECK(result.kept_step == wanted.kept_step);
+    CHECK(result.before.value().loss == wanted.before.value().loss);
+    CHECK(result.after.value().loss == wanted.after.value().loss);
+    trainer.save_model(folder / "rough.onnx");
+    break;
+  }
+  CHECK(file_contents(folder / "rough.onnx") == file_contents(folder / "calm.onnx"));
+}
+
+TEST_CASE("A checkpoint of another model, recipe or data is refused and left alone", "[api][checkpoint]") {
+  const TemporaryFolder folder;
+  const Model model = perceptron().model();
+  TensorDataset data(separable_examples(20));
+  TensorDataset other_data(separable_examples(20, 3, 2));
+  const TrainOptions options{.epochs = 2, .checkpoint_directory = folder / "checkpoint"};
+  TrainOptions other_options = options;
+  other_options.seed = 1;
+  Trainer first(model, options);
+  CHECK(!first.load_checkpoint(folder / "checkpoint"));
+  first.fit(data);
+
+  CHECK_THROWS_WITH(Trainer(perceptron(-1, "Softmax").model(), options).fit(data), mentions("another model"));
+  CHECK_THROWS_WITH(Trainer(model, other_options).fit(data), mentions("seed"));
+  CHECK_THROWS_WITH(Trainer(model, other_options).save_checkpoint(folder / "checkpoint"), mentions("seed"));
+  CHECK_THROWS_WITH(Trainer(model, options).fit(other_data), mentions("other data"));
+  Trainer again(model, options);
+  again.fit(data, nullptr, {.on_step = [](const StepReport&) { FAIL("it trained again"); }});
+  CHECK(distance(again, first) == 0);
+}
+
+TEST_CASE("The caller's own loop resumes exactly", "[api][checkpoint]") {
+  const TemporaryFolder folder;
+  Trainer first(perceptron().model(), {.steps = 10});
+  Trainer second(perceptron().model(), {.steps = 10});
+  for (int step = 0; step < 3; ++step) first.step(separable_examples(4));
+  first.save_checkpoint(folder / "checkpoint");
+  REQUIRE(second.load_checkpoint(folder / "checkpoint"));
+  CHECK(first.step(separable_examples(5)).step == second.step(separable_examples(5)).step);
+  CHECK(distance(first, second) == 0);
+}
+
+TEST_CASE("The first versions of the checkpoint and of the adapter still load", "[api][checkpoint][lora]") {
+  const TemporaryFolder folder;
+  const Model base = perceptron().model();
+  TensorDataset data(separable_examples(40, 4), {"a", "b", "c", "d"});
+  TrainOptions options = fixture_recipe();
+  Trainer calm(base, options, data);
+  calm.fit(data);
+
+  std::filesystem::copy(REGIO_API_FIXTURES "/checkpoint-v1", options.checkpoint_directory = folder / "checkpoint");
+  Trainer resumed(base, options, data);
+  FitLog log;
+  resumed.fit(data, nullptr, log.callbacks());
+  CHECK(log.losses.size() == 16 - 6);
+  CHECK(distance(resumed, calm) < 1e-4);  // another instruction set may have written it
+
+  const Model adapted = base.with_adapter(REGIO_API_FIXTURES "/adapter-v1.safetensors");
+  const Tensors inputs = separable_examples(5).inputs;
+  CHECK(adapted.class_names() == data.class_names());
+  CHECK(distance(Runner(adapted).run(inputs).at("y"), calm.run(inputs).at("y")) < 1e-3);
+}
+
+// Run by hand, once, when a format gets a new version. The earlier fixtures stay.
+TEST_CASE("Write fixtures of the present versions into the working directory", "[.fixtures]") {
+  TensorDataset data(separable_examples(40, 4), {"a", "b", "c", "d"});
+  Trainer trainer(perceptron().model(), fixture_recipe(), data);
+  CHECK(fit_for(trainer, data, 6).steps == 6);
+  trainer.save_checkpoint("checkpoint");
+  trainer.fit(data);
+  trainer.save_adapter("adapter.safetensors");
+}
+
+TEST_CASE("A memory budget cuts the batch and keeps the gradient, or says what it would take", "[api][budget]") {
+  const Model model = convolutional(128, 32).model();  // about 5 MiB of activations for each example
+  TensorDataset data(image_examples(14, 128));
+  TrainOptions options = plain_sgd();
+  options.batch_size = 12;
+  options.steps = 2;
+  Trainer unbounded(model, options);
+  unbounded.fit(data);
+
+  options.memory_budget_bytes = 1 << 20;
+  CHECK_THROWS_WITH(Trainer(model, options).fit(data), mentions("the least that would do is"));
+  const Inspection least = inspect(model, options, {&data});
+  CHECK(least.train_blockers.size() == 1);
+  CHECK(least.micro_batch == 1);
+
+  options.memory_budget_bytes = least.peak_bytes + (16 << 20);
+  Trainer bounded(model, options);
+  FitLog log;
+  bounded.fit(data, nullptr, log.callbacks());
+  CHECK_THAT(log.sentences, mentions("memory budget"));
+  CHECK(distance(bounded, unbounded) < 1e-5);
+}

@@ -1,0 +1,62 @@
+// Small ONNX files and data for the tests of the public API.
+#pragma once
+
+#include <filesystem>
+
+#include "regio/regio.hpp"
+
+namespace regio::testing {
+
+/// Seeded float32 numbers in [-scale, scale), the same on every platform.
+Tensor noise(const Shape& shape, uint32_t seed, float scale = 1);
+/// The largest difference between two elements; infinity if the shapes differ or one is NaN.
+double distance(const Tensor& a, const Tensor& b);
+/// The same over all trained weights.
+double distance(const Trainer& a, const Trainer& b);
+
+/// Writes a model's bytes itself, so that it shares no code with the reader. A negative extent is dynamic.
+class OnnxBuilder {
+ public:
+  /// By name. A list of one stands for a single integer.
+  using Integers = std::map<std::string, std::vector<int64_t>>;
+
+  OnnxBuilder& input(const std::string& name, const Shape& shape, DType type = DType::Float32);
+  OnnxBuilder& output(const std::string& name, const Shape& shape, DType type = DType::Float32);
+  OnnxBuilder& weight(const std::string& name, const Tensor& tensor);
+  /// Inputs and outputs are separated by spaces.
+  OnnxBuilder& node(const std::string& op, const std::string& inputs, const std::string& outputs,
+                    const Integers& attributes = {});
+
+  std::string bytes() const;
+  Model model() const;
+
+ private:
+  std::string graph_;
+};
+
+/// x [batch, 6] -> Gemm (w1, b1) -> Tanh -> MatMul (w2) + b2 -> y [batch, 3], then `activation` if there is one.
+OnnxBuilder perceptron(int64_t batch = -1, const std::string& activation = "");
+/// Examples for it, whose class is the largest of the first `classes` features.
+Batch separable_examples(int64_t count, int64_t classes = 3, uint32_t seed = 1);
+/// x [batch, 2, side, side] -> two convolutions of `channels` -> mean -> Gemm (head, head_bias) -> y [batch, 3].
+OnnxBuilder convolutional(int64_t side, int64_t channels);
+Batch image_examples(int64_t count, int64_t side);
+
+/// Plain SGD at a constant rate.
+TrainOptions plain_sgd(double learning_rate = 0.1);
+
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  std::string operator/(const std::string& name) const { return path_ / name; }
+
+ private:
+  std::filesystem::path path_;
+};
+std::string file_contents(const std::string& path);
+
+}  // namespace regio::testing
