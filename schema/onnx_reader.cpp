@@ -268,7 +268,7 @@ class NetworkReader {
 OnnxModel read_model(const FileBytes& file, const std::string& name, std::vector<std::string> directories,
                      const Limits& limits) {
   const auto source = std::make_shared<OnnxSource>(file, std::move(directories));
-  OnnxModel model{{}, source};
+  OnnxModel model{Network{}, source};
   try {
     if (std::ssize(file.bytes()) > kMaxOnnxBytes) {
       fail(ErrorKind::Limit, "it is larger than protobuf's limit of 2 GiB. Save its weights as external data");

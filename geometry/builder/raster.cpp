@@ -24,10 +24,8 @@ void require_access_inside(const Builder& builder, const Access& access, Shape s
 /// The piece as copies without guards.
 void append_copies(const Shape& shape, const Piece& piece, std::vector<Copy>& copies) {
   const Builder& builder = piece.source.value.builder();
-  const Copy entire{{piece.source.value.id(), piece.source.at, piece.source.lookups},
-                    {kNoValue, piece.at, piece.lookups},
-                    piece.combine,
-                    piece.condition};
+  const Copy entire{Access{piece.source.value.id(), piece.source.at, piece.source.lookups},
+                    Access{kNoValue, piece.at, piece.lookups}, piece.combine, piece.condition};
   Loops loops = loops_of(entire);
   for (const Guard& guard : piece.source.guards) collect_loops(guard.index, loops);
   for (const Box& box : clip(loops, effective(piece.source.guards))) {
@@ -96,7 +94,7 @@ Raster classified(std::vector<Copy> copies, int64_t size) {
 Value overridden(Value y, const Values& inputs, GradientFunction function, const std::string& obstacle) {
   if (y.size() == 0) return y;
   const Indices i = indices(y.shape());
-  const Raster identity{{{{y.id(), i}, {kNoValue, i}}}, false, true};
+  const Raster identity{{{Access{y.id(), i}, Access{kNoValue, i}}}, false, true};
   const Value alias = y.builder().emit({identity}, {{y.dtype(), y.shape()}}, false).front();
   GradientOverride replacement{{}, std::move(function), obstacle};
   for (const Value& input : inputs) replacement.inputs.push_back(input.id());

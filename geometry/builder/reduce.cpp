@@ -48,7 +48,7 @@ Values emit_reduce(Combine combine, const Indices& out, const Indices& over, std
     return {expand(identity_value(builder, combine, type), shape), full(builder, shape, 0, winner_type.value_or(type))};
   }
 
-  Reduce reduce{combine, {}, {kNoValue, out}, loops_of(over)};
+  Reduce reduce{combine, {}, Access{kNoValue, out}, loops_of(over)};
   const Loops loops = loops_of(join(out, over));
   if (loops.size() != loops_of(out).size() + reduce.over.size()) fail("a loop is both in the result and reduced");
   const auto is_box = [&](const Guard& guard) {

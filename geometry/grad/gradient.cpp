@@ -126,7 +126,7 @@ class ReverseWalk {
       if (wants(w.value)) add(w.value, scatter_sum(value(w.value).shape(), w.at, {element(x), upstream}, reduce.over));
       if (wants(x.value)) add(x.value, scatter_sum(value(x.value).shape(), x.at, {upstream, element(w)}, reduce.over));
     } else if (reduce.winner != kNoValue) {
-      scatter(x, upstream, {}, Condition{{reduce.winner, reduce.target.at}, reduce.position}, reduce.over);
+      scatter(x, upstream, {}, Condition{Access{reduce.winner, reduce.target.at}, reduce.position}, reduce.over);
     } else if (reduce.combine == Combine::Sum) {
       scatter(x, upstream, reduce.over);
     } else {

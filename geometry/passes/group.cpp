@@ -56,8 +56,8 @@ bool fits_tiles(DType type) { return type == DType::Float32 || type == DType::Bo
 Member map_member(const Program& program, Op op, const std::vector<Access>& operands, const Access& target) {
   const ValueInfo& result = program.values[target.value];
   const Loops loops = in_memory_order(program, target, loops_of(target.at));
-  Member member{
-      {.kind = Instruction::Kind::Apply, .op = op, .type = result.type}, target.value, element_count(result.shape)};
+  Member member{Instruction{.kind = Instruction::Kind::Apply, .op = op, .type = result.type}, target.value,
+                element_count(result.shape)};
   for (const Access& operand : operands) member.operands.push_back(walk_of(program, operand, loops));
   const DType operand_type = program.values[operands.back().value].type;
   // Loading converts any type to float32. Bools are 0 and 1 there, which arithmetic would not keep.
@@ -75,7 +75,7 @@ std::optional<Member> row_member(const Program& program, const Reduce& reduce) {
   if (row_length < 2 || row_length > kLongestRow) return std::nullopt;
   Loops loops = in_memory_order(program, reduce.target, loops_of(reduce.target.at));
   for (const Loop& loop : in_memory_order(program, reduce.factors.front(), reduce.over)) loops.push_back(loop);
-  Member member{{.kind = Instruction::Kind::ReduceRow, .combine = reduce.combine, .per_row = true},
+  Member member{Instruction{.kind = Instruction::Kind::ReduceRow, .combine = reduce.combine, .per_row = true},
                 reduce.target.value,
                 element_count(result.shape) * row_length,
                 row_length,

@@ -102,8 +102,8 @@ class Placer {
       plan_.first_update = std::min(plan_.first_update, writer);
       return;
     }
-    plan_.steps.push_back(
-        {RasterStep{update.variable, false, {{{size}, {update.value, 0, {1}}, {update.variable, 0, {1}}}}}});
+    plan_.steps.push_back({RasterStep{
+        update.variable, false, {{{size}, Strided{update.value, 0, {1}}, Strided{update.variable, 0, {1}}}}}});
     note_uses(plan_.steps.size() - 1);
   }
 
