@@ -77,7 +77,7 @@ TEST_CASE("Cross-entropy has PyTorch's smoothing, class weights and ignored labe
 
 TEST_CASE("Cross-entropy finds an image's classes on axis 1, and bears a score of minus infinity", "[api][loss]") {
   const Tensor scores = Tensor::of<float>({1, 2, 1, 2}, {0, 1, -INFINITY, 3});
-  Trainer trainer(biased_scores({-1, 2, 1, 2}, {2, 1, 1}), plain_sgd());
+  Trainer trainer(biased_scores({-1, 2, 1, 2}, {2, 1, 1}), {.train = {.pattern = "b"}});
   const StepReport report = trainer.step({{{"x", scores}}, Tensor::of<int64_t>({1, 1, 2}, {0, 0})});
   CHECK(!report.skipped);
   CHECK(report.loss == Approx(std::log(1 + std::exp(2.0)) / 2));
