@@ -90,6 +90,11 @@ CsvLayout find_csv_layout(const std::shared_ptr<const File>& file, int64_t max_r
   const Sample sample = best_sample(file, max_row_bytes);
   const std::vector<CsvRow>& rows = sample.rows;
   if (rows.empty()) fail("it is empty: it holds no examples");
+  if (sample.numbers == 0) {
+    fail(rows.size() == 1 ? ErrorKind::Invalid : ErrorKind::Unsupported,
+         "it holds no examples: line {} and those after it have no numbers{}", rows[0].line,
+         rows.size() == 1 ? "" : ". Text must be turned into token ids first, and numbers need plain digits");
+  }
   CsvLayout layout{sample.delimiter};
   for (size_t column = 0; column < sample.width; ++column) {
     const auto holds = [&](bool text) {

@@ -72,7 +72,7 @@ void ImageRecipe::read_layout(const TensorSpec& input) {
     fail("input \"{}\" is {}, but images need float or uint8 [N, C, H, W] or [N, H, W, C] with 1 or 3 channels", input_,
          to_string(input));
   }
-  channels_last_ = !is_channels(1) && is_channels(3);
+  channels_last_ = is_channels(1) ? type_ == DType::UInt8 && shape[3] == 3 : is_channels(3);  // raw pixels interleave
   channels_ = shape[channels_last_ ? 3 : 1] == 1 ? 1 : 3;
   size_ = channels_last_ ? ImageSize{shape[1], shape[2]} : ImageSize{shape[2], shape[3]};
 }

@@ -1,0 +1,202 @@
+#include <png.h>
+
+#include "examples.hpp"
+
+// After <cstdio>, which it needs but does not include.
+#include <jpeglib.h>
+
+namespace regio::test {
+namespace {
+
+using Pixels = std::vector<uint8_t>;
+
+/// Six flat colours in two rows of three.
+constexpr uint8_t kPatches[6][3] = {{250, 10, 10},  {10, 250, 10}, {10, 10, 250},
+                                    {200, 200, 20}, {20, 20, 20},  {240, 240, 240}};
+
+/// `order` lists the patches row by row.
+Pixels patchwork(const std::vector<int>& order, int columns, int side) {
+  Pixels pixels;
+  for (int y = 0; y < 6 / columns * side; ++y) {
+    for (int x = 0; x < columns * side; ++x) {
+      const uint8_t* colour = kPatches[order[y / side * columns + x / side]];
+      pixels.insert(pixels.end(), colour, colour + 3);
+    }
+  }
+  return pixels;
+}
+
+std::string exif_with(char orientation, bool big_endian) {
+  const std::string little = std::string("II*\0\x08\0\0\0\1\0\x12\1\3\0\1\0\0\0", 18) + orientation + '\0';
+  const std::string big = std::string("MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0", 19) + orientation;
+  return std::string("Exif\0\0", 6) + (big_endian ? big : little) + std::string(6, '\0');
+}
+
+std::string jpeg_of(Pixels pixels, int width, J_COLOR_SPACE space = JCS_RGB, const std::string& exif = "",
+                    bool progressive = false) {
+  jpeg_compress_struct info{};
+  jpeg_error_mgr errors{};
+  unsigned char* bytes = nullptr;
+  unsigned long count = 0;
+  info.err = jpeg_std_error(&errors);
+  jpeg_create_compress(&info);
+  jpeg_mem_dest(&info, &bytes, &count);
+  info.in_color_space = space;
+  info.input_components = space == JCS_RGB ? 3 : space == JCS_CMYK ? 4 : 1;
+  info.image_width = width;
+  info.image_height = pixels.size() / width / info.input_components;
+  jpeg_set_defaults(&info);
+  jpeg_set_quality(&info, 100, TRUE);
+  if (progressive) jpeg_simple_progression(&info);
+  jpeg_start_compress(&info, TRUE);
+  if (!exif.empty()) jpeg_write_marker(&info, JPEG_APP0 + 1, reinterpret_cast<const JOCTET*>(exif.data()), exif.size());
+  for (JSAMPROW row = pixels.data(); info.next_scanline < info.image_height; row += width * info.input_components) {
+    jpeg_write_scanlines(&info, &row, 1);
+  }
+  jpeg_finish_compress(&info);
+  jpeg_destroy_compress(&info);
+  std::string file(bytes, bytes + count);
+  std::free(bytes);
+  return file;
+}
+
+std::string png_of(Pixels pixels, int width, int height, int colour = PNG_COLOR_TYPE_RGB, int depth = 8,
+                   bool interlaced = false) {
+  std::string file;
+  png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
+  png_infop info = png_create_info_struct(png);
+  const png_rw_ptr append = [](png_structp to, png_bytep bytes, size_t count) {
+    static_cast<std::string*>(png_get_io_ptr(to))->append(bytes, bytes + count);
+  };
+  png_set_write_fn(png, &file, append, [](png_structp) {});
+  png_set_IHDR(png, info, width, height, depth, colour, interlaced ? PNG_INTERLACE_ADAM7 : PNG_INTERLACE_NONE, 0, 0);
+  const png_color palette[] = {{1, 2, 3}, {40, 50, 60}};
+  if (colour == PNG_COLOR_TYPE_PALETTE) png_set_PLTE(png, info, palette, 2);
+  std::vector<png_bytep> rows(height);
+  for (int y = 0; y < height; ++y) rows[y] = &pixels[y * pixels.size() / height];
+  png_set_rows(png, info, rows.data());
+  png_write_png(png, info, 0, nullptr);
+  png_destroy_write_struct(&png, &info);
+  return file;
+}
+
+/// The pixels that a model with the input uint8 [N, height, width, 3] gets.
+Pixels decoded(const std::string& file, int64_t height, int64_t width, const data::Options& options = {}) {
+  const Folder folder;
+  const Model model = model_with(proto::input("x", {-1, height, width, 3}, proto::kUInt8));
+  return read_all(*data::open_unlabelled(folder.write("a.jpg", file), model, options))
+      .inputs.at("x")
+      .to_vector<uint8_t>();
+}
+
+double mean_difference(const Pixels& a, const Pixels& b) {
+  REQUIRE(a.size() == b.size());
+  double sum = 0;
+  for (size_t k = 0; k < a.size(); ++k) sum += std::abs(a[k] - b[k]);
+  return sum / static_cast<double>(a.size());
+}
+
+TEST_CASE("Each of the eight orientations comes out upright", "[images]") {
+  const std::vector<int> stored[] = {{0, 1, 2, 3, 4, 5}, {2, 1, 0, 5, 4, 3}, {5, 4, 3, 2, 1, 0}, {3, 4, 5, 0, 1, 2},
+                                     {0, 3, 1, 4, 2, 5}, {2, 5, 1, 4, 0, 3}, {5, 2, 4, 1, 3, 0}, {3, 0, 4, 1, 5, 2}};
+  const Pixels upright = decoded(jpeg_of(patchwork(stored[0], 3, 16), 48), 32, 41);
+  for (char code = 1; code <= 8; ++code) {
+    const int columns = code <= 4 ? 3 : 2;
+    for (const bool big_endian : {false, true}) {
+      CAPTURE(static_cast<int>(code), big_endian);
+      const std::string file =
+          jpeg_of(patchwork(stored[code - 1], columns, 16), 16 * columns, JCS_RGB, exif_with(code, big_endian));
+      CHECK(mean_difference(decoded(file, 32, 41), upright) < 0.3);
+    }
+  }
+}
+
+TEST_CASE("Every kind of JPEG and PNG gives its colours", "[images]") {
+  const Pixels patches = patchwork({0, 1, 2, 3, 4, 5}, 3, 64);
+  const Pixels small = decoded(png_of(patches, 192, 128), 8, 12);
+  CHECK(decoded(png_of(patches, 192, 128, PNG_COLOR_TYPE_RGB, 8, true), 128, 192) == patches);
+  CHECK(mean_difference(decoded(jpeg_of(patches, 192), 8, 12), small) < 2);
+  CHECK(mean_difference(decoded(jpeg_of(patches, 192, JCS_RGB, "", true), 8, 12), small) < 2);
+  CHECK(decoded(jpeg_of({77}, 1, JCS_GRAYSCALE), 1, 1) == Pixels{77, 77, 77});
+  CHECK(decoded(jpeg_of({255, 102, 0, 200}, 1, JCS_CMYK), 1, 1) == Pixels{200, 80, 0});
+  CHECK(decoded(png_of({1, 0}, 2, 1, PNG_COLOR_TYPE_PALETTE), 1, 2) == Pixels{40, 50, 60, 1, 2, 3});
+  CHECK(decoded(png_of({100, 100}, 1, 1, PNG_COLOR_TYPE_GRAY, 16), 1, 1) == Pixels{100, 100, 100});
+  CHECK(decoded(png_of({0x80}, 2, 1, PNG_COLOR_TYPE_GRAY, 1), 1, 2) == Pixels{255, 255, 255, 0, 0, 0});
+  CHECK(decoded(png_of({9, 9, 9, 0, 0, 0, 255, 51}, 2, 1, PNG_COLOR_TYPE_RGBA), 1, 2) ==
+        Pixels{255, 255, 255, 204, 204, 255});
+}
+
+TEST_CASE("Shrinking averages, and the centre is cut out unless the image is stretched", "[images]") {
+  Pixels stripes(81 * 81);
+  for (size_t k = 0; k < stripes.size(); ++k) stripes[k] = k % 3 == 1 ? 240 : 0;
+  CHECK(mean_difference(decoded(png_of(stripes, 81, 81, PNG_COLOR_TYPE_GRAY), 3, 3), Pixels(27, 80)) < 1);
+  const std::string wide = png_of({0, 90, 0}, 3, 1, PNG_COLOR_TYPE_GRAY);
+  CHECK(decoded(wide, 1, 1) == Pixels(3, 90));
+  CHECK(decoded(wide, 1, 1, {.images = {.stretch = true}}) == Pixels(3, 39));  // weights 2/7, 3/7, 2/7
+}
+
+TEST_CASE("A bad image says what it is", "[images]") {
+  const Pixels patches = patchwork({0, 1, 2, 3, 4, 5}, 3, 16);
+  for (const std::string& whole : {jpeg_of(patches, 48), png_of(patches, 48, 32)}) {
+    CHECK_THROWS_WITH(decoded(whole.substr(0, whole.size() - 30), 4, 4), mentions("truncated"));
+    CHECK_NOTHROW(decoded(whole, 4, 4, {.max_pixels = 48 * 32}));
+    CHECK_THROWS_WITH(decoded(whole, 4, 4, {.max_pixels = 48 * 32 - 1}), mentions("limit"));
+  }
+  CHECK_THROWS_WITH(decoded("....ftypheic....", 4, 4), mentions("HEIC") && mentions("Convert"));
+  CHECK_THROWS_WITH(decoded("", 4, 4), mentions("empty"));
+}
+
+TEST_CASE("A folder gives sorted classes, and records its preparation", "[images]") {
+  const Folder folder;
+  const auto grey = [](uint8_t level) { return png_of({level}, 1, 1, PNG_COLOR_TYPE_GRAY); };
+  folder.write("dog/b.PNG", grey(255));
+  folder.write("dog/a.jpg", grey(51));
+  folder.write("cat/more/no-extension", grey(0));
+  for (const char* clutter :
+       {"cat/._a.jpg", "cat/Thumbs.db", "__MACOSX/cat/a.jpg", ".git/a.png", "cat/notes.txt", "README"}) {
+    folder.write(clutter, "clutter");
+  }
+  const std::string port = proto::input("x", {-1, 3, -1, -1});
+  std::string notes;
+  data::Options options{.images = {.size = {1, 2}, .mean = {0, 0.2, 1}, .deviation = {0.5}}};
+  options.on_note = [&](const std::string& note) { notes += note; };
+  const auto open = [&] { return data::open_dataset(folder.path(), model_with(port), options); };
+
+  const auto examples = open();
+  const Batch batch = read_all(*examples);
+  CHECK(examples->class_names() == Words{"cat", "dog"});
+  CHECK(numbers_of(batch.labels) == Numbers{0, 1, 1});
+  CHECK(batch.inputs.at("x").rows(1, 2).to_vector<float>() == std::vector{0.4F, 0.4F, 0.0F, 0.0F, -1.6F, -1.6F});
+  CHECK_THAT(notes, mentions("notes.txt"));
+  const auto again = data::open_unlabelled(folder.path(), model_with(port, examples->metadata()));
+  CHECK(numbers_of(read_all(*again).inputs.at("x")) == numbers_of(batch.inputs.at("x")));
+
+  folder.write("dog/a.jpg", grey(52));
+  CHECK(open()->fingerprint() != examples->fingerprint());
+  folder.write("dog/broken.jpg", "\xFF\xD8\xFF");
+  folder.write("dog/phone.HEIC", "....ftypheic....");
+  CHECK_THROWS_WITH(open(), mentions("2 of 5") && mentions("broken.jpg") && mentions("HEIC format"));
+  options.images.skip_unreadable = true;
+  CHECK(open()->size() == 3);
+  CHECK_THAT(notes, mentions("Skipped 2 of 5"));
+  std::filesystem::create_directory(folder / "bird");
+  CHECK_THROWS_WITH(open(), mentions("\"bird\""));
+  std::filesystem::create_directory_symlink(folder / "bird", folder / "bird/loop");
+  CHECK_THROWS_WITH(open(), mentions("link"));
+}
+
+TEST_CASE("Flips and crops follow from the seed, and only in training", "[images]") {
+  const Folder folder;
+  folder.write("a/a.png", png_of({1, 2, 3, 4, 5, 6}, 6, 1, PNG_COLOR_TYPE_GRAY));
+  const Model model = model_with(proto::input("x", {-1, 1, 1, 2}, proto::kUInt8));
+  const auto examples = data::open_dataset(folder.path(), model, {.images = {.flip = true, .crop = true}});
+  const auto cut = [&](std::optional<uint64_t> seed) { return numbers_of(read_all(*examples, seed).inputs.at("x")); };
+  CHECK(examples->augments());
+  CHECK(cut(std::nullopt) == Numbers{3, 4});
+  std::set<Numbers> seen;
+  for (uint64_t seed = 0; seed < 60; ++seed) CHECK(*seen.insert(cut(seed)).first == cut(seed));
+  CHECK(seen == std::set<Numbers>{{2, 3}, {3, 2}, {3, 4}, {4, 3}, {4, 5}, {5, 4}});
+}
+
+}  // namespace
+}  // namespace regio::test

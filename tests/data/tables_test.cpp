@@ -1,0 +1,208 @@
+#include "examples.hpp"
+
+namespace regio::test {
+namespace {
+
+std::string npy(const std::string& dict, const std::string& elements, char version = 1) {
+  const std::string length = proto::raw<uint32_t>({static_cast<uint32_t>(dict.size())}).substr(0, version == 1 ? 2 : 4);
+  return std::string("\x93NUMPY") + version + '\0' + length + dict + elements;
+}
+
+std::string npy_dict(const std::string& type, const std::string& shape, const std::string& fortran = "False") {
+  return "{'descr': " + type + ", 'fortran_order': " + fortran + ", 'shape': " + shape + ", }\n";
+}
+
+std::string as_utf16(const std::u16string& text, bool big_endian) {
+  std::string bytes = proto::raw(std::vector(text.begin(), text.end()));
+  for (size_t at = 0; big_endian && at < bytes.size(); at += 2) std::swap(bytes[at], bytes[at + 1]);
+  return bytes;
+}
+
+TEST_CASE("Archives from NumPy are read whole and by shuffled rows", "[arrays]") {
+  const Folder folder;
+  for (const std::string name : {"stored.npz", "compressed.npz", "zip64.npz"}) {
+    CAPTURE(name);
+    const std::string path = folder.write(name, contents_of(DATA_FIXTURES + name));
+    const Tensor x = data::read_arrays(path).at("x");
+    CHECK(x.shape() == Shape{4, 3, 2});
+    CHECK(numbers_of(x) == counting(24));
+    const auto examples = data::open_dataset(path, model_with(""));
+    const Batch batch = examples->read(std::vector<int64_t>{3, 0, 1}, std::nullopt);
+    CHECK(batch.inputs.size() == 1);
+    CHECK(numbers_of(batch.inputs.at("x").rows(0, 2)) == Numbers{18, 19, 20, 21, 22, 23, 0, 1, 2, 3, 4, 5});
+    CHECK(numbers_of(batch.labels) == Numbers{3, 0, 1});
+    CHECK_THROWS_WITH(examples->read(std::vector<int64_t>{4}, std::nullopt), mentions("row 4"));
+  }
+}
+
+TEST_CASE("A damaged archive is refused", "[arrays]") {
+  const Folder folder;
+  const std::string good = contents_of(DATA_FIXTURES "stored.npz");
+  for (size_t length = 0; length < good.size(); length += 7) {
+    CHECK_THROWS_WITH(data::read_arrays(folder.write("cut.npz", good.substr(0, length))), mentions("cut.npz"));
+  }
+  std::string changed = good;
+  changed[200] ^= 1;
+  CHECK_THROWS_WITH(data::read_arrays(folder.write("a.npz", changed)), mentions("CRC"));
+
+  data::Options options{.max_array_bytes = 128 + 24 * 8};
+  CHECK_NOTHROW(data::open_dataset(DATA_FIXTURES "compressed.npz", model_with(""), options));
+  --options.max_array_bytes;
+  CHECK_THROWS_WITH(data::open_dataset(DATA_FIXTURES "compressed.npz", model_with(""), options), mentions("limit"));
+}
+
+TEST_CASE("npy headers are read in every form", "[arrays]") {
+  const Folder folder;
+  const auto load = [&](const std::string& bytes) {
+    return data::read_arrays(folder.write("a.npy", bytes)).at("arr_0");
+  };
+  CHECK(numbers_of(load(npy("{'shape':(2L,),\"descr\":\">i2\",'fortran_order':False}", "\1\2\xff\xfe", 2))) ==
+        Numbers{258, -2});
+  CHECK(numbers_of(load(npy(npy_dict("'|b1'", "()"), "\5", 3))) == Numbers{1});
+  CHECK(load(npy(npy_dict("'<f4'", "(0, 3)", "True"), "")).shape() == Shape{0, 3});
+
+  std::vector<int32_t> by_columns;  // larger than a tile both ways
+  for (int k = 0; k < 300 * 259; ++k) by_columns.push_back(k % 300 * 259 + k / 300);
+  CHECK(
+      (numbers_of(load(npy(npy_dict("'<i4'", "(300, 259)", "True"), proto::raw(by_columns)))) == counting(300 * 259)));
+
+  std::string longest = npy_dict("'|u1'", "()");
+  longest.resize(65536, ' ');
+  CHECK_NOTHROW(load(npy(longest, "x", 2)));
+  CHECK_THROWS_WITH(load(npy(longest + " ", "x", 2)), mentions("limit"));
+  CHECK_THROWS_WITH(load(npy(npy_dict("'|O'", "(1,)"), "")), mentions("pickle"));
+  CHECK_THROWS_WITH(load(npy(npy_dict("'<U3'", "(1,)"), "")), mentions("strings"));
+  CHECK_THROWS_WITH(load(npy(npy_dict("[('a', '<f4')]", "(1,)"), "")), mentions("record"));
+  CHECK_THROWS_WITH(load(npy(npy_dict("'<f4'", "(1000000000,)"), "abcd")), mentions("truncated"));
+  CHECK_THROWS_WITH(load(npy(npy_dict("'<f4'", "(-1,)"), "")), mentions("negative"));
+}
+
+TEST_CASE("Written archives keep names, types and shapes", "[arrays]") {
+  const Folder folder;
+  const Tensor pair = Tensor::of<float>({1, 2}, {1, -2});
+  data::write_npz(folder / "a.npz", {{"/a/b:0", pair},
+                                     {"empty", Tensor(DType::Bool, {0, 2})},
+                                     {"brain", pair.cast(DType::BFloat16)},
+                                     {"scalar", Tensor::of<int64_t>({}, {9})}});
+  const Tensors read = data::read_arrays(folder.write("b.npz", contents_of(folder / "a.npz")));
+  CHECK(numbers_of(read.at("/a/b:0")) == Numbers{1, -2});
+  CHECK(read.at("brain").values<float>()[1] == -2);
+  CHECK(read.at("empty").shape() == Shape{0, 2});
+  CHECK(read.at("scalar").shape().empty());
+  data::write_npz(folder / "a.npz", {});
+  CHECK(data::read_arrays(folder / "a.npz").empty());
+}
+
+TEST_CASE("An array data set needs labels and equal counts, and is not held in memory", "[arrays]") {
+  const Folder folder;
+  const auto open = [&](const Tensors& arrays, const std::string& label = "") {
+    data::write_npz(folder / "a.npz", arrays);
+    return data::open_dataset(folder / "a.npz", model_with(""), {.label = label});
+  };
+  const auto rows = [](int64_t count) { return Tensor(DType::Int64, {count}); };
+  CHECK_THROWS_WITH(open({{"x", rows(2)}, {"y", rows(2)}}), mentions("no array \"labels\""));
+  CHECK(open({{"x", rows(2)}, {"y", rows(2)}}, "y")->size() == 2);
+  CHECK_THROWS_WITH(open({{"x", rows(2)}, {"labels", rows(3)}}), mentions("\"labels\" has 3 rows"));
+  CHECK_THROWS_WITH(open({{"x", rows(0)}, {"labels", rows(0)}}), mentions("no examples"));
+
+  const int64_t start = resident_bytes();
+  const auto large = open({{"x", Tensor(DType::UInt8, {128, 256 << 10})}, {"labels", rows(128)}});
+  for (int64_t row = 0; row < 128; ++row) large->read({&row, 1}, std::nullopt);
+  CHECK(resident_bytes() - start < 16 << 20);
+}
+
+TEST_CASE("A safetensors file is a data set", "[arrays]") {
+  const Folder folder;
+  const std::string header =
+      R"({"x":{"dtype":"F32","shape":[2,1],"data_offsets":[2,10]},"labels":{"dtype":"U8","shape":[2],"data_offsets":[0,2]}})";
+  const std::string bytes = proto::raw<uint64_t>({header.size()}) + header + "\1\2" + proto::raw<float>({5, 6});
+  const Batch batch = read_all(*data::open_dataset(folder.write("a.safetensors", bytes), model_with("")));
+  CHECK(numbers_of(batch.inputs.at("x")) == Numbers{5, 6});
+  CHECK(numbers_of(batch.labels) == Numbers{1, 2});
+}
+
+TEST_CASE("A table reads the same however it was saved", "[csv]") {
+  const Folder folder;
+  const std::u16string wide = u"a\tb\tlabel\r\n1.5\t-2\tthé\r\n0.25\t1000\tcat\r\n3\t4\tthé\r\n";
+  const std::string tables[] = {
+      "a,b,label\n1.5,-2,thé\n0.25,1000,cat\n3,4,thé\n",
+      "\xEF\xBB\xBF"
+      "a,b,Label\r\n1.5,-2,thé\r\n0.25,1000,cat\r\n3,4,thé",
+      "a,b,label\r1.5,-2,th\xE9\r0.25,1000,cat\r3,4,th\xE9\r",
+      "\"a, \"\"x\"\"\",\"b\nb\",label\n\"1.5\", -2 , \"thé\"\n.25,+1e3,cat \n3.,4,thé\n",
+      ",a,b,label\n0,1.5,-2,thé\n1,0.25,1000,cat\n2,3,4,thé\n",
+      "a;b;label\n1,5;-2;thé\n0,25;1000;cat\n3;4;thé\n",
+      "a,b,label\n\"1,5\",−2,thé\n\"0,25\",1000,cat\n3,4,thé\n",
+      "sep=;\nMeasured in May, by hand;;\n;;\na;b;label;\n\n1.5;-2;thé;\n;;;\n0.25;1000;cat;\n3;4;thé;\n\n",
+      "species a b\nthé  1.5 -2\ncat 0.25 1000 \n thé 3 4\n",
+      "1.5|-2|thé\n0.25|1000|cat\n3|4|thé\n",
+      "\xFF\xFE" + as_utf16(wide, false),
+      as_utf16(wide, true),
+  };
+  for (const std::string& table : tables) {
+    CAPTURE(table);
+    const auto examples = data::open_dataset(folder.write("a.csv", table), model_with(proto::input("x", {-1, 2})));
+    const Batch batch = read_all(*examples);
+    CHECK(numbers_of(batch.inputs.at("x")) == Numbers{1.5, -2, 0.25, 1000, 3, 4});
+    CHECK(examples->class_names() == Words{"cat", "thé"});
+    CHECK(numbers_of(batch.labels) == Numbers{1, 0, 1});
+  }
+}
+
+TEST_CASE("A bad or ambiguous table is refused with its place", "[csv]") {
+  const Folder folder;
+  const auto open = [&](const std::string& table, const data::Options& options = {}) {
+    return data::open_dataset(folder.write("a.csv", table), model_with(proto::input("x", {-1, 2})), options);
+  };
+  const std::pair<const char*, const char*> cases[] = {
+      {"", "no examples"},
+      {"a,b,label\n", "no examples"},
+      {"a,b,label\n1,2,0\n1,2\n1,2,0\n", "line 3, column 3"},
+      {"a,b,label\n1,2\n1,2,0\n1,2,0\n", "line 2, column 3"},
+      {"a,b,label\n1,2,0\n1,2,0,5\n1,2,0\n", "line 3, column 4"},
+      {"a,b,label\n1,,0\n1,2,0\n", "line 2, column 2 (\"b\"): the value is missing"},
+      {"a,b,label\n1,2,0\n1,2,NA\n", "line 3, column 3"},
+      {"a,b,label\n1,two,0\n1,2,0\n1,2,0\n", "line 2, column 2 (\"b\"): \"two\" is not a number"},
+      {"a,b,label\n1,2,0\n\n1,inf,0\n", "line 4, column 2"},
+      {"a,b,label\n1,2,0\n1,\"2,0\n", "line 3 opens a quote"},
+      {"a;b;label\n1,234;2;0\n", "decimals or thousands"},
+      {"a;b;label\n1.234;2,5;0\n", "another decimal mark"},
+      {"a,b,c\n1,2,0\n", "--label"},
+      {"text,label\nfine film,good\n", "token ids"},
+      {"id,a,b,label\n1,1,2,0\n", "3 columns \"id\", \"a\", \"b\""},
+  };
+  for (const auto& [table, cause] : cases) {
+    CAPTURE(table);
+    CHECK_THROWS_WITH(open(table), mentions("a.csv") && mentions(cause));
+  }
+  CHECK_NOTHROW(open("a,b,label\n1,2,0\n", {.max_row_bytes = 9}));
+  CHECK_THROWS_WITH(open("a,b,label\n1,2,0\n", {.max_row_bytes = 8}), mentions("limit"));
+}
+
+TEST_CASE("Columns find their inputs and labels their type", "[csv]") {
+  const Folder folder;
+  const auto open = [&](const std::string& table, const Model& model, const std::string& label = "") {
+    return data::open_dataset(folder.write("a.csv", table), model, {.label = label});
+  };
+  const Model image = model_with(proto::input("x", {-1, 2, -1}) + proto::output("x", {-1, 1}));
+  const Batch headless = read_all(*open("7.0,1,2,3,4\n", image, "1"));
+  CHECK(headless.inputs.at("x").shape() == Shape{1, 2, 2});
+  CHECK(headless.labels.values<int64_t>()[0] == 7);
+  const auto regression = open("a,b,target\n\n1,2,0.5\n", image);
+  CHECK(read_all(*regression).labels.shape() == Shape{1, 1});
+  CHECK_THAT(regression->describe(0), mentions("line 3 of"));
+
+  const Model trained = model_with(proto::input("x", {-1, 2}), regression->metadata());
+  const Batch reordered = read_all(*data::open_unlabelled(folder.write("b.csv", "id,B,a\n9,2,1\n"), trained));
+  CHECK(numbers_of(reordered.inputs.at("x")) == Numbers{1, 2});
+  CHECK_THROWS_WITH(open("a,c,target\n1,2,3\n", trained), mentions("lacks \"b\""));
+
+  const Model two = model_with(proto::input("ids", {-1, 2}, proto::kInt64) + proto::input("age", {-1}));
+  const Batch split = read_all(*open("ids_0,age,ids_1,label\n5,0.5,6,TRUE\n", two));
+  CHECK(split.inputs.at("ids").values<int64_t>()[1] == 6);
+  CHECK(numbers_of(split.inputs.at("age")) == Numbers{0.5});
+  CHECK_THROWS_WITH(open("ids_0,age,ids_1,label\n5.5,1,6,0\n", two), mentions("int64"));
+}
+
+}  // namespace
+}  // namespace regio::test
