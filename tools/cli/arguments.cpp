@@ -318,6 +318,10 @@ void add_commands(CLI::App& app, Arguments& a) {
   Flags merge(app, a, "merge", "Write a model, with its adapter merged in, as one ONNX file", merge_command);
   add_model(merge, a);
   merge.value("--out", "FILE", a.out, "The ONNX file to write")->required();
+
+  Flags demo(app, a, "demo", "Fine-tune a built-in model on built-in data", demo_command);
+  demo.value("--out", "DIR", a.out, "Where to put the model, the data and the results (default: regio-demo)");
+  add_threads(demo, a);
 }
 
 }  // namespace

@@ -1,0 +1,7 @@
+if(NOT TARGET regio_cli)
+  return()
+endif()
+find_package(nlohmann_json REQUIRED)
+regio_test_suite(cli regio::data nlohmann_json::nlohmann_json)
+add_dependencies(cli_tests regio_cli)
+target_compile_definitions(cli_tests PRIVATE REGIO_PROGRAM="$<TARGET_FILE:regio_cli>")

@@ -1,0 +1,270 @@
+// Drives the program as a user does.
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <cmath>
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "regio/data.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/folder.hpp"
+#include "tests/support/onnx_bytes.hpp"
+
+namespace regio::test {
+namespace {
+
+using Json = nlohmann::json;
+using Floats = std::vector<float>;
+
+struct Outcome {
+  int status = 0;  ///< The exit status, or the signal's number negated.
+  std::string out;
+  std::string errors;
+};
+
+std::vector<Json> json_lines(const std::string& text) {
+  std::vector<Json> records;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) records.push_back(Json::parse(line));
+  return records;
+}
+
+/// A folder with m.onnx, which computes y = x w + b, and data.npz, whose label is the larger of x's two entries.
+class Workplace : public Folder {
+ public:
+  Workplace() {
+    using namespace proto;
+    write("m.data", raw<float>({1, 2, 3, 4}));
+    write("m.onnx", model(node("Gemm", {"x", "w", "b"}, {"y"}) + initializer("w", kFloat, {2, 2}, external("m.data")) +
+                          weight("b", {2}, {0, 0}) + input("x", {-1, 2}) + output("y", {-1, 2})));
+    const Tensor x = Tensor::of<float>({4, 2}, {1, 0, 0, 1, 2, 0, 0, 2});
+    data::write_npz(*this / "in.npz", {{"x", x}});
+    data::write_npz(*this / "data.npz", {{"x", x}, {"labels", Tensor::of<int64_t>({4}, {0, 1, 0, 1})}});
+  }
+
+  pid_t start(const std::string& command, rlim_t most_file_bytes = RLIM_INFINITY) const {
+    std::istringstream stream(command);
+    std::vector<std::string> words{REGIO_PROGRAM};
+    for (std::string word; stream >> word;) words.push_back(word);
+    std::vector<char*> pointers(words.size() + 1);
+    std::transform(words.begin(), words.end(), pointers.begin(), [](std::string& word) { return word.data(); });
+    const pid_t child = fork();
+    if (child != 0) return child;
+    dup2(creat((streams_ / "out").c_str(), 0600), STDOUT_FILENO);
+    dup2(creat((streams_ / "errors").c_str(), 0600), STDERR_FILENO);
+    const rlimit cap{most_file_bytes, most_file_bytes};
+    if (most_file_bytes != RLIM_INFINITY) setrlimit(RLIMIT_FSIZE, &cap);
+    if (chdir(path().c_str()) == 0) execv(pointers[0], pointers.data());
+    _exit(127);
+  }
+
+  Outcome finish(pid_t child) const {
+    int status = 0;
+    REQUIRE(waitpid(child, &status, 0) == child);
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), contents_of(streams_ / "out"),
+            contents_of(streams_ / "errors")};
+  }
+
+  std::string succeed(const std::string& command) const {
+    const Outcome outcome = finish(start(command));
+    CAPTURE(command, outcome.errors);
+    REQUIRE(outcome.status == 0);
+    return outcome.out;
+  }
+
+  Json json(const std::string& command) const { return Json::parse(succeed(command + " --json")); }
+
+  /// The command must say `cause` and leave no file.
+  void refuse(int status, const std::string& command, const std::string& cause) const {
+    const std::set<std::string> before = names();
+    const Outcome outcome = finish(start(command));
+    CAPTURE(command);
+    CHECK(outcome.status == status);
+    CHECK_THAT(outcome.errors, mentions(cause));
+    CHECK(outcome.out.empty());
+    CHECK(names() == before);
+  }
+
+  /// Sends `signal` to a run whose log is the pipe "log", once it has taken a step. While nobody reads that pipe the
+  /// run can only go a pipe's length further.
+  Outcome interrupt(const std::string& command, int signal) const {
+    REQUIRE(mkfifo((*this / "log").c_str(), 0600) == 0);
+    const pid_t child = start(command + " --log log");
+    std::ifstream log(*this / "log");
+    std::string line;
+    std::getline(log, line);
+    kill(child, signal);
+    log.ignore(std::numeric_limits<std::streamsize>::max());
+    std::filesystem::remove(*this / "log");
+    return finish(child);
+  }
+
+ private:
+  Folder streams_;
+};
+
+TEST_CASE("Help and wrong usage have their own exit status", "[cli]") {
+  const Workplace place;
+  CHECK_THAT(place.succeed("--help"), mentions("finetune") && mentions("demo"));
+  CHECK_THAT(place.succeed("finetune --help"), mentions("--memory-budget"));
+  CHECK_THAT(place.succeed("--version"), mentions("regio "));
+  place.refuse(2, "", "command");
+  place.refuse(2, "train", "train");
+  place.refuse(2, "run m.onnx --inputs in.npz", "--out");
+  place.refuse(2, "finetune m.onnx --data data.npz", "--out");
+  for (const std::string flags :
+       {"--batch 0", "--lr nan", "--optimizer lion", "--memory-budget 64MiBs", "--epochs 1 --steps 1", "--threads -1",
+        "--std 0", "--image-size 1.5", "--checkpoint-every 5", "--limit depth=3", "--fast"}) {
+    place.refuse(2, "finetune m.onnx --data data.npz --out t.onnx " + flags, flags.substr(0, flags.find(' ')));
+  }
+  place.refuse(2, "finetune m.onnx --data data.npz --out t --log ./t", "two results");
+}
+
+TEST_CASE("run, grad and bench compute", "[cli]") {
+  const Workplace place;
+  place.succeed("run m.onnx --inputs in.npz --out y.npz --threads 2");
+  CHECK(data::read_arrays(place / "y.npz").at("y").to_vector<float>() == Floats{1, 2, 3, 4, 2, 4, 6, 8});
+
+  data::write_npz(place / "dy.npz", {{"y", Tensor::of<float>({4, 2}, {1, 0, 0, 0, 0, 0, 0, 1})}});
+  place.succeed("grad m.onnx --inputs in.npz --output-grads dy.npz --train ^w --out g.npz");
+  const Tensors gradients = data::read_arrays(place / "g.npz");
+  CHECK(gradients.size() == 2);
+  CHECK(gradients.at("x").to_vector<float>() == Floats{1, 3, 0, 0, 0, 0, 2, 4});
+  CHECK(gradients.at("w").to_vector<float>() == Floats{1, 0, 0, 2});
+
+  const Json timing = place.json("bench m.onnx --inputs in.npz --seconds 0 --profile");
+  CHECK(timing["median_ms"] >= timing["min_ms"]);
+  CHECK(timing["runs"] == 3);
+  CHECK_THAT(timing["profile"].dump(), mentions("Gemm") && mentions("gflops"));
+}
+
+TEST_CASE("Bad input is refused before any output", "[cli]") {
+  const Workplace place;
+  const std::string finetune = "finetune m.onnx --log log --curve c.svg --data ";
+  place.refuse(1, "run absent.onnx --out y.npz", "absent.onnx");
+  place.refuse(1, "run m.onnx --out y.npz", "\"x\"");
+  place.refuse(1, "run m.onnx --inputs in.npz --out in.npz", "it is the input");
+  place.refuse(1, "run m.onnx --inputs in.npz --out y.npz --limit tensor-bytes=15", "limit of 15");
+  place.refuse(1, finetune + "in.npz --out t.onnx", "labels");
+  place.refuse(1, finetune + "data.npz --out absent/t.onnx", "absent/t.onnx");
+  place.refuse(1, finetune + "data.npz --out m.onnx", "input model");
+  place.refuse(1, finetune + "data.npz --out m.data", "input model");
+  place.write("bad.csv", "a,b,label\n1,2,0\n1,2,7\n");
+  place.refuse(1, finetune + "bad.csv --out t.onnx", "line 3 of bad.csv");
+}
+
+TEST_CASE("A full disk leaves the earlier result", "[cli]") {
+  const Workplace place;
+  place.write("y.npz", "earlier");
+  const std::set<std::string> before = place.names();
+  const Outcome outcome = place.finish(place.start("run m.onnx --inputs in.npz --out y.npz", 100));
+  CHECK(outcome.status == 1);
+  CHECK_THAT(outcome.errors, mentions("cannot write y.npz"));
+  CHECK(contents_of(place / "y.npz") == "earlier");
+  CHECK(place.names() == before);
+}
+
+TEST_CASE("finetune learns, logs and draws, and eval agrees", "[cli]") {
+  const Workplace place;
+  const auto softplus = [](double x) { return std::log1p(std::exp(x)); };
+  const double first_loss = (softplus(1) + softplus(-1) + softplus(2) + softplus(-2)) / 4;
+  const Json before = place.json("eval m.onnx --data data.npz");
+  CHECK(before["loss"].get<double>() == Approx(first_loss));
+  CHECK(before["accuracy"] == 0.5);
+  CHECK(before["classes"][1]["predicted"] == 4);
+
+  place.write("log", "of an earlier run\n");
+  const Json result = place.json(
+      "finetune m.onnx --data data.npz --val data.npz --optimizer sgd --lr 0.5 --schedule constant "
+      "--batch 4 --steps 20 --log log --curve c.svg --out t.onnx");
+  std::filesystem::remove(place / "m.data");
+  const Json after = place.json("eval t.onnx --data data.npz");
+  CHECK(after["accuracy"] == 1);
+  CHECK(after["loss"].get<double>() == Approx(result["after"]["loss"].get<double>()));
+  CHECK_THAT(place.succeed("eval t.onnx --data data.npz"), mentions("accuracy 1.0000") && mentions("precision"));
+
+  std::vector<Json> steps = json_lines(contents_of(place / "log"));
+  CHECK(steps[0]["val_accuracy"] == 0.5);
+  std::erase_if(steps, [](const Json& record) { return !record.contains("step_ms"); });
+  REQUIRE(steps.size() == 20);
+  CHECK(steps[0]["loss"].get<double>() == Approx(first_loss));
+  CHECK(steps[19]["lr"] == 0.5);
+  CHECK_THAT(contents_of(place / "c.svg"), mentions("<polyline") && mentions("validation") && !mentions("nan"));
+}
+
+TEST_CASE("Named classes reach predict, and stay plain text", "[cli]") {
+  const Workplace place;
+  place.write("pets.csv", "a,b,kind\n1,0,cat\n0,1,\x1b[31mdog\n-1,-1,\"<fish>\"\"\"\n");
+  place.succeed("finetune m.onnx --data pets.csv --lr 0.1 --steps 100 --out t.onnx");
+  place.write("new.csv", "b,a\n0,2\n2,0\n");
+  CHECK_THAT(place.succeed("predict t.onnx new.csv"),
+             mentions("line 2 of new.csv\tcat\t") && mentions("\t\\x1b[31mdog\t") && !mentions("\x1b"));
+  const std::vector<Json> found = json_lines(place.succeed("predict t.onnx pets.csv --top 9 --json"));
+  double total = 0;
+  for (const Json& one : found.at(2)["classes"]) total += one["probability"].get<double>();
+  CHECK(total == Approx(1));
+  CHECK(found[2]["classes"][0]["name"] == "<fish>\"");
+}
+
+TEST_CASE("An adapter gives the same results beside its base and merged", "[cli]") {
+  const Workplace place;
+  place.succeed("finetune m.onnx --data data.npz --lora 1 --lr 0.1 --steps 20 --save-adapter a.safetensors");
+  place.succeed("merge m.onnx --adapter a.safetensors --out merged.onnx");
+  const auto loss = [&](const std::string& model) {
+    return place.json("eval --data data.npz " + model)["loss"].get<double>();
+  };
+  CHECK(loss("merged.onnx") == Approx(loss("m.onnx --adapter a.safetensors")).epsilon(1e-4));
+  CHECK(loss("merged.onnx") < loss("m.onnx") / 2);
+}
+
+TEST_CASE("inspect shows what trains and lists what blocks", "[cli]") {
+  const Workplace place;
+  const Json found = place.json("inspect m.onnx --data data.npz --batch 4 --train ^b$ --lowered");
+  CHECK(found["inputs"][0]["shape"] == Json{4, 2});
+  CHECK(found["trained_parameters"] == 2);
+  CHECK(found["peak_bytes"] > 1 << 20);
+  CHECK_THAT(found["lowered"].get<std::string>(), mentions("Gemm"));
+  CHECK_THAT(place.succeed("inspect m.onnx"), mentions("6 numbers train") && mentions("peak_bytes"));
+
+  using namespace proto;
+  place.write("odd.onnx",
+              model(node("Foo", {"x"}, {"a"}) + node("Bar", {"a"}, {"y"}) + input("x", {1}) + output("y", {1})));
+  CHECK_THAT(place.succeed("inspect odd.onnx"), mentions("cannot run") && mentions("Foo") && mentions("Bar"));
+}
+
+TEST_CASE("Ctrl-C saves, and the resumed run ends as an unbroken one", "[cli]") {
+  const Workplace place;
+  const std::string job = "finetune m.onnx --data data.npz --batch 2 --steps 2000 --threads 1 ";
+  const std::string resumable = job + "--checkpoint c --checkpoint-every 1000 --out rough.onnx";
+  place.succeed(job + "--out calm.onnx --log calm.log");
+
+  const Outcome stopped = place.interrupt(resumable, SIGINT);
+  CHECK(stopped.status == -SIGINT);
+  CHECK_THAT(stopped.errors, mentions("resumes from c"));
+  CHECK_FALSE(place.names().contains("rough.onnx"));
+  place.write("rough.log", contents_of(place / "calm.log"));  // as if a killed run had got further than its checkpoint
+  place.succeed(resumable + " --log rough.log");
+  CHECK(contents_of(place / "rough.onnx") == contents_of(place / "calm.onnx"));
+  const std::vector<Json> records = json_lines(contents_of(place / "rough.log"));
+  REQUIRE(records.size() == 2000);
+  CHECK(records[0] == json_lines(contents_of(place / "calm.log"))[0]);
+
+  CHECK(place.interrupt(job + "--out t.onnx", SIGTERM).status == -SIGTERM);
+  CHECK_FALSE(place.names().contains("t.onnx"));
+  place.succeed("eval t.interrupted.onnx --data data.npz");
+}
+
+TEST_CASE("The demo gains 30 points on held-out images", "[cli][demo]") {
+  const Workplace place;
+  CHECK_THAT(place.succeed("demo"), mentions("accuracy after") && mentions("regio finetune regio-demo/fashion.onnx"));
+  const auto accuracy = [&](const std::string& model) {
+    return place.json("eval --data regio-demo/rotated-test.npz regio-demo/" + model)["accuracy"].get<double>();
+  };
+  CHECK(accuracy("fashion-tuned.onnx") > accuracy("fashion.onnx") + 0.3);
+}
+
+}  // namespace
+}  // namespace regio::test
