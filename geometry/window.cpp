@@ -56,7 +56,7 @@ Window::Window(std::vector<Axis> axes) : axes_(std::move(axes)) {
 Window Window::over(const Rule& r, const Shape& image, const Shape& kernel) {
   std::vector<Axis> axes = stated_window_axes(r, image.size(), kernel);
   const std::string_view auto_pad = auto_pad_of(r);
-  const bool ceil_mode = r.bool_attr("ceil_mode") && auto_pad != "VALID";
+  const bool ceil_mode = r.bool_attr("ceil_mode");
   for (size_t k = 0; k < axes.size(); ++k) {
     Axis& axis = axes[k];
     axis.image = image[k];

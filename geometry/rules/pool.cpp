@@ -91,14 +91,10 @@ Outputs max_unpool_rule(Rule& r) {
   const Value positions = r.shaped_input(1, x.shape());
   Shape shape = Window::transposed(r, spatial_shape(x), r.ints_attr("kernel_shape")).image();
   shape.insert(shape.begin(), {x.extent(0), x.extent(1)});
-  const Shape wanted = r.has_input(2) ? r.integers(2) : shape;
-  require_count("output_shape", wanted.size(), x.rank());
-  // Positions count in the shape that the attributes imply; output_shape only pads it at the end.
+  if (r.has_input(2)) shape = r.integers(2);  // MaxPool's input, in which it counted the positions
+  require_count("output_shape", shape.size(), x.rank());
   const Indices i = indices(x.shape());
-  const Value y = reshape(assemble({element_count(shape)}, {Piece{x(i), {Index(0)}}.indexed(0, positions(i))}), shape);
-  element_count(wanted);
-  const Indices out = indices(wanted);
-  return wanted == shape ? y : raster(out, y.padded(out));
+  return reshape(assemble({element_count(shape)}, {Piece{x(i), {Index(0)}}.indexed(0, positions(i))}), shape);
 }
 
 }  // namespace
@@ -112,7 +108,8 @@ RuleRows pool_rules() {
       {"GlobalMaxPool", 1, 1, Copy, global_max_pool_rule, "The first maximum takes the gradient."},
       {"LpPool", 1, 1, Yes, lp_pool_rule},
       {"MaxPool", 1, 1, Copy, max_pool_rule, "The first maximum of a window takes the gradient."},
-      {"MaxUnpool", 9, 3, Yes, max_unpool_rule},
+      {"MaxUnpool", 9, 3, Yes, max_unpool_rule,
+       "Positions count within `output_shape`, as in ONNX Runtime and PyTorch."},
   };
   return kRows;
 }

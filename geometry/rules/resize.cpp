@@ -211,8 +211,10 @@ Outputs resize_rule(Rule& r) {
 RuleRows resize_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"Resize", 10, 4, Yes, resize_rule, "No gradient for `roi` and `scales`; the plan depends on them."},
-      {"Upsample", 7, 2, Yes, resize_rule, "No gradient for `scales`; the plan depends on them."},
+      {"Resize", 10, 4, Yes, resize_rule,
+       "No gradient for `roi` and `scales`. With `align_corners`, a scale's output length is not rounded, unlike in "
+       "PyTorch."},
+      {"Upsample", 7, 2, Yes, resize_rule, "No gradient for `scales`."},
   };
   return kRows;
 }

@@ -63,6 +63,10 @@ TEST_CASE("Corners of copies, indices and selections", "[rules][values]") {
       {"y = Pad<mode='wrap'>([1, 2, 3], [-1, 3])", {5}, {2, 3, 2, 3, 2}},
       {"e = Slice(m, [0], [0]) y = Reshape<allowzero=1>(e, [3, 0])", {3, 0}, {}},
       {"y = CenterCropPad(m, [3, 2])", {3, 2}, {1, 2, 4, 5, 0, 0}},
+      {"x = Reshape([1.0, 2, 0, 4, 3, 0], [1, 2, 3]) p, i = MaxPool<kernel_shape=[2], strides=[2]>(x) "
+       "y = MaxUnpool<kernel_shape=[2], strides=[2]>(p, i, [1, 2, 3])",
+       {1, 2, 3},
+       {0, 2, 0, 4, 0, 0}},
       {"y = Trilu<upper=0>(m, -1)", {2, 3}, {0, 0, 0, 4, 0, 0}},
       {"y = EyeLike<k=1>(m)", {2, 3}, {0, 1, 0, 0, 0, 1}},
       {"y = OneHot<axis=0>([-1, 2], 2, [5.0, 7.0])", {2, 2}, {5, 5, 7, 5}},
@@ -107,6 +111,10 @@ TEST_CASE("Corners of arithmetic and types", "[rules][values]") {
       {"y = QuantizeLinear([0.5, 1.5, -300, 300], 1.0, i8:1)", {4}, {1, 3, -128, 127}},
       {"y = DequantizeLinear<axis=0, block_size=2>(i8:[1, 2, 3], [1.0, 10], i8:[0, 1])", {3}, {1, 2, 20}},
       {"a = Expand(u8:255, [1, 401]) b = Transpose(a) p = MatMulInteger(a, b) y = Mod(p, i32:1000)", {1, 1}, {25}},
+      {"a = Reshape(i8:[-100, 100], [2, 1]) b = Reshape(i8:[3], [1, 1]) y = QLinearMatMul(a, 1.0, i8:0, b, 1.0, i8:0, "
+       "1.0, i8:0)",
+       {2, 1},
+       {-128, 127}},
       {"y = Attention(image, image, image, bool:[0, 0])", {1, 1, 2, 2}, {0, 0, 0, 0}},
       {"y = Attention<is_causal=1, scale=0.0, softcap=1.0>(image, image, image)", {1, 1, 2, 2}, {1, 2, 2, 3}},
       {"x = Reshape(m, [3, 2, 1]) w = Expand(1.0, [1, 1, 1]) y = RNN<direction='reverse', activations=['Relu']>(x, w, "

@@ -61,7 +61,7 @@ Geometry random_geometry(Dice& dice, bool may_ceil) {
   const int64_t rank = dice(1, 3);
   const std::string auto_pad =
       std::vector{"NOTSET", "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}[dice(0, 5)];
-  const bool ceil_mode = may_ceil && auto_pad == "NOTSET" && dice(0, 1) == 1;
+  const bool ceil_mode = may_ceil && !auto_pad.starts_with("SAME") && dice(0, 1) == 1;
   Geometry g;
   for (int64_t k = 0; k < rank; ++k) {
     const int64_t kernel = g.kernel.emplace_back(dice(1, 3));

@@ -8,7 +8,6 @@ Needs torch, transformers, onnx, onnxscript and onnxruntime, about 2 GB of disk 
 
 import argparse
 import hashlib
-import re
 import subprocess
 import sys
 import tempfile
@@ -91,6 +90,7 @@ class FirstOutput(torch.nn.Module):
 class Pretrained:
     load: Callable[[], torch.nn.Module]
     sample: Callable[[], torch.Tensor]
+    folds: bool = True
 
 
 PRETRAINED = {
@@ -102,10 +102,10 @@ PRETRAINED = {
         lambda: transformers.WhisperModel.from_pretrained("openai/whisper-tiny").get_encoder(),
         lambda: torch.randn(1, 80, 3000) / 2,
     ),
-    # At its native size, so that no exporter folds a resized position table into a constant.
     "dinov2-small": Pretrained(
         lambda: transformers.AutoModel.from_pretrained("facebook/dinov2-small"),
-        lambda: torch.randn(1, 3, 518, 518),
+        lambda: torch.randn(1, 3, 224, 224),
+        folds=False,  # folding would replace the position table by its resized copy
     ),
 }
 
@@ -132,7 +132,7 @@ def compare_gradients(binary: Path, model: Path, module: torch.nn.Module, files:
     if missing := set(want) - {key for key, _ in matches.values()}:
         raise Mismatch(f"the exported file lacks {sorted(names[key] for key in missing)}")
 
-    gradients = call_regio(binary, "grad", model, files, "--train", f"^({'|'.join(map(re.escape, matches))})$")
+    gradients = call_regio(binary, "grad", model, files, "--train", ".*")
     got: dict[bytes, torch.Tensor] = defaultdict(lambda: torch.zeros(()))
     for name, (key, transposed) in matches.items():
         got[key] = got[key] + torch.tensor((gradients[name].T if transposed else gradients[name]).ravel())
@@ -148,7 +148,7 @@ def check_exported(name: str, exporter: str, binary: Path, exports: Path) -> str
     x = PRETRAINED[name].sample()
     model = exports / f"{name}-{exporter}.onnx"
     if not model.exists():
-        torch.onnx.export(module, (x,), model, input_names=["x"], output_names=["y"], dynamo=exporter == "dynamo", verbose=False)
+        torch.onnx.export(module, (x,), model, input_names=["x"], output_names=["y"], dynamo=exporter == "dynamo", do_constant_folding=PRETRAINED[name].folds, verbose=False)
     y = module(x)
     dy = torch.randn_like(y)
     y.backward(dy)
