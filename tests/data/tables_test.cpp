@@ -135,6 +135,7 @@ TEST_CASE("A table reads the same however it was saved", "[csv]") {
       "a,b,label\n\"1,5\",−2,thé\n\"0,25\",1000,cat\n3,4,thé\n",
       "sep=;\nMeasured in May, by hand;;\n;;\na;b;label;\n\n1.5;-2;thé;\n;;;\n0.25;1000;cat;\n3;4;thé;\n\n",
       "species a b\nthé  1.5 -2\ncat 0.25 1000 \n thé 3 4\n",
+      "a,b,label\ncm,cm,-\n1.5,-2,thé\n0.25,1000,cat\n3,4,thé\n",
       "1.5|-2|thé\n0.25|1000|cat\n3|4|thé\n",
       "\xFF\xFE" + as_utf16(wide, false),
       as_utf16(wide, true),
@@ -166,6 +167,7 @@ TEST_CASE("A bad or ambiguous table is refused with its place", "[csv]") {
       {"a,b,label\n1,2,0\n\n1,inf,0\n", "line 4, column 2"},
       {"a,b,label\n1,2,0\n1,\"2,0\n", "line 3 opens a quote"},
       {"a;b;label\n1,234;2;0\n", "decimals or thousands"},
+      {"a;b;label\n1.234;2;0\n", "decimals or thousands"},
       {"a;b;label\n1.234;2,5;0\n", "another decimal mark"},
       {"a,b,c\n1,2,0\n", "--label"},
       {"text,label\nfine film,good\n", "token ids"},
@@ -175,6 +177,7 @@ TEST_CASE("A bad or ambiguous table is refused with its place", "[csv]") {
     CAPTURE(table);
     CHECK_THROWS_WITH(open(table), mentions("a.csv") && mentions(cause));
   }
+  CHECK(open("id,a,b,kind,note\n1,1,2,cat,odd\n", {.ignored = {"note", "1"}})->class_names() == Words{"cat"});
   CHECK_NOTHROW(open("a,b,label\n1,2,0\n", {.max_row_bytes = 9}));
   CHECK_THROWS_WITH(open("a,b,label\n1,2,0\n", {.max_row_bytes = 8}), mentions("limit"));
 }

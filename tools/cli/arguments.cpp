@@ -149,6 +149,13 @@ void add_preparation(Flags& flags, Arguments& a) {
   flags.value("--batch", "N", a.train.batch_size, "Examples in a batch (default: 16)")->check(positive());
   flags.value("--label", "NAME", a.data_options.label,
               "The array or CSV column of the labels; a column also by number");
+  flags
+      .custom("--ignore", "NAME", "Leave out this array or CSV column; may be repeated",
+              [&a](const std::string& name) {
+                a.data_options.ignored.push_back(name);
+                return true;
+              })
+      ->take_all();
   flags.value("--scratch", "DIR", a.data_options.scratch_directory,
               "Where to keep temporary data (default: $TMPDIR or /tmp)");
   flags.custom(

@@ -12,6 +12,7 @@ class ArrayDataset : public Dataset {
   ArrayDataset(StoredArrays arrays, std::string path, const Request& request)
       : inputs_(std::move(arrays)), path_(std::move(path)) {
     const std::string label = request.options.label.empty() ? "labels" : request.options.label;
+    for (const std::string& name : request.options.ignored) inputs_.erase(name);
     std::vector<std::string> names;
     for (const auto& [name, array] : inputs_) {
       if (array.shape().empty()) fail("array \"{}\" is a scalar, but needs one row for each example", name);

@@ -34,15 +34,28 @@ class ColumnNames {
   std::multimap<std::string, size_t> folded_;
 };
 
+/// By its name, or else by its number.
+std::optional<size_t> given_column(const CsvLayout& layout, const std::string& given) {
+  if (const auto column = ColumnNames(layout.names).find(given)) return column;
+  for (size_t column = 0; column < layout.names.size(); ++column) {
+    if (given == std::to_string(column + 1)) return column;
+  }
+  return std::nullopt;
+}
+
+std::vector<size_t> used_columns(const CsvLayout& layout, const Request& request) {
+  std::vector<size_t> columns;
+  for (size_t column = layout.has_index ? 1 : 0; column < layout.names.size(); ++column) columns.push_back(column);
+  for (const std::string& name : request.options.ignored) std::erase(columns, given_column(layout, name));
+  return columns;
+}
+
 std::optional<size_t> find_label(const CsvLayout& layout, const Request& request) {
   const ColumnNames names(layout.names);
-  const std::string& given = request.options.label;
-  if (!given.empty()) {
-    if (const auto column = names.find(given)) return column;
-    for (size_t column = 0; column < layout.names.size(); ++column) {
-      if (given == std::to_string(column + 1)) return column;
-    }
-    fail("it has no column \"{}\", only {}", given, quoted_list(layout.names));
+  if (const std::string& given = request.options.label; !given.empty()) {
+    const std::optional<size_t> column = given_column(layout, given);
+    if (!column && request.labelled) fail("it has no column \"{}\", only {}", given, quoted_list(layout.names));
+    return column;
   }
   if (layout.has_header) {
     for (const std::string& name : {request.recorded_value(kLabelKey), std::string("label"), std::string("labels"),
@@ -50,14 +63,15 @@ std::optional<size_t> find_label(const CsvLayout& layout, const Request& request
       if (const auto column = name.empty() ? std::nullopt : names.find(name)) return column;
     }
   }
-  const auto first = layout.holds_text.begin() + (layout.has_index ? 1 : 0);
-  if (std::count(first, layout.holds_text.end(), true) == 1) {
-    const size_t column = std::find(first, layout.holds_text.end(), true) - layout.holds_text.begin();
+  std::vector<size_t> with_text = used_columns(layout, request);
+  std::erase_if(with_text, [&](size_t column) { return !layout.holds_text[column]; });
+  if (with_text.size() == 1) {
+    const size_t column = with_text[0];
     if (request.labelled)
       request.note(fmt::format("Took column \"{}\", the only one with text, for the labels.", layout.names[column]));
     return column;
   }
-  // Beside x, or z, a y is a coordinate.
+  // Beside an x, a y is a coordinate.
   if (request.labelled && !names.find("x") && names.find("y")) return names.find("y");
   if (!request.labelled) return std::nullopt;
   fail("no column is called label, labels, class or target. Say which of {} holds the labels with --label",
@@ -66,10 +80,8 @@ std::optional<size_t> find_label(const CsvLayout& layout, const Request& request
 
 std::vector<size_t> feature_columns(const CsvLayout& layout, const std::optional<size_t>& label,
                                     const Request& request) {
-  std::vector<size_t> columns;
-  for (size_t column = layout.has_index ? 1 : 0; column < layout.names.size(); ++column) {
-    if (column != label) columns.push_back(column);
-  }
+  std::vector<size_t> columns = used_columns(layout, request);
+  std::erase(columns, label);
   const std::vector<std::string> recorded = split(request.recorded_value(kColumnsKey), '\n');
   if (!layout.has_header || recorded.empty()) return columns;
 
@@ -108,8 +120,8 @@ Shape example_shape_of(const TensorSpec& input, const std::vector<size_t>& colum
   std::vector<std::string> names;
   names.reserve(columns.size());
   for (const size_t column : columns) names.push_back(layout.names[column]);
-  fail("input \"{}\" is {}, which the {} columns {} do not fill exactly", input.name, to_string(input), count,
-       quoted_list(names));
+  fail("input \"{}\" is {}, which the {} columns {} do not fill exactly. --ignore leaves a column out", input.name,
+       to_string(input), count, quoted_list(names));
 }
 
 }  // namespace

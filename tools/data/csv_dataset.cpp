@@ -154,7 +154,7 @@ class CsvDataset : public Dataset {
       ++rows;
     });
     spill();
-    marks_.require_certain();
+    marks_.require_certain(layout_.delimiter);
     if (rows == 0) fail("it holds no examples");
     table_ = std::make_unique<StoredArray>(NpyHeader{DType::Float64, {rows, scratch->size_bytes() / 8 / rows}}, scratch,
                                            0, "");

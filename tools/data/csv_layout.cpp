@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "csv_numbers.hpp"
 #include "fail.hpp"
@@ -121,12 +122,18 @@ CsvLayout find_csv_layout(const std::shared_ptr<const File>& file, int64_t max_r
   if (data == rows.end()) fail("it holds no examples: no row of numbers follows line {}", rows[0].line);
   layout.first_line = data->line;
 
-  // The header is the last heading that spans the data.
+  // The header is the heading that names the most columns: a title above it and units below it name fewer.
   const CsvRow* header = nullptr;
+  size_t most_names = std::min<size_t>(1, sample.width - 1);
   for (auto row = rows.begin(); row != data; ++row) {
-    if (width_of(*row) >= sample.width || (header == nullptr && row + 1 == data && width_of(*row) > 1)) header = &*row;
+    std::set<std::string_view> names(row->cells.begin(), row->cells.end());
+    names.erase("");
+    if (names.size() > most_names || (header == nullptr && width_of(*row) >= sample.width)) {
+      header = &*row;
+      most_names = names.size();
+    }
   }
-  if (header == nullptr && data != rows.begin() && sample.width == 1) header = &data[-1];
+  if (header != nullptr && width_of(*header) < sample.width && header != &data[-1]) header = nullptr;
   layout.has_header = header != nullptr;
   const size_t width = layout.has_header ? width_of(*header) : sample.width;
   for (size_t column = 0; column < width; ++column) {

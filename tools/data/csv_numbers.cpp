@@ -55,11 +55,11 @@ void DecimalMarks::see(const std::string& cell, int64_t line) {
   certain_ = certain_ || !may_mark_thousands(cell, at);
 }
 
-void DecimalMarks::require_certain() const {
-  if (mark_ != ',' || certain_) return;
+void DecimalMarks::require_certain(char delimiter) const {
+  if (mark_ == 0 || certain_ || (mark_ == '.' && delimiter != ';')) return;
   fail(
-      "line {}: the comma in \"{}\" may mark decimals or thousands. Save the numbers with decimal points and without "
-      "marks of thousands",
+      "line {}: the mark in \"{}\" may be one of decimals or thousands. Save the table with commas between cells, "
+      "decimal points and no marks of thousands",
       first_line_, first_);
 }
 

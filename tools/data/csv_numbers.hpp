@@ -18,8 +18,9 @@ class DecimalMarks {
  public:
   /// `cell` is a number. Throws if its mark differs from an earlier one.
   void see(const std::string& cell, int64_t line);
-  /// Throws if every comma might as well mark thousands.
-  void require_certain() const;
+  /// Throws if every mark might as well be one of thousands. A point is doubted only between semicolons, which are the
+  /// habit of the countries that group digits by it.
+  void require_certain(char delimiter) const;
 
  private:
   char mark_ = 0;

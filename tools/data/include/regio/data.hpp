@@ -34,6 +34,8 @@ struct ImageOptions {
 struct Options {
   /// The array or the CSV column that holds the labels. A column may be given by its number, from 1.
   std::string label;
+  /// Arrays or CSV columns that are neither inputs nor labels, such as an id.
+  std::vector<std::string> ignored;
   ImageOptions images;
   /// The Dataset::metadata of the training data, when opening data that must be prepared in the same way.
   Metadata like;
