@@ -97,6 +97,7 @@ class Workplace : public Folder {
     std::string line;
     std::getline(log, line);
     kill(child, signal);
+    kill(child, signal);  // as `timeout` does
     log.ignore(std::numeric_limits<std::streamsize>::max());
     std::filesystem::remove(*this / "log");
     return finish(child);

@@ -175,6 +175,14 @@ TEST_CASE("Each limit admits its value and refuses the next", "[onnx]") {
   check(&Limits::rank, 16, model(input("x", Extents(16, 1))));
   check(&Limits::tensor_bytes, 16, model(linear_graph()));
   check(&Limits::functions, 2, model("", nested(25, nested(1, "f")) + nested(25, nested(1, "g"))));
+
+  const Folder folder;
+  const Bytes start = model("") + varint(99 << 3 | 2);
+  const std::string holed = folder.write("m.onnx", start + varint(kMaxOnnxBytes - start.size() - 5));
+  std::filesystem::resize_file(holed, kMaxOnnxBytes);
+  CHECK_NOTHROW(read_onnx_file(holed));
+  std::filesystem::resize_file(holed, kMaxOnnxBytes + 1);
+  CHECK_THROWS_WITH(read_onnx_file(holed), mentions("limit of 2 GiB"));
 }
 
 TEST_CASE("External data is found beside the model, and nowhere else", "[onnx]") {

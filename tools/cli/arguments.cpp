@@ -223,8 +223,7 @@ void add_trainables(Flags& flags, TrainOptions& train) {
   flags.toggle("--train-head", train.train.head, "The last layer");
   flags.toggle("--train-biases", train.train.biases, "The biases");
   flags.value("--train-last", "N", train.train.last_layers, "The last N layers")->check(positive());
-  CLI::Option* lora =
-      flags.value("--lora", "RANK", train.lora.rank, "Low-rank adapters on MatMul, Gemm and Conv, and the head");
+  CLI::Option* lora = flags.value("--lora", "RANK", train.lora.rank, "Low-rank adapters on MatMul, Gemm and Conv");
   lora->check(positive());
   flags.value("--lora-alpha", "X", train.lora.alpha, "Scale the adapters by X / RANK (default: 2 * RANK)")
       ->check(positive())

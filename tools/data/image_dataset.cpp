@@ -67,7 +67,7 @@ class ImageDataset : public Dataset {
       request.note(fmt::format("Ignored {} files that are not images: {}.", others_.size(), quoted_list(others_, 3)));
     require_images(path);
     decode_all(request);
-    require_images(path);
+    if (request.labelled) require_images(path);
   }
 
   int64_t size() const override { return std::ssize(examples_); }
@@ -194,7 +194,7 @@ class ImageDataset : public Dataset {
     for (const auto& [cause, paths] : unreadable) {
       if (causes.size() < 2000) causes += fmt::format("\n  {}: {}", quoted_list(paths, 3), cause);
     }
-    if (total == 1) fail("{}", causes.substr(3));
+    if (total == 1 && !options.images.skip_unreadable) fail("{}", causes.substr(3));
     if (!options.images.skip_unreadable)
       fail("{} of {} images cannot be read; --skip-bad-images leaves them out:{}", count, total, causes);
     request.note(fmt::format("Skipped {} of {} images:{}", count, total, causes));
