@@ -1,0 +1,103 @@
+"""Pretrained all-MiniLM-L6-v2 learns the topic of short texts with LoRA, in regio and in PyTorch.
+
+The texts, and their topics, are those of the fortune-mod collection, which Debian packages as fortunes. Needs torch and
+transformers.
+"""
+
+import argparse
+import random
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+from huggingface_hub import hf_hub_download
+from side_by_side import Outcome, accuracy, compare, default_recipe, median_step_ms, new_head, regio
+
+FORTUNES = Path("/usr/share/games/fortunes")
+TOPICS = ["computers", "food", "law", "politics", "science", "startrek"]
+PRETRAINED = "sentence-transformers/all-MiniLM-L6-v2"
+INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
+TOKENS, TRAINING_EXAMPLES, RANK = 48, 800, 8
+
+
+def write_data(folder: Path) -> None:
+    examples = [
+        (" ".join(text.split()), label)
+        for label, topic in enumerate(TOPICS)
+        for text in (FORTUNES / topic).read_text(errors="replace").split("\n%\n")
+        if text.strip()
+    ]
+    random.Random(0).shuffle(examples)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(PRETRAINED)
+    for name, part in (("train", examples[:TRAINING_EXAMPLES]), ("test", examples[TRAINING_EXAMPLES:])):
+        texts, labels = zip(*part)
+        tokens = tokenizer(list(texts), padding="max_length", truncation=True, max_length=TOKENS, return_tensors="np")
+        np.savez(folder / f"{name}.npz", labels=np.array(labels), **tokens)
+
+
+def read_data(path: Path) -> tuple[list[torch.Tensor], torch.Tensor]:
+    arrays = np.load(path)
+    return [torch.from_numpy(arrays[name]) for name in INPUTS], torch.from_numpy(arrays["labels"])
+
+
+class Adapted(torch.nn.Module):
+    def __init__(self, base: torch.nn.Linear) -> None:
+        super().__init__()
+        self.base = base
+        self.down = torch.nn.Linear(base.in_features, RANK, bias=False)
+        self.up = torch.nn.Linear(RANK, base.out_features, bias=False)
+        torch.nn.init.zeros_(self.up.weight)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        result: torch.Tensor = self.base(x) + 2 * self.up(self.down(x))
+        return result
+
+
+class Classifier(torch.nn.Module):
+    """Adapters on every linear layer, and a head on the mean of the tokens."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = transformers.AutoModel.from_pretrained(PRETRAINED, add_pooling_layer=False).requires_grad_(False)
+        for name, layer in list(self.encoder.named_modules()):
+            if isinstance(layer, torch.nn.Linear):
+                self.encoder.set_submodule(name, Adapted(layer))
+        self.head = new_head(self.encoder.config.hidden_size, len(TOPICS))
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        hidden, mask = self.encoder(**dict(zip(INPUTS, inputs))).last_hidden_state, inputs[1][..., None]
+        scores: torch.Tensor = self.head((hidden * mask).sum(1) / mask.sum(1))
+        return scores
+
+
+def tune_in_pytorch(folder: Path, steps: int) -> Outcome:
+    module = Classifier().eval()
+    groups = [([weight for weight in module.parameters() if weight.requires_grad], 1e-3)]
+    step_ms = default_recipe(module, groups, *read_data(folder / "train.npz"), steps)
+    return Outcome(accuracy(module, *read_data(folder / "test.npz")), step_ms)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where to write the data and the results")
+    parser.add_argument("--regio", default="build/bin/regio")
+    options = parser.parse_args()
+    folder = options.folder
+    adapter, log = folder / "topics.safetensors", folder / "log.jsonl"
+
+    torch.manual_seed(0)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_data(folder)
+    model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+
+    flags = ["--head", len(TOPICS), "--lora", RANK, "--save-adapter", adapter, "--log", log]
+    steps = regio(options.regio, "finetune", model, "--data", folder / "train.npz", *flags)["steps"]
+    held_out = regio(options.regio, "eval", model, "--adapter", adapter, "--data", folder / "test.npz")
+    ours = Outcome(held_out["accuracy"], median_step_ms(log.read_text()))
+    return compare(ours, tune_in_pytorch(folder, steps))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
