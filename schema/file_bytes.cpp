@@ -59,10 +59,16 @@ bool FileBytes::comes_from(const std::string& path) const {
   return inode_ != 0 && stat(path.c_str(), &status) == 0 && status.st_dev == device_ && status.st_ino == inode_;
 }
 
-void FileBytes::release(std::string_view part) const {
+bool FileBytes::maps(std::string_view part) const {
   const uintptr_t start = address_of(pages_.data());
   const uintptr_t first = address_of(part.data());
-  if (part.empty() || first < start || first + part.size() > start + pages_.size()) return;
+  return !part.empty() && first >= start && first + part.size() <= start + pages_.size();
+}
+
+void FileBytes::release(std::string_view part) const {
+  if (!maps(part)) return;
+  const uintptr_t start = address_of(pages_.data());
+  const uintptr_t first = address_of(part.data());
   // Rounding outwards is safe: a neighbour's pages come back from the file when they are read.
   const uintptr_t begin = std::max(start, first & ~(kFaultAroundBytes - 1));
   const uintptr_t end = std::min(start + pages_.size(), ((first + part.size() - 1) | (kFaultAroundBytes - 1)) + 1);

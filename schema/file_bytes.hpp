@@ -24,6 +24,8 @@ class FileBytes {
   /// Whether this is a mapping of the file that `path` leads to.
   bool comes_from(const std::string& path) const;
 
+  /// Whether `part` lies in this mapping.
+  bool maps(std::string_view part) const;
   /// Drops `part` from resident memory, if it lies in this mapping. It stays readable.
   void release(std::string_view part) const;
   /// Hands `part` to `sink` in pieces, and releases each.

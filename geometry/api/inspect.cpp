@@ -78,12 +78,12 @@ void inspect_training(Training& training, Batch batch, const Shape& output_shape
   const Lesson lesson = make_lesson(training.objective_for(batch), batch, describe);
   const MemoryPlan plan = training.forecast(lesson);
   const std::vector<RowRange> parts = plan.split.ranges(rows);
-  result.peak_bytes = plan.peak_bytes;
+  const int64_t budget = training.options.memory_budget_bytes;
+  result.peak_bytes = plan.file_page_limit ? std::max(plan.peak_bytes, budget) : plan.peak_bytes;
   result.micro_batch = parts[0].padded_rows;
   const int64_t part_flops = flops_of(training.learner.gradient_plan(lesson, plan.split).plan());
   result.step_flops = plan.split.fixed ? part_flops * parts.size() : part_flops * rows / result.micro_batch;
   if (plan.split.sums_gradients(rows)) result.step_flops += flops_of(training.learner.update_plan(lesson).plan());
-  const int64_t budget = training.options.memory_budget_bytes;
   if (budget > 0 && plan.peak_bytes > budget) result.train_blockers.push_back(budget_shortfall(budget, plan));
 }
 

@@ -64,6 +64,16 @@ const Parameter& Learner::parameter(const std::string& name) const {
   return *found;
 }
 
+int64_t Learner::weight_bytes() const {
+  int64_t size_bytes = 0;
+  for (const Parameter& parameter : parameters_) size_bytes += parameter.size_bytes();
+  return size_bytes;
+}
+
+int64_t Learner::state_bytes(bool sums) const {
+  return weight_bytes() * (1 + std::ssize(parameters_[0].moments) + (sums ? 1 : 0));
+}
+
 std::vector<const Parameter*> Learner::reached_by(const Lesson& lesson) const {
   const Names needed = GraphIndex(session_.network().graph()).needed_for(lesson.outputs);
   std::vector<const Parameter*> reached;
@@ -80,10 +90,16 @@ Definition Learner::define_gradients(Trace& trace, const Lesson& lesson, bool su
   const auto [seeds, loss] = lower_lesson(trace, lesson);
   Definition definition{{loss}};
   if (sums) {
-    gradients(seeds, weights, [&](size_t k, Value gradient) {
+    const GradientReady add_to_sum = [&](size_t k, Value gradient) {
       const Value so_far = trace.builder.variable(reached[k]->gradient_sum, reached[k]->name + ".gradient");
       definition.assignments.push_back({so_far, select(trace.extra.back(), gradient, so_far + gradient)});
-    });
+    };
+    // Adding each gradient as it comes frees its memory. But from the first such write on, the frozen weights' pages
+    // cannot be released, which matters more where few weights train.
+    const bool at_once = 3 * weight_bytes() > total_bytes(trace.network.graph.initializers);
+    const Values all = gradients(seeds, weights, at_once ? add_to_sum : nullptr);
+    trace.builder.set_phase(Phase::Update);
+    for (size_t k = 0; !at_once && k < all.size(); ++k) add_to_sum(k, all[k]);
     return definition;
   }
   std::vector<ParameterGradient> all(reached.size());
@@ -133,7 +149,7 @@ StepOutcome Learner::step(const Lesson& lesson, const Split& split, double learn
   for (const RowRange& range : split.ranges(lesson.rows)) {
     stop_if(cancelled);
     const Feeds feeds = lesson_feeds(lesson, range, sums, scalars);
-    const std::vector<Tensor> results = plan_for(lesson, feeds, sums).run(feeds.in_order(), {cancelled});
+    const std::vector<Tensor> results = plan_for(lesson, feeds, sums).run(feeds.in_order(), session_.hooks(cancelled));
     loss += results[0].values<float>()[0];
     if (!sums) return outcome_of(loss, results[1]);
   }

@@ -46,6 +46,9 @@ class Learner {
   const Recipe& recipe() const { return recipe_; }
   const std::vector<Parameter>& parameters() const { return parameters_; }
   const Parameter& parameter(const std::string& name) const;
+  int64_t weight_bytes() const;
+  /// With the moments, and with the gradients' sums if `sums`.
+  int64_t state_bytes(bool sums) const;
 
   /// `number` counts the updates that were applied, with this one.
   StepOutcome step(const Lesson& lesson, const Split& split, double learning_rate, int64_t number,

@@ -1,13 +1,9 @@
 #include "geometry/train/memory_plan.hpp"
 
-#include <fcntl.h>
-#include <sys/resource.h>
-
 #include <algorithm>
-#include <cstdlib>
 
 #include "core/arithmetic.hpp"
-#include "schema/descriptor.hpp"
+#include "geometry/train/residency.hpp"
 
 namespace regio {
 namespace {
@@ -21,19 +17,24 @@ class Forecaster {
   Forecaster(Session& session, Learner& learner, const Lesson& lesson, const MemoryRequest& request)
       : session_(session), learner_(learner), lesson_(lesson), request_(request) {}
 
+  /// With as few of the frozen weights resident as can be, if the budget has no room for all.
   MemoryPlan of(const Split& split) {
     session_.forget_plans();
+    const int64_t budget = request_.budget_bytes;
     const bool sums = split.sums_gradients(lesson_.rows);
-    const Executable& gradients = learner_.gradient_plan(lesson_, split);
-    const int64_t constants = gradients.constant_bytes();
-    int64_t arena = gradients.plan().arena_bytes;
+    const Plan& gradients = learner_.gradient_plan(lesson_, split).plan();
+    const ConstantBytes constants = constant_bytes(gradients, *session_.network().tuned().source, budget == 0);
+    int64_t arena = gradients.arena_bytes;
     if (sums) arena = std::max(arena, learner_.update_plan(lesson_).plan().arena_bytes);
     // Measured after compiling, so that it holds the heap that plans need.
-    session_.network().release_all_pages();
-    const int64_t process = resident_bytes() - request_.resident_state_bytes;
+    session_.release_files();
+    const Residency process = process_residency();
     const int64_t next_batch = total_bytes(lesson_.inputs);
-    return {split, process + kUnseenBytes + next_batch + state_bytes(learner_, sums) + constants + arena +
-                       session_.backend().scratch_bytes() + copy_bytes()};
+    const int64_t others = process.total_bytes - request_.resident_state_bytes + kUnseenBytes + next_batch +
+                           learner_.state_bytes(sums) + arena + session_.backend().scratch_bytes() + copy_bytes();
+    if (budget == 0 || others + constants.in_all <= budget) return {split, others + constants.in_all};
+    const int64_t least = others + constants.at_once;
+    return {split, least, process.file_bytes.value_or(0) + budget - least};
   }
 
  private:
@@ -54,32 +55,7 @@ class Forecaster {
 
 }  // namespace
 
-int64_t resident_bytes() {
-  const Descriptor file(open("/proc/self/statm", O_RDONLY | O_CLOEXEC));
-  char line[128] = {};
-  if (file.number() >= 0 && read(file.number(), line, sizeof line - 1) > 0) {
-    char* second = nullptr;
-    std::strtoll(line, &second, 10);
-    return std::strtoll(second, nullptr, 10) * sysconf(_SC_PAGESIZE);
-  }
-  rusage usage{};  // without /proc, the peak so far is a safe stand-in
-  getrusage(RUSAGE_SELF, &usage);
-#ifdef __APPLE__
-  return usage.ru_maxrss;
-#else
-  return usage.ru_maxrss * 1024;
-#endif
-}
-
 std::string mebibytes(int64_t size_bytes) { return text("{} MiB", ceil_div(size_bytes, kMebibyte)); }
-
-int64_t state_bytes(const Learner& learner, bool sums) {
-  int64_t size_bytes = 0;
-  for (const Parameter& parameter : learner.parameters()) {
-    size_bytes += parameter.size_bytes() * (1 + parameter.moments.size() + (sums ? 1 : 0));
-  }
-  return size_bytes;
-}
 
 MemoryPlan plan_memory(Session& session, Learner& learner, const Lesson& lesson, const MemoryRequest& request) {
   Forecaster forecast(session, learner, lesson, request);

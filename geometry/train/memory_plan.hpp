@@ -5,14 +5,14 @@
 
 namespace regio {
 
-/// The resident memory of this process now.
-int64_t resident_bytes();
 /// Such as "96 MiB", rounded up.
 std::string mebibytes(int64_t size_bytes);
 
 struct MemoryPlan {
   Split split;
   int64_t peak_bytes = 0;
+  /// For Session::limit_file_pages, where the budget has no room for all the frozen weights at once.
+  std::optional<int64_t> file_page_limit;
 };
 
 struct MemoryRequest {
@@ -23,8 +23,5 @@ struct MemoryRequest {
 
 /// The largest micro-batch that fits the budget, or else the split that needs the least.
 MemoryPlan plan_memory(Session& session, Learner& learner, const Lesson& lesson, const MemoryRequest& request);
-
-/// The bytes of the weights and their moments, and of the gradients' sums if `sums`.
-int64_t state_bytes(const Learner& learner, bool sums);
 
 }  // namespace regio

@@ -121,8 +121,8 @@ void PrefixCache::fill(int64_t block, const CancelCheck& cancelled) {
   for (const RowRange& range : setup_.split.ranges(static_cast<int64_t>(positions.size()))) {
     stop_if(cancelled);
     const Feeds feeds{range.of_inputs(batch.inputs)};
-    std::vector<Tensor> columns =
-        setup_.session.forward_plan(feeds.named, setup_.prefix.values).run(feeds.in_order(), {cancelled});
+    std::vector<Tensor> columns = setup_.session.forward_plan(feeds.named, setup_.prefix.values)
+                                      .run(feeds.in_order(), setup_.session.hooks(cancelled));
     for (const std::string& name : setup_.prefix.inputs) columns.push_back(feeds.named.at(name));
     columns.push_back(batch.labels.rows(range.begin, range.end));
     store(positions.subspan(range.begin, range.end - range.begin), columns);

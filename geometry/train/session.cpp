@@ -5,6 +5,7 @@
 #include "core/text.hpp"
 #include "geometry/train/feeds.hpp"
 #include "geometry/train/lora.hpp"
+#include "geometry/train/residency.hpp"
 
 namespace regio {
 
@@ -27,10 +28,6 @@ Tensor ReadyNetwork::widened(const std::string& name) const {
 
 void ReadyNetwork::release_pages(const Tensor& tensor) const {
   if (network().release_pages) network().release_pages(tensor);
-}
-
-void ReadyNetwork::release_all_pages() const {
-  for (const auto& [name, tensor] : graph().initializers) release_pages(tensor);
 }
 
 void ReadyNetwork::require_supported() const {
@@ -108,14 +105,15 @@ Executable& Session::forward_plan(const Tensors& inputs, const std::vector<std::
 std::vector<Tensor> Session::run(const std::string& purpose, const Feeds& feeds, const Define& define,
                                  const CancelCheck& cancelled) {
   stop_if(cancelled);
-  return plan(purpose, feeds, define).run(feeds.in_order(), {cancelled});
+  return plan(purpose, feeds, define).run(feeds.in_order(), hooks(cancelled));
 }
 
 Tensors Session::run_graph(const Tensors& given, const CancelCheck& cancelled) {
   stop_if(cancelled);
   const Graph& graph = network_->graph();
   const Feeds feeds{conformed_inputs(graph, given)};
-  const std::vector<Tensor> results = forward_plan(feeds.named, output_names(graph)).run(feeds.in_order(), {cancelled});
+  const std::vector<Tensor> results =
+      forward_plan(feeds.named, output_names(graph)).run(feeds.in_order(), hooks(cancelled));
   Tensors outputs;
   for (size_t k = 0; k < results.size(); ++k) {
     outputs[graph.outputs[k].name] = results[k].cast(delivered_type(graph.outputs[k], results[k].dtype()));
@@ -123,10 +121,20 @@ Tensors Session::run_graph(const Tensors& given, const CancelCheck& cancelled) {
   return outputs;
 }
 
+RunHooks Session::hooks(const CancelCheck& cancelled) const {
+  if (!file_page_limit_) return {cancelled};
+  return {[this, &cancelled] {
+    if (process_residency().file_bytes.value_or(INT64_MAX) > *file_page_limit_) release_files();
+    return cancelled && cancelled();
+  }};
+}
+
+void Session::release_files() const { regio::release_files(*network_->tuned().source); }
+
 void Session::release_memory() {
   plans_.clear();
   backend_ = backend_->fork(backend_->threads());
-  network_->release_all_pages();
+  release_files();
 }
 
 std::vector<std::string> output_names(const Graph& graph) {

@@ -23,7 +23,6 @@ class ReadyNetwork {
   Tensor widened(const std::string& name) const;
   /// Lets a tensor's pages leave resident memory, if they are the file's.
   void release_pages(const Tensor& tensor) const;
-  void release_all_pages() const;
   /// Throws ErrorKind::Unsupported with every node that no rule covers.
   void require_supported() const;
 
@@ -85,6 +84,12 @@ class Session {
   /// Every output of the graph, in its declared type, from the caller's inputs.
   Tensors run_graph(const Tensors& given, const CancelCheck& cancelled);
 
+  /// Hooks for a run. They refer to `cancelled`.
+  RunHooks hooks(const CancelCheck& cancelled) const;
+  /// Between steps, runs release the model's files whenever more than this of the process is pages of files.
+  void limit_file_pages(std::optional<int64_t> size_bytes) { file_page_limit_ = size_bytes; }
+  void release_files() const;
+
   void forget_plans() { plans_.clear(); }
   /// Also gives the arena back to the system.
   void release_memory();
@@ -101,6 +106,7 @@ class Session {
   std::list<CachedPlan> plans_;  ///< The most recently used first.
   size_t cached_plans_;
   bool frugal_;
+  std::optional<int64_t> file_page_limit_;
 };
 
 std::vector<std::string> output_names(const Graph& graph);

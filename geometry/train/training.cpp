@@ -68,6 +68,7 @@ void Training::get_ready(const Lesson& lesson) {
     if (plan.peak_bytes > budget && !resumed_split) fail(ErrorKind::Limit, "{}", budget_shortfall(budget, plan));
     split = resumed_split.value_or(plan.split);
     resumed_split.reset();
+    session.limit_file_pages(plan.file_page_limit);
   }
   learner.gradient_plan(lesson, split);
   if (split.sums_gradients(lesson.rows)) {
@@ -82,7 +83,7 @@ StepReport Training::step(const Lesson& lesson, int64_t total_steps, const Cance
   const double rate = learner.recipe().rate_at(progress.step, total_steps);
   const Stopwatch stopwatch;
   const StepOutcome outcome = learner.step(lesson, split, rate, updates + 1, cancelled);
-  resident_state_bytes_ = std::max(resident_state_bytes_, state_bytes(learner, split.sums_gradients(lesson.rows)));
+  resident_state_bytes_ = std::max(resident_state_bytes_, learner.state_bytes(split.sums_gradients(lesson.rows)));
   updates += outcome.applied ? 1 : 0;
   progress.skipped += outcome.applied ? 0 : 1;
   progress.skipped_in_a_row = outcome.applied ? 0 : progress.skipped_in_a_row + 1;
@@ -107,9 +108,8 @@ Evaluation Training::evaluate(const Examples& examples, const CancelCheck& cance
 }
 
 void Training::mark_resident(bool moments) {
-  int64_t weights = 0;
-  for (const Parameter& parameter : learner.parameters()) weights += parameter.size_bytes();
-  resident_state_bytes_ = std::max(resident_state_bytes_, moments ? state_bytes(learner, false) : weights);
+  resident_state_bytes_ =
+      std::max(resident_state_bytes_, moments ? learner.state_bytes(false) : learner.weight_bytes());
 }
 
 std::string budget_shortfall(int64_t budget_bytes, const MemoryPlan& least) {
