@@ -123,6 +123,11 @@ Inspection inspect(const Model& model, const TrainOptions& options, const Inspec
   if (!runs) return result;
   if (result.train_blockers.empty()) {
     Training training(prepared, options, std::move(backend));
+    training.reading_bytes =
+        what.data != nullptr
+            ? Examples(*what.data, training.graph(), prepared.classes).conversion_bytes(options.batch_size)
+        : what.inputs.empty() ? total_bytes(batch.inputs)  // placeholders take no memory, but data would
+                              : 0;
     attempt(result.train_blockers, [&] { inspect_training(training, batch, output_shape, result); });
     result.notes = training.prepared.notes;
   }

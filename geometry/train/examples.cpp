@@ -109,6 +109,14 @@ Batch Examples::read(Positions positions, std::optional<uint64_t> augmentation) 
 
 Batch Examples::first(int64_t count) const { return read(all_axes(std::min(count, size()))); }
 
+int64_t Examples::conversion_bytes(int64_t count) const {
+  Tensors stored = data_->read(rows_at(all_axes(1)), std::nullopt).inputs;
+  for (const auto& [name, input] : conformed_inputs(*graph_, stored, BatchAxis::Free)) {
+    std::erase_if(stored, [kept = input.data()](const auto& entry) { return entry.second.data() == kept; });
+  }
+  return total_bytes(stored) * std::min(count, size());
+}
+
 std::function<std::string(int64_t)> Examples::describer(Positions positions) const {
   return [this, positions](int64_t row) { return data_->describe(rows_[positions[row]]); };
 }

@@ -36,6 +36,8 @@ class Examples {
   Batch read(Positions positions, std::optional<uint64_t> augmentation = std::nullopt) const;
   /// The first `count` examples, or all there are.
   Batch first(int64_t count) const;
+  /// What reading a batch of `count` takes beside the batch: its inputs before they are converted.
+  int64_t conversion_bytes(int64_t count) const;
   /// Names the example at each row of the batch of these positions, which must outlive the result.
   std::function<std::string(int64_t)> describer(Positions positions) const;
 

@@ -68,6 +68,7 @@ class FitRun {
     const bool resumes = found >= 0 && (progress_.data != data || found > progress_.step);
     if (resumes) checkpoints_->suggest_split(training_);
     const Lesson sample = make_lesson(*objective_, examples_.read(first), examples_.describer(first));
+    training_.reading_bytes = examples_.conversion_bytes(options_.batch_size);
     training_.get_ready(sample);
     if (options_.cache_frozen_prefix && total_steps_ > steps_per_epoch_) open_caches(sample, survey, held);
 

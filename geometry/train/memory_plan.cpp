@@ -29,8 +29,7 @@ class Forecaster {
     // Measured after compiling, so that it holds the heap that plans need.
     session_.release_files();
     const Residency process = process_residency();
-    const int64_t next_batch = total_bytes(lesson_.inputs);
-    const int64_t others = process.total_bytes - request_.resident_state_bytes + kUnseenBytes + next_batch +
+    const int64_t others = process.total_bytes - request_.resident_state_bytes + kUnseenBytes + request_.reading_bytes +
                            learner_.state_bytes(sums) + arena + session_.backend().scratch_bytes() + copy_bytes();
     if (budget == 0 || others + constants.in_all <= budget) return {split, others + constants.in_all};
     const int64_t least = others + constants.at_once;

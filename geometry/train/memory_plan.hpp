@@ -18,6 +18,7 @@ struct MemoryPlan {
 struct MemoryRequest {
   int64_t budget_bytes = 0;          ///< 0 for none.
   int64_t resident_state_bytes = 0;  ///< What of the learner's variables is in memory already.
+  int64_t reading_bytes = 0;         ///< What reading a batch takes, beyond what the lesson has made resident.
   bool copies_weights = false;       ///< Weights are saved or kept between steps, one at a time.
 };
 

@@ -57,7 +57,8 @@ void Training::set_class_weights(std::vector<double> weights) {
 MemoryPlan Training::forecast(const Lesson& lesson) {
   if (resident_state_bytes_ > 0) session.release_memory();
   const bool copies_weights = options.memory_budget_bytes > 0 || !options.checkpoint_directory.empty();
-  return plan_memory(session, learner, lesson, {options.memory_budget_bytes, resident_state_bytes_, copies_weights});
+  return plan_memory(session, learner, lesson,
+                     {options.memory_budget_bytes, resident_state_bytes_, reading_bytes, copies_weights});
 }
 
 void Training::get_ready(const Lesson& lesson) {

@@ -57,7 +57,8 @@ class Training {
   BestWeights best;
   /// The split of the run that a checkpoint comes from, under the same budget. Keeping it keeps the rounding.
   std::optional<Split> resumed_split;
-  size_t told_notes = 0;  ///< How many of the notes a fit has passed on.
+  int64_t reading_bytes = 0;  ///< As in MemoryRequest.
+  size_t told_notes = 0;      ///< How many of the notes a fit has passed on.
 
  private:
   std::optional<Objective> objective_;
