@@ -266,14 +266,14 @@ class NetworkReader {
 };
 
 OnnxModel read_model(const FileBytes& file, const std::string& name, std::vector<std::string> directories,
-                     const Limits& limits) {
-  const auto source = std::make_shared<OnnxSource>(file, std::move(directories));
+                     const OnnxReadOptions& options) {
+  const auto source = std::make_shared<OnnxSource>(file, std::move(directories), options.scratch_directory);
   OnnxModel model{Network{}, source};
   try {
     if (std::ssize(file.bytes()) > kMaxOnnxBytes) {
       fail(ErrorKind::Limit, "it is larger than protobuf's limit of 2 GiB. Save its weights as external data");
     }
-    model.network = NetworkReader(*source, limits).read();
+    model.network = NetworkReader(*source, options.limits).read();
   } catch (const Error& error) {
     const std::string foreign = explain_foreign_file(file.bytes());
     if (!foreign.empty()) fail("{}: {}", name, foreign);
@@ -295,14 +295,14 @@ std::vector<std::string> given_directories(const OnnxReadOptions& options) {
 OnnxModel read_onnx_file(const std::string& path, const OnnxReadOptions& options) {
   const FileBytes file = FileBytes::map(path);
   // A download cache links the model and its data into one directory of blobs.
-  return read_model(file, path, {directory_of(path), directory_of(resolved_path(path))}, options.limits);
+  return read_model(file, path, {directory_of(path), directory_of(resolved_path(path))}, options);
 }
 
 OnnxModel read_onnx_descriptor(int descriptor, int64_t offset_bytes, int64_t size_bytes,
                                const OnnxReadOptions& options) {
   const std::string name = text("the model in descriptor {}", descriptor);
   return read_model(FileBytes::map(descriptor, offset_bytes, size_bytes, name), name, given_directories(options),
-                    options.limits);
+                    options);
 }
 
 OnnxModel read_onnx_buffer(std::span<const std::byte> bytes, const OnnxReadOptions& options,
@@ -314,7 +314,7 @@ OnnxModel read_onnx_buffer(std::span<const std::byte> bytes, const OnnxReadOptio
     owner = copy;
   }
   const FileBytes buffer({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, std::move(owner));
-  return read_model(buffer, "the model in memory", given_directories(options), options.limits);
+  return read_model(buffer, "the model in memory", given_directories(options), options);
 }
 
 }  // namespace regio

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -24,6 +25,8 @@ struct OnnxReadOptions {
   Limits limits;
   /// Where a model that comes from a buffer or a descriptor keeps its external data. Without it, such data is refused.
   std::string base_directory;
+  /// If set, large tensors that are not aligned are copied to a ScratchFile there, so that they can be released too.
+  std::optional<std::string> scratch_directory;
 };
 
 /// Maps the file. Aligned tensors borrow its pages, which become resident only when they are read.

@@ -3,12 +3,18 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "core/text.hpp"
+#include "core/arithmetic.hpp"
 #include "schema/checksum.hpp"
 #include "schema/descriptor.hpp"
 #include "schema/onnx_reader.hpp"
 
 namespace regio {
+namespace {
+
+constexpr int64_t kCopyAlignment = 64;
+constexpr int64_t kLeastScratchBytes = 64 << 10;
+
+}  // namespace
 
 std::string resolved_path(const std::string& path) {
   const std::unique_ptr<char, void (*)(void*)> resolved(realpath(path.c_str(), nullptr), std::free);
@@ -36,7 +42,32 @@ void OnnxSource::open_data_file(const std::string& location) {
   data_files_.emplace(location, FileBytes::map(path));
 }
 
+const FileBytes& OnnxSource::aligned_copy(const FileBytes& file, std::string_view part) {
+  const int64_t start = scratch_bytes_ = round_up(scratch_bytes_, kCopyAlignment);
+  file.stream(part, [&](std::string_view piece) {
+    scratch_->write(scratch_bytes_, std::as_bytes(std::span(piece)));
+    scratch_bytes_ += std::ssize(piece);
+  });
+  return aligned_copies_.emplace_back(
+      FileBytes::map(scratch_->descriptor(), start, std::ssize(part), "a scratch file"));
+}
+
+Tensor OnnxSource::tensor(const FileBytes& file, DType type, const Shape& shape, std::string_view part) {
+  const bool is_aligned = reinterpret_cast<uintptr_t>(part.data()) % element_bytes(type) == 0;
+  if (scratch_directory_ && !is_aligned && std::ssize(part) >= kLeastScratchBytes) {
+    try {
+      if (!scratch_) scratch_.emplace(*scratch_directory_);
+      const FileBytes& copy = aligned_copy(file, part);
+      return copy.tensor(type, shape, copy.bytes());
+    } catch (const Error&) {
+      scratch_directory_.reset();  // without room on disk, memory serves as well
+    }
+  }
+  return file.tensor(type, shape, part);
+}
+
 void OnnxSource::release(std::string_view part) const {
+  for (const FileBytes& copy : aligned_copies_) copy.release(part);
   model_.release(part);
   for (const auto& [location, file] : data_files_) file.release(part);
 }

@@ -2,18 +2,22 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "schema/file_bytes.hpp"
+#include "schema/scratch_file.hpp"
 
 namespace regio {
 
 class OnnxSource {
  public:
   /// External data is looked for in the first of `directories`, and its links may lead into any of them.
-  OnnxSource(FileBytes model, std::vector<std::string> directories)
-      : model_(std::move(model)), directories_(std::move(directories)) {}
+  OnnxSource(FileBytes model, std::vector<std::string> directories, std::optional<std::string> scratch_directory)
+      : model_(std::move(model)),
+        directories_(std::move(directories)),
+        scratch_directory_(std::move(scratch_directory)) {}
 
   const FileBytes& model() const { return model_; }
   /// The external data files, by the location that the model states.
@@ -21,12 +25,20 @@ class OnnxSource {
   /// Adds to them. Refuses a location outside the model's directory.
   void open_data_file(const std::string& location);
 
+  /// The tensor whose elements are `part` of one of the files.
+  Tensor tensor(const FileBytes& file, DType type, const Shape& shape, std::string_view part);
   void release(std::string_view part) const;
 
  private:
+  const FileBytes& aligned_copy(const FileBytes& file, std::string_view part);
+
   FileBytes model_;
   std::vector<std::string> directories_;
   std::map<std::string, FileBytes> data_files_;
+  std::optional<std::string> scratch_directory_;
+  std::optional<ScratchFile> scratch_;
+  int64_t scratch_bytes_ = 0;
+  std::vector<FileBytes> aligned_copies_;
 };
 
 /// The absolute path without links. Throws if there is no such file.

@@ -50,7 +50,7 @@ std::pair<uint64_t, Wire> typed_field(DType type) {
           Wire::Varint};
 }
 
-Tensor read_typed_elements(std::string_view message, DType type, const Shape& shape, const FileBytes& file) {
+Tensor read_typed_elements(std::string_view message, DType type, const Shape& shape, OnnxSource& source) {
   const auto [number, wire] = typed_field(type);
   const int64_t width = element_bytes(type);
   std::vector<std::string_view> runs;
@@ -65,7 +65,7 @@ Tensor read_typed_elements(std::string_view message, DType type, const Shape& sh
     fail("shape {} needs {} elements, but the file holds {}", to_string(shape), element_count(shape), count);
   }
   if (wire != Wire::Varint && runs.size() == 1 && std::ssize(runs[0]) == count * width) {
-    return file.tensor(type, shape, runs[0]);
+    return source.tensor(source.model(), type, shape, runs[0]);
   }
   Tensor tensor(type, shape);
   std::byte* out = tensor.data();
@@ -94,13 +94,13 @@ Attribute read_elements(const TensorRecord& record, std::string_view message, On
     }
   }
   if (!type) return UnsupportedAttribute{text("a tensor of type {}", name_of_onnx_type(record.type_number))};
-  if (!record.external && !record.raw) return read_typed_elements(message, *type, record.shape, source.model());
+  if (!record.external && !record.raw) return read_typed_elements(message, *type, record.shape, source);
   const auto [file, bytes] = record.raw_bytes(source);
   if (std::ssize(bytes) != size_bytes) {
     fail("{} {} needs {} bytes, but the file holds {}", to_string(*type), to_string(record.shape), size_bytes,
          bytes.size());
   }
-  return file->tensor(*type, record.shape, bytes);
+  return source.tensor(*file, *type, record.shape, bytes);
 }
 
 /// `positions` holds one row-major position for each value, or one row of coordinates.

@@ -10,7 +10,9 @@
 namespace regio {
 namespace {
 
-OnnxReadOptions read_options(const LoadOptions& options) { return {options.limits, options.data_directory}; }
+OnnxReadOptions read_options(const LoadOptions& options) {
+  return {options.limits, options.data_directory, options.scratch_directory};
+}
 
 Model model_of(OnnxModel file, const LoadOptions& options) {
   return Model(std::make_shared<const Model::State>(

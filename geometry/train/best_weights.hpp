@@ -1,7 +1,7 @@
 #pragma once
 
 #include "geometry/train/optimizer.hpp"
-#include "geometry/train/scratch_file.hpp"
+#include "schema/scratch_file.hpp"
 
 namespace regio {
 

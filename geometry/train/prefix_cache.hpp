@@ -3,7 +3,7 @@
 
 #include "geometry/train/examples.hpp"
 #include "geometry/train/learner.hpp"
-#include "geometry/train/scratch_file.hpp"
+#include "schema/scratch_file.hpp"
 
 namespace regio {
 

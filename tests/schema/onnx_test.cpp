@@ -247,6 +247,24 @@ TEST_CASE("Weights are resident only between a read and a release", "[onnx]") {
   CHECK(fingerprint(*read_onnx_file(path).source) != sum);
 }
 
+TEST_CASE("Unaligned weights stay out of memory when there is a scratch directory", "[onnx]") {
+  constexpr int64_t kCount = 8 << 20;
+  const Folder folder;
+  folder.write("w.data", "." + raw(Floats(kCount, 3)));
+  const std::string path = folder.write("m.onnx", model(initializer("w", kFloat, {kCount}, external("w.data", "1"))));
+  const auto growth_bytes = [&](const std::string& scratch) {
+    const int64_t start = resident_bytes();
+    const Network network = read_onnx_file(path, {.scratch_directory = scratch}).network;
+    const Tensor& w = network.graph.initializers.at("w");
+    CHECK(std::count(w.values<float>().begin(), w.values<float>().end(), 3.0F) == kCount);
+    network.release_pages(w);
+    return resident_bytes() - start;
+  };
+  CHECK(growth_bytes(folder.path()) < kCount);
+  CHECK(growth_bytes(folder / "absent") > 3 * kCount);
+  CHECK(folder.names().size() == 2);
+}
+
 TEST_CASE("A written model keeps what was not edited, and stands alone", "[onnx]") {
   const Folder folder;
   const Bytes hint = nested(13, port("y", kFloat, {2}));

@@ -353,6 +353,10 @@ Arguments parse_arguments(int count, const char* const* words) {
   }
   arguments.train.threads = arguments.threads;
   arguments.train.scratch_directory = arguments.data_options.scratch_directory;
+  // Training is bound by memory, so there a copy of unaligned weights on disk is worth its time.
+  if (arguments.command == finetune_command || arguments.command == inspect_command) {
+    arguments.load.scratch_directory = arguments.train.scratch_directory;
+  }
   return arguments;
 }
 

@@ -30,6 +30,9 @@ struct LoadOptions {
   /// Where a model that is loaded from memory or from a descriptor keeps its external data files.
   std::string data_directory;
   Limits limits;
+  /// Weights that the file does not align are copied to memory. If this is set they go to a file without a name there
+  /// (if it is empty, in the system's temporary folder), and stay mapped like the others.
+  std::optional<std::string> scratch_directory;
 };
 
 /// A loaded ONNX file. It never changes, copies share it, and any number of threads may use it at once.

@@ -13,6 +13,7 @@ class ScratchFile {
   /// An empty `directory` takes TMPDIR, or else /tmp.
   explicit ScratchFile(const std::string& directory);
 
+  int descriptor() const { return file_.number(); }
   int64_t free_bytes() const;
   void write(int64_t offset_bytes, std::span<const std::byte> bytes) const;
   void read(int64_t offset_bytes, std::span<std::byte> bytes) const;

@@ -1,4 +1,4 @@
-#include "geometry/train/scratch_file.hpp"
+#include "schema/scratch_file.hpp"
 
 #include <fcntl.h>
 #include <sys/statvfs.h>
