@@ -14,8 +14,10 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "the file formats are read in place");
 
-/// Linux maps this much around a page that is touched. It is also a multiple of every page size.
-constexpr uintptr_t kFaultAroundBytes = 64 << 10;
+/// Touching one page can map up to this much around it: Linux maps a whole large block of its page cache, even the
+/// part that was just released. It is also a multiple of every page size.
+constexpr uintptr_t kFaultAroundBytes = 2 << 20;
+constexpr uintptr_t kReleaseEveryBytes = 64 << 10;
 constexpr size_t kPieceBytes = 256 << 10;
 
 uintptr_t address_of(const char* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
@@ -80,7 +82,7 @@ void FileBytes::stream(std::string_view part, const ByteSink& sink) const {
     const std::string_view piece = part.substr(done, kPieceBytes);
     sink(piece);
     // A system call for each of many tiny parts would cost more than their pages do.
-    const bool crosses = (address_of(piece.data()) & (kFaultAroundBytes - 1)) + piece.size() >= kFaultAroundBytes;
+    const bool crosses = (address_of(piece.data()) & (kReleaseEveryBytes - 1)) + piece.size() >= kReleaseEveryBytes;
     if (crosses) release(piece);
   }
 }
