@@ -51,7 +51,9 @@ def call_regio(binary: Path, command: str, model: Path, files: dict[str, Arrays]
         return dict(np.load(folder / "out.npz"))
 
 
-def relative_error(what: str, got: NDArray[np.generic], want: NDArray[np.generic], bound: float, floor: float = 0) -> float:
+def relative_error(
+    what: str, got: NDArray[np.generic], want: NDArray[np.generic], bound: float, floor: float = 0
+) -> float:
     """The norm of the difference, over that of `want` or else `floor`. It must stay within `bound`."""
     if got.shape != want.shape:
         raise Mismatch(f"{what} has shape {got.shape}, not {want.shape}")
@@ -138,7 +140,10 @@ def compare_gradients(binary: Path, model: Path, module: torch.nn.Module, files:
         got[key] = got[key] + torch.tensor((gradients[name].T if transposed else gradients[name]).ravel())
     # The gradient of a key's bias is zero but for rounding, so tiny ones are measured against the typical one.
     floor = 0.01 * float(np.median([float(gradient.norm()) for gradient in want.values()]))
-    errors = [relative_error(f"the gradient of {names[key]}", got[key].numpy(), want[key].numpy(), FLOAT_TOLERANCE, floor) for key in want]
+    errors = [
+        relative_error(f"the gradient of {names[key]}", got[key].numpy(), want[key].numpy(), FLOAT_TOLERANCE, floor)
+        for key in want
+    ]
     return f"{len(errors)} gradients off by {max(errors):.1e} at most"
 
 
@@ -148,7 +153,16 @@ def check_exported(name: str, exporter: str, binary: Path, exports: Path) -> str
     x = PRETRAINED[name].sample()
     model = exports / f"{name}-{exporter}.onnx"
     if not model.exists():
-        torch.onnx.export(module, (x,), model, input_names=["x"], output_names=["y"], dynamo=exporter == "dynamo", do_constant_folding=PRETRAINED[name].folds, verbose=False)
+        torch.onnx.export(
+            module,
+            (x,),
+            model,
+            input_names=["x"],
+            output_names=["y"],
+            dynamo=exporter == "dynamo",
+            do_constant_folding=PRETRAINED[name].folds,
+            verbose=False,
+        )
     y = module(x)
     dy = torch.randn_like(y)
     y.backward(dy)
@@ -162,7 +176,11 @@ def check_exported(name: str, exporter: str, binary: Path, exports: Path) -> str
 CHECKS: dict[str, Callable[[Path, Path], str]] = {
     "minilm/float": partial(check_ready_made, "model.onnx", FLOAT_TOLERANCE),
     "minilm/quantised": partial(check_ready_made, "model_quantized.onnx", QUANTISED_TOLERANCE),
-} | {f"{name}/{exporter}": partial(check_exported, name, exporter) for name in PRETRAINED for exporter in ("dynamo", "torchscript")}
+} | {
+    f"{name}/{exporter}": partial(check_exported, name, exporter)
+    for name in PRETRAINED
+    for exporter in ("dynamo", "torchscript")
+}
 
 
 def main() -> int:
