@@ -68,8 +68,8 @@ class Iterations {
 /// Computes the states now, so that later conditions need not start from the first iteration again. States that
 /// depend on inputs tie the plan to them, so that is done only for a long loop whose condition does too.
 void settle_states(Builder& builder, const Slots& states, int64_t iteration) {
-  constexpr int64_t kStretch = 64;
-  if (iteration % kStretch != kStretch - 1 || !states[0].value) return;
+  constexpr int64_t kShortLoop = 64;
+  if (iteration < kShortLoop || !states[0].value) return;
   const bool fixed = builder.is_constant(states[0].value);
   Values values;
   for (const Slot& state : states) {

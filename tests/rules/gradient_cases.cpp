@@ -81,8 +81,8 @@ GradientCases copy_cases() {
            "y, i = TopK<axis=1>(x, [2]) y1 = Unique(x)",
            "y = Resize<mode='cubic', antialias=1>(x, _, _, [1, 3, 3, 2]) y1 = Resize(x, _, f32:[1, 1, 2, 1.5])",
            "y = Resize<mode='linear', axes=[3], coordinate_transformation_mode='align_corners'>(x, _, _, [7])",
-           "s = SplitToSequence<axis=1, keepdims=0>(x) t = SequenceErase(s, 1) y = ConcatFromSequence<axis=1, "
-           "new_axis=1>(t)",
+           "s = SplitToSequence<keepdims=0, axis=1>(x) t = SequenceErase(s, 1) y = ConcatFromSequence<axis=1>(t)",
+           "s = SequenceConstruct(x, x) y = ConcatFromSequence<axis=-1, new_axis=1>(s)",
            "s = SequenceConstruct(x) e = Exp(x) t = SequenceInsert(s, e, 0) y = SequenceAt(t, -2)",
            "s = SequenceConstruct(x, x) t = SequenceMap<body={a, b => c: c = Mul(a, b)}>(s, x) y = SequenceAt(t, 1)",
            "o = Optional(x) y = OptionalGetElement(o)",
@@ -238,6 +238,7 @@ GradientCases quantized_cases() {
 
 const GradientCases& gradient_cases() {
   static const GradientCases all = [] {
+    reseed();
     GradientCases cases;
     for (const auto group : {elementwise_cases, copy_cases, sum_cases, layer_cases, quantized_cases}) {
       for (const GradientCase& one : group()) cases.push_back(one);

@@ -60,8 +60,9 @@ void check_gradients(const GradientCase& one) {
   for (const auto& [name, gradient] :
        run_gradients(parse_network(one.nodes, one.opset), one.inputs, objective.weights())) {
     INFO("the gradient of " << name);
-    CHECK(difference(gradient, objective.differences(one.inputs, name), 1e-6) == "");
-    CHECK(difference(gradient, Tensor(DType::Float64, gradient.shape())) != "");  // zeros would prove nothing
+    CHECK(difference(gradient, objective.differences(one.inputs, name), 1e-6) == kNoDifference);
+    CHECK(difference(gradient, Tensor(DType::Float64, gradient.shape())) !=
+          kNoDifference);  // zeros would prove nothing
   }
 }
 

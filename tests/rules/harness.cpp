@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "geometry/grad/gradient.hpp"
 #include "geometry/passes/compile.hpp"
+#include "tests/support/network_seed.hpp"
 
 namespace regio::testing {
 
@@ -15,15 +16,22 @@ Backend& test_backend() {
   return *backend;
 }
 
+static std::mt19937_64& generator() {
+  static std::mt19937_64 random;
+  return random;
+}
+
+void reseed() { generator().seed(); }
+
 Tensor uniform(const Shape& shape, double low, double high) {
-  static std::mt19937_64 random(20);
   Tensor tensor(DType::Float64, shape);
-  for (double& x : tensor.values<double>()) x = low + (high - low) * std::ldexp(random() >> 11, -53);
+  for (double& x : tensor.values<double>()) x = low + (high - low) * std::ldexp(generator()() >> 11, -53);
   return tensor;
 }
 
 Values lower_outputs(Builder& builder, const Network& network, const Tensors& inputs, Bindings& bound,
                      const CustomRules& custom) {
+  test::keep_as_seed(network, inputs);
   for (const auto& [name, tensor] : inputs) bound[name] = builder.input(name, tensor);
   std::vector<std::string> wanted;
   for (const Port& output : network.graph.outputs) wanted.push_back(output.name);
@@ -79,7 +87,7 @@ std::string difference(const Tensor& got, const Tensor& want, double tolerance) 
       return text("element {} is {}, not {}", k, a[k], b[k]);
     }
   }
-  return "";
+  return kNoDifference;
 }
 
 }  // namespace regio::testing

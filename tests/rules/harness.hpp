@@ -16,6 +16,8 @@ Function parse_function(const std::string& name, const std::string& graph, int64
 
 Backend& test_backend();
 
+/// Restarts `uniform`, so that what follows does not depend on which tests ran before.
+void reseed();
 /// Seeded float64 numbers in [low, high).
 Tensor uniform(const Shape& shape, double low = -1, double high = 1);
 inline Tensor reals(const Shape& shape, const std::vector<double>& list) { return Tensor::of(shape, list); }
@@ -34,8 +36,9 @@ Tensor run(const std::string& nodes, const Tensors& inputs = {}, int64_t opset =
 Tensors run_gradients(const Network& network, const Tensors& inputs, const std::vector<Tensor>& output_gradients,
                       const CustomRules& custom = {});
 
-/// Empty when the shapes agree and every element is within `tolerance`, absolute plus relative. Otherwise says where
-/// not.
+constexpr const char* kNoDifference = "";
+/// kNoDifference when the shapes agree and every element is within `tolerance`, absolute plus relative. Otherwise says
+/// where not.
 std::string difference(const Tensor& got, const Tensor& want, double tolerance = 1e-10);
 
 }  // namespace regio::testing

@@ -17,7 +17,7 @@ TEST_CASE("Only the nodes between the given and the wanted names are lowered", "
   const Network network = parse_network("a = Unknown(x) b, c = Split<num_outputs=2>(a) d = Unknown(b) y = Add(b, c)");
   Builder builder(test_backend());
   const Bindings given{{"a", builder.constant(reals({2}, {1, 2}))}, {"c", builder.constant(reals({1}, {10}))}};
-  CHECK(difference(builder.evaluate(lower(builder, network, given, {"y"})[0]), reals({1}, {11})) == "");
+  CHECK(difference(builder.evaluate(lower(builder, network, given, {"y"})[0]), reals({1}, {11})) == kNoDifference);
   CHECK_THROWS_WITH(lower(builder, network, given, {"d"}),
                     mentions("node \"d\" (Unknown): operator Unknown is not supported"));
   CHECK_THROWS_WITH(lower(builder, network, given, {"ghost"}), mentions("\"ghost\" has no value"));
@@ -42,9 +42,9 @@ TEST_CASE("Functions take their caller's attributes, their defaults and their ow
       parse_function("Inner", "{x, unused => y: l = LeakyRelu<alpha=@a>(x) y = Clip<max=0.75>(l)}", 9)};
   network.functions[1].defaults["a"] = 0.25F;
   const std::vector<Tensor> ys = run(network, kPair);
-  CHECK(difference(ys[0], reals({2}, {0.75, -1})) == "");
-  CHECK(difference(ys[1], reals({2}, {0.75, -0.5})) == "");
-  CHECK(difference(ys[2], ys[1]) == "");
+  CHECK(difference(ys[0], reals({2}, {0.75, -1})) == kNoDifference);
+  CHECK(difference(ys[1], reals({2}, {0.75, -0.5})) == kNoDifference);
+  CHECK(difference(ys[2], ys[1]) == kNoDifference);
 
   CHECK_NOTHROW(run(network, kPair, {.call_depth = 2}));
   CHECK_THROWS_WITH(run(network, kPair, {.call_depth = 1}), mentions("deeper than the limit of 1"));
@@ -59,8 +59,9 @@ TEST_CASE("A caller's rule runs and has a gradient", "[rules][lower]") {
                             }}};
   const Network network = parse_network("y = mine.Shift<by=1>(x)");
   CHECK(unsupported_nodes(network, custom).empty());
-  CHECK(difference(run(network, kPair, {}, custom)[0], reals({2}, {0, 1})) == "");
-  CHECK(difference(run_gradients(network, kPair, {reals({2}, {3, 4})}, custom)["x"], reals({2}, {4, 0})) == "");
+  CHECK(difference(run(network, kPair, {}, custom)[0], reals({2}, {0, 1})) == kNoDifference);
+  CHECK(difference(run_gradients(network, kPair, {reals({2}, {3, 4})}, custom)["x"], reals({2}, {4, 0})) ==
+        kNoDifference);
 }
 
 TEST_CASE("A loop stops on its condition, and at the limits", "[rules][lower]") {
@@ -68,7 +69,7 @@ TEST_CASE("A loop stops on its condition, and at the limits", "[rules][lower]") 
       parse_network("y, y1 = Loop<body={i, go, s => more, t, i: t = Add(s, 1.0) more = Less(t, end)}>(_, bool:1, 0.0)");
   const Tensors inputs{{"end", reals({}, {150})}};
   const std::vector<Tensor> ys = run(network, inputs, {.nodes = 301, .loop_iterations = 150});
-  CHECK(difference(ys[0], reals({}, {150})) == "");
+  CHECK(difference(ys[0], reals({}, {150})) == kNoDifference);
   CHECK(ys[1].to_vector<int64_t>().back() == 149);
   CHECK_THROWS_WITH(run(network, inputs, {.loop_iterations = 149}), mentions("limit of 149 iterations"));
   CHECK_THROWS_WITH(run(network, inputs, {.nodes = 300}), mentions("limit of 300 nodes"));
@@ -78,7 +79,7 @@ TEST_CASE("A loop stops on its condition, and at the limits", "[rules][lower]") 
 TEST_CASE("Subgraphs read outer names, down to the limit on depth", "[rules][lower]") {
   const Network network =
       parse_network("n = Neg(x) y = If<then_branch={=> a: a = If<else_branch={=> n:}>(bool:0)}>(bool:1)");
-  CHECK(difference(run(network, kPair, {.subgraph_depth = 2})[0], reals({2}, {-1, 2})) == "");
+  CHECK(difference(run(network, kPair, {.subgraph_depth = 2})[0], reals({2}, {-1, 2})) == kNoDifference);
   CHECK_THROWS_WITH(run(network, kPair, {.subgraph_depth = 1}),
                     mentions("node \"y\" (If): node \"a\" (If): subgraphs nest"));
 }

@@ -25,7 +25,7 @@ void check_values(const std::vector<ValueCase>& cases) {
     INFO(one.nodes << " in opset " << one.opset);
     Tensor y;
     CHECK_NOTHROW(y = run(one.nodes, kOperands, one.opset));
-    CHECK(difference(y, reals(one.shape, one.values), 1e-6) == "");
+    CHECK(difference(y, reals(one.shape, one.values), 1e-6) == kNoDifference);
   }
 }
 
@@ -136,7 +136,7 @@ TEST_CASE("A long DFT, which is split, equals the defining sum", "[rules][values
     }
     expected.insert(expected.end(), {total.real(), total.imag()});
   }
-  CHECK(difference(run("y = DFT(x)", {{"x", x}}), reals(x.shape(), expected), 1e-9) == "");
+  CHECK(difference(run("y = DFT(x)", {{"x", x}}), reals(x.shape(), expected), 1e-9) == kNoDifference);
 }
 
 TEST_CASE("Gradients stay right at kinks and far out", "[rules][gradient]") {

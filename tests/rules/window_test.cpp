@@ -113,10 +113,10 @@ void check_against(const Expected& expected, const std::string& nodes, const Ten
     const double tolerance = type == DType::Float32 ? 2e-5 : 1e-12;
     Tensors typed;
     for (const auto& [name, x] : inputs) typed[name] = x.cast(type);
-    REQUIRE(difference(run(nodes, typed), expected.y, tolerance) == "");
+    REQUIRE(difference(run(nodes, typed), expected.y, tolerance) == kNoDifference);
     for (const auto& [name, gradient] : run_gradients(parse_network(nodes), typed, {expected.dy})) {
       INFO("the gradient of " << name);
-      REQUIRE(difference(gradient, expected.gradients.at(name), tolerance) == "");
+      REQUIRE(difference(gradient, expected.gradients.at(name), tolerance) == kNoDifference);
     }
   }
 }
@@ -161,7 +161,7 @@ TEST_CASE("MaxPool gives the gradient to the first maximum of each window", "[ru
     const Geometry g = random_geometry(dice, true);
     const Tensor x = dice.tied(prefixed(2, trial % 4 == 0 ? 19 : 2, g.image));
     const Tensor winners = check_max_pool(text("y = MaxPool<{}>(x)", g.attributes), g, x);
-    REQUIRE(difference(run(text("top, y = MaxPool<{}>(x)", g.attributes), {{"x", x}}), winners) == "");
+    REQUIRE(difference(run(text("top, y = MaxPool<{}>(x)", g.attributes), {{"x", x}}), winners) == kNoDifference);
   }
 }
 
