@@ -19,6 +19,8 @@ class Epilogue {
     if (tiles_) tiles_->run(context, span, thread);
   }
   bool runs_apart() const { return tiles_.has_value(); }
+  /// Whether `finish` depends on a loop's coordinate of the corner.
+  bool varies_along(int loop) const { return chain_.bias != nullptr && chain_.bias->strides[loop] != 0; }
 
  private:
   struct Chain {

@@ -8,10 +8,18 @@ namespace {
 /// Cells pass over the same elements one after another, so a block of them should stay in the cache.
 constexpr int64_t kCachedFloats = 16 << 10;
 
+/// The loop that a register tile spans beside the lanes: the innermost that is long enough to fill one. -1 if none.
+int lane_row_loop(const ReduceStep& step) {
+  for (int loop = step.target_loops - 1; loop-- > 0;) {
+    if (step.sizes[loop] >= 4) return loop;
+  }
+  return step.target_loops - 2;
+}
+
 LaneKernel lane_kernel_for(const ReduceStep& step, const Kernels& kernels) {
   if (step.winner) return kernels.lane_wise_winner[static_cast<int>(step.combine)];
   if (step.factors.size() == 1) return kernels.lane_wise[static_cast<int>(step.combine)];
-  const bool shared = step.target_loops < 2 || step.factors.back().strides[step.target_loops - 2] == 0;
+  const bool shared = step.target_loops < 2 || step.factors.back().strides[lane_row_loop(step)] == 0;
   return shared ? kernels.lane_wise_shared : kernels.lane_wise[0];
 }
 
@@ -21,7 +29,8 @@ class LaneWise final : public Runner {
       : step_(step),
         kernel_(lane_kernel_for(step, setting.kernels)),
         lane_loop_(step.target_loops - 1),
-        epilogue_(step, setting, lane_loop_ > 0 ? loop_bit(lane_loop_ - 1) : 0),
+        row_loop_(lane_row_loop(step)),
+        epilogue_(step, setting, row_loop_ >= 0 ? loop_bit(row_loop_) : 0),
         tap_blocks_(Span::of(step.sizes)),
         tasks_(tap_blocks_) {
     const Span whole = Span::of(step.sizes);
@@ -31,9 +40,9 @@ class LaneWise final : public Runner {
                     step.winner ? kMostTaps : std::clamp<int64_t>(kCachedFloats / lanes, 64, kMostTaps));
     const int64_t wanted = setting.tasks_for(whole.points(~LoopSet{0}) / 2);
     if (tap_blocks_.count() == 1) {
-      tasks_.fit(target,
-                 std::clamp(ceil_div(whole.points(target), wanted), int64_t{32}, std::max(2 * kCachedFloats, lanes)),
-                 16);
+      const int64_t share =
+          std::clamp(ceil_div(whole.points(target), wanted), int64_t{32}, std::max(2 * kCachedFloats, lanes));
+      tasks_.fit(target, share, share < lanes ? 16 : 1);
       return;
     }
     // A long sum: loops that cells tell apart read the same elements, so one thread keeps them together.
@@ -63,7 +72,7 @@ class LaneWise final : public Runner {
   void run_piece(const Context& context, const Span& piece, bool first_taps, bool last_taps) const {
     const Strided& a = step_.factors.front();
     const Strided& b = step_.factors.back();
-    const int row_loop = lane_loop_ - 1;
+    const int row_loop = row_loop_;
     TapList taps;
     LaneTile tile{.rows = 1, .columns = piece.length(lane_loop_)};
     tile.taps =
@@ -83,12 +92,13 @@ class LaneWise final : public Runner {
       tile.b = context.floats(b.buffer) + offset_before_taps(b, point, step_.target_loops);
       tile.c = offset_before_taps(step_.target, point, step_.target_loops);
       kernel_(tile);
-    } while (piece.advance(point, loop_range(0, std::max(row_loop, 0))));
+    } while (piece.advance(point, loop_range(0, lane_loop_) & ~(row_loop < 0 ? 0 : loop_bit(row_loop))));
   }
 
   const ReduceStep& step_;
   LaneKernel kernel_;
   int lane_loop_;
+  int row_loop_;
   Epilogue epilogue_;
   Blocks tap_blocks_;
   Blocks tasks_;

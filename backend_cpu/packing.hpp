@@ -9,8 +9,13 @@
 namespace regio::cpu {
 
 /// Packs the columns and taps of `span`, at its first point in the other loops.
-void pack_panels(const Kernels& kernels, const ReduceStep& step, const float* factor, const Span& span, int64_t width,
-                 float* panels, int64_t panel_stride);
+/// Taps that fall outside the factor are guarded out, and stay unwritten.
+void pack_panels(const Kernels& kernels, const ReduceStep& step, std::span<const float> factor, const Span& span,
+                 int64_t width, float* panels, int64_t panel_stride);
+
+/// Packs `rows` rows of the first factor that lie side by side into tiles of `height` rows, each holding its rows for
+/// one tap after another.
+void pack_rows(const float* factor, const Taps& taps, int64_t rows, int64_t height, float* tiles);
 
 /// Packed constants of a model, shared by the plans and threads that use them. One lives as long as a plan holds it.
 class PackedConstants {

@@ -9,6 +9,7 @@
 namespace regio::cpu {
 namespace {
 
+constexpr int64_t kPackedTiles = 8;
 /// A block of the second factor stays in the second-level cache while all rows pass over it.
 constexpr int64_t kBlockFloats = 96 << 10;
 
@@ -40,12 +41,17 @@ class Product final : public Runner {
         height_(kernels_.tile_rows[vectors_]),
         epilogue_(step, setting, rows_),
         tap_blocks_(whole_),
-        tasks_(whole_) {
-    tap_blocks_.fit(taps_, kMostTaps);
+        tasks_(whole_),
+        line_loop_(rows_ == 0 ? column_loop_ : static_cast<int>(std::bit_width(rows_)) - 1) {
+    const Strides& a = step.factors.front().strides;
+    packs_rows_ =
+        a[line_loop_] == 1 && std::abs(a.back()) >= 128 && step.sizes[line_loop_] >= 4 * height_ && panel_count() >= 2;
+    tap_blocks_.fit(taps_, packs_rows_ ? 256 : kMostTaps);
     const Buffer& b = setting.plan.buffers[step.factors.back().buffer];
     const Strides& strides = step.factors.back().strides;
     const int64_t columns = step.sizes[column_loop_];
     if (b.storage == Storage::Constant && setting.packed != nullptr) prepack(b, *setting.packed);
+    b_size_ = b.size;
     const bool is_panel = std::abs(strides.back()) <= 2 * width_ || whole_.points(rows_) <= 2 * height_;
     in_place_ = !prepacked_ && strides[column_loop_] == 1 && columns % kernels_.lanes == 0 && is_panel;
     share_out(setting);
@@ -91,7 +97,7 @@ class Product final : public Runner {
       Blocks each(whole_);
       each.fit(batch_, 1).cut(column_loop_, width_);
       for (int64_t panel = 0; panel < each.count(); ++panel) {
-        pack_panels(kernels_, step_, constant.constant.values<float>().data(), each[panel], width_,
+        pack_panels(kernels_, step_, constant.constant.values<const float>(), each[panel], width_,
                     panels + panel * panel_floats, panel_floats);
       }
     });
@@ -103,7 +109,7 @@ class Product final : public Runner {
     const int64_t batches = whole_.points(batch_);
     const int64_t wanted = setting.tasks_for(whole_.points(~LoopSet{0}) / 16);
     const int64_t threads = std::min<int64_t>(wanted, setting.threads);
-    const int64_t block_panels = std::max<int64_t>(kBlockFloats / (tap_blocks_[0].points(taps_) * width_), 1);
+    const int64_t block_panels = std::max<int64_t>(96 * 1024 / (tap_blocks_[0].points(taps_) * width_), 1);
     int64_t column_parts = ceil_div(panel_count(), block_panels);
     int64_t row_parts = 1;
     if (threads > 1 && batches < 4 * threads && (batches % threads != 0 || step_.cells.size() > 1)) {
@@ -115,9 +121,12 @@ class Product final : public Runner {
         row_parts = packs || rows < 16 * height_ * wanted ? threads : wanted;
       }
     }
-    tasks_.fit(batch_, 1)
-        .fit(rows_, ceil_div(rows, row_parts))
-        .cut(column_loop_, ceil_div(panel_count(), column_parts) * width_);
+    if (in_place_ && batch_ != 0 && tap_blocks_.count() == 1 && rows <= height_ && batches >= 4 * setting.threads &&
+        !epilogue_.varies_along(std::bit_width(batch_) - 1))
+      repeat_loop_ = static_cast<int>(std::bit_width(batch_)) - 1;
+    tasks_.fit(repeat_loop_ < 0 ? batch_ : batch_ & ~loop_bit(repeat_loop_), 1);
+    if (repeat_loop_ >= 0) return void(tasks_.cut(repeat_loop_, ceil_div(batches, wanted)));
+    tasks_.fit(rows_, ceil_div(rows, row_parts)).cut(column_loop_, ceil_div(panel_count(), column_parts) * width_);
   }
 
   Panels panels_for(const Context& context, const Span& span, int thread) const {
@@ -134,7 +143,7 @@ class Product final : public Runner {
     int64_t first_tap = 0;
     for (int loop = step_.target_loops; loop < span.loops; ++loop) first_tap += span.begin[loop] * panels.strides[loop];
     if (!prepacked_) {
-      pack_panels(kernels_, step_, context.floats(b.buffer), span, width_, context.pack_space(thread),
+      pack_panels(kernels_, step_, {context.floats(b.buffer), b_size_}, span, width_, context.pack_space(thread),
                   panels.panel_stride);
       panels.data = context.pack_space(thread);
       panels.origin = first_tap;
@@ -179,7 +188,11 @@ class Product final : public Runner {
           if (!piece.intersect(span, cell, step_.target_loops)) continue;
           ProductTile tile{.a = context.floats(step_.factors.front().buffer), .finish = &finish};
           tile.taps = taps.list(piece, step_.target_loops, step_.factors.front().strides.data(), panels.strides.data());
-          if (tile.taps.count > 0 || block == 0 || last) run_piece(piece, panels, tile);
+          if (tile.taps.count > 0 && packs_rows_) {
+            run_packed_piece(piece, panels, tile, context.tile_space(thread));
+          } else if (tile.taps.count > 0 || block == 0 || last) {
+            run_piece(piece, panels, tile);
+          }
         }
         if (last) epilogue_.run(context, span, thread);
       }
@@ -189,8 +202,7 @@ class Product final : public Runner {
   /// Covers rows that share their taps with tiles of nearly equal height.
   void run_piece(const Span& piece, Panels& panels, ProductTile& tile) const {
     const Strided& a = step_.factors.front();
-    const int64_t columns = piece.length(column_loop_);
-    const int inner = rows_ == 0 ? column_loop_ : std::bit_width(rows_) - 1;
+    const int inner = line_loop_;
     const int64_t line_length = rows_ == 0 ? 1 : piece.length(inner);
     Point point = piece.begin;
     int64_t a_row = offset_before_taps(a, point, step_.target_loops);
@@ -198,7 +210,7 @@ class Product final : public Runner {
     int64_t left_in_line = line_length;
     int64_t left = piece.points(rows_);
     for (int64_t tiles = ceil_div(left, height_); tiles > 0; --tiles) {
-      const int64_t height = left > (tiles - 1) * height_ + height_ - 1 ? height_ : ceil_div(left, tiles);
+      const int64_t height = tiles > height_ || left == tiles * height_ ? height_ : ceil_div(left, tiles);
       left -= height;
       for (int64_t row = 0; row < height; ++row) {
         tile.a_rows[row] = a_row;
@@ -211,20 +223,72 @@ class Product final : public Runner {
         c_row = offset_before_taps(step_.target, point, step_.target_loops);
         left_in_line = line_length;
       }
-      const bool fetches = panels.upcoming_floats > 0;
-      tile.upcoming_step = fetches ? 64 : 0;
-      int64_t panel = 0;
-      for (tile.column = 0; tile.column < columns; tile.column += width_, panel += panels.panel_stride) {
-        tile.columns = std::min(width_, columns - tile.column);
-        tile.b = panels.data + (panel - panels.origin);
-        tile.upcoming = reinterpret_cast<const char*>(fetches ? panels.upcoming + panel : panels.data);
-        const int64_t vectors = tile.columns == width_ ? vectors_ : ceil_div(tile.columns, kernels_.lanes);
-        kernels_.product[vectors][height](tile);
-      }
-      if (!fetches) continue;
-      panels.upcoming += tile.taps.count * tile.taps.run * 16;
-      panels.upcoming_floats -= tile.taps.count * tile.taps.run * 16;
+      if (repeat_loop_ >= 0) return run_repeats(piece, panels, tile, height);
+      run_tiles(piece, panels, tile, height);
     }
+  }
+
+  void run_packed_piece(const Span& piece, Panels& panels, ProductTile& tile, float* space) const {
+    const Taps source_taps = tile.taps;
+    const float* a = tile.a;
+    Point strides{};
+    int64_t origin = 0;
+    int64_t tile_floats = height_;
+    for (int loop = piece.loops; loop-- > step_.target_loops; tile_floats *= piece.length(loop)) {
+      strides[loop] = tile_floats;
+      origin += piece.begin[loop] * tile_floats;
+    }
+    TapList taps;
+    tile.taps = taps.list(piece, step_.target_loops, strides.data(), panels.strides.data());
+    tile.a = space;
+    Point point = piece.begin;
+    do {
+      const float* line = a + offset_before_taps(step_.factors.front(), point, step_.target_loops);
+      const int64_t c_line = offset_before_taps(step_.target, point, step_.target_loops);
+      for (int64_t first = 0, rows = piece.length(line_loop_); first < rows; first += height_) {
+        const int64_t slot = first / height_ % kPackedTiles;
+        if (slot == 0)
+          pack_rows(line + first, source_taps, std::min(kPackedTiles * height_, rows - first), height_, space);
+        for (int64_t row = 0; row < height_; ++row) {
+          tile.a_rows[row] = slot * tile_floats + row - origin;
+          tile.c_rows[row] = c_line + (first + row) * step_.target.strides[line_loop_];
+        }
+        run_tiles(piece, panels, tile, std::min(height_, rows - first));
+      }
+    } while (piece.advance(point, rows_ & ~loop_bit(line_loop_)));
+  }
+
+  void run_repeats(const Span& piece, Panels panels, ProductTile& tile, int64_t height) const {
+    const int loop = repeat_loop_;
+    panels.origin = -offset_before_taps(step_.factors.back(), piece.begin, step_.target_loops);
+    for (int64_t repeat = piece.begin[loop]; repeat < piece.end[loop]; ++repeat) {
+      run_tiles(piece, panels, tile, height);
+      panels.origin -= step_.factors.back().strides[loop];
+      for (int64_t row = 0; row < height; ++row) {
+        tile.a_rows[row] += step_.factors.front().strides[loop];
+        tile.c_rows[row] += step_.target.strides[loop];
+      }
+    }
+  }
+
+  /// Takes the rows of `tile` across the panels.
+  void run_tiles(const Span& piece, Panels& panels, ProductTile& tile, int64_t height) const {
+    const int64_t columns = piece.length(column_loop_);
+    const bool fetches = panels.upcoming_floats > 0;
+    tile.upcoming_step = fetches ? 64 : 0;
+    int64_t panel = 0;
+    for (tile.column = 0; tile.column < columns; tile.column += width_, panel += panels.panel_stride) {
+      tile.columns = std::min(width_, columns - tile.column);
+      tile.b = panels.data + (panel - panels.origin);
+      tile.upcoming = reinterpret_cast<const char*>(fetches ? panels.upcoming + panel : panels.data);
+      // Dividing by the lanes would cost as much as a small tile.
+      const int64_t vectors =
+          (tile.columns + kernels_.lanes - 1) >> std::countr_zero(static_cast<uint64_t>(kernels_.lanes));
+      kernels_.product[vectors][height](tile);
+    }
+    if (!fetches) return;
+    panels.upcoming += tile.taps.count * tile.taps.run * 16;
+    panels.upcoming_floats -= tile.taps.count * tile.taps.run * 16;
   }
 
   const ReduceStep& step_;
@@ -241,7 +305,11 @@ class Product final : public Runner {
   Blocks tap_blocks_;
   Blocks tasks_;
   std::shared_ptr<const float> prepacked_;
-  bool in_place_ = false;  ///< The second factor is read where it lies.
+  size_t b_size_ = 0;
+  int line_loop_;            ///< The last of the row loops.
+  int repeat_loop_ = -1;     ///< The loop over small products that a task runs many of.
+  bool packs_rows_ = false;  ///< The first factor is transposed, and its taps lie far apart.
+  bool in_place_ = false;    ///< The second factor is read where it lies.
 };
 
 }  // namespace

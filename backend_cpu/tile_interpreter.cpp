@@ -46,7 +46,8 @@ class TileRunner final : public Runner {
       : interpreter_(program, setting.kernels), tasks_(Span::of(program.sizes)) {
     const int64_t points = element_count(program.sizes);
     const int64_t share = ceil_div(points, setting.tasks_for(points * std::ssize(program.code) / 4));
-    tasks_.fit(~LoopSet{0}, interpreter_.needs_whole_rows() ? std::max(share, program.sizes.back()) : share, 16);
+    tasks_.fit(~LoopSet{0}, interpreter_.needs_whole_rows() ? std::max(share, program.sizes.back()) : share,
+               share < program.sizes.back() ? 16 : 1);
   }
 
   void run(const Context& context) const override {

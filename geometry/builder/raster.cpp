@@ -84,7 +84,7 @@ Raster classified(std::vector<Copy> copies, int64_t size) {
   const size_t untouched = disjoint ? copies.size() : writes_once(copies.front()) ? 1 : 0;
   int64_t assigned = 0;
   for (Copy& copy : std::span(copies).first(untouched)) {
-    if (copy.combine == Combine::Sum) copy.combine = Combine::Assign;
+    if (copy.combine == Combine::Sum && !copy.condition) copy.combine = Combine::Assign;
     if (copy.combine == Combine::Assign && !copy.condition) assigned += element_count(extents_of(loops_of(copy)));
   }
   return {std::move(copies), assigned != size, disjoint};

@@ -13,11 +13,16 @@ Value identity_value(Builder& builder, Combine combine, DType type) {
   return builder.constant(identity_of(combine, type));
 }
 
+/// The function that computes `x`, or null.
+const Map* map_behind(Value x) {
+  const int64_t producer = x.builder().producer(x.id());
+  return producer < 0 ? nullptr : x.builder().program().commands[producer].as<Map>();
+}
+
 /// The operands of the multiplication that computes `x`, at x's coordinates, so that a sum need not store it.
 std::vector<Element> factors_of(const Element& x) {
   Builder& builder = x.value.builder();
-  const int64_t producer = builder.producer(x.value.id());
-  const Map* map = producer < 0 ? nullptr : builder.program().commands[producer].as<Map>();
+  const Map* map = map_behind(x.value);
   if (map == nullptr || map->op != Op::Mul || !x.lookups.empty() || !x.guards.empty()) return {x};
   const Indices& out = map->target.at;
   if (std::ranges::any_of(out, [](const Index& axis) { return axis.terms().size() > 1; })) return {x};
@@ -96,7 +101,13 @@ Extreme extreme(Combine combine, const Indices& out, const Indices& over, const 
   const int64_t positions = element_count(extents_of(over));
   const DType type = positions <= 256 ? DType::UInt8 : positions <= INT32_MAX ? DType::Int32 : DType::Int64;
   const Values results = emit_reduce(combine, out, over, {x}, type);
-  return {results[0], results[1]};
+  const Map* map = map_behind(x.value);
+  if (map == nullptr || map->op != Op::Relu || map->operands.front().at != map->target.at)
+    return {results[0], results[1]};
+  // Relu keeps the order, so it can run on the fewer results; then its gradient needs only those too.
+  Element before = x;
+  before.value = Value(&x.value.builder(), map->operands.front().value);
+  return {relu(emit_reduce(combine, out, over, {before}, type).front()), results[1]};
 }
 
 }  // namespace regio

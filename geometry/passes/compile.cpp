@@ -12,10 +12,16 @@ namespace {
 
 Plan plan_for(Program& program, Backend& backend, const CompileOptions& options) {
   prune(program);
-  if (options.fold_constants) fold_constants(program, backend, options.expand_constants);
-  choose_layouts(program, options);
+  if (options.fold_constants) fold_constants(program, backend, options);
   if (options.compose_views) compose_views(program);
+  choose_layouts(program, options);  // before the composed views are pruned: gradients take their layouts from them
   prune(program);
+  if (options.winograd && options.expand_constants && apply_winograd(program)) {
+    if (options.fold_constants) fold_constants(program, backend, options);
+    if (options.compose_views) compose_views(program);
+    prune(program);
+  }
+  if (options.recompute) recompute(program);
   split_long_sums(program);
   Plan plan = place(program, schedule(program, options.fuse));
   verify(plan);

@@ -44,14 +44,13 @@ bool solve_digits(const Index& digits, Index coordinate, std::map<Loop, Index>& 
 
 /// Makes the access that `pick` selects in `reader` read the source of `view`.
 template <class Reader, class Pick>
-void read_through(const Copy& view, Reader& reader, const Pick& pick, const Guards& guards) {
+void read_through(const Copy& view, Reader& reader, const Pick& pick, bool may_split) {
   Reader trial = reader;
   Access& access = pick(trial);
   std::map<Loop, Index> solution;
   for (size_t axis = 0; axis < access.at.size(); ++axis) {
     while (const std::optional<Split> split = straddling_loop(access.at[axis], view.target.at[axis])) {
-      if (std::ranges::any_of(guards, [&](const Guard& guard) { return guard.index.factor_of(split->loop) != 0; }))
-        return;
+      if (!may_split) return;
       const Index both = merge({index(split->loop.extent / split->inner), index(split->inner)});
       for_each_index(trial, [&](Index& each) { each = each.substituted(split->loop, both); });
     }
@@ -66,14 +65,6 @@ void read_through(const Copy& view, Reader& reader, const Pick& pick, const Guar
   reader = std::move(trial);
 }
 
-/// Whether neighbours in the view's memory are neighbours in its source's. A reduction reads its operands many
-/// times, so it is better served by a copy than by a view that is not.
-bool keeps_neighbours(const Program& program, const Copy& view) {
-  const Loops loops = in_memory_order(program, view.target, loops_of(view));
-  return loops.empty() || std::abs(stride_along(program, view.source, loops.back())) <= 1 ||
-         program.values[view.source.value].role != Role::Computed;
-}
-
 }  // namespace
 
 void compose_views(Program& program) {
@@ -83,22 +74,24 @@ void compose_views(Program& program) {
       for (Copy& copy : raster->copies) {
         const Copy* view = views[copy.source.value];
         if (view == nullptr || !copy.source.lookups.empty()) continue;
-        read_through(*view, copy, [](Copy& each) -> Access& { return each.source; }, {});
+        read_through(
+            *view, copy, [](Copy& each) -> Access& { return each.source; }, true);
       }
       views[writes_of(command).front()] = view_of(command);
     } else if (command.as<Map>() != nullptr) {
       for (size_t i = 0; i < command.as<Map>()->operands.size(); ++i) {
         const Copy* view = views[command.as<Map>()->operands[i].value];
         if (view == nullptr) continue;
-        read_through(*view, command, [&](Command& each) -> Access& { return each.as<Map>()->operands[i]; }, {});
+        read_through(
+            *view, command, [&](Command& each) -> Access& { return each.as<Map>()->operands[i]; }, true);
       }
     } else if (command.as<Reduce>() != nullptr) {
       for (size_t i = 0; i < command.as<Reduce>()->factors.size(); ++i) {
         const Copy* view = views[command.as<Reduce>()->factors[i].value];
-        if (view == nullptr || !keeps_neighbours(program, *view)) continue;
+        if (view == nullptr) continue;
         read_through(
             *view, command, [&](Command& each) -> Access& { return each.as<Reduce>()->factors[i]; },
-            command.as<Reduce>()->guards);
+            !has_window(*command.as<Reduce>()));  // a window's kernels need its loops whole
       }
     }
   }

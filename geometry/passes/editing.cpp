@@ -54,6 +54,21 @@ bool uses(const Access& access, const Loop& loop) {
   return std::ranges::any_of(access.at, [&](const Index& coordinate) { return coordinate.factor_of(loop) != 0; });
 }
 
+bool is_windowed(const Reduce& reduce, const Loop& loop) {
+  const auto slides = [&](const Index& coordinate) {
+    const auto along = [&](const Loop& tap) { return coordinate.factor_of(tap) != 0; };
+    return along(loop) && std::ranges::any_of(reduce.over, along);
+  };
+  return std::ranges::any_of(reduce.factors,
+                             [&](const Access& factor) { return std::ranges::any_of(factor.at, slides); }) ||
+         std::ranges::any_of(reduce.guards, [&](const Guard& guard) { return guard.index.factor_of(loop) != 0; });
+}
+
+bool has_window(const Reduce& reduce) {
+  return !reduce.guards.empty() ||
+         std::ranges::any_of(loops_of(reduce.target.at), [&](const Loop& loop) { return is_windowed(reduce, loop); });
+}
+
 void prune(Program& program) {
   std::vector<bool> needed(program.values.size());
   for (const ValueId output : program.outputs) needed[output] = true;

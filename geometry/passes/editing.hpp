@@ -16,5 +16,8 @@ int64_t stride_along(const Program& program, const Access& access, const Loop& l
 /// The loops from the one that moves `access` furthest to the nearest; those that do not move it come first.
 Loops in_memory_order(const Program& program, const Access& access, Loops loops);
 bool uses(const Access& access, const Loop& loop);
+/// Whether a loop of the target is guarded, or shares an axis of a factor with a reduced loop.
+bool is_windowed(const Reduce& reduce, const Loop& loop);
+bool has_window(const Reduce& reduce);
 
 }  // namespace regio

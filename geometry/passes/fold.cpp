@@ -28,8 +28,8 @@ std::vector<int64_t> foldable_sizes(const Program& program, bool may_grow) {
 
 }  // namespace
 
-void fold_constants(Program& program, Backend& backend, bool may_grow) {
-  const std::vector<int64_t> stored = foldable_sizes(program, may_grow);
+void fold_constants(Program& program, Backend& backend, const CompileOptions& options) {
+  const std::vector<int64_t> stored = foldable_sizes(program, options.expand_constants);
   // A view stays, since its readers will absorb it; what it shows is folded instead.
   std::vector<bool> read_at_run_time(program.values.size());
   for (const ValueId output : program.outputs) read_at_run_time[output] = true;
@@ -61,6 +61,11 @@ void fold_constants(Program& program, Backend& backend, bool may_grow) {
   for (size_t i = 0; i < folded.size(); ++i) {
     program.values[folded[i]].role = Role::Constant;
     program.values[folded[i]].constant = results[i];
+  }
+  for (size_t id = 0; id < program.values.size() && options.release_pages; ++id) {
+    const ValueInfo& value = program.values[id];
+    if (value.role == Role::Constant && !value.name.empty() && !read_at_run_time[id])
+      options.release_pages(value.constant);
   }
 }
 

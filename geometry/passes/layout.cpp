@@ -20,21 +20,9 @@ std::optional<Loop> unit_loop(const Index& coordinate) {
   return std::nullopt;
 }
 
-/// Whether a reduced loop slides along the same axis of a factor.
-bool is_windowed(const Reduce& reduce, const Loop& loop) {
-  const auto slides = [&](const Index& coordinate) {
-    const auto along = [&](const Loop& tap) { return coordinate.factor_of(tap) != 0; };
-    return along(loop) && std::ranges::any_of(reduce.over, along);
-  };
-  return std::ranges::any_of(reduce.factors,
-                             [&](const Access& factor) { return std::ranges::any_of(factor.at, slides); }) ||
-         std::ranges::any_of(reduce.guards, [&](const Guard& guard) { return guard.index.factor_of(loop) != 0; });
-}
-
 /// The loop that a product or a window is best vectorised along.
 std::optional<Loop> vector_loop(const Reduce& reduce) {
-  const Loops kept = loops_of(reduce.target.at);
-  const bool has_window = std::ranges::any_of(kept, [&](const Loop& loop) { return is_windowed(reduce, loop); });
+  const bool slides = has_window(reduce);
   std::optional<Loop> best;
   int best_merit = 0;
   for (size_t axis = 0; axis < reduce.target.at.size(); ++axis) {
@@ -42,10 +30,7 @@ std::optional<Loop> vector_loop(const Reduce& reduce) {
     if (!loop || loop->extent < kFewestLanes || is_windowed(reduce, *loop)) continue;
     const bool in_first = uses(reduce.factors.front(), *loop);
     const bool in_last = uses(reduce.factors.back(), *loop);
-    const int merit = !in_first && in_last  ? 3
-                      : in_first && in_last ? (has_window && axis > 0 ? 2 : 0)
-                      : has_window          ? 0
-                                            : 1;
+    const int merit = !in_first && in_last ? 3 : in_first && in_last ? (slides && axis > 0 ? 2 : 0) : slides ? 0 : 1;
     if (merit >= std::max(best_merit, 1)) std::tie(best, best_merit) = std::pair(loop, merit);
   }
   return best;
@@ -66,6 +51,7 @@ class LayoutChooser {
       const bool fixed = value.role == Role::Input || (!options.choose_layouts && value.role != Role::Variable);
       states_.push_back({fixed, element_count(value.shape)});
     }
+    for (const ValueId output : program.outputs) states_[output].is_output = true;
     for (const Update& update : program.updates) program.values[update.value].layout_like = update.variable;
   }
 
@@ -98,6 +84,7 @@ class LayoutChooser {
     bool decided = false;
     int64_t stored = 0;           ///< The elements behind it: fewer than its own for a broadcast.
     const Copy* shows = nullptr;  ///< For a view of a weight, which waits for a reader to decide both.
+    bool is_output = false;
   };
 
   Axes row_major(ValueId value) const { return all_axes(std::ssize(program_.values[value].shape)); }
@@ -125,6 +112,11 @@ class LayoutChooser {
     ValueInfo& info = program_.values[value];
     if (!states_[value].decided && info.variable && info.variable->layout()) {
       info.layout = info.variable->layout().value_or(info.layout);
+      states_[value].decided = true;
+    }
+    if (const Copy* view = states_[value].shows;
+        view != nullptr && !states_[value].decided && states_[view->source.value].decided) {
+      info.layout = order_like(view->target.at, view->source);
       states_[value].decided = true;
     }
     return states_[value].decided;
@@ -180,7 +172,9 @@ class LayoutChooser {
     }
     State& state = states_[largest->target.value];
     if (view != nullptr) state.stored = std::min(state.stored, states_[view->source.value].stored);
-    if (view != nullptr && !is_decided(view->source.value)) {
+    if (view != nullptr && state.is_output) {
+      decide(view->target.value, row_major(view->target.value));
+    } else if (view != nullptr && !is_decided(view->source.value)) {
       state.shows = view;
     } else {
       decide_result(largest->target.value, natural_order(largest->target.at, {largest->source}));
@@ -206,6 +200,14 @@ class LayoutChooser {
     const Indices& out = reduce.target.at;
     const std::optional<Loop> lanes = vector_loop(reduce);
     Axes order = natural_order(out, {first});
+    // A stack of products that outgrows its factors keeps each matrix together, for the step that reads it back.
+    const int64_t size = states_[reduce.target.value].stored;
+    if (size > states_[first.value].stored && size > states_[last.value].stored) {
+      std::ranges::stable_partition(order, [&](int64_t axis) {
+        const std::optional<Loop> loop = unit_loop(out[axis]);
+        return loop && uses(first, *loop) && uses(last, *loop);
+      });
+    }
     if (lanes) order = with_innermost(order, out, *lanes);
     decide_result(reduce.target.value, order);
     if (reduce.winner != kNoValue) decide(reduce.winner, program_.values[reduce.target.value].layout);

@@ -6,16 +6,22 @@
 namespace regio {
 
 /// Computes now what depends on constants alone, unless the result would be much larger than they are.
-void fold_constants(Program& program, Backend& backend, bool may_grow);
-
-/// Gives every value an order of axes in memory, and adds copies where a boundary or a kernel needs another.
-void choose_layouts(Program& program, const CompileOptions& options);
+void fold_constants(Program& program, Backend& backend, const CompileOptions& options);
 
 /// Lets the readers of a view read its source, so that most copies vanish.
 void compose_views(Program& program);
 
+/// Gives every value an order of axes in memory, and adds copies where a boundary or a kernel needs another.
+void choose_layouts(Program& program, const CompileOptions& options);
+
 /// Drops the commands that no output and no update needs.
 void prune(Program& program);
+
+/// Halves the products of three-tap windows, where that outweighs the transforms. Returns whether it did anywhere.
+bool apply_winograd(Program& program);
+
+/// Computes elementwise values again in the backward pass where their operands are kept anyway.
+void recompute(Program& program);
 
 /// Cuts long sums with few results into a fixed number of parts, which threads can share.
 void split_long_sums(Program& program);

@@ -17,8 +17,8 @@ int64_t useful_parts(const Program& program, const Reduce& reduce) {
   for (const Access& factor : reduce.factors) read += element_count(program.values[factor.value].shape);
   const int64_t results = element_count(program.values[reduce.target.value].shape);
   const int64_t length = element_count(extents_of(reduce.over));
-  return length <= 2 * kShortestPart ? 1
-                                     : std::min({kMostParts, length / kShortestPart, read / results / kPartialShare});
+  const bool is_long = length > 2 * kShortestPart && length > results / 4;
+  return !is_long ? 1 : std::min({kMostParts, length / kShortestPart, read / results / kPartialShare});
 }
 
 /// Makes `command` reduce each part into a new value, and returns the command that joins the parts.

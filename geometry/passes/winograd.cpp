@@ -1,0 +1,231 @@
+// Winograd's F(4, 3) along one axis: four results of a three-tap window take six products, not twelve.
+//
+// A convolution and both its gradients are one sum of signal[o + k] * filter[k] * response[o], with a different one of
+// the three as the result. Each of the three is taken to six points by a small matrix, the sum runs point by point,
+// and the result comes back by its matrix. The transforms are themselves sums of products.
+#include <algorithm>
+#include <utility>
+
+#include "core/arithmetic.hpp"
+#include "geometry/passes/editing.hpp"
+#include "geometry/passes/passes.hpp"
+
+namespace regio {
+namespace {
+
+constexpr int64_t kTile = 4;
+constexpr int64_t kTaps = 3;
+constexpr int64_t kPoints = kTile + kTaps - 1;
+/// Moving a float through memory costs about this many multiply-adds (Skylake, AVX-512).
+constexpr double kMoveCost = 24;
+
+// For the points 0, 1, -1, 2, -2 and infinity; one row for each.
+// clang-format off
+constexpr float kSignalMatrix[] = {4,  0, -5,  0, 1, 0,
+                                   0, -4, -4,  1, 1, 0,
+                                   0,  4, -4, -1, 1, 0,
+                                   0, -2, -1,  2, 1, 0,
+                                   0,  2, -1, -2, 1, 0,
+                                   0,  4,  0, -5, 0, 1};
+constexpr float kFilterMatrix[] = { 1.0F / 4,   0,          0,
+                                   -1.0F / 6,  -1.0F / 6,  -1.0F / 6,
+                                   -1.0F / 6,   1.0F / 6,  -1.0F / 6,
+                                    1.0F / 24,  1.0F / 12,  1.0F / 6,
+                                    1.0F / 24, -1.0F / 12,  1.0F / 6,
+                                    0,          0,          1};
+constexpr float kResponseMatrix[] = {1,  0, 0,  0,
+                                     1,  1, 1,  1,
+                                     1, -1, 1, -1,
+                                     1,  2, 4,  8,
+                                     1, -2, 4, -8,
+                                     0,  0, 0,  1};
+// clang-format on
+
+/// One of the three tensors of the sum, and how its window axis goes to the points and back.
+struct Party {
+  Access* access = nullptr;
+  size_t axis = 0;
+  std::span<const float> matrix;
+  int64_t tiles = 1;
+  int64_t start = 0;  ///< Of the first tile.
+  bool reversed = false;
+};
+
+struct Window3 {
+  Loop position;
+  Loop tap;
+  Party signal;
+  Party filter;
+  Party response;
+};
+
+/// The party that has `loop` as a whole axis and lacks `other`.
+std::optional<Party> party_with(Access& access, const Loop& loop, const Loop& other, const Program& program) {
+  const auto axis = std::ranges::find(access.at, Index(loop));
+  if (axis == access.at.end() || uses(access, other)) return std::nullopt;
+  const size_t number = axis - access.at.begin();
+  const bool once = std::ranges::count_if(access.at, [&](const Index& each) { return each.factor_of(loop) != 0; }) == 1;
+  return once && program.values[access.value].shape[number] == loop.extent ? std::optional(Party{&access, number})
+                                                                           : std::nullopt;
+}
+
+std::optional<Window3> window_on(const Program& program, Reduce& reduce, size_t factor, size_t axis) {
+  Access& signal = reduce.factors[factor];
+  const Index& coordinate = signal.at[axis];
+  if (coordinate.terms().size() != 2) return std::nullopt;
+  const bool tap_first = coordinate.terms()[0].loop.extent == kTaps;
+  const Index::Term tap = coordinate.terms()[tap_first ? 0 : 1];
+  const Index::Term position = coordinate.terms()[tap_first ? 1 : 0];
+  if (tap.loop.extent != kTaps || std::abs(tap.factor) != 1 || position.factor != 1) return std::nullopt;
+  const auto names_window = [&](const Index& index) {
+    return index.factor_of(tap.loop) != 0 || index.factor_of(position.loop) != 0;
+  };
+  const Guard inside{coordinate, 0, program.values[signal.value].shape[axis]};
+  if (std::ranges::count_if(signal.at, names_window) != 1 ||
+      std::ranges::any_of(reduce.guards,
+                          [&](const Guard& guard) { return names_window(guard.index) && guard != inside; })) {
+    return std::nullopt;
+  }
+  const bool sums_taps = contains(reduce.over, tap.loop);
+  Access& other = reduce.factors[1 - factor];
+  const auto filter = party_with(sums_taps ? other : reduce.target, tap.loop, position.loop, program);
+  const auto response = party_with(sums_taps ? reduce.target : other, position.loop, tap.loop, program);
+  if (!filter || !response) return std::nullopt;
+  const int64_t tiles = ceil_div(position.loop.extent, kTile);
+  return Window3{position.loop, tap.loop, Party{&signal, axis, kSignalMatrix, tiles, coordinate.min()},
+                 Party{filter->access, filter->axis, kFilterMatrix, 1, 0, tap.factor < 0},
+                 Party{response->access, response->axis, kResponseMatrix, tiles}};
+}
+
+bool pays(const Program& program, const Reduce& reduce, const Window3& window) {
+  const auto size = [&](const Party& party) {
+    return static_cast<double>(element_count(program.values[party.access->value].shape));
+  };
+  const auto positions = static_cast<double>(window.position.extent);
+  const double growth = static_cast<double>(kPoints * window.signal.tiles) / positions;
+  const double products = static_cast<double>(element_count(program.values[reduce.target.value].shape)) *
+                          static_cast<double>(element_count(extents_of(reduce.over)));
+  const double saved = products * (1 - 2 / (kTaps * positions) - growth / kTaps);
+  const bool folds = program.values[window.filter.access->value].role == Role::Constant;
+  const double moved =
+      2 * growth * (size(window.signal) + size(window.response)) + size(window.filter) * (folds ? 1 : 5);
+  return saved > kMoveCost * moved;
+}
+
+class Rewriter {
+ public:
+  Rewriter(Program& program, std::vector<Command>& commands, Command& site)
+      : program_(program), commands_(commands), site_(site) {}
+
+  void rewrite(const Window3& window) {
+    Reduce& reduce = *site_.as<Reduce>();
+    const Index tile = index(window.signal.tiles).simplified();
+    const Index point = index(kPoints);
+    const ValueId result = reduce.target.value;
+    const Party* back = nullptr;
+    for (const Party* party : {&window.signal, &window.filter, &window.response}) {
+      Access& access = *party->access;
+      const ValueId plain = std::exchange(access.value, with_extent(access.value, party->axis, party->tiles * kPoints));
+      access.at[party->axis] = party == &window.filter ? point : tile * kPoints + point;
+      if (&access == &reduce.target) {
+        back = party;
+      } else {
+        to_points(*party, plain, access.value);
+      }
+    }
+    const bool sums_tiles = contains(reduce.over, window.position);
+    reduce.over = without(reduce.over, {window.position, window.tap});
+    if (sums_tiles) collect_loops(tile, reduce.over);
+    std::erase_if(reduce.guards, [&](const Guard& guard) { return guard.index.factor_of(window.tap) != 0; });
+    commands_.push_back(site_);
+    from_points(*back, reduce.target.value, result);
+  }
+
+ private:
+  struct Transform {
+    Access matrix;
+    Access plain;
+    Access at_points;
+    Loop point;
+    Loop entry;
+  };
+
+  ValueId with_extent(ValueId model, size_t axis, int64_t extent) {
+    Shape shape = program_.values[model].shape;
+    shape[axis] = extent;
+    return add_value(program_, DType::Float32, shape, program_.values[model].layout);
+  }
+
+  Transform transform(const Party& party, ValueId plain, ValueId at_points) {
+    const Loop point = new_loop(kPoints);
+    const Loop entry = new_loop(std::ssize(party.matrix) / kPoints);
+    const ValueId matrix = add_value(program_, DType::Float32, {kPoints, entry.extent}, {0, 1});
+    program_.values[matrix].role = Role::Constant;
+    program_.values[matrix].constant =
+        Tensor::of<float>({kPoints, entry.extent}, {party.matrix.begin(), party.matrix.end()});
+    Indices at = indices(program_.values[plain].shape);
+    for (Index& coordinate : at) coordinate = coordinate.simplified();
+    Transform result{Access{matrix, {point, party.reversed ? entry.extent - 1 - Index(entry) : entry}},
+                     Access{plain, at}, Access{at_points, at}, point, entry};
+    const Index tile = index(party.tiles).simplified();
+    result.plain.at[party.axis] = tile * kTile + entry + party.start;
+    result.at_points.at[party.axis] = tile * kPoints + point;
+    return result;
+  }
+
+  void to_points(const Party& party, ValueId plain, ValueId at_points) {
+    const Transform t = transform(party, plain, at_points);
+    const Guard inside{t.plain.at[party.axis], 0, program_.values[plain].shape[party.axis]};
+    emit(Reduce{Combine::Sum, {t.matrix, t.plain}, t.at_points, {t.entry}, {inside}});
+  }
+
+  void from_points(const Party& party, ValueId at_points, ValueId result) {
+    const int64_t extent = party.tiles * std::ssize(party.matrix) / kPoints;
+    const bool overhangs = extent != program_.values[result].shape[party.axis];
+    const Transform t = transform(party, overhangs ? with_extent(result, party.axis, extent) : result, at_points);
+    emit(Reduce{Combine::Sum, {t.matrix, t.at_points}, t.plain, {t.point}});
+    if (!overhangs) return;
+    Indices at = indices(program_.values[result].shape);
+    for (Index& coordinate : at) coordinate = coordinate.simplified();
+    emit(Raster{{Copy{Access{t.plain.value, at}, Access{result, at}}}, false, true});
+  }
+
+  void emit(decltype(Command::body) body) { commands_.push_back({std::move(body), site_.origin, site_.phase}); }
+
+  Program& program_;
+  std::vector<Command>& commands_;
+  Command& site_;
+};
+
+/// The outermost window in memory, so that the transforms work on long contiguous rows.
+std::optional<Window3> best_window(const Program& program, Reduce& reduce) {
+  if (reduce.factors.size() != 2 || program.values[reduce.target.value].type != DType::Float32) return std::nullopt;
+  for (size_t factor = 0; factor < 2; ++factor) {
+    for (const int64_t axis : program.values[reduce.factors[factor].value].layout) {
+      const std::optional<Window3> window = window_on(program, reduce, factor, axis);
+      if (window && stride_along(program, *window->signal.access, window->position) > 1 &&
+          pays(program, reduce, *window))
+        return window;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool apply_winograd(Program& program) {
+  std::vector<Command> commands;
+  for (Command& command : program.commands) {
+    auto* reduce = command.as<Reduce>();
+    if (const std::optional<Window3> window = reduce != nullptr ? best_window(program, *reduce) : std::nullopt) {
+      Rewriter(program, commands, command).rewrite(*window);
+    } else {
+      commands.push_back(std::move(command));
+    }
+  }
+  const bool changed = commands.size() != program.commands.size();
+  program.commands = std::move(commands);
+  return changed;
+}
+
+}  // namespace regio

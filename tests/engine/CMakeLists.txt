@@ -1,0 +1,3 @@
+regio_test_suite(engine regio_core regio_geometry regio_backend_cpu)
+# The reference interpreter does real arithmetic.
+set_source_files_properties(interpreter.cpp PROPERTIES COMPILE_OPTIONS -O1 SKIP_UNITY_BUILD_INCLUSION ON)

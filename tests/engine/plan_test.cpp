@@ -1,0 +1,165 @@
+// Passes and kernels: what a plan looks like, and sizes at which blocking and threads come into play.
+#include <cmath>
+
+#include "geometry/passes/passes.hpp"
+#include "tests/engine/trial.hpp"
+#include "tests/support/catch.hpp"
+
+namespace regio::test {
+namespace {
+
+const std::string kNoFault;
+
+size_t steps_for(Trial& t, Value y) { return Executable(t.builder, {y}).plan().steps.size(); }
+
+TEST_CASE("views, epilogues and row reductions share a step", "[passes]") {
+  Trial t;
+  const Value x = t.input({6, 4, 8});
+  const Value heads = transpose(reshape(x, {6, 4, 2, 4}), {0, 2, 1, 3});
+  CHECK(steps_for(t, slice(heads, 2, 1, 2)) == 1);
+  CHECK(steps_for(t, tanh(matmul(x, transpose(t.weight({16, 8}), {1, 0})) + t.weight({16}))) == 1);
+  CHECK(steps_for(t, softmax(x * 0.5, -1)) == 1);
+  CHECK(steps_for(t, standardize(x, {-1}, 1e-5).value * t.weight({8})) == 1);
+  CHECK(steps_for(t, x + exp(t.weight({8}))) == 1);
+}
+
+TEST_CASE("the arena of a chain does not grow with its length", "[passes]") {
+  Trial t;
+  Value x = t.input({16, 64});
+  for (int layer = 0; layer < 20; ++layer) x = relu(matmul(x, t.weight({64, 64})));
+  CHECK(Executable(t.builder, {x}).plan().arena_bytes <= int64_t{3} * 16 * 64 * 4);
+}
+
+TEST_CASE("cheap values are computed again, not kept", "[passes]") {
+  Trial t;
+  Value x = t.input({128, 64});
+  for (int layer = 0; layer < 8; ++layer) x = apply(Op::Gelu, {matmul(x, t.input({64, 64}, -0.2, 0.2))});
+  const Values all = t.gradients_of(x, x);
+  const Executable lean(t.builder, all);
+  CHECK(lean.plan().arena_bytes < Executable(t.builder, all, {}, {.recompute = false}).plan().arena_bytes * 3 / 4);
+}
+
+TEST_CASE("Winograd's algorithm takes fewer operations to the same convolution and gradients", "[passes]") {
+  const int64_t height = GENERATE(16, 15);
+  Trial t;
+  const Value x = t.input({2, 128, height, 16});
+  const Value y = convolution(x, t.input({128, 128, 3, 3}), 1, {{3, 1, 1, 1}, {3, 1, 1, 1}});
+  for (const Value result : {y, t.gradients_of(y, t.weight(y.shape()))[0], t.gradients_of(y, t.weight(y.shape()))[1]}) {
+    Executable fast(t.builder, {result});
+    Executable direct(t.builder, {result}, {}, {.winograd = false});
+    int64_t saved = 0;
+    for (const Step& step : direct.plan().steps) saved += flops_of(step);
+    for (const Step& step : fast.plan().steps) saved -= flops_of(step);
+    CHECK(saved > 0);
+    const Numbers got = fast.run(t.inputs)[0].to_vector<double>();
+    const Numbers expected = direct.run(t.inputs)[0].to_vector<double>();
+    double worst = 0;
+    for (size_t i = 0; i < got.size(); ++i) worst = std::max(worst, std::abs(got[i] - expected[i]));
+    CHECK(worst < 1e-3);  // of results that reach 40
+  }
+}
+
+TEST_CASE("blocked and threaded kernels agree with the interpreter", "[kernels]") {
+  Trial t;
+  SECTION("a product with several blocks of taps and ragged panels") {
+    const Value x = t.input({13, 700});
+    CHECK(t.fault_in(tanh(matmul(x, t.input({700, 83})) * 0.1)) == kNoFault);
+  }
+  SECTION("a prepacked product") { CHECK(t.fault_in(matmul(t.input({9, 1300}), t.weight({1300, 70}))) == kNoFault); }
+  SECTION("a strided convolution") {
+    const Value x = t.input({2, 5, 17, 18});
+    CHECK(t.fault_in(convolution(x, t.input({24, 5, 3, 3}), 1, {{3, 2, 1, 1}, {3, 2, 1, 1}})) == kNoFault);
+  }
+  SECTION("a depthwise convolution whose weight gradient is a long sum") {
+    const Value x = t.input({2, 9, 50, 52});
+    CHECK(t.fault_in(convolution(x, t.input({9, 1, 3, 3}), 9, {{3, 1, 1, 1}, {3, 1, 1, 1}})) == kNoFault);
+  }
+  SECTION("a padded convolution whose phases overhang its weights") {
+    CHECK(t.fault_in(convolution(t.input({1, 16, 9, 9}), t.weight({16, 16, 3, 3}), 1, {{3, 2, 1, 1}, {3, 2, 1, 1}})) ==
+          kNoFault);
+  }
+  SECTION("a transposed first factor") {
+    const Value x = transpose(t.input({20, 131}), {1, 0});
+    CHECK(t.fault_in(matmul(x, t.input({20, 130}))) == kNoFault);
+  }
+  SECTION("a transposed convolution") {
+    const Indices i = indices({6, 7, 4, 18});
+    const Element x = t.input({6, 7})({i[0], i[1]});
+    CHECK(t.fault_in(scatter_sum({18, 13}, {i[3], 2 * i[1] + i[2] - 1},
+                                 {x, t.input({6, 18, 4})({i[0], i[3], i[2]})})) == kNoFault);
+  }
+  SECTION("a long sum of prime length") { CHECK(t.fault_in(mean(exp(t.input({70001})), {0}, false)) == kNoFault); }
+  SECTION("a large transpose") { CHECK(t.fault_in(transpose(t.input({131, 259}), {1, 0})) == kNoFault); }
+  SECTION("rows") { CHECK(t.fault_in(softmax(t.input({300, 197}), 1)) == kNoFault); }
+}
+
+TEST_CASE("vector functions are accurate over the whole range", "[kernels]") {
+  Trial t;
+  std::vector<float> points{0, 1e-20F, 88.7F, -86.0F, 200, -200};
+  for (int i = -4000; i <= 4000; ++i) points.push_back(std::sinh(static_cast<float>(i) / 900));
+  const Value x = t.input(Tensor::of<float>({std::ssize(points)}, points));
+  for (const Op op : {Op::Exp, Op::Tanh, Op::Erf, Op::Sigmoid, Op::Gelu, Op::GeluSlope}) {
+    const Program program = extract(t.builder, {apply(op, {x})});
+    const Numbers exact = interpret(program, {t.inputs[0].to_vector<double>()}).outputs[0];
+    const double floor = op == Op::Gelu || op == Op::GeluSlope ? 1 : 1e-37;
+    for (const std::string& instruction_set : cpu_instruction_sets()) {
+      const Numbers got =
+          Executable(program, backend_with(1, instruction_set), {}).run(t.inputs)[0].to_vector<double>();
+      size_t wrong = 0;
+      for (size_t i = 0; i < got.size(); ++i) {
+        const bool close = std::abs(got[i] - exact[i]) <= 1e-6 * std::abs(exact[i]) + 3e-7 * floor;
+        wrong += close || (std::isinf(got[i]) && exact[i] > 3.4e38) ? 0 : 1;
+      }
+      CAPTURE(name_of(op), instruction_set);
+      CHECK(wrong == 0);
+    }
+  }
+}
+
+TEST_CASE("updates see the old contents of every variable", "[passes]") {
+  Trial t;
+  const auto first = std::make_shared<Variable>(Tensor::of<float>({2}, {1, 2}), DType::Float32);
+  const auto second = std::make_shared<Variable>(Tensor::of<float>({2}, {10, 20}), DType::Float32);
+  const Value a = t.builder.variable(first, "a");
+  const Value b = t.builder.variable(second, "b");
+  const Value sum = a + b;
+  Executable step(t.builder, {a * 3}, {{a, sum}, {b, a}});
+  CHECK(step.run({})[0].to_vector<float>() == std::vector<float>{3, 6});
+  CHECK_THROWS_WITH(step.run({}, {[] { return true; }}), mentions("cancelled"));
+  step.run({});
+  CHECK(first->read().to_vector<float>() == std::vector<float>{12, 24});
+  CHECK(second->read().to_vector<float>() == std::vector<float>{11, 22});
+}
+
+TEST_CASE("faults of rules, data and plans are refused", "[verify]") {
+  Trial t;
+  const Value x = t.input({4});
+  const Index i = index(4);
+  CHECK_THROWS_WITH(raster({i}, x({i + 1})), mentions("out of bounds"));
+  CHECK_THROWS_WITH(t.run({gather(x, t.input(Tensor::of<int64_t>({2}, {0, 77})), 0)}), mentions("index 77"));
+  const Value whole_numbers = t.input(Tensor::of<int32_t>({2}, {5, 0}));
+  CHECK_THROWS_WITH(t.run({whole_numbers / whole_numbers}), mentions("division by zero"));
+
+  Plan plan = Executable(t.builder, {exp(x)}).plan();
+  auto& tiles = std::get<TileProgram>(plan.steps.front().body);
+  SECTION("a read past the end") {
+    tiles.operands.front().offset = 1;
+    CHECK_THROWS_WITH(verify(plan), mentions("inside its buffer"));
+  }
+  SECTION("two writers") {
+    tiles.operands.back().strides = {0};
+    CHECK_THROWS_WITH(verify(plan), mentions("one writer"));
+  }
+}
+
+TEST_CASE("a plan holds only for the contents that a shape was taken from", "[passes]") {
+  Trial t;
+  const Value length = t.input(Tensor::of<int64_t>({}, {2}));
+  const Executable plan(t.builder, {full(t.builder, t.builder.evaluate(length + 1).to_vector<int64_t>(), 1)});
+  CHECK(plan.output_kinds().front().shape == Shape{3});
+  CHECK(plan.accepts(t.inputs));
+  CHECK_FALSE(plan.accepts(std::vector{Tensor::of<int64_t>({}, {4})}));
+}
+
+}  // namespace
+}  // namespace regio::test

@@ -1,0 +1,163 @@
+#include "tests/engine/trial.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "core/text.hpp"
+
+namespace regio::test {
+namespace {
+
+std::string difference(const std::vector<Tensor>& got, const std::vector<Numbers>& expected) {
+  // Rounding errors follow the largest numbers around, even in a result that cancels to nothing.
+  double scale = 1;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    for (const double number : expected[i]) scale = std::max(scale, std::abs(number));
+    const Numbers numbers = got[i].to_vector<double>();
+    for (size_t j = 0; j < numbers.size(); ++j) {
+      if (std::abs(numbers[j] - expected[i][j]) <= 1e-4 * scale) continue;
+      return text("element {} of output {} is {}, not {}", j, i, numbers[j], expected[i][j]);
+    }
+  }
+  return "";
+}
+
+bool same_bits(const Tensor& a, const Tensor& b) {
+  return a.size() == 0 || std::memcmp(a.data(), b.data(), a.size_bytes()) == 0;
+}
+
+}  // namespace
+
+Backend& backend_with(int threads, const std::string& instruction_set) {
+  static std::map<std::pair<int, std::string>, std::unique_ptr<Backend>> backends;
+  std::unique_ptr<Backend>& backend = backends[{threads, instruction_set}];
+  if (!backend) backend = make_cpu_backend(threads, instruction_set);
+  return *backend;
+}
+
+Tensor Trial::random_tensor(const Shape& shape, double low, double high) {
+  Tensor tensor(DType::Float32, shape);
+  for (float& element : tensor.values<float>()) {
+    element = static_cast<float>(low + (high - low) * (static_cast<double>(random_()) / 0x1p32));
+  }
+  return tensor;
+}
+
+Value Trial::input(const Tensor& contents) {
+  const Value value = builder.input(text("x{}", inputs.size()), inputs.emplace_back(contents));
+  if (is_float(value.dtype())) float_inputs_.push_back(value);
+  return value;
+}
+
+std::vector<Numbers> Trial::run(const Values& outputs) {
+  std::vector<Numbers> results;
+  for (const Tensor& output : Executable(builder, outputs).run(inputs)) results.push_back(output.to_vector<double>());
+  return results;
+}
+
+std::vector<Numbers> Trial::input_numbers() const {
+  std::vector<Numbers> numbers;
+  for (const Tensor& tensor : inputs) numbers.push_back(tensor.to_vector<double>());
+  return numbers;
+}
+
+std::string Trial::engine_fault(const Values& outputs, const std::vector<Numbers>& expected) {
+  const auto results = [&](Backend& backend, const CompileOptions& options) {
+    return Executable(extract(builder, outputs), backend, options).run(inputs);
+  };
+  for (const std::string& instruction_set : cpu_instruction_sets()) {
+    const std::string fault = difference(results(backend_with(1, instruction_set), {}), expected);
+    if (!fault.empty()) return text("{}: {}", instruction_set, fault);
+  }
+  const std::pair<const char*, bool CompileOptions::*> passes[] = {
+      {"compose_views", &CompileOptions::compose_views},
+      {"choose_layouts", &CompileOptions::choose_layouts},
+      {"fuse", &CompileOptions::fuse},
+      {"fold_constants", &CompileOptions::fold_constants},
+      {"recompute", &CompileOptions::recompute},
+      {"winograd", &CompileOptions::winograd},
+      {"expand_constants", &CompileOptions::expand_constants}};
+  for (const auto& [name, pass] : passes) {
+    CompileOptions options;
+    options.*pass = false;
+    const std::string fault = difference(results(backend_with(1), options), expected);
+    if (!fault.empty()) return text("without {}: {}", name, fault);
+  }
+  const std::vector<Tensor> alone = results(backend_with(1), {});
+  for (const int threads : {2, 3}) {
+    if (!std::ranges::equal(results(backend_with(threads), {}), alone, same_bits))
+      return text("other bits at {} threads", threads);
+  }
+  return "";
+}
+
+/// Along a random direction in each input.
+std::string Trial::gradient_fault(Value y, const Numbers& dy, const std::vector<Numbers>& results) {
+  constexpr double kStep = 1e-8;
+  const Program forward = extract(builder, {y});
+  auto gradient = results.begin();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!is_float(inputs[i].dtype())) continue;
+    ++gradient;
+    const Numbers direction = random_tensor(inputs[i].shape()).to_vector<double>();
+    double measured = 0;
+    for (const double sign : {-1.0, 1.0}) {
+      std::vector<Numbers> moved = input_numbers();
+      for (size_t j = 0; j < direction.size(); ++j) moved[i][j] += sign * kStep * direction[j];
+      const Numbers outputs = interpret(forward, moved).outputs.front();
+      for (size_t j = 0; j < dy.size(); ++j) measured += sign * dy[j] * (outputs[j] - results[0][j]) / (2 * kStep);
+    }
+    double derived = 0;
+    double scale = 1;
+    for (size_t j = 0; j < direction.size(); ++j) {
+      derived += (*gradient)[j] * direction[j];
+      scale += std::abs((*gradient)[j] * direction[j]) / std::sqrt(direction.size());
+    }
+    if (!(std::abs(derived - measured) <= 1e-3 * scale))
+      return text("the slope in input {} is {}, not {}", i, derived, measured);
+  }
+  return "";
+}
+
+std::string Trial::fault_in(Value y) {
+  const Tensor dy = random_tensor(y.shape());
+  Values outputs = gradients_of(y, builder.constant(dy));
+  outputs.insert(outputs.begin(), y);
+  const Program program = extract(builder, outputs);
+  Interpretation expected = interpret(program, input_numbers());
+  close_call_ = expected.closest_call < 2e-6;
+  if (close_call_) expected.outputs.resize(1);
+  std::string fault = engine_fault(outputs, expected.outputs);
+  if (fault.empty() && !close_call_) fault = gradient_fault(y, dy.to_vector<double>(), expected.outputs);
+  return fault.empty() ? fault : fault + " in\n" + to_string(program);
+}
+
+Slide::Slide(const Shape& shape, const std::vector<Sliding>& axes) {
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    const auto [kernel, stride, dilation, pad] = axes[axis];
+    outputs.push_back(index((shape[axis + 2] + 2 * pad - dilation * (kernel - 1) - 1) / stride + 1));
+    taps.push_back(index(kernel));
+    sources.push_back(stride * outputs.back() + dilation * taps.back() - pad);
+  }
+}
+
+Value convolution(Value x, Value w, int64_t groups, const std::vector<Sliding>& axes) {
+  const Slide slide(x.shape(), axes);
+  const Index n = index(x.extent(0));
+  const Index group = index(groups);
+  const Index in = index(w.extent(1));
+  const Index out = merge({group, index(w.extent(0) / groups)});
+  return contract(join({n, out}, slide.outputs), join({in}, slide.taps),
+                  x.padded(join({n, merge({group, in})}, slide.sources)), w(join({out, in}, slide.taps)));
+}
+
+Value pooling(Combine combine, Value x, const std::vector<Sliding>& axes) {
+  const Slide slide(x.shape(), axes);
+  const Indices planes = indices({x.extent(0), x.extent(1)});
+  const Element taps = x.padded(join(planes, slide.sources));
+  if (combine == Combine::Sum) return reduce(combine, join(planes, slide.outputs), slide.taps, taps);
+  return extreme(combine, join(planes, slide.outputs), slide.taps, taps).value;
+}
+
+}  // namespace regio::test
