@@ -102,8 +102,12 @@ class Placer {
       plan_.first_update = std::min(plan_.first_update, writer);
       return;
     }
-    plan_.steps.push_back({RasterStep{
-        update.variable, false, {{{size}, Strided{update.value, 0, {1}}, Strided{update.variable, 0, {1}}}}}});
+    Region all;
+    all.sizes = {size};
+    all.source = {update.value, 0, {1}};
+    all.target = {update.variable, 0, {1}};
+    all.expected.strides = {0};
+    plan_.steps.push_back({RasterStep{update.variable, false, {all}}});
     note_uses(plan_.steps.size() - 1);
   }
 
