@@ -92,7 +92,7 @@ void inspect_training(Training& training, Batch batch, const Shape& output_shape
 Inspection inspect(const Model& model, const TrainOptions& options, const InspectOptions& what) {
   Inspection result{model.inputs()};
   const std::shared_ptr<const ReadyNetwork>& base = model.state()->network;
-  result.run_blockers = unsupported_nodes(base->network());
+  result.run_blockers = unsupported_nodes(base->network(), base->tuned().custom_rules);
   std::unique_ptr<Backend> backend = make_backend(options.threads);
   check_options(options);
   Preparation prepared;

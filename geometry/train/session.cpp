@@ -32,7 +32,7 @@ void ReadyNetwork::release_pages(const Tensor& tensor) const {
 
 void ReadyNetwork::require_supported() const {
   std::string lines;
-  for (const std::string& line : unsupported_nodes(network())) lines += "\n  " + line;
+  for (const std::string& line : unsupported_nodes(network(), tuned_.custom_rules)) lines += "\n  " + line;
   if (!lines.empty()) fail(ErrorKind::Unsupported, "the model cannot be run:{}", lines);
 }
 
@@ -45,7 +45,7 @@ std::vector<Tensor> Feeds::in_order() const {
 }
 
 Values Trace::lower(const std::vector<std::string>& wanted) const {
-  return regio::lower(builder, network, bindings, wanted);
+  return regio::lower(builder, network, bindings, wanted, custom_rules);
 }
 
 Session::Session(std::shared_ptr<const ReadyNetwork> network, std::unique_ptr<Backend> backend, int64_t cached_plans,
@@ -57,7 +57,7 @@ Session::Session(std::shared_ptr<const ReadyNetwork> network, std::unique_ptr<Ba
 
 void Session::trace(const Feeds& feeds, const std::function<void(Trace&)>& build) const {
   Builder builder(*backend_, network_->tuned().limits);
-  Trace trace{builder, network_->network()};
+  Trace trace{builder, network_->network(), network_->tuned().custom_rules};
   for (const auto& [name, tensor] : feeds.named) trace.bindings[name] = builder.input(name, tensor);
   for (const Tensor& tensor : feeds.extra) trace.extra.push_back(builder.input("", tensor.dtype(), tensor.shape()));
   for (const auto& [name, variable] : variables_) {

@@ -45,6 +45,7 @@ struct Feeds {
 struct Trace {
   Builder& builder;
   const Network& network;
+  const CustomRules& custom_rules;
   Bindings bindings;
   Values extra;  ///< One for each of Feeds::extra.
 

@@ -1,6 +1,7 @@
 // A model's network, with what fine-tuning has changed in it.
 #pragma once
 
+#include "geometry/lower.hpp"
 #include "geometry/train/graph_index.hpp"
 #include "schema/onnx_reader.hpp"
 
@@ -42,6 +43,7 @@ struct TunedNetwork {
   Network network;
   std::shared_ptr<const OnnxSource> source;
   Limits limits;
+  CustomRules custom_rules;
 
   Names changed_weights;
   Names changed_nodes;  ///< By first output.
