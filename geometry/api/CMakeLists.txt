@@ -1,14 +1,40 @@
-# The library that apps link: the public API and every layer beneath it.
+# The libraries that apps link: the public API and every layer beneath it. Both are made of the same objects.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(regio ${sources})
-add_library(regio::regio ALIAS regio)
-target_compile_options(regio PRIVATE $<$<CONFIG:Release>:-Os>)
-target_compile_features(regio PUBLIC cxx_std_20)
-target_include_directories(regio PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
-                                        $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include>
-                                        $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/schema/include>)
-foreach(layer regio_core regio_schema regio_geometry regio_train regio_backend_cpu)
-  target_link_libraries(regio PRIVATE $<BUILD_INTERFACE:${layer}>)
-endforeach()
+set(layers regio_core regio_schema regio_geometry regio_train regio_backend_cpu)
+regio_layer(regio_api ${sources})
+target_link_libraries(regio_api PRIVATE ${layers})
+
 find_package(Threads REQUIRED)
-target_link_libraries(regio PRIVATE Threads::Threads)
+add_library(regio STATIC)
+add_library(regio_shared SHARED)
+add_library(regio::regio ALIAS regio)
+add_library(regio::shared ALIAS regio_shared)
+foreach(library regio regio_shared)
+  target_compile_features(${library} INTERFACE cxx_std_20)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                                  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include>
+                                                  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/schema/include>)
+  foreach(layer regio_api ${layers})
+    target_sources(${library} PRIVATE $<TARGET_OBJECTS:${layer}>)
+  endforeach()
+  target_link_libraries(${library} PRIVATE Threads::Threads)
+endforeach()
+
+# A project in C alone links with the C compiler, which does not add the C++ runtime.
+set(cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(REMOVE_ITEM cxx_runtime ${CMAKE_C_IMPLICIT_LINK_LIBRARIES})
+list(REMOVE_DUPLICATES cxx_runtime)
+foreach(runtime ${cxx_runtime})
+  target_link_libraries(regio INTERFACE $<$<LINK_LANGUAGE:C>:${runtime}>)
+endforeach()
+set_target_properties(regio PROPERTIES REGIO_CXX_RUNTIME "${cxx_runtime}")
+
+set_target_properties(regio_shared PROPERTIES OUTPUT_NAME regio EXPORT_NAME shared VERSION ${PROJECT_VERSION}
+                                              SOVERSION ${PROJECT_VERSION_MAJOR})
+if(APPLE)
+  target_link_options(regio_shared PRIVATE LINKER:-dead_strip)
+else()
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  target_link_options(regio_shared PRIVATE LINKER:--gc-sections,--version-script=${exports},-z,max-page-size=16384)
+  set_target_properties(regio_shared PROPERTIES LINK_DEPENDS ${exports})
+endif()

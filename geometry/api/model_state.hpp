@@ -4,7 +4,7 @@
 
 namespace regio {
 
-struct Model::State {
+struct [[gnu::visibility("hidden")]] Model::State {
   explicit State(TunedNetwork tuned);
 
   /// A backend that shares its prepacked weights with every other that this model has given out.

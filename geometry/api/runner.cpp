@@ -31,7 +31,7 @@ void feed_weights(const Graph& graph, const std::string& pattern, Tensors& input
 
 }  // namespace
 
-struct Runner::State {
+struct [[gnu::visibility("hidden")]] Runner::State {
   Session session;
 
   const Graph& graph() const { return session.network().graph(); }

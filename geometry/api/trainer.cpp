@@ -11,7 +11,7 @@
 
 namespace regio {
 
-struct Trainer::State : Training {
+struct [[gnu::visibility("hidden")]] Trainer::State : Training {
   using Training::Training;
 
   static std::unique_ptr<State> of(const Model& model, const TrainOptions& train_options, Dataset* data) {

@@ -1,10 +1,17 @@
 option(REGIO_FUZZ "Instrument the libraries and build the libFuzzer targets (needs clang)" OFF)
 if(NOT REGIO_FUZZ)
+  if(TARGET regio::data)
+    # Never built. It puts the sources among the compile commands, for the linter.
+    file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+    add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${sources})
+    target_link_libraries(fuzz_sources PRIVATE regio::data regio_core)
+    set_target_properties(fuzz_sources PROPERTIES UNITY_BUILD OFF)
+  endif()
   return()
 endif()
 
 set(sanitizers -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
-foreach(library regio_core regio_schema regio_geometry regio_train regio_backend_cpu regio regio_data)
+foreach(library regio_core regio_schema regio_geometry regio_train regio_backend_cpu regio_api regio regio_data)
   target_compile_options(${library} PRIVATE ${sanitizers})
   target_link_options(${library} PUBLIC ${sanitizers})
 endforeach()

@@ -1,0 +1,21 @@
+# Leaves out every rule that neither REGIO_MODELS nor REGIO_OPERATORS asks for.
+if(NOT REGIO_MODELS AND NOT REGIO_OPERATORS)
+  return()
+endif()
+include(${CMAKE_CURRENT_LIST_DIR}/onnx_operators.cmake)
+
+# Training adds these to a graph, for new heads and for adapters.
+set(kept Add Cast Constant Div Flatten GlobalAveragePool MatMul Mul Reshape Transpose)
+string(REPLACE "," ";" named "${REGIO_OPERATORS}")
+list(APPEND kept ${named})
+foreach(model ${REGIO_MODELS})
+  cmake_path(ABSOLUTE_PATH model BASE_DIRECTORY ${CMAKE_SOURCE_DIR})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${model})
+  regio_model_operators(${model})
+  list(APPEND kept ${operators})
+endforeach()
+list(REMOVE_DUPLICATES kept)
+list(SORT kept)
+list(JOIN kept "," kept)
+message(STATUS "regio keeps the rules of ${kept}")
+target_compile_definitions(regio_geometry PUBLIC REGIO_OPERATORS="${kept}")

@@ -1,0 +1,26 @@
+# The libraries as their users get them, and the examples.
+set(demo ${PROJECT_SOURCE_DIR}/tools/cli/demo)
+
+function(regio_example_test name expected)
+  add_test(NAME example_${name} COMMAND ${name} ${ARGN})
+  set_tests_properties(example_${name} PROPERTIES PASS_REGULAR_EXPRESSION ${expected})
+endfunction()
+regio_example_test(finetune_c "accuracy on these images: (1\\.00|0\\.9)" ${demo}/fashion.onnx stripes.onnx)
+regio_example_test(correlation_cpp "shape .1, 9, 5, 6.\nthe gradients hold")
+if(TARGET finetune_cpp)
+  regio_example_test(finetune_cpp "0\\.[01]. before, 0\\.[5-9]. after" ${demo}/fashion.onnx ${demo}/rotated-train.npz
+                     rotated.onnx)
+endif()
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR REGIO_SANITIZE)
+  return()
+endif()
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+add_test(NAME exports COMMAND bash ${here}/exports.sh $<TARGET_FILE:regio_shared> ${CMAKE_NM})
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64" AND CMAKE_BUILD_TYPE STREQUAL "Release")
+  add_test(NAME footprint COMMAND bash ${here}/footprint.sh $<TARGET_FILE:regio_shared> ${CMAKE_STRIP} ${CMAKE_READELF})
+endif()
+if(REGIO_INSTALL AND NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME installed COMMAND bash ${here}/installed.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+endif()
+add_test(NAME model_operators COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${here}/model_operators.cmake)
