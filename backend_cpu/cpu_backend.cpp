@@ -18,6 +18,7 @@ class HostRunner final : public Runner {
   void run(const Context& context) const override {
     const auto tensors = [&](const std::vector<std::pair<BufferId, Shape>>& operands) {
       std::vector<Tensor> list;
+      list.reserve(operands.size());
       for (const auto& [buffer, shape] : operands)
         list.push_back(Tensor::borrow(plan_.buffers[buffer].type, shape, context.buffers[buffer]));
       return list;

@@ -30,6 +30,7 @@ Plan plan_for(Program& program, Backend& backend, const CompileOptions& options)
 
 std::vector<Builder::Result> kinds_of(const Program& program, const std::vector<ValueId>& values) {
   std::vector<Builder::Result> kinds;
+  kinds.reserve(values.size());
   for (const ValueId value : values) kinds.push_back({program.values[value].type, program.values[value].shape});
   return kinds;
 }

@@ -47,7 +47,7 @@ Tensor grown(const Tensor& old, size_t axis, int64_t classes) {
   const int64_t known = std::exchange(shape[axis], classes);
   const int64_t inner = element_count(Shape(shape.begin() + axis + 1, shape.end()));
   const std::vector<double> source = old.to_vector<double>();
-  const Tensor result(DType::Float64, shape);
+  Tensor result(DType::Float64, shape);
   const std::span<double> target = result.values<double>();
   for (int64_t line = 0; line < old.size() / known; ++line) {
     const auto at = [&](int64_t count, int64_t k) { return (line / inner * count + k) * inner + line % inner; };

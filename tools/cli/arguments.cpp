@@ -49,7 +49,7 @@ class Flags {
                       const std::function<bool(const std::string&)>& take) {
     const auto take_all = [=](const CLI::results_t& words) {
       for (const std::string& word : words) {
-        if (!take(word)) throw UsageError(std::string(name) + " needs " + placeholder + ", not " + word);
+        if (!take(word)) throw UsageError((std::string(name) + " needs " + placeholder + ", not ").append(word));
       }
       return true;
     };

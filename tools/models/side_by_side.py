@@ -70,7 +70,7 @@ def new_head(features: int, classes: int) -> torch.nn.Linear:
 
 @torch.no_grad()
 def accuracy(predict: Callable[..., torch.Tensor], inputs: Sequence[torch.Tensor], labels: torch.Tensor) -> float:
-    scores = torch.cat([predict(*batch) for batch in zip(*(tensor.split(50) for tensor in inputs))])
+    scores = torch.cat([predict(*batch) for batch in zip(*(tensor.split(50) for tensor in inputs), strict=True)])
     return float((scores.argmax(1) == labels).float().mean())
 
 

@@ -35,7 +35,9 @@ def write_folder(folder: Path, split: str, per_class: int, side: int) -> None:
 
 def read_folder(folder: Path) -> tuple[list[torch.Tensor], torch.Tensor]:
     normalize = transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
-    images, labels = zip(*datasets.ImageFolder(folder, transforms.Compose([transforms.ToTensor(), normalize])))
+    images, labels = zip(
+        *datasets.ImageFolder(folder, transforms.Compose([transforms.ToTensor(), normalize])), strict=True
+    )
     return [torch.stack(images)], torch.tensor(labels)
 
 

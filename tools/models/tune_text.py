@@ -32,7 +32,7 @@ def write_data(folder: Path) -> None:
     random.Random(0).shuffle(examples)
     tokenizer = transformers.AutoTokenizer.from_pretrained(PRETRAINED)
     for name, part in (("train", examples[:TRAINING_EXAMPLES]), ("test", examples[TRAINING_EXAMPLES:])):
-        texts, labels = zip(*part)
+        texts, labels = zip(*part, strict=True)
         tokens = tokenizer(list(texts), padding="max_length", truncation=True, max_length=TOKENS, return_tensors="np")
         np.savez(folder / f"{name}.npz", labels=np.array(labels), **tokens)
 
@@ -67,7 +67,7 @@ class Classifier(torch.nn.Module):
         self.head = new_head(self.encoder.config.hidden_size, len(TOPICS))
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
-        hidden, mask = self.encoder(**dict(zip(INPUTS, inputs))).last_hidden_state, inputs[1][..., None]
+        hidden, mask = self.encoder(**dict(zip(INPUTS, inputs, strict=True))).last_hidden_state, inputs[1][..., None]
         scores: torch.Tensor = self.head((hidden * mask).sum(1) / mask.sum(1))
         return scores
 

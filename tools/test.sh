@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds everything and runs the tests. Arguments go to CMake.
+source "$(dirname "$0")/setup.sh"
+
+configure_all "$@"
+cmake --build --preset default
+ctest --preset default
