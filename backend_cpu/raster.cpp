@@ -160,7 +160,8 @@ class RasterRunner final : public Runner {
     size_bytes_ = target.size * element_bytes(target.type);
     zero_tasks_ = setting.tasks_for(target.size / 2);
     const int64_t slabs = step.regions.front().sizes.front();
-    const bool large = slabs >= setting.threads && target.size / slabs >= 2048;
+    const bool large = slabs >= setting.threads;
+    slabs_per_task_ = std::max<int64_t>(kCachedPoints / (target.size / slabs + 1), 1);
     slabs_ = large && std::ranges::all_of(step.regions,
                                           [&](const Region& each) { return keeps_to_slabs(each, slabs, target.size); })
                  ? slabs
@@ -175,15 +176,17 @@ class RasterRunner final : public Runner {
   void run(const Context& context) const override {
     if (slabs_ > 0) {
       // All regions pass over a slab while it is in the cache.
-      context.pool.for_each(slabs_, [&](int64_t slab, int) {
-        if (step_.starts_at_zero) clear(context, slab, slabs_);
-        for (size_t i = 0; i < copiers_.size(); ++i)
-          copiers_[i].run(context, Blocks(Span::of(step_.regions[i].sizes)).cut(0, 1)[slab]);
+      context.pool.for_each(ceil_div(slabs_, slabs_per_task_), [&](int64_t task, int) {
+        const int64_t begin = task * slabs_per_task_;
+        if (step_.starts_at_zero) clear(context, begin, std::min(begin + slabs_per_task_, slabs_), slabs_);
+        for (size_t i = 0; i < copiers_.size(); ++i) {
+          copiers_[i].run(context, Blocks(Span::of(step_.regions[i].sizes)).cut(0, slabs_per_task_)[task]);
+        }
       });
       return;
     }
     if (step_.starts_at_zero)
-      context.pool.for_each(zero_tasks_, [&](int64_t task, int) { clear(context, task, zero_tasks_); });
+      context.pool.for_each(zero_tasks_, [&](int64_t task, int) { clear(context, task, task + 1, zero_tasks_); });
     for (size_t i = 0; i < copiers_.size(); ++i) {
       Blocks tasks(Span::of(step_.regions[i].sizes));
       tasks.fit(~LoopSet{0}, shares_[i]);
@@ -192,16 +195,20 @@ class RasterRunner final : public Runner {
   }
 
  private:
-  void clear(const Context& context, int64_t part, int64_t parts) const {
-    const int64_t begin = size_bytes_ / parts * part;
-    std::memset(context.buffers[step_.target] + begin, 0,
-                part + 1 == parts ? size_bytes_ - begin : size_bytes_ / parts);
+  /// Zeroes parts [begin, end) of the target.
+  void clear(const Context& context, int64_t begin, int64_t end, int64_t parts) const {
+    const int64_t part_bytes = size_bytes_ / parts;
+    std::memset(context.buffers[step_.target] + begin * part_bytes, 0,
+                (end == parts ? size_bytes_ : end * part_bytes) - begin * part_bytes);
   }
+
+  static constexpr int64_t kCachedPoints = 8192;
 
   const RasterStep& step_;
   int64_t size_bytes_;
   int64_t zero_tasks_;
   int64_t slabs_;
+  int64_t slabs_per_task_;
   std::vector<RegionCopier> copiers_;
   std::vector<int64_t> shares_;  ///< The points of one task of each region.
 };

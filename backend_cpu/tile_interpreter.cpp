@@ -73,10 +73,7 @@ bool TileInterpreter::accepts(const TileProgram& program) {
 }
 
 TileInterpreter::TileInterpreter(const TileProgram& program, const Kernels& kernels)
-    : program_(program),
-      kernels_(kernels),
-      column_loop_(static_cast<int>(program.sizes.size()) - 1),
-      row_loop_(column_loop_ - 1) {
+    : program_(program), kernels_(kernels), column_loop_(static_cast<int>(program.sizes.size()) - 1) {
   ensure(program.code.size() <= kMostLines, "a tile program is short");
   choose_tile();
   for (size_t number = 0; number < program.code.size(); ++number) lines_.push_back(line_for(number));
@@ -89,11 +86,11 @@ void TileInterpreter::choose_tile() {
   for (const Strided& operand : program_.operands) {
     const auto unit = std::ranges::find(operand.strides, 1);
     if (std::abs(operand.strides.back()) <= 1 || unit == operand.strides.end()) continue;
-    row_loop_ = static_cast<int>(unit - operand.strides.begin());  // a transposed operand wants square tiles
-    most_columns = std::max<int64_t>(32, kTilePoints / round_up(program_.sizes[row_loop_], 16) / 16 * 16);
+    transposed_loop_ = static_cast<int>(unit - operand.strides.begin());  // a transposed operand wants square tiles
+    most_columns = std::max<int64_t>(32, kTilePoints / round_up(program_.sizes[transposed_loop_], 16) / 16 * 16);
   }
   tile_columns_ = whole_rows_ ? program_.sizes.back() : std::min(program_.sizes.back(), most_columns);
-  if (row_loop_ >= 0) tile_rows_ = std::max<int64_t>(kTilePoints / std::max(tile_columns_, kernels_.lanes), 1);
+  if (column_loop_ > 0) tile_rows_ = std::max<int64_t>(kTilePoints / std::max(tile_columns_, kernels_.lanes), 1);
 }
 
 TileInterpreter::Line TileInterpreter::line_for(size_t number) const {
@@ -110,7 +107,7 @@ TileInterpreter::Line TileInterpreter::line_for(size_t number) const {
   }
   if (operand >= 0) {
     line.memory = &program_.operands[operand];
-    line.row_stride = row_loop_ < 0 ? 0 : line.memory->strides[row_loop_];
+
     line.column_stride = line.memory->strides.back();
   }
   return line;
@@ -137,15 +134,26 @@ void TileInterpreter::assign_slots() {
   ensure(std::ssize(busy_until) * slot_floats <= kTileFloats, "a tile program's registers fit their space");
 }
 
+/// Rows need not be neighbours in memory, so a very short loop gives way to a longer one further out.
+int TileInterpreter::row_loop_for(const Span& span) const {
+  if (transposed_loop_ >= 0) return transposed_loop_;
+  int best = column_loop_ - 1;
+  for (int loop = best; loop >= 0 && span.length(best) < std::min<int64_t>(tile_rows_, 6); --loop) {
+    if (span.length(loop) > span.length(best)) best = loop;
+  }
+  return best;
+}
+
 void TileInterpreter::run(const Context& context, const Span& span, int thread) const {
-  const LoopSet outer = loop_range(0, column_loop_) & ~(row_loop_ < 0 ? 0 : loop_bit(row_loop_));
-  Tile tile{context, context.tile_space(thread), span.begin, 1, 0};
+  const int row_loop = row_loop_for(span);
+  const LoopSet outer = loop_range(0, column_loop_) & ~(row_loop < 0 ? 0 : loop_bit(row_loop));
+  Tile tile{context, context.tile_space(thread), span.begin, row_loop, 1, 0};
   Point& corner = tile.corner;
-  const int64_t first_row = row_loop_ < 0 ? 0 : span.begin[row_loop_];
-  const int64_t end_row = row_loop_ < 0 ? 1 : span.end[row_loop_];
+  const int64_t first_row = row_loop < 0 ? 0 : span.begin[row_loop];
+  const int64_t end_row = row_loop < 0 ? 1 : span.end[row_loop];
   do {
     for (int64_t row = first_row; row < end_row; row += tile_rows_) {
-      if (row_loop_ >= 0) corner[row_loop_] = row;
+      if (row_loop >= 0) corner[row_loop] = row;
       tile.rows = std::min(tile_rows_, end_row - row);
       for (int64_t column = span.begin[column_loop_]; column < span.end[column_loop_]; column += tile_columns_) {
         corner[column_loop_] = column;
@@ -186,25 +194,25 @@ Rows TileInterpreter::load(const Line& line, const Tile& tile) const {
   const int64_t offset = offset_of(*line.memory, tile.corner);
   const std::byte* data = tile.context.buffers[line.memory->buffer];
   const float* floats = tile.context.floats(line.memory->buffer);
-  if (type == DType::Float32 && line.column_stride == 1) return {floats + offset, line.row_stride, 1};
+  if (type == DType::Float32 && line.column_stride == 1) return {floats + offset, tile.row_stride(line), 1};
 
   float* out = tile.space + line.slot;
-  const int64_t rows = line.row_stride == 0 ? 1 : tile.rows;
+  const int64_t rows = tile.row_stride(line) == 0 ? 1 : tile.rows;
   const int64_t width = line.column_stride == 0 ? kernels_.lanes : tile.columns;
   if (line.column_stride == 0) {
     for (int64_t row = 0; row < rows; ++row) {
       float value = 0;
-      read_floats(data, type, offset + row * line.row_stride, 0, &value, 1);
+      read_floats(data, type, offset + row * tile.row_stride(line), 0, &value, 1);
       for (int64_t lane = 0; lane < width; lane += 4) std::fill_n(out + row * width + lane, 4, value);
     }
-  } else if (type == DType::Float32 && line.row_stride == 1 && rows >= 2) {
+  } else if (type == DType::Float32 && tile.row_stride(line) == 1 && rows >= 2) {
     kernels_.transpose({floats + offset, line.column_stride, out, width, rows, width});
   } else {
     for (int64_t row = 0; row < rows; ++row) {
-      read_floats(data, type, offset + row * line.row_stride, line.column_stride, out + row * width, width);
+      read_floats(data, type, offset + row * tile.row_stride(line), line.column_stride, out + row * width, width);
     }
   }
-  return {out, line.row_stride == 0 ? 0 : width, line.column_stride == 0 ? 0 : 1};
+  return {out, tile.row_stride(line) == 0 ? 0 : width, line.column_stride == 0 ? 0 : 1};
 }
 
 Rows TileInterpreter::apply(const Line& line, const Tile& tile, Rows* arguments) const {
@@ -213,7 +221,7 @@ Rows TileInterpreter::apply(const Line& line, const Tile& tile, Rows* arguments)
   int64_t columns = instruction.per_row ? kernels_.lanes : tile.columns;
   float* out = line.memory != nullptr ? tile.context.floats(line.memory->buffer) + offset_of(*line.memory, tile.corner)
                                       : tile.space + line.slot;
-  const Rows result{out, line.memory != nullptr ? line.row_stride : columns, instruction.per_row ? 0 : 1};
+  const Rows result{out, line.memory != nullptr ? tile.row_stride(line) : columns, instruction.per_row ? 0 : 1};
 
   // Rows that follow each other without a gap are one long row.
   bool gapless = result.stride == columns;
@@ -233,7 +241,7 @@ void TileInterpreter::store(const Line& line, const Tile& tile, const Rows& resu
   const int64_t columns = line.instruction->per_row ? 1 : tile.columns;
   for (int64_t row = 0; row < tile.rows; ++row) {
     const float* from = result.data + row * result.stride;
-    const int64_t at = offset + row * line.row_stride;
+    const int64_t at = offset + row * tile.row_stride(line);
     if (line.instruction->type == DType::Float32) {
       tile.context.floats(line.memory->buffer)[at] = *from;
     } else {

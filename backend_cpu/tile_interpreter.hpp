@@ -20,7 +20,6 @@ class TileInterpreter {
   struct Line {
     const Instruction* instruction = nullptr;
     const Strided* memory = nullptr;  ///< What it loads or stores; for a function, where its result goes directly.
-    int64_t row_stride = 0;
     int64_t column_stride = 0;
     int64_t slot = 0;  ///< Of its result in the tile space.
     MapKernel map = nullptr;
@@ -30,11 +29,15 @@ class TileInterpreter {
     const Context& context;
     float* space;
     Point corner;
+    int row_loop;  ///< -1 if there is one loop.
     int64_t rows;
     int64_t columns;
+
+    int64_t row_stride(const Line& line) const { return row_loop < 0 ? 0 : line.memory->strides[row_loop]; }
   };
 
   void choose_tile();
+  int row_loop_for(const Span& span) const;
   Line line_for(size_t number) const;
   void assign_slots();
   void run_tile(const Tile& tile) const;
@@ -46,7 +49,7 @@ class TileInterpreter {
   const Kernels& kernels_;
   std::vector<Line> lines_;
   int column_loop_;
-  int row_loop_;  ///< -1 if there is one loop.
+  int transposed_loop_ = -1;  ///< The loop along which an operand is contiguous, if that is not the last.
   int64_t tile_rows_ = 1;
   int64_t tile_columns_ = 1;
   bool whole_rows_ = false;

@@ -19,26 +19,6 @@ const Map* map_behind(Value x) {
   return producer < 0 ? nullptr : x.builder().program().commands[producer].as<Map>();
 }
 
-/// The operands of the multiplication that computes `x`, at x's coordinates, so that a sum need not store it.
-std::vector<Element> factors_of(const Element& x) {
-  Builder& builder = x.value.builder();
-  const Map* map = map_behind(x.value);
-  if (map == nullptr || map->op != Op::Mul || !x.lookups.empty() || !x.guards.empty()) return {x};
-  const Indices& out = map->target.at;
-  if (std::ranges::any_of(out, [](const Index& axis) { return axis.terms().size() > 1; })) return {x};
-  std::vector<Element> factors;
-  for (const Access& operand : map->operands) {
-    Element factor{Value(&builder, operand.value)};
-    if (factor.value.size() != x.value.size()) return {x};
-    for (const Index& coordinate : operand.at) {
-      factor.at.push_back(
-          coordinate.mapped([&](const Loop& loop) { return x.at[std::ranges::find(out, Index(loop)) - out.begin()]; }));
-    }
-    factors.push_back(factor);
-  }
-  return factors;
-}
-
 Values emit_reduce(Combine combine, const Indices& out, const Indices& over, std::vector<Element> factors,
                    std::optional<DType> winner_type) {
   Builder& builder = factors.front().value.builder();
@@ -88,8 +68,7 @@ Values emit_reduce(Combine combine, const Indices& out, const Indices& over, std
 
 Value reduce(Combine combine, const Indices& out, const Indices& over, const Element& x) {
   ensure(combine != Combine::Assign, "a reduction combines");
-  return emit_reduce(combine, out, over, combine == Combine::Sum ? factors_of(x) : std::vector{x}, std::nullopt)
-      .front();
+  return emit_reduce(combine, out, over, {x}, std::nullopt).front();
 }
 
 Value contract(const Indices& out, const Indices& over, const Element& a, const Element& b) {

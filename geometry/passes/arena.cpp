@@ -1,5 +1,6 @@
 #include "geometry/passes/arena.hpp"
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -56,14 +57,12 @@ class Heap {
   int64_t top_ = 0;
 };
 
-}  // namespace
+int64_t room_for(const Lease& lease) { return round_up(std::max<int64_t>(lease.size_bytes, 1), kLineBytes); }
 
-int64_t pack_leases(std::vector<Lease>& leases) {
+/// Places the leases as they begin. It takes near-linear time, and reuses what was freed last, which is still cached.
+int64_t pack_in_order(std::vector<Lease>& leases) {
   Heap heap;
   std::multimap<size_t, const Lease*> ending;
-  const auto room_for = [](const Lease& lease) {
-    return round_up(lease.size_bytes + (lease.size_bytes == 0), kLineBytes);
-  };
   for (Lease& lease : leases) {
     for (; !ending.empty() && ending.begin()->first < lease.first; ending.erase(ending.begin())) {
       heap.give_back(ending.begin()->second->offset_bytes, room_for(*ending.begin()->second));
@@ -72,6 +71,38 @@ int64_t pack_leases(std::vector<Lease>& leases) {
     ending.emplace(lease.last, &lease);
   }
   return heap.top();
+}
+
+/// Places the largest leases first, each as low as it fits. It leaves fewer gaps, but takes quadratic time.
+int64_t pack_by_size(std::vector<Lease>& leases) {
+  std::multimap<int64_t, Lease*> by_size;
+  for (Lease& lease : leases) by_size.emplace(-room_for(lease), &lease);
+  std::vector<const Lease*> by_offset;
+  int64_t top = 0;
+  for (const auto& [minus_size, lease] : by_size) {
+    int64_t offset = 0;
+    for (const Lease* other : by_offset) {
+      if (other->offset_bytes >= offset - minus_size) break;
+      if (other->first <= lease->last && lease->first <= other->last)
+        offset = std::max(offset, other->offset_bytes + room_for(*other));
+    }
+    lease->offset_bytes = offset;
+    by_offset.insert(std::ranges::upper_bound(by_offset, offset, {}, &Lease::offset_bytes), lease);
+    top = std::max(top, checked_add(offset, -minus_size));
+  }
+  return top;
+}
+
+}  // namespace
+
+int64_t pack_leases(std::vector<Lease>& leases) {
+  constexpr size_t kMostBySize = 4000;
+  const int64_t in_order_bytes = pack_in_order(leases);
+  if (leases.size() > kMostBySize) return in_order_bytes;
+  std::vector<Lease> other = leases;
+  const int64_t by_size_bytes = pack_by_size(other);
+  if (by_size_bytes < in_order_bytes) leases = std::move(other);
+  return std::min(in_order_bytes, by_size_bytes);
 }
 
 }  // namespace regio

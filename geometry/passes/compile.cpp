@@ -13,6 +13,8 @@ namespace {
 Plan plan_for(Program& program, Backend& backend, const CompileOptions& options) {
   prune(program);
   if (options.fold_constants) fold_constants(program, backend, options);
+  if (options.fuse) absorb_products(program);
+  prune(program);
   if (options.compose_views) compose_views(program);
   choose_layouts(program, options);  // before the composed views are pruned: gradients take their layouts from them
   prune(program);

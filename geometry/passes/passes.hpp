@@ -8,6 +8,9 @@ namespace regio {
 /// Computes now what depends on constants alone, unless the result would be much larger than they are.
 void fold_constants(Program& program, Backend& backend, const CompileOptions& options);
 
+/// Makes a sum take the two factors of a multiplication that nothing else reads, so that it is never stored.
+void absorb_products(Program& program);
+
 /// Lets the readers of a view read its source, so that most copies vanish.
 void compose_views(Program& program);
 
@@ -20,7 +23,7 @@ void prune(Program& program);
 /// Halves the products of three-tap windows, where that outweighs the transforms. Returns whether it did anywhere.
 bool apply_winograd(Program& program);
 
-/// Computes elementwise values again in the backward pass where their operands are kept anyway.
+/// Computes cheap values again in the backward pass where their operands are kept anyway.
 void recompute(Program& program);
 
 /// Cuts long sums with few results into a fixed number of parts, which threads can share.

@@ -8,7 +8,10 @@ namespace {
 
 /// Smaller values cost less to keep than a step does to start.
 constexpr int64_t kSmallValue = 2048;
-/// The most functions that are applied again for one value.
+/// So do summaries, such as a row's maximum, that are this many times smaller than what they are taken from.
+constexpr int64_t kSmallShare = 32;
+constexpr int64_t kShortProduct = 64;
+/// The most commands in a row that run again for one value.
 constexpr int kLongestChain = 12;
 constexpr int kKept = 0;
 constexpr int kOutOfReach = kLongestChain + 1;
@@ -41,13 +44,28 @@ class Recomputer {
     }
     for (const Command& command : program_.commands) {
       if (command.phase != Phase::Forward) continue;
-      int chain = command.as<Map>() != nullptr || view_of(command) != nullptr ? 1 : kOutOfReach;
-      for (const ValueId read : reads_of(command)) chain = std::min(chain + cost_[read], kOutOfReach);
+      int64_t read_size = 0;
+      int chain = kKept;
+      for (const ValueId read : reads_of(command)) {
+        read_size += size_of(read);
+        chain = std::max(chain, cost_[read]);
+      }
+      chain = is_cheap(command, read_size) ? std::min(chain + 1, kOutOfReach) : kOutOfReach;
       for (const ValueId written : writes_of(command)) {
-        const bool small = element_count(program_.values[written].shape) < kSmallValue;
+        const bool small = size_of(written) < kSmallValue || size_of(written) * kSmallShare <= read_size;
         cost_[written] = small || (read_later[written] && chain == kOutOfReach) ? kKept : chain;
       }
     }
+  }
+
+  int64_t size_of(ValueId value) const { return element_count(program_.values[value].shape); }
+
+  /// Elementwise, or a short product that is larger than its factors, such as attention scores.
+  bool is_cheap(const Command& command, int64_t read_size) const {
+    const auto* reduce = command.as<Reduce>();
+    if (reduce == nullptr) return command.as<Map>() != nullptr || view_of(command) != nullptr;
+    return reduce->factors.size() == 2 && element_count(extents_of(reduce->over)) <= kShortProduct &&
+           4 * size_of(reduce->target.value) >= 5 * read_size;
   }
 
   void read_recomputed(Command& reader, std::vector<Command>& commands) {
@@ -68,7 +86,7 @@ class Recomputer {
 
   Program& program_;
   std::vector<int64_t> producers_;
-  std::vector<int> cost_;  ///< The functions that lead to a value from kept ones.
+  std::vector<int> cost_;  ///< The commands in a row that lead to a value from kept ones.
   std::vector<ValueId> again_;
 };
 
