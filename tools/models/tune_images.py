@@ -45,7 +45,7 @@ def tune_in_pytorch(pretrained: torch.nn.Module, folder: Path, steps: int) -> Ou
     module = fuse(pretrained)  # folds batch normalisation as the exporter does, so that both train the same weights
     backbone = [weight for name, weight in module.named_parameters() if not name.startswith("fc.")]
     module.fc = head = new_head(512, len(CLASSES))
-    groups = [(backbone, 1e-4), (list(head.parameters()), 1e-3)]
+    groups = [(backbone, 1e-4), (list(head.parameters()), 1e-2)]
     step_ms = default_recipe(module, groups, *read_folder(folder / "train"), steps)
     return Outcome(accuracy(module, *read_folder(folder / "test")), step_ms)
 

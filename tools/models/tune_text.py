@@ -74,7 +74,8 @@ class Classifier(torch.nn.Module):
 
 def tune_in_pytorch(folder: Path, steps: int) -> Outcome:
     module = Classifier().eval()
-    groups = [([weight for weight in module.parameters() if weight.requires_grad], 1e-3)]
+    adapters = [weight for weight in module.encoder.parameters() if weight.requires_grad]
+    groups = [(adapters, 1e-3), (list(module.head.parameters()), 1e-2)]
     step_ms = default_recipe(module, groups, *read_data(folder / "train.npz"), steps)
     return Outcome(accuracy(module, *read_data(folder / "test.npz")), step_ms)
 
