@@ -72,6 +72,18 @@ void OnnxSource::release(std::string_view part) const {
   for (const auto& [location, file] : data_files_) file.release(part);
 }
 
+void OnnxSource::release_all() const {
+  for (const FileBytes& copy : aligned_copies_) copy.release(copy.bytes());
+  model_.release(model_.bytes());
+  for (const auto& [location, file] : data_files_) file.release(file.bytes());
+}
+
+bool OnnxSource::maps(std::string_view part) const {
+  return model_.maps(part) ||
+         std::ranges::any_of(data_files_, [&](const auto& entry) { return entry.second.maps(part); }) ||
+         std::ranges::any_of(aligned_copies_, [&](const FileBytes& copy) { return copy.maps(part); });
+}
+
 uint64_t fingerprint(const OnnxSource& source) {
   uint64_t sum = 0;
   const auto add = [&](const FileBytes& file) {

@@ -27,7 +27,10 @@ class OnnxSource {
 
   /// The tensor whose elements are `part` of one of the files.
   Tensor tensor(const FileBytes& file, DType type, const Shape& shape, std::string_view part);
+  /// Whether `part` is pages of a file, which `release` can drop from resident memory.
+  bool maps(std::string_view part) const;
   void release(std::string_view part) const;
+  void release_all() const;
 
  private:
   const FileBytes& aligned_copy(const FileBytes& file, std::string_view part);

@@ -14,10 +14,8 @@
 namespace regio {
 namespace {
 
-bool lies_in_files(const Tensor& tensor, const OnnxSource& source) {
-  const auto holds = [&](const auto& entry) { return entry.second.maps(bytes_of(tensor)); };
-  return source.model().maps(bytes_of(tensor)) || std::ranges::any_of(source.data_files(), holds);
-}
+/// Touching a page may map the whole block of 2 MiB around it, at either end of a tensor.
+constexpr int64_t kOverhangBytes = 4 << 20;
 
 }  // namespace
 
@@ -39,11 +37,6 @@ Residency process_residency() {
 #endif
 }
 
-void release_files(const OnnxSource& source) {
-  source.model().release(source.model().bytes());
-  for (const auto& [location, file] : source.data_files()) file.release(file.bytes());
-}
-
 ConstantBytes constant_bytes(const Plan& plan, const OnnxSource& source, bool prepacked) {
   ConstantBytes result;
   std::set<BufferId> all;
@@ -63,13 +56,14 @@ ConstantBytes constant_bytes(const Plan& plan, const OnnxSource& source, bool pr
       const int64_t size_bytes = buffer.size * element_bytes(buffer.type);
       if (operand.buffer == packed && buffer.from_model) {
         result.in_all += size_bytes;  // forward and backward each pack a weight their own way
-      } else if (lies_in_files(buffer.constant, source)) {
+      } else if (source.maps(bytes_of(buffer.constant))) {
         if (all.insert(operand.buffer).second) result.in_all += size_bytes;
         if (together.insert(operand.buffer).second) together_bytes += size_bytes;
       }
     });
     result.at_once = std::max(result.at_once, together_bytes);
   }
+  result.at_once = std::min(result.in_all, result.at_once + kOverhangBytes);
   return result;
 }
 

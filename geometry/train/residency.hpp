@@ -12,9 +12,6 @@ struct Residency {
 };
 Residency process_residency();
 
-/// Takes the model's files out of resident memory. They stay readable.
-void release_files(const OnnxSource& source);
-
 /// The memory that a plan's constants take once it runs, beyond what they hold already.
 struct ConstantBytes {
   int64_t in_all = 0;

@@ -6,6 +6,7 @@
 #include "geometry/train/feeds.hpp"
 #include "geometry/train/lora.hpp"
 #include "geometry/train/residency.hpp"
+#include "schema/onnx_source.hpp"
 
 namespace regio {
 
@@ -129,7 +130,7 @@ RunHooks Session::hooks(const CancelCheck& cancelled) const {
   }};
 }
 
-void Session::release_files() const { regio::release_files(*network_->tuned().source); }
+void Session::release_files() const { network_->tuned().source->release_all(); }
 
 void Session::release_memory() {
   plans_.clear();

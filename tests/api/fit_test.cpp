@@ -1,4 +1,6 @@
 // The fit loop: data checks, validation, the prefix cache, checkpoints and the memory budget.
+#include <unistd.h>
+
 #include <cmath>
 #include <fstream>
 
@@ -283,3 +285,37 @@ TEST_CASE("A memory budget cuts the batch and keeps the gradient, or says what i
   CHECK_THAT(log.sentences, mentions("memory budget"));
   CHECK(distance(bounded, unbounded) < 1e-5);
 }
+
+#ifdef __linux__
+TEST_CASE("Under a budget, frozen weights that exceed it pass through memory", "[api][budget]") {
+  const TemporaryFolder folder;
+  constexpr int kLayers = 32;  // of 1 MiB each
+  {
+    OnnxBuilder builder;
+    builder.input("h0", {-1, 512}).output("h" + std::to_string(kLayers), {-1, 512});
+    for (int k = 0; k < kLayers; ++k) {
+      const auto name = [k](char stem, int shift = 0) { return stem + std::to_string(k + shift); };
+      builder.weight(name('w'), noise({512, 512}, k, 0.07)).node("MatMul", name('h') + " " + name('w'), name('h', 1));
+    }
+    std::ofstream(folder / "model.onnx") << builder.bytes();  // most of its weights are unaligned
+  }
+  const Model model = Model::load(folder / "model.onnx", {.scratch_directory = folder / ""});
+  TensorDataset data({{{"h0", noise({4, 512}, 1)}}, separable_examples(4).labels});
+  TrainOptions options{.steps = 2, .lora = {.rank = 1}, .memory_budget_bytes = 1, .threads = 1};
+  options.memory_budget_bytes = inspect(model, options, {&data}).peak_bytes + (8 << 20);
+
+  const auto file_bytes = [] {
+    int64_t pages[3] = {};
+    std::ifstream("/proc/self/statm") >> pages[0] >> pages[1] >> pages[2];
+    return pages[2] * sysconf(_SC_PAGESIZE);
+  };
+  const int64_t before = file_bytes();
+  int64_t most = 0;
+  Trainer(model, options).fit(data, nullptr, {.cancelled = [&] {
+                                most = std::max(most, file_bytes());
+                                return false;
+                              }});
+  CHECK(most - before > 1 << 20);
+  CHECK(most - before < (kLayers << 20) / 2);
+}
+#endif
