@@ -88,7 +88,12 @@ class Epilogue::Matcher {
 
 Epilogue::Epilogue(const ReduceStep& step, const Setting& setting, std::optional<LoopSet> rows) : step_(step) {
   if (!step.epilogue) return;
-  const bool in_registers = rows && step.combine == Combine::Sum && step.epilogue->code.back().type == DType::Float32;
+  // The plain sums are then never stored, so nothing else may need them: the result must be placed over them.
+  const Buffer& sums = setting.plan.buffers[step.target.buffer];
+  const Buffer& result = setting.plan.buffers[step.epilogue->operands.back().buffer];
+  const bool replaces_sums =
+      sums.storage == Storage::Arena && result.storage == Storage::Arena && sums.place == result.place;
+  const bool in_registers = rows && step.combine == Combine::Sum && replaces_sums;
   if (const std::optional<Chain> chain = in_registers ? Matcher(step, *step.epilogue, *rows).match() : std::nullopt) {
     chain_ = *chain;
   } else {

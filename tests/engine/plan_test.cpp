@@ -65,6 +65,10 @@ TEST_CASE("blocked and threaded kernels agree with the interpreter", "[kernels]"
     const Value x = t.input({13, 700});
     CHECK(t.fault_in(tanh(matmul(x, t.input({700, 83})) * 0.1)) == kNoFault);
   }
+  SECTION("a product that is read both before and after its epilogue") {
+    const Value sums = matmul(t.input({7, 20}), t.input({20, 20}));
+    CHECK(t.fault_in(matmul(relu(sums), t.input({20, 20})) + sums) == kNoFault);
+  }
   SECTION("a prepacked product") { CHECK(t.fault_in(matmul(t.input({9, 1300}), t.weight({1300, 70}))) == kNoFault); }
   SECTION("a strided convolution") {
     const Value x = t.input({2, 5, 17, 18});

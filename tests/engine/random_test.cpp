@@ -146,6 +146,7 @@ class RandomProgram {
 
   /// Often follows a product with what networks follow it with, and keeps its size in check.
   Value finished(Value y, int64_t channel, int64_t length) {
+    earlier_.push_back(y);
     Shape bias(y.rank(), 1);
     bias[normalized_axis(channel, y.rank())] = y.extent(channel);
     if (t_.pick(0, 1) == 0) y = y + operand(bias);
