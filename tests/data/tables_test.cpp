@@ -61,8 +61,8 @@ TEST_CASE("npy headers are read in every form", "[arrays]") {
   CHECK(numbers_of(load(npy(npy_dict("'|b1'", "()"), "\5", 3))) == Numbers{1});
   CHECK(load(npy(npy_dict("'<f4'", "(0, 3)", "True"), "")).shape() == Shape{0, 3});
 
-  std::vector<int32_t> by_columns;  // larger than a tile both ways
-  for (int k = 0; k < 300 * 259; ++k) by_columns.push_back(k % 300 * 259 + k / 300);
+  std::vector<int32_t> by_columns(300 * 259);  // larger than a tile both ways
+  for (int k = 0; k < 300 * 259; ++k) by_columns[k] = k % 300 * 259 + k / 300;
   CHECK(
       (numbers_of(load(npy(npy_dict("'<i4'", "(300, 259)", "True"), proto::raw(by_columns)))) == counting(300 * 259)));
 
@@ -126,8 +126,7 @@ TEST_CASE("A table reads the same however it was saved", "[csv]") {
   const std::u16string wide = u"a\tb\tlabel\r\n1.5\t-2\tthé\r\n0.25\t1000\tcat\r\n3\t4\tthé\r\n";
   const std::string tables[] = {
       "a,b,label\n1.5,-2,thé\n0.25,1000,cat\n3,4,thé\n",
-      "\xEF\xBB\xBF"
-      "a,b,Label\r\n1.5,-2,thé\r\n0.25,1000,cat\r\n3,4,thé",
+      "\uFEFFa,b,Label\r\n1.5,-2,thé\r\n0.25,1000,cat\r\n3,4,thé",
       "a,b,label\r1.5,-2,th\xE9\r0.25,1000,cat\r3,4,th\xE9\r",
       "\"a, \"\"x\"\"\",\"b\nb\",label\n\"1.5\", -2 , \"thé\"\n.25,+1e3,cat \n3.,4,thé\n",
       ",a,b,label\n0,1.5,-2,thé\n1,0.25,1000,cat\n2,3,4,thé\n",
