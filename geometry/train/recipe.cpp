@@ -59,7 +59,7 @@ Recipe::Recipe(const TrainOptions& options, bool changes_backbone)
       warmup_steps(options.warmup_steps) {
   if (options.learning_rate) return;
   if (changes_backbone) learning_rate /= 10;
-  // At 1e-3, a new head on a frozen ResNet-18 reached 55% in a default run on 500 images; at this rate, 70%.
+  // A head that starts from nothing has far to go, and a default run has few steps.
   constexpr double kNewHeadRate = 1e-2;
   new_head_boost = std::round(kNewHeadRate / learning_rate);
 }

@@ -41,8 +41,7 @@ def read_folder(folder: Path) -> tuple[list[torch.Tensor], torch.Tensor]:
     return [torch.stack(images)], torch.tensor(labels)
 
 
-def tune_in_pytorch(pretrained: torch.nn.Module, folder: Path, steps: int) -> Outcome:
-    module = fuse(pretrained)  # folds batch normalisation as the exporter does, so that both train the same weights
+def tune_in_pytorch(module: torch.nn.Module, folder: Path, steps: int) -> Outcome:
     backbone = [weight for name, weight in module.named_parameters() if not name.startswith("fc.")]
     module.fc = head = new_head(512, len(CLASSES))
     groups = [(backbone, 1e-4), (list(head.parameters()), 1e-2)]
@@ -62,7 +61,9 @@ def main() -> int:
     torch.manual_seed(0)
     write_folder(folder / "train", "train", 50, side)
     write_folder(folder / "test", "t10k", 200, side)
-    pretrained = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    # Batch normalisation is folded here, so that both train the same weights. Left to the exporter, the folding can
+    # lose three biases, and the file then computes other outputs than the module.
+    pretrained = fuse(timm.create_model("resnet18.a1_in1k", pretrained=True).eval())
     torch.onnx.export(pretrained, (torch.zeros(2, 3, side, side),), model, dynamic_shapes=[{0: "batch"}], verbose=False)
 
     steps = regio(options.regio, "finetune", model, "--data", folder / "train", "--out", tuned, "--log", log)["steps"]
