@@ -19,7 +19,7 @@ regio::LoadOptions load_options(const regio_load_options* given) {
   const regio_load_options options = read_sized(given, default_load_options());
   regio::LoadOptions result;
   result.data_directory = text_or_empty(options.data_directory);
-  result.scratch_directory = text_or_empty(options.scratch_directory);
+  if (options.scratch_directory != nullptr) result.scratch_directory = options.scratch_directory;
   result.limits = {.rank = options.max_rank,
                    .nodes = options.max_nodes,
                    .subgraph_depth = options.max_subgraph_depth,

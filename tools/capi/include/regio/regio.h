@@ -86,7 +86,7 @@ typedef struct regio_load_options {
   int64_t max_functions;
   int64_t max_loop_iterations;
   int64_t max_tensor_bytes;
-  const char* scratch_directory; /* As in regio::LoadOptions; NULL for the system's temporary folder. */
+  const char* scratch_directory; /* Keeps weights that the file does not align; NULL copies them to memory. */
 } regio_load_options;
 
 /* Writes the defaults. Pass sizeof *options, here and to the other *_init functions. */
