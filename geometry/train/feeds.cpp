@@ -63,8 +63,6 @@ Tensor conformed(const Port& port, const Tensor& tensor, BatchAxis batch) {
 
 }  // namespace
 
-DType computed_type(DType type) { return type == DType::Float16 || type == DType::BFloat16 ? DType::Float32 : type; }
-
 Tensor converted(const Tensor& tensor, DType type, const std::string& what) {
   Tensor result = tensor.cast(type);
   if (type == tensor.dtype() || (is_float(type) && element_bytes(type) > element_bytes(tensor.dtype()))) return result;

@@ -1,13 +1,11 @@
 // The caller's tensors, checked against the model and put into the types that plans compute in.
 #pragma once
 
-#include "core/graph.hpp"
+#include "geometry/rule.hpp"
 #include "regio/model.hpp"
 
 namespace regio {
 
-/// float32 for the 16-bit floats; any other type itself.
-DType computed_type(DType type);
 /// `tensor` in `type`. Throws, naming `what` and the element, where more than float precision would be lost.
 Tensor converted(const Tensor& tensor, DType type, const std::string& what);
 /// The position of the first NaN or infinity, or -1.
