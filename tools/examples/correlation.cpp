@@ -12,7 +12,9 @@ Values correlation(const Node& node) {
   const regio::Shape shape = a.shape();
   const Index n = loop(shape.at(0)), c = loop(shape.at(1)), y = loop(shape.at(2)), x = loop(shape.at(3));
   const Index dy = loop(2 * reach + 1), dx = loop(2 * reach + 1);
-  const Element moved = b.padded({n, c, y + dy - reach, x + dx - reach});
+  const Index v = loop(y.extent() + 2 * reach), u = loop(x.extent() + 2 * reach);
+  const Value wide = raster({n, c, v, u}, b.padded({n, c, v - reach, u - reach}));
+  const Element moved = wide({n, c, y + dy, x + dx});
   return {sum({n, merge({dy, dx}), y, x}, {c}, a({n, c, y, x}), moved) / static_cast<double>(c.extent())};
 }
 

@@ -12,8 +12,9 @@ def correlation(node: custom.Node) -> custom.Value:
     reach = node.integer("reach", 4)
     n, c, y, x = custom.loops(a.shape)
     dy, dx = custom.loops([2 * reach + 1] * 2)
-    moved = b.padded(n, c, y + dy - reach, x + dx - reach)
-    return custom.sum([n, custom.merge([dy, dx]), y, x], [c], a[n, c, y, x], moved) / c.extent
+    v, u = custom.loops([y.extent + 2 * reach, x.extent + 2 * reach])
+    wide = custom.raster([n, c, v, u], b.padded(n, c, v - reach, u - reach))
+    return custom.sum([n, custom.merge([dy, dx]), y, x], [c], a[n, c, y, x], wide[n, c, y + dy, x + dx]) / c.extent
 
 
 NETWORK = """
