@@ -38,7 +38,7 @@ class Keywords {
   }
 
   void refuse_the_rest() const {
-    if (left_.size() == 0) return;
+    if (left_.empty()) return;
     throw nb::type_error((std::string("Trainer has no option ") + nb::repr(left_.keys()[0]).c_str()).c_str());
   }
 
