@@ -10,7 +10,7 @@ namespace regio {
 namespace {
 
 /// What an operand is to its node. Of several uses, the later in this list counts.
-enum class Slot : uint8_t { None, Joined, Multiplied, Added, Table, Scale, Bias, Weight, Setting };
+enum class WeightSlot : uint8_t { None, Joined, Multiplied, Added, Table, Scale, Bias, Weight, Setting };
 
 struct SlotRow {
   const char* ops;
@@ -40,7 +40,7 @@ constexpr const char* kSpreadingOps =
     "Sigmoid Tanh Softplus Softmax Relu Clip Dropout LpNormalization";
 
 struct Usage {
-  Slot slot = Slot::None;
+  WeightSlot slot = WeightSlot::None;
   const Node* node = nullptr;
   std::string other;  ///< For Added and Multiplied: the activation.
   int64_t position = -1;
@@ -69,7 +69,7 @@ class UsageWalk {
       }
       for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
         Usage usage = of_operand(index, node, slot, onward);
-        if (usage.slot == Slot::None) continue;
+        if (usage.slot == WeightSlot::None) continue;
         if (usage.position < 0) usage.position = placed->position;
         join(usages[node.inputs[slot]], usage);
       }
@@ -83,7 +83,11 @@ class UsageWalk {
     for (const SlotRow& row : kSlotRows) {
       if (slot >= std::string_view(row.slots).size() || row.slots[slot] == '.' || !is_op(&node, row.ops)) continue;
       const char kind = row.slots[slot];
-      return {kind == 'w' ? Slot::Weight : kind == 'b' ? Slot::Bias : kind == 's' ? Slot::Scale : Slot::Setting, &node};
+      return {kind == 'w'   ? WeightSlot::Weight
+              : kind == 'b' ? WeightSlot::Bias
+              : kind == 's' ? WeightSlot::Scale
+                            : WeightSlot::Setting,
+              &node};
     }
     if (slot == 0 && is_op(&node, kRearrangingOps)) return onward;
     onward.spread = true;
@@ -92,13 +96,15 @@ class UsageWalk {
       for (size_t k = 0; k < node.inputs.size(); ++k) {
         if (k == slot || !index.is_activation(node.inputs[k])) continue;
         if (is_op(&node, "Div")) return {};
-        const Slot kind = node.op == "Mul" ? Slot::Multiplied : node.op == "Concat" ? Slot::Joined : Slot::Added;
+        const WeightSlot kind = node.op == "Mul"      ? WeightSlot::Multiplied
+                                : node.op == "Concat" ? WeightSlot::Joined
+                                                      : WeightSlot::Added;
         return {kind, &node, node.inputs[k]};
       }
       return onward;
     }
     if (slot != 0) return {};
-    if (is_op(&node, "Gather GatherND") && index.is_activation(input_of(node, 1))) return {Slot::Table, &node};
+    if (is_op(&node, "Gather GatherND") && index.is_activation(input_of(node, 1))) return {WeightSlot::Table, &node};
     return is_op(&node, kSpreadingOps) ? onward : Usage{};
   }
 
@@ -185,41 +191,42 @@ bool normalises_input(const GraphIndex& index, const Tensor& tensor, const Usage
   }
   const auto port = std::ranges::find(index.graph().inputs, name, &Port::name);
   const bool image = port != index.graph().inputs.end() && port->shape && port->shape->size() >= 4;
-  return (centred && usage.slot == Slot::Multiplied) || (image && tensor.size() <= 4);
+  return (centred && usage.slot == WeightSlot::Multiplied) || (image && tensor.size() <= 4);
 }
 
 /// Whether `usage` adds to the result of a product with as many columns as the tensor has elements.
 bool is_product_bias(const GraphIndex& index, const Tensor& tensor, const Usage& usage) {
   const Node* product = index.producer(usage.other);
-  if (usage.slot != Slot::Added || usage.spread || !is_op(product, "MatMul")) return false;
+  if (usage.slot != WeightSlot::Added || usage.spread || !is_op(product, "MatMul")) return false;
   const std::optional<WeightPath> weight = index.weight_behind(input_of(*product, 1));
   return weight && (weight->shape.size() < 2 ? 1 : weight->shape.back()) == tensor.size();
 }
 
 /// Why a tensor is no parameter; empty if it is one.
 std::string objection(const GraphIndex& index, const Tensor& tensor, const Usage& usage) {
-  if (usage.slot == Slot::None || tensor.size() == 0) return "not used as a parameter";
-  if (usage.slot == Slot::Setting) return text("a statistic or setting of {}", usage.node->op);
-  const bool elementwise = usage.slot <= Slot::Added;
+  if (usage.slot == WeightSlot::None || tensor.size() == 0) return "not used as a parameter";
+  if (usage.slot == WeightSlot::Setting) return text("a statistic or setting of {}", usage.node->op);
+  const bool elementwise = usage.slot <= WeightSlot::Added;
   if (tensor.size() == 1 && (elementwise || usage.spread) && !is_product_bias(index, tensor, usage)) return "a scalar";
-  if (elementwise && (is_mask(tensor) || (usage.slot == Slot::Joined && is_filled_with(tensor, 0)))) return "a mask";
-  if (usage.slot <= Slot::Table && is_sinusoid_table(tensor)) return "a fixed table of sines and cosines";
+  if (elementwise && (is_mask(tensor) || (usage.slot == WeightSlot::Joined && is_filled_with(tensor, 0))))
+    return "a mask";
+  if (usage.slot <= WeightSlot::Table && is_sinusoid_table(tensor)) return "a fixed table of sines and cosines";
   if (is_vector(tensor) && gives_angles(index, usage.node)) return "fixed frequencies";
   if (elementwise && normalises_input(index, tensor, usage)) return "normalises the input";
   // Exporters say GroupNorm as an InstanceNormalization of reshaped groups, with a scale of 1 and a bias of 0.
   if (usage.node->op == "InstanceNormalization" && is_op(index.producer(input_of(*usage.node, 0)), "Reshape") &&
-      is_filled_with(tensor, usage.slot == Slot::Scale ? 1 : 0)) {
+      is_filled_with(tensor, usage.slot == WeightSlot::Scale ? 1 : 0)) {
     return "a filler in a group normalisation";
   }
   return "";
 }
 
 std::string role_text(const Usage& usage) {
-  if (usage.slot == Slot::Joined) return "joined to an activation";
-  if (usage.slot == Slot::Multiplied) return "multiplies an activation";
-  if (usage.slot == Slot::Added) return "added to an activation";
+  if (usage.slot == WeightSlot::Joined) return "joined to an activation";
+  if (usage.slot == WeightSlot::Multiplied) return "multiplies an activation";
+  if (usage.slot == WeightSlot::Added) return "added to an activation";
   constexpr const char* kNouns[] = {"table", "scale", "bias", "weight"};
-  return text("{} of {}", kNouns[static_cast<int>(usage.slot) - static_cast<int>(Slot::Table)], usage.node->op);
+  return text("{} of {}", kNouns[static_cast<int>(usage.slot) - static_cast<int>(WeightSlot::Table)], usage.node->op);
 }
 
 }  // namespace
@@ -234,8 +241,8 @@ std::map<std::string, WeightUse> weight_uses(const Network& network, const Graph
     use.reason = objection(index, tensor, usage);
     if (!use.reason.empty()) continue;
     use = {.is_parameter = true,
-           .is_bias = usage.slot == Slot::Bias || (usage.slot == Slot::Added && is_vector(tensor)),
-           .is_layer = usage.slot == Slot::Weight,
+           .is_bias = usage.slot == WeightSlot::Bias || (usage.slot == WeightSlot::Added && is_vector(tensor)),
+           .is_layer = usage.slot == WeightSlot::Weight,
            .position = usage.position,
            .reason = role_text(usage)};
   }
