@@ -203,7 +203,7 @@ class LayoutChooser {
     // A stack of products that outgrows its factors keeps each matrix together, for the step that reads it back.
     const int64_t size = states_[reduce.target.value].stored;
     if (size > states_[first.value].stored && size > states_[last.value].stored) {
-      std::ranges::stable_partition(order, [&](int64_t axis) {
+      std::stable_partition(order.begin(), order.end(), [&](int64_t axis) {
         const std::optional<Loop> loop = unit_loop(out[axis]);
         return loop && uses(first, *loop) && uses(last, *loop);
       });
