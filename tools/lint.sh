@@ -10,6 +10,7 @@ git ls-files -z '*.cpp' '*.hpp' '*.c' '*.h' | xargs -0 clang-format --dry-run --
 "$venv/bin/ruff" format --check .
 "$venv/bin/mypy"
 
+cmake --build build --target tools/cli/demo_files.cpp  # generated, and part of the tool
 # Each target is one source that includes the others, so the system's headers are read once for each.
 "$venv/bin/python" - <<'PYTHON' | xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy -p build --quiet
 import json
