@@ -9,7 +9,11 @@
 namespace regio::cpu {
 namespace {
 
+/// A transposed first factor is packed when its taps lie this far apart, where they would evict each other from the
+/// cache. That many tiles are packed at once, over fewer taps, so that more panels share the cost.
+constexpr int64_t kFarStride = 128;
 constexpr int64_t kPackedTiles = 8;
+constexpr int64_t kPackedTaps = 256;
 /// A block of the second factor stays in the second-level cache while all rows pass over it.
 constexpr int64_t kBlockFloats = 96 << 10;
 
@@ -44,9 +48,9 @@ class Product final : public Runner {
         tasks_(whole_),
         line_loop_(rows_ == 0 ? column_loop_ : static_cast<int>(std::bit_width(rows_)) - 1) {
     const Strides& a = step.factors.front().strides;
-    packs_rows_ =
-        a[line_loop_] == 1 && std::abs(a.back()) >= 128 && step.sizes[line_loop_] >= 4 * height_ && panel_count() >= 2;
-    tap_blocks_.fit(taps_, packs_rows_ ? 256 : kMostTaps);
+    packs_rows_ = a[line_loop_] == 1 && std::abs(a.back()) >= kFarStride && step.sizes[line_loop_] >= 4 * height_ &&
+                  panel_count() >= 2;
+    tap_blocks_.fit(taps_, packs_rows_ ? kPackedTaps : kMostTaps);
     const Buffer& b = setting.plan.buffers[step.factors.back().buffer];
     const Strides& strides = step.factors.back().strides;
     const int64_t columns = step.sizes[column_loop_];
@@ -109,7 +113,7 @@ class Product final : public Runner {
     const int64_t batches = whole_.points(batch_);
     const int64_t wanted = setting.tasks_for(whole_.points(~LoopSet{0}) / 16);
     const int64_t threads = std::min<int64_t>(wanted, setting.threads);
-    const int64_t block_panels = std::max<int64_t>(96 * 1024 / (tap_blocks_[0].points(taps_) * width_), 1);
+    const int64_t block_panels = std::max<int64_t>(kBlockFloats / (tap_blocks_[0].points(taps_) * width_), 1);
     int64_t column_parts = ceil_div(panel_count(), block_panels);
     int64_t row_parts = 1;
     if (threads > 1 && batches < 4 * threads && (batches % threads != 0 || step_.cells.size() > 1)) {
@@ -121,11 +125,14 @@ class Product final : public Runner {
         row_parts = packs || rows < 16 * height_ * wanted ? threads : wanted;
       }
     }
-    if (in_place_ && batch_ != 0 && tap_blocks_.count() == 1 && rows <= height_ && batches >= 4 * setting.threads &&
-        !epilogue_.varies_along(std::bit_width(batch_) - 1))
-      repeat_loop_ = static_cast<int>(std::bit_width(batch_)) - 1;
-    tasks_.fit(repeat_loop_ < 0 ? batch_ : batch_ & ~loop_bit(repeat_loop_), 1);
-    if (repeat_loop_ >= 0) return void(tasks_.cut(repeat_loop_, ceil_div(batches, wanted)));
+    const int last_batch_loop = static_cast<int>(std::bit_width(batch_)) - 1;
+    const bool small = in_place_ && tap_blocks_.count() == 1 && rows <= height_;
+    if (small && batches >= 4 * setting.threads && !epilogue_.varies_along(last_batch_loop)) {
+      repeat_loop_ = last_batch_loop;
+      tasks_.fit(batch_ & ~loop_bit(repeat_loop_), 1).cut(repeat_loop_, ceil_div(batches, wanted));
+      return;
+    }
+    tasks_.fit(batch_, 1);
     tasks_.fit(rows_, ceil_div(rows, row_parts)).cut(column_loop_, ceil_div(panel_count(), column_parts) * width_);
   }
 

@@ -8,26 +8,45 @@ namespace regio::cpu {
 template <class Isa, int kRows, int kVectors>
 [[gnu::flatten]] void product_kernel(const ProductTile& tile) {
   using Floats = typename Isa::Floats;
+  constexpr int64_t kWidth = kVectors * kLanes<Isa>;
+  constexpr int64_t kUnrolled = 4;
+  constexpr int64_t kAhead = 6;  // taps; covers the latency of the second-level cache
   Floats sums[kRows][kVectors];
   const float* a[kRows];
   REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
     a[r] = tile.a + tile.a_rows[r];
     REGIO_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = Floats(0.0F);
   }
+  const auto take_tap = [&](int64_t at, const float* b) {
+    Floats row[kVectors];
+    REGIO_UNROLL for (int v = 0; v < kVectors; ++v) row[v] = load<Isa>(b + v * kLanes<Isa>);
+    REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
+      const Floats factor(a[r][at]);
+      REGIO_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = Isa::fma(factor, row[v], sums[r][v]);
+    }
+  };
   const Taps& taps = tile.taps;
   const char* upcoming = tile.upcoming;
   for (int64_t segment = 0; segment < taps.count; ++segment) {
     int64_t at = taps.segments[segment].a;
     const float* b = tile.b + taps.segments[segment].b;
-    for (int64_t left = taps.run; left > 0; --left, at += taps.a_step, b += taps.b_step) {
-      Floats row[kVectors];
-      REGIO_UNROLL for (int v = 0; v < kVectors; ++v) row[v] = load<Isa>(b + v * kLanes<Isa>);
-      REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
-        const Floats factor(a[r][at]);
-        REGIO_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = Isa::fma(factor, row[v], sums[r][v]);
+    int64_t left = taps.run;
+    // Tall tiles over packed panels do nearly all the work, and their loop's own instructions would crowd the front
+    // end.
+    if (kRows + 1 >= Isa::kTileRows[kVectors] && taps.b_step == kWidth) {
+      for (; left >= kUnrolled;
+           left -= kUnrolled, b += kUnrolled * kWidth, upcoming += kUnrolled * tile.upcoming_step) {
+        REGIO_UNROLL for (int64_t tap = 0; tap < kUnrolled; ++tap, at += taps.a_step) {
+          take_tap(at, b + tap * kWidth);
+          __builtin_prefetch(upcoming + tap * 64, 0, 2);
+          REGIO_UNROLL for (int64_t line = 0; line < kWidth; line += 16)
+              __builtin_prefetch(b + (tap + kAhead) * kWidth + line);
+        }
       }
+    }
+    for (; left > 0; --left, at += taps.a_step, b += taps.b_step, upcoming += tile.upcoming_step) {
+      take_tap(at, b);
       __builtin_prefetch(upcoming, 0, 2);
-      upcoming += tile.upcoming_step;
     }
   }
   const auto tail = Isa::tail(tile.columns - (kVectors - 1) * kLanes<Isa>);

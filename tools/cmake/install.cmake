@@ -16,13 +16,13 @@ if(REGIO_BUILD_TOOLS)
 endif()
 
 write_basic_package_version_file(regio-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(FILES cmake/regio-config.cmake ${PROJECT_BINARY_DIR}/regio-config-version.cmake DESTINATION ${package_directory})
+install(FILES tools/cmake/regio-config.cmake ${PROJECT_BINARY_DIR}/regio-config-version.cmake DESTINATION ${package_directory})
 
 # Paths start from the file's own place, so that the installed tree can be moved.
 file(RELATIVE_PATH pkgconfig_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 get_target_property(runtime_flags regio REGIO_CXX_RUNTIME)
 list(TRANSFORM runtime_flags PREPEND -l)
 list(JOIN runtime_flags " " runtime_flags)
-configure_file(cmake/regio.pc.in regio.pc @ONLY)
+configure_file(tools/cmake/regio.pc.in regio.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/regio.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 install(FILES LICENSE TYPE DOC)
