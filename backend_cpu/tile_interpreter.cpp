@@ -28,9 +28,21 @@ void apply_by_element(Op op, float* out, int64_t out_stride, const Rows* operand
   }
 }
 
+/// Converts in chunks of a fixed length, which compilers vectorise even when they optimise cautiously.
+template <class From, class To, class Convert>
+void convert_run(const From* __restrict from, To* __restrict to, int64_t count, Convert convert) {
+  constexpr int64_t kChunk = 16;
+  for (; count >= kChunk; count -= kChunk, from += kChunk, to += kChunk) {
+    for (int64_t j = 0; j < kChunk; ++j) to[j] = convert(from[j]);
+  }
+  for (int64_t j = 0; j < count; ++j) to[j] = convert(from[j]);
+}
+
 template <class T>
 void gather_floats(const void* source, int64_t stride, float* out, int64_t count) {
-  for (int64_t j = 0; j < count; ++j) out[j] = static_cast<const T*>(source)[j * stride];
+  const auto* from = static_cast<const T*>(source);
+  if (stride == 1) return convert_run(from, out, count, [](T value) { return static_cast<float>(value); });
+  for (int64_t j = 0; j < count; ++j) out[j] = from[j * stride];
 }
 
 void read_floats(const std::byte* data, DType type, int64_t offset, int64_t stride, float* out, int64_t count) {
@@ -246,7 +258,7 @@ void TileInterpreter::store(const Line& line, const Tile& tile, const Rows& resu
       tile.context.floats(line.memory->buffer)[at] = *from;
     } else {
       auto* to = reinterpret_cast<uint8_t*>(tile.context.buffers[line.memory->buffer]) + at;
-      for (int64_t j = 0; j < columns; ++j) to[j] = from[j] != 0;
+      convert_run(from, to, columns, [](float value) { return static_cast<uint8_t>(value != 0); });
     }
   }
 }
