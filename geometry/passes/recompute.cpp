@@ -60,12 +60,12 @@ class Recomputer {
 
   int64_t size_of(ValueId value) const { return element_count(program_.values[value].shape); }
 
-  /// Elementwise, or a short product that is larger than its factors, such as attention scores.
+  /// Elementwise, or a short product that is far larger than its factors, such as a channel expansion.
   bool is_cheap(const Command& command, int64_t read_size) const {
     const auto* reduce = command.as<Reduce>();
     if (reduce == nullptr) return command.as<Map>() != nullptr || view_of(command) != nullptr;
     return reduce->factors.size() == 2 && element_count(extents_of(reduce->over)) <= kShortProduct &&
-           4 * size_of(reduce->target.value) >= 5 * read_size;
+           2 * size_of(reduce->target.value) >= 5 * read_size;
   }
 
   void read_recomputed(Command& reader, std::vector<Command>& commands) {
