@@ -1,7 +1,7 @@
 // Results go to standard output; progress and messages go to standard error.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <string>
