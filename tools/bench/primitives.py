@@ -1,66 +1,102 @@
-"""Times single primitives on one thread: products beside NumPy's BLAS, and movement beside a plain copy.
+"""The contests of single primitives, on one thread, with the limits of the machine.
 
-Needs numpy and onnx. Set OPENBLAS_NUM_THREADS=1, and run nothing else meanwhile.
+A limit's `ms` is its time for the same `work`, in operations or bytes. Both sides give their quickest run.
 """
 
-import argparse
-import json
+import os
 import subprocess
-import tempfile
-import timeit
-from collections.abc import Callable
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
+from measuring import Figures, times_ms
+from results import Contest
+from workbench import Workbench
+from workloads import Arrays
+
+SECONDS = 0.3
+VECTOR_BYTES = {"avx512": 64, "avx2": 32, "sse2": 16, "neon": 16}
+PRODUCTS = [(1024, 1024, 1024), (2048, 2048, 2048), (1024, 384, 1536)]  # rows, terms, columns
 
 SIDE = 4096  # 64 MiB a matrix, which no cache holds
+MATRIX_BYTES = 4 * SIDE * SIDE
+SHAPES = {"a": (SIDE, SIDE), "b": (SIDE, SIDE), "row": (1, SIDE), "column": (SIDE, 1), "images": (16, 64, 128, 128)}
+EXPAND = f"shape = Constant<value_ints=[{SIDE}, {SIDE}]>() y = Expand"
 
-# The nodes, and how many matrices' worth of bytes they must move.
+# The nodes, their inputs, and how many matrices' worth of bytes they must read and write.
 MOVEMENTS = {
-    "copy": ("y = Identity(a)", 2),
-    "transpose": ("y = Transpose(a)", 2),
-    "elementwise chain": ("s = Add(a, b) p = Mul(s, a) y = Relu(p)", 3),
-    "row sums": ("y = ReduceMean<axes=[1]>(a)", 1),
-    "column sums": ("y = ReduceMean<axes=[0]>(a)", 1),
+    "copy": ("y = Identity(a)", ["a"], 2),
+    "transpose": ("y = Transpose(a)", ["a"], 2),
+    "transpose to channels last": ("y = Transpose<perm=[0, 2, 3, 1]>(images)", ["images"], 2),
+    "broadcast of a row": (f"{EXPAND}(row, shape)", ["row"], 1),
+    "broadcast of a column": (f"{EXPAND}(column, shape)", ["column"], 1),
+    "adding a row": ("y = Add(a, row)", ["a", "row"], 2),
+    "elementwise chain": ("s = Add(a, b) p = Mul(s, a) y = Relu(p)", ["a", "b"], 3),
+    "row means": ("y = ReduceMean<axes=[1]>(a)", ["a"], 1),
+    "column means": ("y = ReduceMean<axes=[0]>(a)", ["a"], 1),
+}
+APART = "<kernel_shape=[2, 2], strides=[2, 2]>"
+OVERLAPPING = "<kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]>"
+# A gradient reads a quarter of a matrix and writes one. That of a maximum also reads the input, to find the winners.
+POOLS = {
+    "gradient of a 2 x 2 max pool": (f"MaxPool{APART}", 2.25),
+    "gradient of a 3 x 3 max pool": (f"MaxPool{OVERLAPPING}", 2.25),
+    "gradient of a 2 x 2 average pool": (f"AveragePool{APART}", 1.25),
+    "gradient of a 3 x 3 average pool": (f"AveragePool{OVERLAPPING}", 1.25),
 }
 
 
-def regio_seconds(regio: Path, nodes: str, a: Any, b: Any) -> float:
-    ports = f"(float[{len(a)},{len(a)}] a, float[{len(b)},{len(b)}] b) => (float[?,?] y)"
-    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g {ports} {{ {nodes} }}')
-    with tempfile.TemporaryDirectory() as folder:
-        onnx.save(model, f"{folder}/model.onnx")
-        np.savez(f"{folder}/in.npz", a=a, b=b)
-        words = [str(regio), "bench", f"{folder}/model.onnx", "--inputs", f"{folder}/in.npz", "--threads", "1"]
-        report = subprocess.run([*words, "--json"], check=True, capture_output=True, text=True).stdout
-    return float(json.loads(report)["median_ms"]) / 1000
+def noise(*shape: int) -> Any:
+    return np.random.default_rng(0).random(shape, np.float32) - 0.5
 
 
-def median_seconds(work: Callable[[], object]) -> float:
-    return float(np.median(timeit.repeat(work, number=1, repeat=25)))
+def quickest(bench: Workbench, model: Path, inputs: Arrays) -> Figures:
+    return {"ms": bench.regio.bench(model, inputs, seconds=SECONDS)["min_ms"]}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--regio", type=Path, default=Path("build/bin/regio"))
-    regio = parser.parse_args().regio
-    random = np.random.default_rng(0)
-    print("| Primitive | regio | Peer | Share |\n| --- | --- | --- | --- |")
-
-    a, b, out = random.standard_normal((3, 1024, 1024), np.float32)
-    giga = 2 * 1024**3 / 1e9
-    ours = giga / regio_seconds(regio, "y = MatMul(a, b)", a, b)
-    peer = giga / median_seconds(lambda: np.matmul(a, b, out=out))
-    print(f"| 1024 x 1024 x 1024 product | {ours:.0f} GFLOP/s | BLAS {peer:.0f} GFLOP/s | {ours / peer:.0%} |")
-
-    source, target = random.standard_normal((2, SIDE, SIDE), np.float32)
-    for name, (nodes, matrices) in MOVEMENTS.items():
-        ours = matrices * source.nbytes / 1e9 / regio_seconds(regio, nodes, source, target)
-        peer = 2 * source.nbytes / 1e9 / median_seconds(lambda: np.copyto(target, source))
-        print(f"| {name} | {ours:.1f} GB/s | memcpy {peer:.1f} GB/s | {ours / peer:.0%} |")
+def built_fma_peak(bench: Workbench) -> Path:
+    """For the vectors that regio uses."""
+    inputs = {"a": noise(1, 1)}
+    report = bench.regio.bench(bench.written("probe", "y = Relu(a)", inputs, {}), inputs, seconds=0.01)
+    source, program = Path(__file__).with_name("fma_peak.cpp"), bench.regio.scratch / "fma_peak"
+    flags = ["-O2", "-march=native", "-ffp-contract=fast", f"-DVECTOR_BYTES={VECTOR_BYTES[report['instruction_set']]}"]
+    subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", program], check=True)
+    return program
 
 
-if __name__ == "__main__":
-    main()
+def at_fma_peak(program: Path, operations: int) -> Figures:
+    gflops = float(subprocess.run([program], check=True, capture_output=True).stdout)
+    return {"ms": operations / gflops / 1e6, "work": operations}
+
+
+def products(bench: Workbench) -> Iterator[Contest]:
+    program = built_fma_peak(bench)
+    for rows, terms, columns in PRODUCTS:
+        a, b = {"a": noise(rows, terms)}, {"b": noise(terms, columns)}
+        for kind, inputs, weights in [("constant", a, b), ("variable", a | b, {})]:
+            model = bench.written("product", "y = MatMul(a, b)", inputs, weights)
+            yield {
+                f"{rows} x {terms} x {columns}, {kind} weights": {
+                    "limit": partial(at_fma_peak, program, 2 * rows * terms * columns),
+                    "regio": partial(quickest, bench, model, inputs),
+                }
+            }
+
+
+def at_memcpy(matrices: float) -> Figures:
+    """A copy moves two: the one it reads and the one it writes."""
+    source, target = np.ones((2, SIDE, SIDE), np.float32)
+    copy_ms = min(times_ms(lambda: np.copyto(target, source), SECONDS, 3))
+    return {"ms": copy_ms * matrices / 2, "work": matrices * MATRIX_BYTES}
+
+
+def movements(bench: Workbench) -> Iterator[Contest]:
+    for name, (nodes, ports, matrices) in MOVEMENTS.items():
+        inputs = {port: noise(*SHAPES[port]) for port in ports}
+        model = bench.written("movement", nodes, inputs, {}, rank=inputs[ports[0]].ndim)
+        yield {name: {"limit": partial(at_memcpy, matrices), "regio": partial(quickest, bench, model, inputs)}}
+    for name, (pool, moved) in POOLS.items():
+        model = bench.written("pool", f"y = {pool}(images)", {"images": noise(*SHAPES["images"])}, {}, rank=4)
+        yield {name: {"limit": partial(at_memcpy, moved), "regio": partial(bench.regio.gradient, model)}}

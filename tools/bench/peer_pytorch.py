@@ -1,0 +1,73 @@
+"""PyTorch's training step: its time, eager and compiled, and its memory."""
+
+import copy
+import ctypes
+import gc
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from measuring import STEPS, Figures, step_ms
+from networks import network
+from workloads import MOMENTUM, RATE, WORKLOADS, Arrays, Workload
+
+
+def configure(threads: int) -> None:
+    torch.set_num_threads(threads)
+    used = torch.backends.cpu.get_cpu_capability().lower()
+    if used != os.environ.get("ATEN_CPU_CAPABILITY", used):
+        raise RuntimeError(f"it runs {used}, not the instruction set that was forced")
+
+
+def warmed_up_step(module: Any, examples: Arrays) -> Callable[[], None]:
+    x, labels = torch.from_numpy(examples["x"]), torch.from_numpy(examples["labels"])
+    optimizer = torch.optim.SGD(module.parameters(), RATE, momentum=MOMENTUM)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(module(x), labels).backward()
+        optimizer.step()
+
+    step()
+    return step
+
+
+def eager(workload: Workload, threads: int) -> Figures:
+    """In the better of the two memory formats."""
+    configure(threads)
+    module = network(workload)
+    formats = [torch.contiguous_format, torch.channels_last][: 2 if workload.takes_images else 1]
+    copies = (copy.deepcopy(module).to(memory_format=each) for each in formats)
+    return {"ms": min(step_ms(warmed_up_step(each, workload.examples())) for each in copies)}
+
+
+def compiled(workload: Workload, threads: int) -> Figures:
+    """In channels-last, which the compiler gives to convolutions anyway."""
+    configure(threads)
+    module = network(workload).to(memory_format=torch.channels_last)
+    # With dynamic threads, one cached compilation serves every count.
+    module = torch.compile(module, options={"cpp.dynamic_threads": True})
+    return {"ms": step_ms(warmed_up_step(module, workload.examples()))}
+
+
+def own_status_mib(field: str) -> float:
+    fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(fields[field].removesuffix("kB")) / 1024
+
+
+def added_memory(workload: Workload) -> Figures:
+    """The weights and all that training takes. Start-up includes a tiny step, which loads more of the library."""
+    configure(1)
+    module, tiny = network(workload), Workload(WORKLOADS[0].name, WORKLOADS[0].example, batch=1)
+    warmed_up_step(network(tiny), tiny.examples())
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # freed memory that stayed resident would hide what training takes
+    Path("/proc/self/clear_refs").write_text("5")  # the peak counts from here
+    before = own_status_mib("VmRSS")
+    step = warmed_up_step(module, workload.examples())
+    for _ in range(STEPS):
+        step()
+    weights = sum(weight.nbytes for weight in module.parameters()) / 2**20
+    return {"mib": own_status_mib("VmHWM") - before + weights}

@@ -1,0 +1,165 @@
+"""The results as Markdown. A table is empty until its sections have been measured."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from statistics import geometric_mean
+
+from results import Results, quotient, row_of
+from workbench import THREADS
+from workloads import WORKLOADS
+
+DASH = "–"
+MODELS = [workload.name for workload in WORKLOADS]
+
+# The section that measures each peer.
+TRAINING = {"PyTorch": "train", "torch.compile": "compile", "MNN": "mnn-train"}
+INFERENCE = {"ONNX Runtime": "infer", "MNN": "infer"}
+
+Ratios = Sequence[float | None]
+
+
+def markdown(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) if rows else ""
+
+
+def times(ratio: float | None) -> str:
+    return DASH if ratio is None else f"{ratio:.2f}x"
+
+
+def amount(value: float | None, unit: str) -> str:
+    return DASH if value is None else f"{value:.3g} {unit}" if value < 100 else f"{value:.0f} {unit}"
+
+
+def mean(ratios: Ratios) -> str:
+    known = [ratio for ratio in ratios if ratio is not None]
+    if not known:
+        return DASH
+    return f"**{times(geometric_mean(known))}**" + (f" of {len(known)}" if len(known) < len(ratios) else "")
+
+
+def with_means(header: list[str], rows: list[tuple[list[str], Ratios]], *label: str) -> list[list[str]]:
+    """Each row is its leading cells and its ratios."""
+    if not rows:
+        return []
+    means = [mean(column) for column in zip(*(ratios for _, ratios in rows), strict=True)]
+    gap = [""] * (len(header) - 1 - len(label) - len(means))
+    return [*([*cells, *map(times, ratios)] for cells, ratios in rows), ["**Geometric mean**", *label, *gap, *means]]
+
+
+def failures(results: Results, peers: dict[str, str]) -> str:
+    lines = [
+        f"- {peer} on `{row.partition('@')[0]}`: {reason}."
+        for peer, section in peers.items()
+        for row in results.rows(section)
+        if isinstance(reason := results.entry(section, row, peer), str)
+    ]
+    return "\n\n" + "\n".join(dict.fromkeys(lines)) if lines else ""
+
+
+def by_model(results: Results, section: str, figure: str, columns: dict[str, Callable[[str], float | None]]) -> str:
+    header, lines = ["Model", "Threads", "regio", *columns], []
+    for threads in THREADS:
+        rows: list[tuple[list[str], Ratios]] = []
+        for model in MODELS:
+            row = row_of(model, threads)
+            if ours := results.best(section, row, "regio", figure):
+                rows.append(([model, str(threads), amount(ours, "ms")], [ratio(row) for ratio in columns.values()]))
+        lines += with_means(header, rows, str(threads))
+    return markdown(header, lines)
+
+
+def peer_columns(results: Results, peers: dict[str, str]) -> dict[str, Callable[[str], float | None]]:
+    return {peer: partial(results.ratio, section, peer=peer) for peer, section in peers.items()}
+
+
+def training(results: Results) -> str:
+    table = by_model(results, "train", "ms", peer_columns(results, TRAINING))
+    return table and table + failures(results, TRAINING)
+
+
+def inference(results: Results) -> str:
+    def faster(row: str) -> float | None:
+        return min(filter(None, (results.ratio("infer", row, peer) for peer in INFERENCE)), default=None)
+
+    columns = {**peer_columns(results, INFERENCE), "The faster": faster}
+    return by_model(results, "infer", "ms", columns) + failures(results, INFERENCE)
+
+
+def first_result(results: Results) -> str:
+    ratio = partial(results.ratio, "infer", peer="ONNX Runtime", figure="first_ms")
+    return by_model(results, "infer", "first_ms", {"ONNX Runtime": ratio})
+
+
+def memory(results: Results) -> str:
+    header = ["Model", "regio", "PyTorch", "Ratio"]
+    rows: list[tuple[list[str], Ratios]] = []
+    for model in (model for model in MODELS if model in results.rows("memory")):
+        sizes = [amount(results.best("memory", model, engine, "mib"), "MiB") for engine in header[1:3]]
+        rows.append(([model, *sizes], [results.ratio("memory", model, "PyTorch", "mib")]))
+    return markdown(header, with_means(header, rows)) + failures(results, {"PyTorch": "memory"})
+
+
+def threads(results: Results) -> str:
+    training = {"Training: regio": ("train", "regio"), **{peer: (part, peer) for peer, part in TRAINING.items()}}
+    inference = {"Inference: regio": ("infer", "regio"), **{peer: (part, peer) for peer, part in INFERENCE.items()}}
+    header, engines = ["Model", *training, *inference], [*training.values(), *inference.values()]
+    rows: list[tuple[list[str], Ratios]] = []
+    for model in MODELS:
+        one, two = row_of(model, 1), row_of(model, 2)
+        gains = [quotient(results.best(part, one, engine), results.best(part, two, engine)) for part, engine in engines]
+        if any(gains):
+            rows.append(([model], gains))
+    return markdown(header, with_means(header, rows))
+
+
+def avx2(results: Results) -> str:
+    def summary(ratios: Ratios) -> str:
+        return f"{mean(ratios)}, worst {times(min(filter(None, ratios)))}" if any(ratios) else DASH
+
+    rows = []
+    tasks = [("Training", "PyTorch", "avx2 train"), *(("Inference", peer, "avx2 infer") for peer in INFERENCE)]
+    for task, peer, section in tasks:
+        if results.rows(section):
+            ratios = [[results.ratio(section, row_of(model, count), peer) for model in MODELS] for count in THREADS]
+            rows.append([f"{task}, {peer}", *map(summary, ratios)])
+    if shares := list(
+        filter(None, (results.ratio("avx2 products", row, "limit") for row in results.rows("avx2 products")))
+    ):
+        rows.append(
+            ["Products, share of the FMA peak", f"**{geometric_mean(shares):.0%}**, worst {min(shares):.0%}", ""]
+        )
+    return markdown(["Geometric mean", "1 thread", "2 threads"], rows)
+
+
+def against_limit(section: str, header: list[str], unit: str, results: Results) -> str:
+    rows = []
+    for row in results.rows(section):
+        rounds, limits = results.entry(section, row, "regio"), results.entry(section, row, "limit")
+        ours = min(each["ms"] for each in rounds) - min(each.get("baseline_ms", 0) for each in rounds)
+        limit = min(each["ms"] for each in limits)
+        rates = [amount(limits[0]["work"] / ms / 1e6 if ms > 0 else None, unit) for ms in (ours, limit)]
+        rows.append([row, *rates, f"{limit / ours:.0%}" if ours > 0 else DASH])
+    return markdown(header, rows)
+
+
+def scaling(results: Results) -> str:
+    def growth(row: str, figure: str) -> str:
+        once, tenfold = (results.best("scaling", row, size, figure) for size in ("once", "tenfold"))
+        return f"{times(quotient(tenfold, once))} ({amount(once, 'ms')} to {amount(tenfold, 'ms')})"
+
+    rows = [[row, growth(row, "first_ms"), growth(row, "ms")] for row in results.rows("scaling")]
+    return markdown(["Ten times the work", "First result", "Steady run"], rows)
+
+
+TABLES: dict[str, Callable[[Results], str]] = {
+    "training": training,
+    "inference": inference,
+    "first result": first_result,
+    "memory": memory,
+    "threads": threads,
+    "avx2": avx2,
+    "products": partial(against_limit, "products", ["Product", "regio", "FMA peak", "Share"], "GFLOP/s"),
+    "movements": partial(against_limit, "movements", ["Primitive", "regio", "memcpy", "Share"], "GB/s"),
+    "scaling": scaling,
+}
