@@ -8,22 +8,33 @@
 namespace regio {
 namespace {
 
-/// The terms that can vary, the least significant first.
-std::vector<Index::Term> by_significance(const Index& index) {
-  std::vector<Index::Term> terms;
-  for (const Index::Term& term : index.terms()) {
-    if (term.loop.extent == 1) continue;
-    auto place = terms.begin();
-    while (place != terms.end() && std::abs(place->factor) < std::abs(term.factor)) ++place;
-    terms.insert(place, term);
+/// Visits the terms that can vary, the most significant first; of equals, the earlier loop first.
+template <class Visit>
+void by_significance(const Index& index, const Visit& visit) {
+  const auto precedes = [](const Index::Term* a, const Index::Term* b) {
+    return std::abs(a->factor) != std::abs(b->factor) ? std::abs(a->factor) > std::abs(b->factor) : a < b;
+  };
+  for (const Index::Term* last = nullptr;;) {
+    const Index::Term* next = nullptr;
+    for (const Index::Term& term : index.terms()) {
+      const bool left = term.loop.extent != 1 && (last == nullptr || precedes(last, &term));
+      if (left && (next == nullptr || precedes(&term, next))) next = &term;
+    }
+    if (next == nullptr) return;
+    visit(*(last = next));
   }
+}
+
+std::vector<Index::Term> least_significant_first(const Index& index) {
+  std::vector<Index::Term> terms;
+  by_significance(index, [&](const Index::Term& term) { terms.insert(terms.begin(), term); });
   return terms;
 }
 
 }  // namespace
 
 int64_t Index::factor_of(const Loop& loop) const {
-  for (const Term& term : terms_) {
+  for (const Term& term : terms()) {
     if (term.loop == loop) return term.factor;
   }
   return 0;
@@ -31,7 +42,7 @@ int64_t Index::factor_of(const Loop& loop) const {
 
 int64_t Index::min() const {
   int64_t least = constant_;
-  for (const Term& term : terms_) {
+  for (const Term& term : terms()) {
     if (term.factor < 0) least = checked_add(least, checked_mul(term.factor, term.loop.extent - 1));
   }
   return least;
@@ -39,7 +50,7 @@ int64_t Index::min() const {
 
 int64_t Index::max() const {
   int64_t most = constant_;
-  for (const Term& term : terms_) {
+  for (const Term& term : terms()) {
     if (term.factor > 0) most = checked_add(most, checked_mul(term.factor, term.loop.extent - 1));
   }
   return most;
@@ -47,13 +58,14 @@ int64_t Index::max() const {
 
 int64_t Index::extent() const {
   int64_t points = 1;
-  for (const Term& term : terms_) points = checked_mul(points, term.loop.extent);
+  for (const Term& term : terms()) points = checked_mul(points, term.loop.extent);
   return points;
 }
 
 bool Index::is_dense() const {
+  if (count_ == 1 && only_.factor == 1) return constant_ == 0;
   int64_t step = 1;
-  for (const Term& term : by_significance(*this)) {
+  for (const Term& term : least_significant_first(*this)) {
     if (term.factor != step) return false;
     step = checked_mul(step, term.loop.extent);
   }
@@ -62,7 +74,7 @@ bool Index::is_dense() const {
 
 bool Index::is_injective() const {
   int64_t reach = 0;
-  for (const Term& term : by_significance(*this)) {
+  for (const Term& term : least_significant_first(*this)) {
     if (std::abs(term.factor) <= reach) return false;
     reach = checked_add(reach, checked_mul(std::abs(term.factor), term.loop.extent - 1));
   }
@@ -71,7 +83,7 @@ bool Index::is_injective() const {
 
 Index Index::mapped(const std::function<Index(const Loop&)>& replacement) const {
   Index result = constant_;
-  for (const Term& term : terms_) result = result + replacement(term.loop) * term.factor;
+  for (const Term& term : terms()) result = result + replacement(term.loop) * term.factor;
   return result;
 }
 
@@ -81,30 +93,45 @@ Index Index::substituted(const Loop& loop, const Index& replacement) const {
 }
 
 Index Index::simplified() const {
-  Index result = *this;
-  std::erase_if(result.terms_, [](const Term& term) { return term.factor == 0 || term.loop.extent == 1; });
-  return result;
-}
-
-Index operator+(const Index& a, const Index& b) {
-  Index result = a;
-  result.constant_ = checked_add(a.constant_, b.constant_);
-  for (const Index::Term& term : b.terms_) {
-    auto place = result.terms_.begin();
-    while (place != result.terms_.end() && place->loop < term.loop) ++place;
-    if (place != result.terms_.end() && place->loop == term.loop) {
-      place->factor = checked_add(place->factor, term.factor);
-    } else {
-      result.terms_.insert(place, term);
-    }
+  Index result = constant_;
+  for (const Term& term : terms()) {
+    if (term.factor != 0 && term.loop.extent != 1) result.append(term);
   }
   return result;
 }
 
+void Index::append(const Term& term) {
+  if (count_ == 1) several_ = {only_, term};
+  if (count_ > 1) several_.push_back(term);
+  only_ = term;
+  ++count_;
+}
+
+bool Index::operator==(const Index& other) const {
+  return constant_ == other.constant_ && std::ranges::equal(terms(), other.terms());
+}
+
+Index operator+(const Index& a, const Index& b) {
+  Index result = checked_add(a.constant_, b.constant_);
+  std::span<const Index::Term> rest = b.terms();
+  for (Index::Term term : a.terms()) {
+    for (; !rest.empty() && rest.front().loop <= term.loop; rest = rest.subspan(1)) {
+      if (rest.front().loop == term.loop) {
+        term.factor = checked_add(term.factor, rest.front().factor);
+      } else {
+        result.append(rest.front());
+      }
+    }
+    result.append(term);
+  }
+  for (const Index::Term& term : rest) result.append(term);
+  return result;
+}
+
 Index operator*(const Index& a, int64_t factor) {
-  Index result = a;
-  result.constant_ = checked_mul(a.constant_, factor);
-  for (Index::Term& term : result.terms_) term.factor = term.loop.extent > 1 ? checked_mul(term.factor, factor) : 1;
+  Index result = checked_mul(a.constant_, factor);
+  for (const Index::Term& term : a.terms())
+    result.append({term.loop, term.loop.extent > 1 ? checked_mul(term.factor, factor) : 1});
   return result;
 }
 
@@ -117,6 +144,7 @@ Loop new_loop(int64_t extent) {
 
 Indices indices(const Shape& shape) {
   Indices result;
+  result.reserve(shape.size());
   for (const int64_t extent : shape) result.push_back(index(extent));
   return result;
 }
@@ -129,12 +157,14 @@ Index merge(const Indices& digits) {
 
 Shape extents_of(const Indices& list) {
   Shape shape;
+  shape.reserve(list.size());
   for (const Index& each : list) shape.push_back(each.extent());
   return shape;
 }
 
 Shape extents_of(const Loops& loops) {
   Shape shape;
+  shape.reserve(loops.size());
   for (const Loop& loop : loops) shape.push_back(loop.extent);
   return shape;
 }
@@ -142,15 +172,15 @@ Shape extents_of(const Loops& loops) {
 bool contains(const Loops& loops, const Loop& loop) { return std::ranges::find(loops, loop) != loops.end(); }
 
 void collect_loops(const Index& index, Loops& loops) {
-  const std::vector<Index::Term> terms = by_significance(index);
-  for (auto term = terms.rbegin(); term != terms.rend(); ++term) {
-    const bool matters = term->factor != 0 || term->loop.extent == 0;
-    if (matters && !contains(loops, term->loop)) loops.push_back(term->loop);
-  }
+  by_significance(index, [&](const Index::Term& term) {
+    const bool matters = term.factor != 0 || term.loop.extent == 0;
+    if (matters && !contains(loops, term.loop)) loops.push_back(term.loop);
+  });
 }
 
 Loops loops_of(const Indices& list) {
   Loops loops;
+  loops.reserve(list.size());
   for (const Index& each : list) collect_loops(each, loops);
   return loops;
 }
@@ -177,9 +207,10 @@ bool is_injective(const Indices& at, const Loops& loops) {
 std::string to_string(const Index& index) {
   std::string sum;
   for (const Index::Term& term : index.terms()) {
-    sum += term.factor < 0 ? "-" : sum.empty() ? "" : "+";
+    if (term.factor < 0 || !sum.empty()) sum += term.factor < 0 ? '-' : '+';
     if (std::abs(term.factor) != 1) sum += std::to_string(std::abs(term.factor)) + "*";
-    sum += "i" + std::to_string(term.loop.id);
+    sum += 'i';
+    sum += std::to_string(term.loop.id);
   }
   if (index.constant() > 0 && !sum.empty()) sum += "+";
   if (index.constant() != 0 || sum.empty()) sum += std::to_string(index.constant());

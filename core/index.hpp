@@ -4,6 +4,7 @@
 #include <compare>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -29,10 +30,10 @@ class Index {
   };
 
   Index(int64_t constant = 0) : constant_(constant) {}
-  Index(Loop loop) : terms_{{loop, 1}} {}
+  Index(Loop loop) : only_{loop, 1}, count_(1) {}
 
   /// Ordered by loop id.
-  const std::vector<Term>& terms() const { return terms_; }
+  std::span<const Term> terms() const { return {count_ > 1 ? several_.data() : &only_, count_}; }
   int64_t constant() const { return constant_; }
   int64_t factor_of(const Loop& loop) const;
   int64_t min() const;
@@ -54,10 +55,16 @@ class Index {
   friend Index operator*(int64_t factor, const Index& a) { return a * factor; }
   friend Index operator-(const Index& a) { return a * -1; }
   friend Index operator-(const Index& a, const Index& b) { return a + -b; }
-  bool operator==(const Index&) const = default;
+  bool operator==(const Index& other) const;
 
  private:
-  std::vector<Term> terms_;
+  /// Its loop must come after those of the other terms.
+  void append(const Term& term);
+
+  // Most indices have one term, and planning would spend half its time allocating for it.
+  Term only_;
+  std::vector<Term> several_;
+  size_t count_ = 0;
   int64_t constant_ = 0;
 };
 using Indices = std::vector<Index>;

@@ -53,6 +53,7 @@ void for_each_write(Command& command, const std::function<void(ValueId&)>& visit
 
 std::vector<ValueId> reads_of(const Command& command) {
   std::vector<ValueId> reads;
+  reads.reserve(3);
   for_each_read(const_cast<Command&>(command), [&](ValueId value) { reads.push_back(value); });
   return reads;
 }

@@ -8,12 +8,14 @@ namespace {
 std::string element_text(ValueId value, const Indices& at, const std::vector<Lookup>& lookups = {}) {
   std::string result = "%" + std::to_string(value) + "[";
   for (size_t axis = 0; axis < at.size(); ++axis) {
-    result += (axis == 0 ? "" : ", ") + to_string(at[axis]);
+    if (axis > 0) result += ", ";
+    result += to_string(at[axis]);
     for (const Lookup& lookup : lookups) {
       if (lookup.axis == static_cast<int64_t>(axis)) result += "+" + element_text(lookup.table, lookup.at);
     }
   }
-  return result + "]";
+  result += ']';
+  return result;
 }
 
 std::string access_text(const Access& access) { return element_text(access.value, access.at, access.lookups); }
@@ -26,7 +28,8 @@ std::string accesses_text(const std::vector<Access>& list, const char* separator
 
 std::string loops_text(const char* word, const Loops& loops) {
   std::string result = loops.empty() ? "" : word;
-  for (const Loop& loop : loops) result += " i" + std::to_string(loop.id) + "<" + std::to_string(loop.extent);
+  for (const Loop& loop : loops)
+    result.append(" i").append(std::to_string(loop.id)).append(1, '<').append(std::to_string(loop.extent));
   return result;
 }
 

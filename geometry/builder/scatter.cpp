@@ -56,7 +56,7 @@ class Gatherer {
       out_.push_back(coordinate);
       return true;
     }
-    const auto& terms = coordinate.terms();
+    const std::span<const Index::Term> terms = coordinate.terms();
     if (terms.empty() || terms.size() > 2 || (terms.size() == 2 && coordinate.is_injective())) return false;
     const auto [loop, stride] = *std::ranges::max_element(
         terms, {}, [](const Index::Term& term) { return std::pair(term.loop.extent, std::abs(term.factor)); });
