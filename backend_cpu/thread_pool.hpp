@@ -36,7 +36,7 @@ class ThreadPool {
   /// its own stretch of tasks, so that it meets the data it wrote last, and then helps the others.
   template <class Work>
   void for_each(int64_t count, const Work& work) {
-    if (count == 1 || workers_.empty()) {
+    if (count <= 1 || workers_.empty()) {
       for (int64_t task = 0; task < count; ++task) work(task, 0);
       return;
     }

@@ -59,7 +59,8 @@ class LayoutChooser {
     std::vector<Command> commands = std::move(program_.commands);
     program_.commands.clear();
     for (Command& command : commands) {
-      if (const auto* raster = command.as<Raster>()) {
+      if (auto* raster = command.as<Raster>()) {
+        follow_conditions(*raster, command);
         visit_raster(*raster, view_of(command));
       } else if (const auto* map = command.as<Map>()) {
         visit_map(*map);
@@ -162,6 +163,19 @@ class LayoutChooser {
     program_.commands.push_back(copy_of(program_, value, layout, site));
     states_.push_back({true, element_count(shape)});
     return writes_of(program_.commands.back()).front();
+  }
+
+  /// Copies that test an operand are vectorised only if their source and target lie as it does.
+  void follow_conditions(Raster& raster, const Command& site) {
+    std::map<ValueId, ValueId> replaced;
+    for (Copy& copy : raster.copies) {
+      if (!copy.condition || !options_.choose_layouts || copy.source.at != copy.condition->operand.at) continue;
+      const Axes layout = program_.values[copy.condition->operand.value].layout;
+      if (!replaced.contains(copy.source.value))
+        replaced[copy.source.value] = in_layout(copy.source.value, layout, site);
+      copy.source.value = replaced[copy.source.value];
+      if (copy.target.at.size() == layout.size()) decide(copy.target.value, layout);
+    }
   }
 
   void visit_raster(const Raster& raster, const Copy* view) {
