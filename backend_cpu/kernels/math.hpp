@@ -29,10 +29,7 @@ struct Math {
     const Floats n = shifted - rounder;
     const Floats r = Isa::fma(n, Floats(2.12194440e-4F), Isa::fma(n, Floats(-0.693359375F), bounded));
     const Floats twice = polynomial(r, 2.0F, 2.0F, 1.0F, 2.0F / 6, 2.0F / 24, 2.0F / 120, 2.0F / 720, 2.0F / 5040);
-    using Register = typename Floats::register_type;
-    typedef uint32_t Bits __attribute__((vector_size(sizeof(Register))));  // GCC ignores this on a `using`
-    const Floats half_scale(reinterpret_cast<Register>(reinterpret_cast<Bits>(Register(shifted)) << 23));
-    return xsimd::select(x < Floats(-86.6F), Floats(0.0F), twice * half_scale);
+    return xsimd::select(x < Floats(-86.6F), Floats(0.0F), twice * as_exponent(shifted));
   }
 
   static Floats sigmoid(Floats x) { return Floats(1.0F) / (Floats(1.0F) + exp(-x)); }
@@ -51,7 +48,14 @@ struct Math {
     return with_sign_of(xsimd::select(size < Floats(0.5F), size * Floats(1.12837917F) * series, far), x);
   }
 
-  static Floats gelu(Floats x) { return x * normal_distribution(x, exp(x * x * Floats(-0.5F))); }
+  /// The logarithm of the normal distribution's tail is smooth enough for a polynomial, here a minimax fit up to 5.8.
+  static Floats gelu(Floats x) {
+    const Floats log2_tail =
+        polynomial(xsimd::abs(x), -1.0F, -1.15110766F, -0.459179882F, -0.0526006055F, 0.00723703467F, -0.000284587114F,
+                   -0.000119840991F, 2.44703752e-05F, -1.52169413e-06F);
+    const Floats tail = exp2_below_one(log2_tail);
+    return x * xsimd::select(x < Floats(0.0F), tail, Floats(1.0F) - tail);
+  }
 
   static Floats gelu_slope(Floats x) {
     const Floats bell = exp(x * x * Floats(-0.5F));
@@ -59,6 +63,22 @@ struct Math {
   }
 
  private:
+  /// The float whose exponent field is the low bits of `x`.
+  static Floats as_exponent(Floats x) {
+    using Register = typename Floats::register_type;
+    typedef uint32_t Bits __attribute__((vector_size(sizeof(Register))));  // GCC ignores this on a `using`
+    return Floats(reinterpret_cast<Register>(reinterpret_cast<Bits>(Register(x)) << 23));
+  }
+
+  static Floats exp2_below_one(Floats x) {
+    const Floats rounder(12582912.0F + 127);
+    const Floats bounded = Isa::at_least(x, Floats(-127.0F));
+    const Floats shifted = bounded + rounder;
+    const Floats r = bounded - (shifted - rounder);
+    return as_exponent(shifted) *
+           polynomial(r, 1.0F, 0.693146978F, 0.24022242F, 0.0555073376F, 0.00967151798F, 0.00132647423F);
+  }
+
   static Floats with_sign_of(Floats size, Floats x) { return size | (x & Floats(-0.0F)); }
 
   /// erfc(x) * exp(x^2) for x >= 0, by formula 7.1.26 of Abramowitz and Stegun.
