@@ -33,20 +33,6 @@ class HostRunner final : public Runner {
   const Plan& plan_;
 };
 
-/// The first runner whose pattern the step has.
-std::unique_ptr<Runner> runner_for(const Step& step, const Setting& setting) {
-  if (const auto* raster = std::get_if<RasterStep>(&step.body)) return raster_runner(*raster, setting);
-  if (const auto* host = std::get_if<HostStep>(&step.body)) return std::make_unique<HostRunner>(*host, setting.plan);
-  if (const auto* program = std::get_if<TileProgram>(&step.body)) {
-    std::unique_ptr<Runner> runner = tile_runner(*program, setting);
-    return runner ? std::move(runner) : scalar_map_runner(*program, setting);
-  }
-  for (const auto make : {product_runner, lane_wise_runner, dot_runner}) {
-    if (std::unique_ptr<Runner> runner = make(std::get<ReduceStep>(step.body), setting)) return runner;
-  }
-  return scalar_reduce_runner(std::get<ReduceStep>(step.body), setting);
-}
-
 /// What the plans of one backend share.
 class Workshop {
  public:
@@ -178,6 +164,21 @@ class CpuBackend final : public Backend {
 };
 
 }  // namespace
+
+std::unique_ptr<Runner> runner_for(const Step& step, const Setting& setting) {
+  if (const auto* raster = std::get_if<RasterStep>(&step.body)) return raster_runner(*raster, setting);
+  if (const auto* host = std::get_if<HostStep>(&step.body)) return std::make_unique<HostRunner>(*host, setting.plan);
+  if (const auto* bands = std::get_if<BandStep>(&step.body)) return band_runner(*bands, setting);
+  if (const auto* program = std::get_if<TileProgram>(&step.body)) {
+    std::unique_ptr<Runner> runner = tile_runner(*program, setting);
+    return runner ? std::move(runner) : scalar_map_runner(*program, setting);
+  }
+  for (const auto make : {product_runner, lane_wise_runner, dot_runner}) {
+    if (std::unique_ptr<Runner> runner = make(std::get<ReduceStep>(step.body), setting)) return runner;
+  }
+  return scalar_reduce_runner(std::get<ReduceStep>(step.body), setting);
+}
+
 }  // namespace regio::cpu
 
 std::unique_ptr<regio::Backend> regio::make_cpu_backend(int threads, const std::string& instruction_set) {

@@ -17,7 +17,7 @@ class ByElement : public Runner {
         identity_(identity_of(step.combine, type_)),
         epilogue_(step, setting, std::nullopt),
         tasks_(Span::of(step.sizes)) {
-    const int64_t tasks = setting.tasks_for(flops_of({step}));
+    const int64_t tasks = setting.tasks_for(flops_of(step));
     tasks_.fit(loop_range(0, step.target_loops), ceil_div(setting.plan.buffers[step.target.buffer].size, tasks));
   }
 

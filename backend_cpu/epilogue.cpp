@@ -10,24 +10,52 @@ class Epilogue::Matcher {
   Matcher(const ReduceStep& step, const TileProgram& program, LoopSet rows)
       : step_(step), program_(program), rows_(rows) {}
 
-  std::optional<Chain> match() {
+  /// Takes as many lines as it can. `rest` becomes the program that remains, which is empty if none does.
+  Chain match(TileProgram& rest) {
     const std::vector<Instruction>& code = program_.code;
-    for (size_t number = 0; number + 1 < code.size(); ++number) {
+    Chain best;
+    for (size_t number = 0; number < code.size() && code[number].type == DType::Float32; ++number) {
       const Instruction& line = code[number];
-      if (line.type != DType::Float32) return std::nullopt;
       if (line.kind == Instruction::Kind::Load && program_.operands[line.operand].buffer != step_.target.buffer)
         continue;
       if (line.kind == Instruction::Kind::Load ? current_ >= 0 : line.kind != Instruction::Kind::Apply || !take(line))
-        return std::nullopt;
+        break;
+      if (is_read_after(current_, number)) break;
       current_ = static_cast<int>(number);
+      if (line.kind == Instruction::Kind::Load) continue;
+      best = chain_;
+      const bool stored = code[number + 1].kind == Instruction::Kind::Store;
+      best.result = stored ? &program_.operands[code[number + 1].operand] : &step_.target;
+      rest = rest_from(*best.result, number + (stored ? 2 : 1));
     }
-    chain_.result = &program_.operands[code.back().operand];
-    return chain_;
+    return best;
   }
 
  private:
-  enum class Stage : uint8_t { Start, Bias, Addend, Clamp, GateLow, GateHigh };
+  enum class Stage : uint8_t { Start, Scale, Bias, Addend, Clamp, GateLow, GateHigh };
   enum class Pattern : uint8_t { Scalar, Column, Elements };
+
+  bool is_read_after(int result, size_t number) const {
+    return std::ranges::any_of(std::span(program_.code).subspan(number + 1),
+                               [&](const Instruction& line) { return std::ranges::count(line.arguments, result) > 0; });
+  }
+
+  /// The lines from `first` on, after loads of the chain's result and of the earlier operands that they read.
+  TileProgram rest_from(Strided result, size_t first) const {
+    TileProgram rest{program_.sizes, program_.operands};
+    result.strides.resize(rest.sizes.size());
+    rest.operands.push_back(std::move(result));
+    std::vector<int> renumbered(program_.code.size());
+    for (size_t number = 0; number < program_.code.size(); ++number) {
+      if (number < first && !is_read_after(static_cast<int>(number), first - 1)) continue;
+      Instruction line = program_.code[number];
+      if (static_cast<int>(number) == current_) line = {.operand = static_cast<int>(program_.operands.size())};
+      for (int& argument : line.arguments) argument = renumbered[argument];
+      renumbered[number] = static_cast<int>(rest.code.size());
+      rest.code.push_back(std::move(line));
+    }
+    return rest;
+  }
 
   /// The operand that an argument loads, if it has the pattern.
   const Strided* loaded(int argument, Pattern pattern) const {
@@ -54,8 +82,9 @@ class Epilogue::Matcher {
 
   bool take(const Instruction& line) {
     const std::vector<int>& arguments = line.arguments;
-    if (line.op == Op::Add && (arguments[0] == current_ || arguments[1] == current_)) {
+    if ((line.op == Op::Add || line.op == Op::Mul) && (arguments[0] == current_ || arguments[1] == current_)) {
       const int other = arguments[arguments[0] == current_ ? 1 : 0];
+      if (line.op == Op::Mul) return enter(Stage::Scale, chain_.scale, loaded(other, Pattern::Scalar));
       return enter(Stage::Bias, chain_.bias, loaded(other, Pattern::Column)) ||
              enter(Stage::Addend, chain_.addend, loaded(other, Pattern::Elements));
     }
@@ -87,28 +116,75 @@ class Epilogue::Matcher {
 };
 
 Epilogue::Epilogue(const ReduceStep& step, const Setting& setting, std::optional<LoopSet> rows) : step_(step) {
-  if (!step.epilogue) return;
-  // The plain sums are then never stored, so nothing else may need them: the result must be placed over them.
-  const Buffer& sums = setting.plan.buffers[step.target.buffer];
-  const Buffer& result = setting.plan.buffers[step.epilogue->operands.back().buffer];
-  const bool replaces_sums =
-      sums.storage == Storage::Arena && result.storage == Storage::Arena && sums.place == result.place;
-  const bool in_registers = rows && step.combine == Combine::Sum && replaces_sums;
-  if (const std::optional<Chain> chain = in_registers ? Matcher(step, *step.epilogue, *rows).match() : std::nullopt) {
-    chain_ = *chain;
-  } else {
-    tiles_.emplace(*step.epilogue, setting.kernels);
+  if (step.epilogue) {
+    rest_ = *step.epilogue;
+    if (rows && step.combine == Combine::Sum && !step.target_escapes)
+      chain_ = Matcher(step, *step.epilogue, *rows).match(rest_);
+    if (!rest_.code.empty()) {
+      tiles_.emplace(rest_, setting.kernels);
+      if (flatten_rest()) flat_tiles_.emplace(flat_rest_, setting.kernels);
+    }
   }
+  choose_fetched(setting.plan);
+}
+
+bool Epilogue::lies_as_target(const Strided& operand) const {
+  return std::equal(step_.target.strides.begin(), step_.target.strides.begin() + step_.target_loops,
+                    operand.strides.begin());
+}
+
+bool Epilogue::flatten_rest() {
+  flat_rest_ = {{element_count(rest_.sizes)}, rest_.operands, rest_.code};
+  for (Strided& operand : flat_rest_.operands) operand.strides = {lies_as_target(operand) ? 1 : 0};
+  return std::ranges::all_of(rest_.code, [&](const Instruction& line) {
+    if (line.operand < 0 || lies_as_target(rest_.operands[line.operand])) return true;
+    return std::ranges::count(rest_.operands[line.operand].strides, 0) == step_.target_loops;
+  });
+}
+
+void Epilogue::run(const Context& context, const Span& span, int thread) const {
+  if (!tiles_) return;
+  int loop = step_.target_loops - 1;
+  if (!flat_tiles_ || span.length(loop) < step_.sizes[loop]) return tiles_->run(context, span, thread);
+  while (loop > 0 && span.length(loop) == step_.sizes[loop]) --loop;
+  Span stretch{1};
+  Point point = span.begin;
+  do {
+    stretch.begin[0] = offset_of(step_.target, point);
+    stretch.end[0] = stretch.begin[0] + span.points(loop_range(loop, step_.target_loops));
+    flat_tiles_->run(context, stretch, thread);
+  } while (span.advance(point, loop_range(0, loop)));
+}
+
+void Epilogue::choose_fetched(const Plan& plan) {
+  constexpr int64_t kCachedFloats = 32 << 10;
+  const auto add = [&](const Strided& operand) {
+    const Buffer& buffer = plan.buffers[operand.buffer];
+    const auto is_same = [&](BufferId other) {
+      const bool both_in_arena = buffer.storage == Storage::Arena && plan.buffers[other].storage == Storage::Arena;
+      return other == operand.buffer || (both_in_arena && plan.buffers[other].place == buffer.place);
+    };
+    const bool alike = buffer.type == DType::Float32 && operand.offset == 0 && lies_as_target(operand);
+    if (alike && buffer.size > kCachedFloats && fetched_.size() + 1 < std::size(Finish().fetched) &&
+        std::ranges::none_of(fetched_, is_same)) {
+      fetched_.push_back(operand.buffer);
+    }
+  };
+  add(step_.target);
+  if (!step_.epilogue) return;
+  for (const Strided& operand : step_.epilogue->operands) add(operand);
 }
 
 Finish Epilogue::finish(const Context& context, const Point& corner, bool first_taps, bool last_taps) const {
   float* sums = context.floats(step_.target.buffer);
-  Finish finish{.earlier = first_taps ? nullptr : sums, .result = sums};
+  Finish finish{.earlier = first_taps ? nullptr : sums, .scale = 1, .result = sums};
+  for (size_t i = 0; i < fetched_.size() && (i == 0 || last_taps); ++i) finish.fetched[i] = context.floats(fetched_[i]);
   if (!last_taps || chain_.result == nullptr) return finish;
   const auto start = [&](const Strided* operand) {
     return operand == nullptr ? nullptr : context.floats(operand->buffer) + operand->offset;
   };
-  if (chain_.bias != nullptr) finish.bias = context.floats(chain_.bias->buffer) + offset_of(*chain_.bias, corner);
+  if (chain_.scale != nullptr) finish.scale = *start(chain_.scale);
+  if (chain_.bias != nullptr) finish.bias = bias_at(context, corner);
   finish.addend = start(chain_.addend);
   finish.clamps = chain_.clamps;
   finish.low = chain_.low != nullptr ? *start(chain_.low) : 0;

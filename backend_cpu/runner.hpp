@@ -46,6 +46,9 @@ class Runner {
   virtual BufferId copied_constant() const { return -1; }
 };
 
+/// The first runner whose pattern the step has.
+std::unique_ptr<Runner> runner_for(const Step& step, const Setting& setting);
+
 // Each of these gives null for a step whose types or strides are not its pattern. Steps outlive their runners.
 std::unique_ptr<Runner> tile_runner(const TileProgram& program, const Setting& setting);
 std::unique_ptr<Runner> product_runner(const ReduceStep& step, const Setting& setting);
@@ -55,6 +58,7 @@ std::unique_ptr<Runner> dot_runner(const ReduceStep& step, const Setting& settin
 // These take any step.
 std::unique_ptr<Runner> scalar_map_runner(const TileProgram& program, const Setting& setting);
 std::unique_ptr<Runner> scalar_reduce_runner(const ReduceStep& step, const Setting& setting);
+std::unique_ptr<Runner> band_runner(const BandStep& step, const Setting& setting);
 std::unique_ptr<Runner> raster_runner(const RasterStep& step, const Setting& setting);
 
 }  // namespace regio::cpu

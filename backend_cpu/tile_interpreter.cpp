@@ -13,8 +13,6 @@ using Kind = Instruction::Kind;
 constexpr int64_t kTilePoints = 1536;
 constexpr size_t kMostLines = 192;
 
-bool is_tile_type(DType type) { return type == DType::Float32 || type == DType::Bool; }
-
 void apply_by_element(Op op, float* out, int64_t out_stride, const Rows* operands, int64_t rows, int64_t columns) {
   const auto at = [&](int operand, int64_t row, int64_t column) -> double {
     const Rows& source = operands[std::min(operand, arity(op) - 1)];
@@ -76,11 +74,7 @@ class TileRunner final : public Runner {
 
 bool TileInterpreter::accepts(const TileProgram& program) {
   return std::ranges::all_of(program.code, [&](const Instruction& line) {
-    if (line.kind != Kind::Apply || (line.op == Op::Cast && line.type == DType::Float32)) return true;
-    const DType operand = program.code[line.arguments.back()].type;
-    const bool logical = line.op == Op::Cast || line.op == Op::Not || line.op == Op::Select ||
-                         (line.op >= Op::And && line.op <= Op::Xor);
-    return is_tile_type(line.type) && (operand == DType::Float32 || (operand == DType::Bool && logical));
+    return line.kind != Kind::Apply || shares_tiles(line.op, program.code[line.arguments.back()].type, line.type);
   });
 }
 
@@ -88,7 +82,7 @@ TileInterpreter::TileInterpreter(const TileProgram& program, const Kernels& kern
     : program_(program), kernels_(kernels), column_loop_(static_cast<int>(program.sizes.size()) - 1) {
   ensure(program.code.size() <= kMostLines, "a tile program is short");
   choose_tile();
-  for (size_t number = 0; number < program.code.size(); ++number) lines_.push_back(line_for(number));
+  for (size_t number = 0; number < program.code.size(); ++number) join_pair(lines_.emplace_back(line_for(number)));
   assign_slots();
 }
 
@@ -107,7 +101,7 @@ void TileInterpreter::choose_tile() {
 
 TileInterpreter::Line TileInterpreter::line_for(size_t number) const {
   const Instruction& instruction = program_.code[number];
-  Line line{&instruction};
+  Line line{&instruction, instruction.arguments};
   int operand = instruction.operand;
   if (instruction.kind == Kind::ReduceRow) {
     line.reduce = kernels_.reduce_rows[instruction.arguments.size() == 2 ? 0 : static_cast<int>(instruction.combine)];
@@ -125,11 +119,34 @@ TileInterpreter::Line TileInterpreter::line_for(size_t number) const {
   return line;
 }
 
+/// Lets `line` do the work of the function before it, if nothing else reads that.
+void TileInterpreter::join_pair(Line& line) {
+  const Instruction& second = *line.instruction;
+  auto before = std::next(lines_.rbegin());
+  while (before != lines_.rend() && before->instruction->kind == Kind::Load) ++before;
+  if (second.kind != Kind::Apply || second.per_row || before == lines_.rend()) return;
+  const Instruction& first = *before->instruction;
+  const auto number = static_cast<int>(&first - program_.code.data());
+  int64_t reads = 0;
+  for (const Instruction& each : program_.code) reads += std::ranges::count(each.arguments, number);
+  const bool leads = second.arguments.front() == number || (second.op != Op::Sub && second.arguments.back() == number);
+  const auto i = std::ranges::find(kFirstOfPair, first.op) - kFirstOfPair;
+  const auto j = std::ranges::find(kSecondOfPair, second.op) - kSecondOfPair;
+  if (first.kind != Kind::Apply || first.per_row || before->arguments.size() != 2 || reads != 1 || !leads) return;
+  if (i == kFirstOfPairCount || j == kSecondOfPairCount || before->map != kernels_.map[static_cast<int>(first.op)])
+    return;
+  line.map = kernels_.pairs[i][j];
+  std::erase(line.arguments, number);
+  line.arguments.insert(line.arguments.begin(), first.arguments.begin(), first.arguments.end());
+  before->arguments.clear();
+  before->skipped = true;
+}
+
 void TileInterpreter::assign_slots() {
   const int64_t slot_floats = round_up(tile_rows_ * std::max(tile_columns_, kernels_.lanes), 16);
   std::vector<size_t> last_use(lines_.size());
   for (size_t number = 0; number < lines_.size(); ++number) {
-    for (const int argument : program_.code[number].arguments) last_use[argument] = number;
+    for (const int argument : lines_[number].arguments) last_use[argument] = number;
   }
   std::vector<size_t> busy_until;
   for (size_t number = 0; number < lines_.size(); ++number) {
@@ -137,7 +154,7 @@ void TileInterpreter::assign_slots() {
     const bool is_load = line.instruction->kind == Kind::Load;
     const bool in_memory =
         is_load ? line.instruction->type == DType::Float32 && line.column_stride == 1 : line.memory != nullptr;
-    if (in_memory) continue;
+    if (in_memory || line.skipped) continue;
     auto free = std::ranges::find_if(busy_until, [&](size_t until) { return until < number; });
     if (free == busy_until.end()) free = busy_until.insert(free, 0);
     *free = last_use[number];
@@ -182,13 +199,13 @@ void TileInterpreter::run_tile(const Tile& tile) const {
   for (const Line& line : lines_) {
     Rows arguments[3] = {};
     Rows* argument = arguments;
-    for (const int number : line.instruction->arguments) *argument++ = results[number];
+    for (const int number : line.arguments) *argument++ = results[number];
     switch (line.instruction->kind) {
       case Kind::Load:
         *result = load(line, tile);
         break;
       case Kind::Apply:
-        *result = apply(line, tile, arguments);
+        if (!line.skipped) *result = apply(line, tile, arguments);
         break;
       case Kind::ReduceRow:
         line.reduce(tile.space + line.slot, arguments, tile.rows, tile.columns);
@@ -213,8 +230,9 @@ Rows TileInterpreter::load(const Line& line, const Tile& tile) const {
   const int64_t width = line.column_stride == 0 ? kernels_.lanes : tile.columns;
   if (line.column_stride == 0) {
     for (int64_t row = 0; row < rows; ++row) {
-      float value = 0;
-      read_floats(data, type, offset + row * tile.row_stride(line), 0, &value, 1);
+      const int64_t at = offset + row * tile.row_stride(line);
+      float value = type == DType::Float32 ? floats[at] : 0;
+      if (type != DType::Float32) read_floats(data, type, at, 0, &value, 1);
       for (int64_t lane = 0; lane < width; lane += 4) std::fill_n(out + row * width + lane, 4, value);
     }
   } else if (type == DType::Float32 && tile.row_stride(line) == 1 && rows >= 2) {
@@ -237,8 +255,7 @@ Rows TileInterpreter::apply(const Line& line, const Tile& tile, Rows* arguments)
 
   // Rows that follow each other without a gap are one long row.
   bool gapless = result.stride == columns;
-  for (size_t i = 0; i < instruction.arguments.size(); ++i)
-    gapless &= arguments[i].stride == columns * arguments[i].step;
+  for (size_t i = 0; i < line.arguments.size(); ++i) gapless &= arguments[i].stride == columns * arguments[i].step;
   if (gapless) columns *= std::exchange(rows, 1);
   if (line.map != nullptr) {
     line.map(out, result.stride, arguments, rows, columns);

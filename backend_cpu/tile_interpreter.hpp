@@ -19,6 +19,8 @@ class TileInterpreter {
  private:
   struct Line {
     const Instruction* instruction = nullptr;
+    std::vector<int> arguments;       ///< The instruction's, unless its kernel also does the work of an earlier line.
+    bool skipped = false;             ///< A later line does its work.
     const Strided* memory = nullptr;  ///< What it loads or stores; for a function, where its result goes directly.
     int64_t column_stride = 0;
     int64_t slot = 0;  ///< Of its result in the tile space.
@@ -39,6 +41,7 @@ class TileInterpreter {
   void choose_tile();
   int row_loop_for(const Span& span) const;
   Line line_for(size_t number) const;
+  void join_pair(Line& line);
   void assign_slots();
   void run_tile(const Tile& tile) const;
   Rows load(const Line& line, const Tile& tile) const;

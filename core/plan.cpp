@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/arithmetic.hpp"
 #include "core/text.hpp"
 
 namespace regio {
@@ -53,6 +54,8 @@ void for_each_operand(const Step& step, const OperandVisitor& visit) {
     visit(reduce->target, reduce->sizes, true);
     if (reduce->winner) visit(*reduce->winner, reduce->sizes, true);
     if (reduce->epilogue) visit_tile_operands(*reduce->epilogue, visit);
+  } else if (const auto* bands = std::get_if<BandStep>(&step.body)) {
+    for (const Step& each : bands->steps) for_each_operand(each, visit);
   } else {
     const auto& host = std::get<HostStep>(step.body);
     for (const auto& [buffer, shape] : host.inputs) visit({buffer, 0, {1}}, {element_count(shape)}, false);
@@ -60,20 +63,42 @@ void for_each_operand(const Step& step, const OperandVisitor& visit) {
   }
 }
 
+int bands_at_once(const BandStep& step, int threads) {
+  return step.count >= 4 * threads || step.count % threads == 0 ? threads : 1;
+}
+
+int64_t band_bytes(const Buffer& buffer, int64_t count) {
+  return round_up(buffer.size / count * element_bytes(buffer.type), 64);
+}
+
+bool shares_tiles(Op op, DType operand, DType result) {
+  // Loading converts any type to float32. Bools are 0 and 1 there, which arithmetic would not keep.
+  if (op == Op::Cast && result == DType::Float32) return true;
+  const bool logical = op == Op::Cast || op == Op::Not || op == Op::Select || (op >= Op::And && op <= Op::Xor);
+  return operand == DType::Float32 ? result == DType::Float32 || result == DType::Bool
+                                   : logical && operand == DType::Bool && result == DType::Bool;
+}
+
+int64_t flops_of(const ReduceStep& step) {
+  int64_t flops = step.epilogue ? tile_flops(*step.epilogue) : 0;
+  for (const Box& cell : step.cells) {
+    auto points = static_cast<int64_t>(step.factors.size());
+    for (size_t loop = 0; loop < cell.end.size(); ++loop) points *= cell.end[loop] - cell.begin[loop];
+    flops += points;
+  }
+  return flops;
+}
+
 int64_t flops_of(const Step& step) {
   if (const auto* program = std::get_if<TileProgram>(&step.body)) return tile_flops(*program);
+  if (const auto* reduce = std::get_if<ReduceStep>(&step.body)) return flops_of(*reduce);
   int64_t flops = 0;
   if (const auto* raster = std::get_if<RasterStep>(&step.body)) {
     for (const Region& region : raster->regions) {
       if (region.combine != Combine::Assign) flops += element_count(region.sizes);
     }
-  } else if (const auto* reduce = std::get_if<ReduceStep>(&step.body)) {
-    for (const Box& cell : reduce->cells) {
-      auto points = static_cast<int64_t>(reduce->factors.size());
-      for (size_t loop = 0; loop < cell.end.size(); ++loop) points *= cell.end[loop] - cell.begin[loop];
-      flops += points;
-    }
-    if (reduce->epilogue) flops += tile_flops(*reduce->epilogue);
+  } else if (const auto* bands = std::get_if<BandStep>(&step.body)) {
+    for (const Step& each : bands->steps) flops += flops_of(each);
   }
   return flops;
 }
@@ -104,6 +129,11 @@ std::string describe(const Step& step) {
     return text("{} {} over {}{}", reduce->factors.size() == 2 ? "contract" : name_of(reduce->combine),
                 box_text(sizes.first(reduce->target_loops)), box_text(sizes.subspan(reduce->target_loops)),
                 reduce->epilogue ? " +" + functions_text(*reduce->epilogue) : "");
+  }
+  if (const auto* bands = std::get_if<BandStep>(&step.body)) {
+    std::string result = text("{} bands of", bands->count);
+    for (const Step& each : bands->steps) result += text(" ({})", describe(each));
+    return result;
   }
   return "host " + std::get<HostStep>(step.body).name;
 }

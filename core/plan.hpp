@@ -18,6 +18,7 @@ struct Buffer {
   Storage storage = Storage::Unused;
   int64_t place = 0;  ///< The byte offset in the arena, or the number of the input or output.
   Tensor constant;
+  int64_t room_bytes = 0;   ///< In the arena.
   bool from_model = false;  ///< The constant outlives the plan, so a backend may share what it derives from it.
   std::shared_ptr<Variable> variable;
 };
@@ -74,6 +75,9 @@ struct TileProgram {
   std::vector<Instruction> code;
 };
 
+/// Whether a tile program can apply `op` along with other functions. `operand` is the type of its last operand.
+bool shares_tiles(Op op, DType operand, DType result);
+
 /// The points begin[k] <= i[k] < end[k].
 struct Box {
   Shape begin;
@@ -91,6 +95,7 @@ struct ReduceStep {
   std::optional<Strided> winner;  ///< Receives the offset of `position` at the first extreme.
   Strided position;
   std::optional<TileProgram> epilogue;  ///< Over the target's loops; runs on each finished part of the target.
+  bool target_escapes = true;           ///< Something other than the epilogue reads the target.
 };
 
 struct HostStep {
@@ -100,8 +105,19 @@ struct HostStep {
   std::vector<std::pair<BufferId, Shape>> outputs;
 };
 
+struct Step;
+
+/// Tile programs and reductions that all run for one band before they run for the next. Band k reads only that part of
+/// their results which band k wrote: the kth of `count` equal ones.
+struct BandStep {
+  int64_t count = 0;
+  std::vector<Step> steps;
+  std::vector<Axes> loops;       ///< For each step, the loops that number the bands, the most significant first.
+  std::vector<BufferId> locals;  ///< Nothing else touches these, so the arena holds one band of them for each thread.
+};
+
 struct Step {
-  std::variant<RasterStep, TileProgram, ReduceStep, HostStep> body;
+  std::variant<RasterStep, TileProgram, ReduceStep, HostStep, BandStep> body;
   std::string origin;
 };
 
@@ -114,8 +130,21 @@ struct Plan {
 
 /// Visits each operand of a step, with the box that walks it and whether the step writes it.
 void for_each_operand(const Step& step, const std::function<void(const Strided&, const Shape&, bool)>& visit);
+/// How many bands run side by side. With too few to go round, the threads share each step of one band instead.
+int bands_at_once(const BandStep& step, int threads);
+/// The room for one of `count` bands of a buffer.
+int64_t band_bytes(const Buffer& buffer, int64_t count);
+
+// For tile programs and reductions. A loop must be one of the results', and whole in every cell.
+std::vector<Strided*> operands_of(Step& step);
+std::vector<Strided*> operands_of(ReduceStep& step);
+void split_loop(Step& step, int loop, int64_t inner);
+/// Keeps the loop's first point.
+void drop_loop(Step& step, int loop);
+
 /// Arithmetic operations of a step.
 int64_t flops_of(const Step& step);
+int64_t flops_of(const ReduceStep& step);
 /// Bytes of the distinct elements that a step reads and writes.
 int64_t traffic_bytes(const Plan& plan, const Step& step);
 /// A one-line summary, such as "sum 56x56x64 over 3x3x64 + add relu".

@@ -41,6 +41,7 @@ struct Taps {
 /// which goes by column, are indexed as the result is.
 struct Finish {
   const float* earlier;  ///< The sums of earlier taps.
+  float scale;
   const float* bias;
   const float* addend;
   bool clamps;
@@ -51,6 +52,17 @@ struct Finish {
   float gate_high;
   bool gate_has_high;
   float* result;
+  const float* fetched[4];  ///< What is about to be read or written there, up to the first null.
+};
+
+/// Rows of memory that a kernel fetches towards the cache, a piece for every few taps. It keeps its place here.
+struct Lookahead {
+  static constexpr int64_t kBytes = 128;
+  uintptr_t address;
+  int64_t left;  ///< Pieces.
+  int64_t left_in_row;
+  int64_t per_row;
+  int64_t gap;  ///< Bytes from the end of a row to the next.
 };
 
 /// result[c_rows[r] + column + j] = sum over taps of a[a_rows[r] + tap.a] * b[tap.b + j]. `b` has whole vectors.
@@ -63,8 +75,7 @@ struct ProductTile {
   int64_t columns;
   Taps taps;
   const Finish* finish;
-  const char* upcoming;  ///< Fetched towards the cache, `upcoming_step` bytes for each tap.
-  int64_t upcoming_step;
+  Lookahead* lookahead;
 };
 using ProductKernel = void (*)(const ProductTile&);
 
@@ -94,12 +105,19 @@ struct Block {
   int64_t columns;
 };
 
+/// Functions that one kernel applies in a row, each with its own rounding.
+constexpr Op kFirstOfPair[] = {Op::Add, Op::Sub, Op::Mul};
+constexpr Op kSecondOfPair[] = {Op::Add, Op::Sub, Op::Mul, Op::Exp};
+constexpr int kFirstOfPairCount = sizeof kFirstOfPair / sizeof(Op);
+constexpr int kSecondOfPairCount = sizeof kSecondOfPair / sizeof(Op);
+
 struct Kernels {
   const char* name;
   int64_t lanes;
   MapKernel map[kOpCount];  ///< Null where only the scalar definition exists.
   MapKernel not_zero;
-  RowKernel reduce_rows[5];  ///< By Combine; Assign's place holds the sum of products.
+  MapKernel pairs[kFirstOfPairCount][kSecondOfPairCount];  ///< second(first(operands[0], operands[1]), operands[2])
+  RowKernel reduce_rows[5];                                ///< By Combine; Assign's place holds the sum of products.
 
   int tile_vectors;                     ///< The widest product tile that fits the registers.
   int tile_rows[kMostTileVectors + 1];  ///< By width.

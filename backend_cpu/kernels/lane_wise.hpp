@@ -15,6 +15,11 @@ struct LaneWise {
   [[gnu::flatten]] static void kernel(const LaneTile& tile) {
     constexpr int kTall = kMode == LaneMode::Winners ? 2 : 4;
     int64_t row = 0;
+    if constexpr (kMode == LaneMode::SharedProducts) {
+      // Threes finish any number of rows that fours do not divide, and share more than single rows would.
+      const int64_t threes = (kTall - tile.rows % kTall) % kTall;
+      for (; row < 3 * threes && row + 3 <= tile.rows; row += 3) strip<3, 2>(tile, row, 0);
+    }
     for (; row + kTall <= tile.rows; row += kTall) strip<kTall, 2>(tile, row, 0);
     for (; row < tile.rows; ++row) strip<1, 4>(tile, row, 0);
   }

@@ -54,6 +54,15 @@ struct Function {
   }
 };
 
+template <class Isa, Op kFirst, Op kSecond>
+struct Pair {
+  using Floats = typename Isa::Floats;
+  static constexpr int kArity = 1 + arity(kSecond);
+  static Floats of(Floats a, Floats b, Floats c) {
+    return Function<Isa, kSecond>::of(Function<Isa, kFirst>::of(a, b, b), c, c);
+  }
+};
+
 template <class Isa>
 struct NotZero {
   using Floats = typename Isa::Floats;

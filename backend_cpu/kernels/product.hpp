@@ -26,7 +26,8 @@ template <class Isa, int kRows, int kVectors>
     }
   };
   const Taps& taps = tile.taps;
-  const char* upcoming = tile.upcoming;
+  Lookahead& ahead = *tile.lookahead;
+  fetch_tile<Isa, kRows, kVectors>(*tile.finish, tile.c_rows, tile.column);
   for (int64_t segment = 0; segment < taps.count; ++segment) {
     int64_t at = taps.segments[segment].a;
     const float* b = tile.b + taps.segments[segment].b;
@@ -34,19 +35,19 @@ template <class Isa, int kRows, int kVectors>
     // Tall tiles over packed panels do nearly all the work, and their loop's own instructions would crowd the front
     // end.
     if (kRows + 1 >= Isa::kTileRows[kVectors] && taps.b_step == kWidth) {
-      for (; left >= kUnrolled;
-           left -= kUnrolled, b += kUnrolled * kWidth, upcoming += kUnrolled * tile.upcoming_step) {
+      for (; left >= kUnrolled; left -= kUnrolled, b += kUnrolled * kWidth) {
+        fetch_next<Isa>(ahead);
         REGIO_UNROLL for (int64_t tap = 0; tap < kUnrolled; ++tap, at += taps.a_step) {
           take_tap(at, b + tap * kWidth);
-          __builtin_prefetch(upcoming + tap * 64, 0, 2);
+
           REGIO_UNROLL for (int64_t line = 0; line < kWidth; line += 16)
               __builtin_prefetch(b + (tap + kAhead) * kWidth + line);
         }
       }
     }
-    for (; left > 0; --left, at += taps.a_step, b += taps.b_step, upcoming += tile.upcoming_step) {
+    for (; left > 0; --left, at += taps.a_step, b += taps.b_step) {
       take_tap(at, b);
-      __builtin_prefetch(upcoming, 0, 2);
+      if (left % kUnrolled == 0) fetch_next<Isa>(ahead);
     }
   }
   const auto tail = Isa::tail(tile.columns - (kVectors - 1) * kLanes<Isa>);

@@ -14,6 +14,14 @@ constexpr void enrol_functions(Kernels& table, std::index_sequence<kNumber...> /
    ...);
 }
 
+template <class Isa, size_t... kNumber>
+constexpr void enrol_pairs(Kernels& table, std::index_sequence<kNumber...> /*numbers*/) {
+  constexpr size_t kCount = kSecondOfPairCount;
+  ((table.pairs[kNumber / kCount][kNumber % kCount] =
+        map_kernel<Isa, Pair<Isa, kFirstOfPair[kNumber / kCount], kSecondOfPair[kNumber % kCount]>>),
+   ...);
+}
+
 template <class Isa, int kVectors, int kRows = Isa::kTileRows[kVectors]>
 constexpr void enrol_products(Kernels& table) {
   table.tile_rows[kVectors] = Isa::kTileRows[kVectors];
@@ -39,6 +47,7 @@ template <class Isa>
 constexpr Kernels kernels_for(const char* name) {
   Kernels table{name, kLanes<Isa>};
   enrol_functions<Isa>(table, std::make_index_sequence<std::size(kVectorisedOps)>());
+  enrol_pairs<Isa>(table, std::make_index_sequence<size_t{kFirstOfPairCount} * kSecondOfPairCount>());
   table.not_zero = map_kernel<Isa, NotZero<Isa>>;
   table.tile_vectors = std::size(Isa::kTileRows) - 1;
   enrol_products<Isa, std::size(Isa::kTileRows) - 1>(table);

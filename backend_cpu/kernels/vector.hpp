@@ -71,6 +71,35 @@ Floats across_lanes(Floats x) {
   return x;
 }
 
+/// Asks for the line at `address`, which may lie anywhere, to be brought into the second-level cache.
+template <class Isa>
+void fetch(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+}
+
+template <class Isa>
+void fetch_next(Lookahead& ahead) {
+  if (ahead.left <= 0) return;
+  --ahead.left;
+  fetch<Isa>(ahead.address);
+  fetch<Isa>(ahead.address + Lookahead::kBytes / 2);
+  ahead.address += Lookahead::kBytes;
+  if (--ahead.left_in_row > 0) return;
+  ahead.address += ahead.gap;
+  ahead.left_in_row = ahead.per_row;
+}
+
+/// Starts to fetch what `finish_tile` will touch, so that it arrives while the sums are taken.
+template <class Isa, int kRows, int kVectors>
+void fetch_tile(const Finish& finish, const int64_t* rows, int64_t column) {
+  for (const float* const* operand = finish.fetched; *operand != nullptr; ++operand) {
+    REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
+      REGIO_UNROLL for (int64_t line = 0; line < kVectors * kLanes<Isa>; line += 16)
+          fetch<Isa>(reinterpret_cast<uintptr_t>(*operand + rows[r] + column + line));
+    }
+  }
+}
+
 /// Applies `finish` to a tile of sums and stores it. Only the last vector of a row may be partial.
 template <class Isa, Combine kCombine, int kRows, int kVectors, class Floats = typename Isa::Floats>
 void finish_tile(Floats (&sums)[kRows][kVectors], const Finish& finish, const int64_t* rows, int64_t column,
@@ -87,6 +116,7 @@ void finish_tile(Floats (&sums)[kRows][kVectors], const Finish& finish, const in
     update([&](Floats sum, int64_t row, int v) { return combined<Isa, kCombine>(read(earlier + row, v), sum); });
   }
   if constexpr (kCombine == Combine::Sum) {
+    if (finish.scale != 1) update([&](Floats sum, int64_t, int) { return sum * Floats(finish.scale); });
     if (const float* bias = finish.bias)
       update([&](Floats sum, int64_t, int v) { return sum + read(bias + column, v); });
     if (const float* addend = finish.addend)

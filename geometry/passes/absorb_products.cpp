@@ -7,12 +7,7 @@ namespace regio {
 
 void absorb_products(Program& program) {
   const std::vector<int64_t> producers = producers_of(program);
-  std::vector<int> readers(program.values.size());
-  for (const ValueId output : program.outputs) ++readers[output];
-  for (const Update& update : program.updates) ++readers[update.value];
-  for (const Command& command : program.commands) {
-    for (const ValueId read : reads_of(command)) ++readers[read];
-  }
+  const std::vector<int> readers = reader_counts(program);
   for (Command& command : program.commands) {
     auto* reduce = command.as<Reduce>();
     if (reduce == nullptr || reduce->combine != Combine::Sum || reduce->factors.size() != 1) continue;

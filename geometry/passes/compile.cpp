@@ -13,20 +13,27 @@ namespace {
 Plan plan_for(Program& program, Backend& backend, const CompileOptions& options) {
   prune(program);
   if (options.fold_constants) fold_constants(program, backend, options);
+  prune(program);
+  if (options.narrow) narrow(program);
   if (options.fuse) absorb_products(program);
   prune(program);
   if (options.compose_views) compose_views(program);
   choose_layouts(program, options);  // before the composed views are pruned: gradients take their layouts from them
   prune(program);
+  if (options.simplify) simplify(program);
   if (options.winograd && options.expand_constants && apply_winograd(program)) {
-    if (options.fold_constants) fold_constants(program, backend, options);
+    CompileOptions as_laid_out = options;  // the pass has ordered the axes of constant filters
+    as_laid_out.choose_layouts = false;
+    if (options.fold_constants) fold_constants(program, backend, as_laid_out);
     if (options.compose_views) compose_views(program);
     prune(program);
   }
   if (options.recompute) recompute(program);
   split_long_sums(program);
-  Plan plan = place(program, schedule(program, options.fuse));
-  verify(plan);
+  std::vector<Step> steps = schedule(program, options.fuse);
+  if (options.band_bytes > 0) steps = form_bands(program, std::move(steps), options.band_bytes);
+  Plan plan = place(program, std::move(steps), backend.threads());
+  verify(plan, backend.threads());
   return plan;
 }
 
@@ -62,8 +69,8 @@ Program extract(const Builder& builder, const Values& outputs, const std::vector
   return std::move(slice.program);
 }
 
-std::vector<Tensor> run_once(Program program, Backend& backend) {
-  CompileOptions options;
+std::vector<Tensor> run_once(Program program, Backend& backend, bool choose_layouts) {
+  CompileOptions options{.choose_layouts = choose_layouts};
   options.fold_constants = options.expand_constants = options.winograd = false;
   return Executable(std::move(program), backend, options).run({});
 }

@@ -11,8 +11,12 @@ struct CompileOptions {
   bool choose_layouts = true;
   bool fuse = true;
   bool fold_constants = true;
+  bool narrow = true;
+  bool simplify = true;
   bool recompute = true;
   bool winograd = true;
+  /// The size of a band of the largest tensor in steps that run band by band; a few fit the cache. 0 forms none.
+  int64_t band_bytes = 192 << 10;
   /// Spends memory on constants to save time: folds those that grow (dequantised weights) and prepacks factors.
   /// Off, the model's tensors are read from where they are on every run.
   bool expand_constants = true;
@@ -60,7 +64,7 @@ class Executable {
 };
 
 /// The outputs of a program without inputs.
-std::vector<Tensor> run_once(Program program, Backend& backend);
+std::vector<Tensor> run_once(Program program, Backend& backend, bool choose_layouts = true);
 
 /// The commands that `outputs` and `assignments` need, before any pass. `to_string` prints them.
 Program extract(const Builder& builder, const Values& outputs, const std::vector<Assignment>& assignments = {});

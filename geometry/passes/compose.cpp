@@ -67,6 +67,12 @@ void read_through(const Copy& view, Reader& reader, const Pick& pick, bool may_s
 
 }  // namespace
 
+void read_factor_through(const Copy& view, Command& command, size_t factor) {
+  read_through(
+      view, command, [&](Command& each) -> Access& { return each.as<Reduce>()->factors[factor]; },
+      !has_window(*command.as<Reduce>()));  // a window's kernels need its loops whole
+}
+
 void compose_views(Program& program) {
   std::vector<const Copy*> views(program.values.size());
   for (Command& command : program.commands) {
@@ -87,11 +93,7 @@ void compose_views(Program& program) {
       }
     } else if (command.as<Reduce>() != nullptr) {
       for (size_t i = 0; i < command.as<Reduce>()->factors.size(); ++i) {
-        const Copy* view = views[command.as<Reduce>()->factors[i].value];
-        if (view == nullptr) continue;
-        read_through(
-            *view, command, [&](Command& each) -> Access& { return each.as<Reduce>()->factors[i]; },
-            !has_window(*command.as<Reduce>()));  // a window's kernels need its loops whole
+        if (const Copy* view = views[command.as<Reduce>()->factors[i].value]) read_factor_through(*view, command, i);
       }
     }
   }

@@ -21,9 +21,31 @@ ValueId add_value(Program& program, DType type, const Shape& shape, const Axes& 
   return static_cast<ValueId>(program.values.size() - 1);
 }
 
+std::vector<int> reader_counts(const Program& program) {
+  std::vector<int> readers(program.values.size());
+  for (const ValueId output : program.outputs) ++readers[output];
+  for (const Update& update : program.updates) ++readers[update.value];
+  for (const Command& command : program.commands) {
+    for (const ValueId read : reads_of(command)) ++readers[read];
+  }
+  return readers;
+}
+
+ValueId add_constant(Program& program, const Tensor& tensor) {
+  const ValueId id = add_value(program, tensor.dtype(), tensor.shape(), all_axes(tensor.rank()));
+  program.values[id].role = Role::Constant;
+  program.values[id].constant = tensor;
+  return id;
+}
+
+Indices varying_indices(const Shape& shape) {
+  Indices at = indices(shape);
+  for (Index& coordinate : at) coordinate = coordinate.simplified();
+  return at;
+}
+
 Command copy_of(Program& program, ValueId source, const Axes& layout, const Command& site) {
-  Indices i = indices(program.values[source].shape);
-  for (Index& coordinate : i) coordinate = coordinate.simplified();
+  const Indices i = varying_indices(program.values[source].shape);
   const ValueId target = add_value(program, program.values[source].type, program.values[source].shape, layout);
   return {Map{Op::Cast, {{source, i}}, {target, i}}, site.origin, site.phase};
 }

@@ -7,7 +7,12 @@ namespace regio {
 
 /// For each value, the command that writes it, or -1.
 std::vector<int64_t> producers_of(const Program& program);
+/// For each value, how often it is read, as a result of the program too.
+std::vector<int> reader_counts(const Program& program);
+ValueId add_constant(Program& program, const Tensor& tensor);
 ValueId add_value(Program& program, DType type, const Shape& shape, const Axes& layout);
+/// A new loop for each axis that is longer than 1, and 0 for the others.
+Indices varying_indices(const Shape& shape);
 /// A command, in the place of `site`, that copies `source` to a new value with the given layout.
 Command copy_of(Program& program, ValueId source, const Axes& layout, const Command& site);
 

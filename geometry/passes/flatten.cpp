@@ -113,12 +113,7 @@ HostStep host_step(const Program& program, const Host& host) {
 }
 
 void merge_loops(ReduceStep& step) {
-  std::vector<Strided*> operands{&step.target, &step.position};
-  for (Strided& factor : step.factors) operands.push_back(&factor);
-  if (step.winner) operands.push_back(&*step.winner);
-  if (step.epilogue) {
-    for (Strided& operand : step.epilogue->operands) operands.push_back(&operand);
-  }
+  const std::vector<Strided*> operands = operands_of(step);
   const auto is_whole = [&](size_t loop) {
     return std::ranges::all_of(step.cells, [&](const Box& cell) {
       return cell.end[loop] == 0 || cell.end[loop] - cell.begin[loop] == step.sizes[loop];

@@ -57,7 +57,7 @@ void fold_constants(Program& program, Backend& backend, const CompileOptions& op
     if (!moved[number]) rest.push_back(std::move(command));
   }
   program.commands = std::move(rest);
-  const std::vector<Tensor> results = run_once(std::move(constant_part), backend);
+  const std::vector<Tensor> results = run_once(std::move(constant_part), backend, options.choose_layouts);
   for (size_t i = 0; i < folded.size(); ++i) {
     program.values[folded[i]].role = Role::Constant;
     program.values[folded[i]].constant = results[i];

@@ -51,20 +51,13 @@ Strided over_loops(const Walk& walk, const Shape& sizes) {
   return flat;
 }
 
-bool fits_tiles(DType type) { return type == DType::Float32 || type == DType::Bool; }
-
 Member map_member(const Program& program, Op op, const std::vector<Access>& operands, const Access& target) {
   const ValueInfo& result = program.values[target.value];
   const Loops loops = in_memory_order(program, target, loops_of(target.at));
   Member member{Instruction{.kind = Instruction::Kind::Apply, .op = op, .type = result.type}, target.value,
                 element_count(result.shape)};
   for (const Access& operand : operands) member.operands.push_back(walk_of(program, operand, loops));
-  const DType operand_type = program.values[operands.back().value].type;
-  // Loading converts any type to float32. Bools are 0 and 1 there, which arithmetic would not keep.
-  const bool logical = op == Op::Cast || op == Op::Not || op == Op::Select || (op >= Op::And && op <= Op::Xor);
-  member.shares_tiles = (op == Op::Cast && result.type == DType::Float32) ||
-                        (operand_type == DType::Float32 && fits_tiles(result.type)) ||
-                        (logical && operand_type == DType::Bool && result.type == DType::Bool);
+  member.shares_tiles = shares_tiles(op, program.values[operands.back().value].type, result.type);
   return member;
 }
 
@@ -207,6 +200,7 @@ Step Group::step(const Program& program, const std::function<bool(ValueId)>& esc
   if (head_) {
     ReduceStep step = *head_;
     step.epilogue = program_over(program, {step.sizes.begin(), step.sizes.begin() + step.target_loops}, escapes);
+    step.target_escapes = escapes(step.target.buffer);
     merge_loops(step);
     return {std::move(step)};
   }

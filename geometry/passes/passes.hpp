@@ -8,11 +8,19 @@ namespace regio {
 /// Computes now what depends on constants alone, unless the result would be much larger than they are.
 void fold_constants(Program& program, Backend& backend, const CompileOptions& options);
 
+/// Leaves out the parts of values that nothing reads, and those of gradients that are zero.
+void narrow(Program& program);
+
+/// Applies identities that save a pass over memory or over a tile.
+void simplify(Program& program);
+
 /// Makes a sum take the two factors of a multiplication that nothing else reads, so that it is never stored.
 void absorb_products(Program& program);
 
 /// Lets the readers of a view read its source, so that most copies vanish.
 void compose_views(Program& program);
+/// Does so for one factor of a reduction, if its coordinates allow.
+void read_factor_through(const Copy& view, Command& command, size_t factor);
 
 /// Gives every value an order of axes in memory, and adds copies where a boundary or a kernel needs another.
 void choose_layouts(Program& program, const CompileOptions& options);
@@ -32,10 +40,13 @@ void split_long_sums(Program& program);
 /// Flattens commands into steps, fusing those that walk memory alike.
 std::vector<Step> schedule(const Program& program, bool fuse);
 
+/// Joins steps that pass large tensors to each other into steps that run band by band.
+std::vector<Step> form_bands(const Program& program, std::vector<Step> steps, int64_t band_bytes);
+
 /// Gives every buffer that the steps touch its storage.
-Plan place(const Program& program, std::vector<Step> steps);
+Plan place(const Program& program, std::vector<Step> steps, int threads);
 
 /// Proves that each step stays inside its buffers, and that no element of a parallel step has two writers.
-void verify(const Plan& plan);
+void verify(const Plan& plan, int threads);
 
 }  // namespace regio

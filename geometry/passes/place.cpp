@@ -39,10 +39,18 @@ bool may_overwrite(const Step& step, BufferId result, BufferId old) {
 
 class Placer {
  public:
-  Placer(const Program& program, std::vector<Step> steps) : program_(program), lives_(program.values.size()) {
+  Placer(const Program& program, std::vector<Step> steps, int threads)
+      : program_(program), lives_(program.values.size()) {
     plan_.steps = std::move(steps);
     for (const ValueInfo& value : program.values) plan_.buffers.push_back({value.type, element_count(value.shape)});
     for (size_t number = 0; number < plan_.steps.size(); ++number) note_uses(number);
+    for (Buffer& buffer : plan_.buffers) buffer.room_bytes = buffer.size * element_bytes(buffer.type);
+    for (const Step& step : plan_.steps) {
+      const auto* bands = std::get_if<BandStep>(&step.body);
+      if (bands == nullptr) continue;
+      for (const BufferId id : bands->locals)
+        plan_.buffers[id].room_bytes = band_bytes(plan_.buffers[id], bands->count) * bands_at_once(*bands, threads);
+    }
   }
 
   Plan finish() {
@@ -144,8 +152,7 @@ class Placer {
           leases[lease_of[id]].last = lives_[id].last;
         } else {
           lease_of[id] = std::ssize(leases);
-          leases.push_back(
-              {plan_.buffers[id].size * element_bytes(plan_.buffers[id].type), lives_[id].first, lives_[id].last});
+          leases.push_back({plan_.buffers[id].room_bytes, lives_[id].first, lives_[id].last});
         }
       });
     }
@@ -164,6 +171,8 @@ class Placer {
 
 }  // namespace
 
-Plan place(const Program& program, std::vector<Step> steps) { return Placer(program, std::move(steps)).finish(); }
+Plan place(const Program& program, std::vector<Step> steps, int threads) {
+  return Placer(program, std::move(steps), threads).finish();
+}
 
 }  // namespace regio

@@ -50,7 +50,7 @@ class Recomputer {
         read_size += size_of(read);
         chain = std::max(chain, cost_[read]);
       }
-      chain = is_cheap(command, read_size) ? std::min(chain + 1, kOutOfReach) : kOutOfReach;
+      chain = is_cheap(command) ? std::min(chain + 1, kOutOfReach) : kOutOfReach;
       for (const ValueId written : writes_of(command)) {
         const bool small = size_of(written) < kSmallValue || size_of(written) * kSmallShare <= read_size;
         cost_[written] = small || (read_later[written] && chain == kOutOfReach) ? kKept : chain;
@@ -60,12 +60,19 @@ class Recomputer {
 
   int64_t size_of(ValueId value) const { return element_count(program_.values[value].shape); }
 
-  /// Elementwise, or a short product that is far larger than its factors, such as a channel expansion.
-  bool is_cheap(const Command& command, int64_t read_size) const {
+  /// Elementwise, or a short product that is far larger than its factors, such as widened channels. A stack of small
+  /// products, such as attention scores, need not be so much larger, since it is computed again within the cache.
+  bool is_cheap(const Command& command) const {
     const auto* reduce = command.as<Reduce>();
     if (reduce == nullptr) return command.as<Map>() != nullptr || view_of(command) != nullptr;
+    int64_t read = 0;
+    for (const Access& factor : reduce->factors)
+      read += std::min(size_of(factor.value), element_count(extents_of(loops_of(factor.at))));
+    const bool is_stack = std::ranges::any_of(loops_of(reduce->target.at), [&](const Loop& loop) {
+      return uses(reduce->factors.front(), loop) && uses(reduce->factors.back(), loop);
+    });
     return reduce->factors.size() == 2 && element_count(extents_of(reduce->over)) <= kShortProduct &&
-           2 * size_of(reduce->target.value) >= 5 * read_size;
+           2 * size_of(reduce->target.value) >= (is_stack ? 3 : 5) * read;
   }
 
   void read_recomputed(Command& reader, std::vector<Command>& commands) {

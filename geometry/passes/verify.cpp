@@ -2,6 +2,8 @@
 #include <map>
 
 #include "core/arithmetic.hpp"
+#include "geometry/passes/band_loops.hpp"
+#include "geometry/passes/loop_ranges.hpp"
 #include "geometry/passes/passes.hpp"
 
 namespace regio {
@@ -9,7 +11,7 @@ namespace {
 
 class Verifier {
  public:
-  Verifier(const Plan& plan, const Step& step) : plan_(plan), step_(step) {}
+  Verifier(const Plan& plan, const Step& step, int threads) : plan_(plan), step_(step), threads_(threads) {}
 
   void operator()(const RasterStep& raster) const {
     for (const Region& region : raster.regions) {
@@ -54,9 +56,29 @@ class Verifier {
 
   void operator()(const HostStep& /*host*/) const {}
 
- private:
-  static Box whole_box(const Shape& sizes) { return {Shape(sizes.size(), 0), sizes}; }
+  void operator()(const BandStep& bands) const {
+    std::map<BufferId, size_t> writers;
+    for (size_t number = 0; number < bands.steps.size(); ++number) {
+      const Step& step = bands.steps[number];
+      std::visit(*this, step.body);
+      for_each_operand(step, [&](const Strided& operand, const Shape&, bool writes) {
+        const BufferId id = operand.buffer;
+        const auto writer = writes ? writers.emplace(id, number).first : writers.find(id);
+        if (writer == writers.end() || (writer->second == number && std::ranges::count(bands.locals, id) == 0)) return;
+        for (const size_t each : {writer->second, number}) {
+          require(keeps_to_band(bands.steps[each], bands.loops[each], id, plan_.buffers[id].size),
+                  "a band reads only what it wrote");
+        }
+      });
+    }
+    for (const BufferId id : bands.locals) {
+      const Buffer& buffer = plan_.buffers[id];
+      require(band_bytes(buffer, bands.count) * bands_at_once(bands, threads_) <= buffer.room_bytes,
+              "each thread has room for a band");
+    }
+  }
 
+ private:
   void require(bool holds, const char* invariant) const {
     if (!holds)
       fail(ErrorKind::Internal, "{}: internal error in {}: expected that {}", step_.origin, describe(step_), invariant);
@@ -89,18 +111,28 @@ class Verifier {
 
   const Plan& plan_;
   const Step& step_;
+  int threads_;
 };
 
 }  // namespace
 
-void verify(const Plan& plan) {
-  for (const Buffer& buffer : plan.buffers) {
+void verify(const Plan& plan, int threads) {
+  std::vector<bool> is_local(plan.buffers.size());
+  for (const Step& step : plan.steps) {
+    std::visit(Verifier(plan, step, threads), step.body);
+    if (const auto* bands = std::get_if<BandStep>(&step.body)) {
+      for (const BufferId id : bands->locals) is_local[id] = true;
+    }
+  }
+  for (size_t id = 0; id < plan.buffers.size(); ++id) {
+    const Buffer& buffer = plan.buffers[id];
     const int64_t size_bytes = checked_mul(buffer.size, element_bytes(buffer.type));
-    ensure(buffer.storage != Storage::Arena || buffer.place + size_bytes <= plan.arena_bytes, "buffers fit the arena");
+    const bool fits =
+        (is_local[id] || size_bytes <= buffer.room_bytes) && buffer.place + buffer.room_bytes <= plan.arena_bytes;
+    ensure(buffer.storage != Storage::Arena || fits, "buffers fit the arena");
     ensure(buffer.storage != Storage::Constant || buffer.constant.size_bytes() == size_bytes,
            "constants fill their buffers");
   }
-  for (const Step& step : plan.steps) std::visit(Verifier(plan, step), step.body);
 }
 
 }  // namespace regio

@@ -4,6 +4,7 @@
 // the three as the result. Each of the three is taken to six points by a small matrix, the sum runs point by point,
 // and the result comes back by its matrix. The transforms are themselves sums of products.
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "core/arithmetic.hpp"
@@ -117,8 +118,10 @@ class Rewriter {
   Rewriter(Program& program, std::vector<Command>& commands, Command& site)
       : program_(program), commands_(commands), site_(site) {}
 
-  void rewrite(const Window3& window) {
+  void rewrite(Window3 window) {
     Reduce& reduce = *site_.as<Reduce>();
+    if (program_.values[window.filter.access->value].role == Role::Constant)
+      order_axes(window.filter, *window.signal.access);
     const Index tile = index(window.signal.tiles).simplified();
     const Index point = index(kPoints);
     const ValueId result = reduce.target.value;
@@ -150,6 +153,29 @@ class Rewriter {
     Loop entry;
   };
 
+  /// A constant is folded in row-major order. So a copy of it gets the axes in the order in which the product reads
+  /// them, which gives the transform and the packing long rows.
+  void order_axes(Party& filter, const Access& signal) {
+    Access& access = *filter.access;
+    std::multimap<int64_t, size_t> by_stride;
+    for (size_t axis = 0; axis < access.at.size(); ++axis) {
+      const Loops loops = loops_of({access.at[axis]});
+      by_stride.emplace(loops.empty() ? INT64_MIN : -std::abs(stride_along(program_, signal, loops.back())), axis);
+    }
+    const Access source{access.value, varying_indices(program_.values[access.value].shape)};
+    Access copy;
+    Indices at;
+    const size_t window_axis = filter.axis;
+    for (const auto& [stride, axis] : by_stride) {
+      if (axis == window_axis) filter.axis = at.size();
+      copy.at.push_back(source.at[axis]);
+      at.push_back(access.at[axis]);
+    }
+    copy.value = add_value(program_, DType::Float32, extents_of(copy.at), all_axes(std::ssize(at)));
+    access = {copy.value, at};
+    emit(Map{Op::Cast, {source}, copy});
+  }
+
   ValueId with_extent(ValueId model, size_t axis, int64_t extent) {
     Shape shape = program_.values[model].shape;
     shape[axis] = extent;
@@ -159,12 +185,9 @@ class Rewriter {
   Transform transform(const Party& party, ValueId plain, ValueId at_points) {
     const Loop point = new_loop(kPoints);
     const Loop entry = new_loop(std::ssize(party.matrix) / kPoints);
-    const ValueId matrix = add_value(program_, DType::Float32, {kPoints, entry.extent}, {0, 1});
-    program_.values[matrix].role = Role::Constant;
-    program_.values[matrix].constant =
-        Tensor::of<float>({kPoints, entry.extent}, {party.matrix.begin(), party.matrix.end()});
-    Indices at = indices(program_.values[plain].shape);
-    for (Index& coordinate : at) coordinate = coordinate.simplified();
+    const ValueId matrix =
+        add_constant(program_, Tensor::of<float>({kPoints, entry.extent}, {party.matrix.begin(), party.matrix.end()}));
+    const Indices at = varying_indices(program_.values[plain].shape);
     Transform result{Access{matrix, {point, party.reversed ? entry.extent - 1 - Index(entry) : entry}},
                      Access{plain, at}, Access{at_points, at}, point, entry};
     const Index tile = index(party.tiles).simplified();
@@ -185,8 +208,7 @@ class Rewriter {
     const Transform t = transform(party, overhangs ? with_extent(result, party.axis, extent) : result, at_points);
     emit(Reduce{Combine::Sum, {t.matrix, t.at_points}, t.plain, {t.point}});
     if (!overhangs) return;
-    Indices at = indices(program_.values[result].shape);
-    for (Index& coordinate : at) coordinate = coordinate.simplified();
+    const Indices at = varying_indices(program_.values[result].shape);
     emit(Raster{{Copy{Access{t.plain.value, at}, Access{result, at}}}, false, true});
   }
 

@@ -147,6 +147,7 @@ class Interpreter {
       case Op::Equal:      return !less(a, b) && !less(b, a);
       case Op::Less:       return less(a, b);
       case Op::LessEqual:  return !less(b, a);
+      case Op::Not:        return a == 0 ? 1 : 0;
       case Op::Select:     return a != 0 ? b : c;
       case Op::Clamp:      return join(Combine::Min, join(Combine::Max, a, b), c);
       case Op::KeepIfLess: return less(b, c) ? a : 0;

@@ -10,6 +10,22 @@ namespace {
 
 const std::string kNoFault;
 
+int64_t flops_for(const Executable& executable) {
+  int64_t flops = 0;
+  for (const Step& step : executable.plan().steps) flops += flops_of(step);
+  return flops;
+}
+
+/// Self-attention, scaled as exporters do it. The axes are example, token, heads of queries, keys and values, and
+/// feature.
+Value attention(Value x) {
+  const auto part = [&](int64_t k) {
+    return transpose(slice(x, 2, k * x.extent(2) / 3, x.extent(2) / 3), {0, 2, 1, 3});
+  };
+  const Value scores = matmul(part(0) * 0.5, transpose(part(1), {0, 1, 3, 2}) * 0.25);
+  return transpose(matmul(softmax(scores, -1), part(2)), {0, 2, 1, 3});
+}
+
 size_t steps_for(Trial& t, Value y) { return Executable(t.builder, {y}).plan().steps.size(); }
 
 TEST_CASE("views, epilogues and row reductions share a step", "[passes]") {
@@ -39,18 +55,59 @@ TEST_CASE("cheap values are computed again, not kept", "[passes]") {
   CHECK(lean.plan().arena_bytes < Executable(t.builder, all, {}, {.recompute = false}).plan().arena_bytes * 3 / 4);
 }
 
+TEST_CASE("rows that nothing reads are left out, forward and backward", "[passes]") {
+  Trial t;
+  Value x = t.input({2, 24, 16});
+  x = x + matmul(apply(Op::Gelu, {matmul(x, t.input({16, 32}))}), t.input({32, 16}));
+  const Value y = slice(standardize(x, {-1}, 1e-3).value, 1, GENERATE(0, 5), 1);
+  const Values all = t.gradients_of(y, y);
+  CHECK(8 * flops_for(Executable(t.builder, all)) < flops_for(Executable(t.builder, all, {}, {.narrow = false})));
+  CHECK(t.fault_in(y) == kNoFault);
+}
+
+TEST_CASE("a zero of padding times an infinity is still NaN", "[passes]") {
+  Trial t;
+  const Index i = index(8);
+  const Value padded = raster({i}, t.input({2}).padded({i}));
+  CHECK(std::isnan(t.run({padded * t.input(Tensor::of<float>({}, {INFINITY}))})[0][5]));
+}
+
+TEST_CASE("attention never holds the scores of all heads, forward or backward", "[passes]") {
+  Trial t;
+  const Value y = attention(t.input({4, 200, 18, 8}));
+  constexpr int64_t kScoreBytes = int64_t{4} * 6 * 200 * 200 * 4;
+  CHECK(Executable(t.builder, {y}).plan().arena_bytes < kScoreBytes / 4);
+  CHECK(Executable(t.builder, t.gradients_of(y, y)).plan().arena_bytes < kScoreBytes / 2);
+
+  Trial small;
+  CHECK(small.fault_in(attention(small.input({2, 19, 9, 4}))) == kNoFault);
+}
+
+TEST_CASE("a plan whose bands would read each other is refused", "[verify]") {
+  Trial t;
+  Plan plan = Executable(t.builder, {attention(t.input({2, 16, 9, 4}))}, {}, {.band_bytes = 1024}).plan();
+  const auto step =
+      std::ranges::find_if(plan.steps, [](const Step& each) { return std::holds_alternative<BandStep>(each.body); });
+  REQUIRE(step != plan.steps.end());
+  CHECK_THROWS_WITH(verify(plan, 2), mentions("room for a band"));
+  std::ranges::reverse(std::get<BandStep>(step->body).loops.back());
+  CHECK_THROWS_WITH(verify(plan, 1), mentions("only what it wrote"));
+}
+
 TEST_CASE("Winograd's algorithm takes fewer operations to the same convolution and gradients", "[passes]") {
   const int64_t height = GENERATE(16, 15);
   Trial t;
   const Value x = t.input({2, 128, height, 16});
-  const Value y = convolution(x, t.input({128, 128, 3, 3}), 1, {{3, 1, 1, 1}, {3, 1, 1, 1}});
-  for (const Value result : {y, t.gradients_of(y, t.weight(y.shape()))[0], t.gradients_of(y, t.weight(y.shape()))[1]}) {
+  const Shape filter{128, 128, 3, 3};
+  const Value y =
+      convolution(x, GENERATE(false, true) ? t.weight(filter) : t.input(filter), 1, {{3, 1, 1, 1}, {3, 1, 1, 1}});
+  Values results = t.gradients_of(y, t.input(y.shape()));
+  results.resize(t.inputs.size() - 1);
+  results.push_back(y);
+  for (const Value result : results) {
     Executable fast(t.builder, {result});
     Executable direct(t.builder, {result}, {}, {.winograd = false});
-    int64_t saved = 0;
-    for (const Step& step : direct.plan().steps) saved += flops_of(step);
-    for (const Step& step : fast.plan().steps) saved -= flops_of(step);
-    CHECK(saved > 0);
+    CHECK(flops_for(fast) < flops_for(direct));
     const Numbers got = fast.run(t.inputs)[0].to_vector<double>();
     const Numbers expected = direct.run(t.inputs)[0].to_vector<double>();
     double worst = 0;
@@ -94,7 +151,30 @@ TEST_CASE("blocked and threaded kernels agree with the interpreter", "[kernels]"
   }
   SECTION("a long sum of prime length") { CHECK(t.fault_in(mean(exp(t.input({70001})), {0}, false)) == kNoFault); }
   SECTION("a large transpose") { CHECK(t.fault_in(transpose(t.input({131, 259}), {1, 0})) == kNoFault); }
+  SECTION("pools whose gradients span many stretches of a raster") {
+    const Value x = t.input({2, 5, 67, 61});
+    const Combine combine = GENERATE(Combine::Max, Combine::Sum);
+    const Value pooled = pooling(combine, x, {{3, 2, 1, 1}, {3, 2, 1, 1}});
+    CHECK(t.fault_in(concat({pooled, pooled * 2}, 3)) == kNoFault);
+  }
+  SECTION("a wide depthwise window, most of whose positions lie at an edge") {
+    const Value x = t.input({2, 83, 9, 10});
+    CHECK(t.fault_in(convolution(x, t.input({83, 1, 5, 5}), 83, {{5, 1, 1, 2}, {5, 1, 1, 2}}) + t.weight({83, 1, 1})) ==
+          kNoFault);
+  }
   SECTION("rows") { CHECK(t.fault_in(softmax(t.input({300, 197}), 1)) == kNoFault); }
+}
+
+TEST_CASE("large products have the same bits however threads take over each other's rows", "[kernels]") {
+  Trial t;
+  const Value x = t.input({500, 700});
+  const Value y = tanh(matmul(x, t.input({700, 200})) * 0.01);
+  const Program program = extract(t.builder, t.gradients_of(y, y));
+  const std::vector<Tensor> alone = Executable(program, backend_with(1), {}).run(t.inputs);
+  for (const int threads : {2, 3}) {
+    const std::vector<Tensor> shared = Executable(program, backend_with(threads), {}).run(t.inputs);
+    for (size_t i = 0; i < alone.size(); ++i) CHECK((shared[i].to_vector<float>() == alone[i].to_vector<float>()));
+  }
 }
 
 TEST_CASE("vector functions are accurate over the whole range", "[kernels]") {
@@ -148,11 +228,11 @@ TEST_CASE("faults of rules, data and plans are refused", "[verify]") {
   auto& tiles = std::get<TileProgram>(plan.steps.front().body);
   SECTION("a read past the end") {
     tiles.operands.front().offset = 1;
-    CHECK_THROWS_WITH(verify(plan), mentions("inside its buffer"));
+    CHECK_THROWS_WITH(verify(plan, 1), mentions("inside its buffer"));
   }
   SECTION("two writers") {
     tiles.operands.back().strides = {0};
-    CHECK_THROWS_WITH(verify(plan), mentions("one writer"));
+    CHECK_THROWS_WITH(verify(plan, 1), mentions("one writer"));
   }
 }
 

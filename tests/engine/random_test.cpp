@@ -33,7 +33,9 @@ class RandomProgram {
 
   Value unary(Value x) {
     constexpr Op kOps[] = {Op::Neg, Op::Abs, Op::Tanh, Op::Erf, Op::Sigmoid, Op::Relu, Op::Gelu, Op::Sin};
-    switch (t_.pick(0, 5)) {
+    switch (t_.pick(0, 6)) {
+      case 2:
+        return 0.75 * x;
       case 0:
         return log(sqrt(x * x + 1) + exp(tanh(x)));
       case 1:
@@ -61,6 +63,8 @@ class RandomProgram {
         return maximum(x, other);
       case 4:
         return select(less(t_.weight(shape), 0), x, other);
+      case 5:
+        return select(apply(Op::Not, {less(operand(shape), 0)}), x, other);
       default:
         return x + other;
     }
@@ -86,6 +90,7 @@ class RandomProgram {
 
   Value sliced(Value x) {
     const int64_t axis = any_axis(x);
+    if (t_.pick(0, 2) == 0) return slice(x, axis, t_.pick(0, x.extent(axis) - 1), 1);
     const int64_t step = t_.pick(1, 3);
     const int64_t start = t_.pick(0, (x.extent(axis) - 1) / 2);
     const int64_t count = (x.extent(axis) - 1 - start) / step + 1;

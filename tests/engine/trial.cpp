@@ -75,6 +75,8 @@ std::string Trial::engine_fault(const Values& outputs, const std::vector<Numbers
       {"choose_layouts", &CompileOptions::choose_layouts},
       {"fuse", &CompileOptions::fuse},
       {"fold_constants", &CompileOptions::fold_constants},
+      {"narrow", &CompileOptions::narrow},
+      {"simplify", &CompileOptions::simplify},
       {"recompute", &CompileOptions::recompute},
       {"winograd", &CompileOptions::winograd},
       {"expand_constants", &CompileOptions::expand_constants}};
@@ -84,10 +86,15 @@ std::string Trial::engine_fault(const Values& outputs, const std::vector<Numbers
     const std::string fault = difference(results(backend_with(1), options), expected);
     if (!fault.empty()) return text("without {}: {}", name, fault);
   }
-  const std::vector<Tensor> alone = results(backend_with(1), {});
-  for (const int threads : {2, 3}) {
-    if (!std::ranges::equal(results(backend_with(threads), {}), alone, same_bits))
-      return text("other bits at {} threads", threads);
+  // Bands form at any size if they are asked to be small enough.
+  for (const int64_t band_bytes : {CompileOptions().band_bytes, int64_t{16} << pick(0, 7)}) {
+    const std::vector<Tensor> alone = results(backend_with(1), {.band_bytes = band_bytes});
+    if (const std::string fault = difference(alone, expected); !fault.empty())
+      return text("in bands of {} bytes: {}", band_bytes, fault);
+    for (const int threads : {2, 3}) {
+      if (!std::ranges::equal(results(backend_with(threads), {.band_bytes = band_bytes}), alone, same_bits))
+        return text("other bits at {} threads, in bands of {} bytes", threads, band_bytes);
+    }
   }
   return "";
 }

@@ -1,0 +1,95 @@
+// Steps that run band by band. Each is prepared once, for the first band, and then run on moved buffers.
+#include <map>
+
+#include "backend_cpu/runner.hpp"
+
+namespace regio::cpu {
+namespace {
+
+/// A buffer as one step sees it.
+struct Window {
+  BufferId buffer;
+  int64_t thread_bytes;                             ///< Between the threads' own bands of a local buffer.
+  std::vector<std::pair<int64_t, int64_t>> digits;  ///< The extent and the bytes of each band loop, the last first.
+};
+
+class BandRunner final : public Runner {
+ public:
+  BandRunner(const BandStep& step, const Setting& setting)
+      : count_(step.count), apart_(bands_at_once(step, setting.threads) == setting.threads) {
+    band_.steps = step.steps;
+    for (size_t number = 0; number < step.steps.size(); ++number)
+      confine(band_.steps[number], step.loops[number], step.locals, setting.plan);
+    const Setting within{band_, setting.kernels, apart_ ? 1 : setting.threads, setting.packed};
+    for (const Step& each : band_.steps) runners_.push_back(runner_for(each, within));
+    addresses_.resize(setting.threads * windows_.size());
+  }
+
+  void run(const Context& context) const override {
+    if (apart_) {
+      context.pool.for_each(count_, [&](int64_t band, int thread) { run_band(context, alone_, band, thread); });
+      return;
+    }
+    for (int64_t band = 0; band < count_; ++band) run_band(context, context.pool, band, 0);
+  }
+
+ private:
+  /// Drops the step's band loops, and gives it buffers of its own.
+  void confine(Step& step, Axes loops, const std::vector<BufferId>& locals, const Plan& plan) {
+    std::map<BufferId, BufferId> renamed;
+    for (Strided* operand : operands_of(step)) {
+      if (operand->buffer < 0) continue;
+      const auto [known, is_new] = renamed.emplace(operand->buffer, static_cast<BufferId>(windows_.size()));
+      if (is_new) add_window(*operand, sizes_of(step), loops, std::ranges::count(locals, operand->buffer) > 0, plan);
+      operand->buffer = known->second;
+    }
+    std::ranges::sort(loops, std::greater<>());
+    for (const int64_t loop : loops) drop_loop(step, static_cast<int>(loop));
+  }
+
+  static const Shape& sizes_of(const Step& step) {
+    const auto* reduce = std::get_if<ReduceStep>(&step.body);
+    return reduce != nullptr ? reduce->sizes : std::get<TileProgram>(step.body).sizes;
+  }
+
+  void add_window(const Strided& operand, const Shape& sizes, const Axes& loops, bool is_local, const Plan& plan) {
+    const Buffer& whole = plan.buffers[operand.buffer];
+    Buffer& buffer = band_.buffers.emplace_back(whole);
+    Window& window = windows_.emplace_back(Window{operand.buffer, is_local ? band_bytes(whole, count_) : 0});
+    for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
+      buffer.size -= operand.strides[*loop] * (sizes[*loop] - 1);
+      if (!is_local) window.digits.emplace_back(sizes[*loop], operand.strides[*loop] * element_bytes(whole.type));
+    }
+    if (buffer.size != whole.size && buffer.storage == Storage::Constant) buffer.storage = Storage::Input;
+  }
+
+  void run_band(const Context& context, ThreadPool& pool, int64_t band, int thread) const {
+    std::byte** addresses = addresses_.data() + thread * windows_.size();
+    for (size_t id = 0; id < windows_.size(); ++id) {
+      addresses[id] = context.buffers[windows_[id].buffer] + thread * windows_[id].thread_bytes;
+      int64_t rest = band;
+      for (const auto& [extent, stride_bytes] : windows_[id].digits) {
+        addresses[id] += rest % extent * stride_bytes;
+        rest /= extent;
+      }
+    }
+    const Context within{pool, addresses, context.pack_space(thread)};
+    for (const std::unique_ptr<Runner>& runner : runners_) runner->run(within);
+  }
+
+  int64_t count_;
+  bool apart_;
+  Plan band_;
+  std::vector<Window> windows_;
+  std::vector<std::unique_ptr<Runner>> runners_;
+  mutable std::vector<std::byte*> addresses_;  ///< A table for each thread.
+  mutable ThreadPool alone_{1};
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> band_runner(const BandStep& step, const Setting& setting) {
+  return std::make_unique<BandRunner>(step, setting);
+}
+
+}  // namespace regio::cpu

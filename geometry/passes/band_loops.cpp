@@ -1,0 +1,103 @@
+#include "geometry/passes/band_loops.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "geometry/passes/loop_ranges.hpp"
+
+namespace regio {
+namespace {
+
+bool is_whole_in_cells(const Step& step, int64_t loop) {
+  const auto* reduce = std::get_if<ReduceStep>(&step.body);
+  return reduce == nullptr || std::ranges::all_of(reduce->cells, [&](const Box& cell) {
+           return cell.end[loop] - cell.begin[loop] == reduce->sizes[loop];
+         });
+}
+
+/// The last loop of the results is where kernels find their vectors and rows.
+bool may_split_last(const Step& step) {
+  const auto* tiles = std::get_if<TileProgram>(&step.body);
+  return tiles != nullptr && std::ranges::none_of(tiles->code, &Instruction::per_row);
+}
+
+/// A band moves each buffer as a whole, and forwards.
+bool moves_buffers_alike(const Step& step, const Axes& loops) {
+  std::map<BufferId, const Strided*> first;
+  bool alike = true;
+  for_each_operand(step, [&](const Strided& operand, const Shape&, bool) {
+    const Strided& other = *first.emplace(operand.buffer, &operand).first->second;
+    for (const int64_t loop : loops)
+      alike &= operand.strides[loop] == other.strides[loop] && operand.strides[loop] >= 0;
+  });
+  return alike;
+}
+
+bool stays_below(const Strided& operand, const Box& box, const Axes& left_out, int64_t end) {
+  if (element_count(lengths_of(box)) == 0) return true;
+  int64_t least = operand.offset;
+  int64_t most = least;
+  for (int64_t loop = 0; loop < std::ssize(box.end); ++loop) {
+    const int64_t stride = std::ranges::count(left_out, loop) > 0 ? 0 : operand.strides[loop];
+    least += stride * (stride < 0 ? box.end[loop] - 1 : box.begin[loop]);
+    most += stride * (stride < 0 ? box.begin[loop] : box.end[loop] - 1);
+  }
+  return least >= 0 && most < end;
+}
+
+}  // namespace
+
+std::span<const int64_t> result_loops(const Step& step) {
+  if (const auto* tiles = std::get_if<TileProgram>(&step.body)) return tiles->sizes;
+  if (const auto* reduce = std::get_if<ReduceStep>(&step.body))
+    return std::span(reduce->sizes).first(reduce->target_loops);
+  return {};
+}
+
+std::optional<Axes> band_loops_of(Step& step, BufferId buffer, int64_t size, int64_t count) {
+  if (size % count != 0) return std::nullopt;
+  Strides strides;
+  for_each_operand(step, [&](const Strided& operand, const Shape&, bool) {
+    if (operand.buffer == buffer) strides = operand.strides;
+  });
+  const int64_t part = size / count;
+  std::map<int64_t, int64_t, std::greater<>> by_stride;
+  for (int loop = 0; loop < std::ssize(result_loops(step)); ++loop) {
+    const int64_t extent = result_loops(step)[loop];
+    const int64_t stride = strides[loop];
+    if (extent == 1 || stride * extent <= part) continue;
+    const bool is_last = loop + 1 == std::ssize(result_loops(step));
+    if (!is_whole_in_cells(step, loop) || (is_last && !(stride < part && may_split_last(step)))) return std::nullopt;
+    if (stride < part) {
+      if (part % stride != 0 || extent % (part / stride) != 0 || strides.size() >= kMaxLoops) return std::nullopt;
+      split_loop(step, loop, part / stride);
+      strides.insert(strides.begin() + loop, part);
+    }
+    by_stride[strides[loop]] = loop;
+  }
+  Axes loops;
+  int64_t bands = 1;
+  for (const auto& [stride, loop] : by_stride) bands *= result_loops(step)[loops.emplace_back(loop)];
+  return bands == count && moves_buffers_alike(step, loops) ? std::optional(loops) : std::nullopt;
+}
+
+bool keeps_to_band(const Step& step, const Axes& loops, BufferId buffer, int64_t size) {
+  const auto* reduce = std::get_if<ReduceStep>(&step.body);
+  bool keeps = true;
+  for_each_operand(step, [&](const Strided& operand, const Shape& sizes, bool) {
+    if (operand.buffer != buffer) return;
+    int64_t part = size;
+    for (const int64_t loop : loops) {
+      keeps &= part == operand.strides[loop] * sizes[loop];
+      part = operand.strides[loop];
+    }
+    if (reduce != nullptr && &sizes == &reduce->sizes) {
+      for (const Box& cell : reduce->cells) keeps &= stays_below(operand, cell, loops, part);
+    } else {
+      keeps &= stays_below(operand, whole_box(sizes), loops, part);
+    }
+  });
+  return keeps;
+}
+
+}  // namespace regio
