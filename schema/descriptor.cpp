@@ -13,6 +13,19 @@ void fail_with_errno(const char* action, const std::string& path) {
        std::generic_category().message(code));
 }
 
+int open_to_read(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);  // a pipe must not block
+  if (descriptor < 0) fail_with_errno("open", path);
+  return descriptor;
+}
+
+struct stat regular_file_status(int descriptor, const std::string& name) {
+  struct stat status = {};
+  if (fstat(descriptor, &status) != 0) fail_with_errno("read", name);
+  if (S_ISREG(status.st_mode)) return status;
+  fail(ErrorKind::Io, "cannot read {}: it is {}", name, S_ISDIR(status.st_mode) ? "a directory" : "not a regular file");
+}
+
 std::string directory_of(const std::string& path) {
   const size_t slash = path.rfind('/');
   return slash == std::string::npos ? "." : slash == 0 ? "/" : path.substr(0, slash);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <string>
@@ -28,6 +29,12 @@ class Descriptor {
 
 /// Throws ErrorKind::Io with "cannot <action> <path>" and the reason that errno holds.
 [[noreturn]] void fail_with_errno(const char* action, const std::string& path);
+
+/// A new descriptor, which the caller owns.
+int open_to_read(const std::string& path);
+
+/// Throws unless the open file is a regular one. Messages call it `name`.
+struct stat regular_file_status(int descriptor, const std::string& name);
 
 /// The directory that holds `path`: "." for a bare name.
 std::string directory_of(const std::string& path);

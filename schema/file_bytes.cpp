@@ -25,18 +25,12 @@ uintptr_t address_of(const char* pointer) { return reinterpret_cast<uintptr_t>(p
 }  // namespace
 
 FileBytes FileBytes::map(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));  // a pipe must not block
-  if (file.number() < 0) fail_with_errno("open", path);
+  const Descriptor file(open_to_read(path));
   return map(file.number(), 0, -1, path);
 }
 
 FileBytes FileBytes::map(int descriptor, int64_t offset_bytes, int64_t size_bytes, const std::string& name) {
-  struct stat status = {};
-  if (fstat(descriptor, &status) != 0) fail_with_errno("read", name);
-  if (!S_ISREG(status.st_mode)) {
-    fail(ErrorKind::Io, "cannot read {}: it is {}", name,
-         S_ISDIR(status.st_mode) ? "a directory" : "not a regular file");
-  }
+  const struct stat status = regular_file_status(descriptor, name);
   if (offset_bytes < 0 || offset_bytes > status.st_size || size_bytes > status.st_size - offset_bytes) {
     fail("{} has {} bytes, so it does not hold {} at offset {}", name, status.st_size, size_bytes, offset_bytes);
   }

@@ -25,7 +25,7 @@ struct OnnxReadOptions {
   Limits limits;
   /// Where a model that comes from a buffer or a descriptor keeps its external data. Without it, such data is refused.
   std::string base_directory;
-  /// If set, large tensors that are not aligned are copied to a ScratchFile there, so that they can be released too.
+  /// If set, large tensors that are not aligned are copied to a scratch file there, so that they can be released too.
   std::optional<std::string> scratch_directory;
 };
 

@@ -43,20 +43,19 @@ void OnnxSource::open_data_file(const std::string& location) {
 }
 
 const FileBytes& OnnxSource::aligned_copy(const FileBytes& file, std::string_view part) {
-  const int64_t start = scratch_bytes_ = round_up(scratch_bytes_, kCopyAlignment);
+  const int64_t start = round_up(scratch_->size_bytes(), kCopyAlignment);
   file.stream(part, [&](std::string_view piece) {
-    scratch_->write(scratch_bytes_, std::as_bytes(std::span(piece)));
-    scratch_bytes_ += std::ssize(piece);
+    scratch_->write(start + (piece.data() - part.data()), piece.data(), std::ssize(piece));
   });
   return aligned_copies_.emplace_back(
-      FileBytes::map(scratch_->descriptor(), start, std::ssize(part), "a scratch file"));
+      FileBytes::map(scratch_->descriptor(), start, std::ssize(part), scratch_->name()));
 }
 
 Tensor OnnxSource::tensor(const FileBytes& file, DType type, const Shape& shape, std::string_view part) {
   const bool is_aligned = reinterpret_cast<uintptr_t>(part.data()) % element_bytes(type) == 0;
   if (scratch_directory_ && !is_aligned && std::ssize(part) >= kLeastScratchBytes) {
     try {
-      if (!scratch_) scratch_.emplace(*scratch_directory_);
+      if (!scratch_) scratch_ = File::scratch(*scratch_directory_);
       const FileBytes& copy = aligned_copy(file, part);
       return copy.tensor(type, shape, copy.bytes());
     } catch (const Error&) {

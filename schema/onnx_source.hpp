@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "regio/files.hpp"
 #include "schema/file_bytes.hpp"
-#include "schema/scratch_file.hpp"
 
 namespace regio {
 
@@ -39,8 +39,7 @@ class OnnxSource {
   std::vector<std::string> directories_;
   std::map<std::string, FileBytes> data_files_;
   std::optional<std::string> scratch_directory_;
-  std::optional<ScratchFile> scratch_;
-  int64_t scratch_bytes_ = 0;
+  std::shared_ptr<File> scratch_;
   std::vector<FileBytes> aligned_copies_;
 };
 

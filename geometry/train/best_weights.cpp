@@ -3,7 +3,7 @@
 namespace regio {
 
 void BestWeights::reserve() {
-  if (!file_) file_.emplace(directory_);
+  if (!file_) file_ = File::scratch(directory_);
 }
 
 void BestWeights::keep(const std::vector<Parameter>& parameters, const std::function<Tensor(const Parameter&)>& fetch) {
@@ -13,7 +13,7 @@ void BestWeights::keep(const std::vector<Parameter>& parameters, const std::func
   int64_t offset = 0;
   for (const Parameter& parameter : parameters) {
     const Tensor tensor = fetch(parameter);
-    file_->write(offset, {tensor.data(), static_cast<size_t>(tensor.size_bytes())});
+    file_->write(offset, tensor.data(), tensor.size_bytes());
     offsets[parameter.name] = offset;
     offset += tensor.size_bytes();
   }
@@ -22,7 +22,7 @@ void BestWeights::keep(const std::vector<Parameter>& parameters, const std::func
 
 Tensor BestWeights::read(const Parameter& parameter) const {
   Tensor tensor(parameter.weight->dtype(), parameter.weight->shape());
-  file_->read(offsets_.at(parameter.name), {tensor.data(), static_cast<size_t>(tensor.size_bytes())});
+  file_->read(offsets_.at(parameter.name), tensor.data(), tensor.size_bytes());
   return tensor;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "geometry/train/optimizer.hpp"
-#include "schema/scratch_file.hpp"
+#include "regio/files.hpp"
 
 namespace regio {
 
@@ -20,7 +20,7 @@ class BestWeights {
 
  private:
   std::string directory_;
-  std::optional<ScratchFile> file_;
+  std::shared_ptr<File> file_;
   std::map<std::string, int64_t> offsets_;
 };
 

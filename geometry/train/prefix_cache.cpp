@@ -58,10 +58,7 @@ Shape with_rows(Shape shape, int64_t rows) {
   return shape;
 }
 
-std::span<std::byte> row_bytes(const Tensor& tensor, int64_t row) {
-  const auto size = static_cast<size_t>(tensor.size_bytes() / tensor.shape()[0]);
-  return {tensor.data() + row * size, size};
-}
+int64_t row_bytes(const Tensor& tensor) { return tensor.size_bytes() / tensor.shape()[0]; }
 
 }  // namespace
 
@@ -101,12 +98,12 @@ PrefixCache::PrefixCache(Setup setup, const Examples& examples, std::vector<int6
       order_(std::move(order)),
       block_at_(order_.size()),
       filled_(ceil_div(examples.size(), setup_.batch_size)),
-      file_(setup_.scratch_directory) {
+      file_(File::scratch(setup_.scratch_directory)) {
   for (int64_t k = 0; k < examples.size(); ++k) block_at_[order_[k]] = k / setup_.batch_size;
 }
 
 bool PrefixCache::fits() const {
-  return static_cast<double>(setup_.prefix.example_bytes) * examples_.size() < file_.free_bytes() / 4.0;
+  return static_cast<double>(setup_.prefix.example_bytes) * examples_.size() < file_->free_bytes() / 4.0;
 }
 
 void PrefixCache::fill(int64_t block, const CancelCheck& cancelled) {
@@ -135,7 +132,7 @@ void PrefixCache::store(Positions positions, const std::vector<Tensor>& columns)
   if (columns_.empty()) {
     for (const Tensor& column : columns) {
       columns_.push_back({column.dtype(), with_rows(column.shape(), 1)});
-      record_bytes_ += static_cast<int64_t>(row_bytes(column, 0).size());
+      record_bytes_ += row_bytes(column);
     }
   }
   int64_t offset = 0;
@@ -144,9 +141,11 @@ void PrefixCache::store(Positions positions, const std::vector<Tensor>& columns)
     if (columns[k].dtype() != columns_[k].type || columns[k].shape() != with_rows(columns_[k].shape, rows)) {
       fail("the examples differ in shape, so the frozen prefix cannot be cached; turn that cache off");
     }
-    for (int64_t row = 0; row < rows; ++row)
-      file_.write(positions[row] * record_bytes_ + offset, row_bytes(columns[k], row));
-    offset += static_cast<int64_t>(row_bytes(columns[k], 0).size());
+    const int64_t count = row_bytes(columns[k]);
+    for (int64_t row = 0; row < rows; ++row) {
+      file_->write(positions[row] * record_bytes_ + offset, columns[k].data() + row * count, count);
+    }
+    offset += count;
   }
 }
 
@@ -159,9 +158,11 @@ Batch PrefixCache::read(Positions positions, const CancelCheck& cancelled) {
   auto column = columns_.begin();
   const auto next_column = [&] {
     Tensor tensor(column->type, with_rows(column->shape, rows));
-    for (int64_t row = 0; row < rows; ++row)
-      file_.read(positions[row] * record_bytes_ + offset, row_bytes(tensor, row));
-    offset += tensor.size_bytes() / rows;
+    const int64_t count = row_bytes(tensor);
+    for (int64_t row = 0; row < rows; ++row) {
+      file_->read(positions[row] * record_bytes_ + offset, tensor.data() + row * count, count);
+    }
+    offset += count;
     ++column;
     return tensor;
   };

@@ -3,7 +3,7 @@
 
 #include "geometry/train/examples.hpp"
 #include "geometry/train/learner.hpp"
-#include "schema/scratch_file.hpp"
+#include "regio/files.hpp"
 
 namespace regio {
 
@@ -48,7 +48,7 @@ class PrefixCache {
   std::vector<int64_t> order_;
   std::vector<int64_t> block_at_;  ///< By position.
   std::vector<bool> filled_;       ///< By block.
-  ScratchFile file_;
+  std::shared_ptr<File> file_;
   std::vector<Builder::Result> columns_;  ///< Of one example: the prefix's values, its inputs, then the labels.
   int64_t record_bytes_ = 0;
   Tensors blank_inputs_;

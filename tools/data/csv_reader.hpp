@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "file.hpp"
+#include "regio/files.hpp"
 
 namespace regio::data {
 

@@ -2,9 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cerrno>
-#include <system_error>
-
 #include "regio/error.hpp"
 
 namespace regio::data {
@@ -17,11 +14,6 @@ template <class... Args>
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> pattern, Args&&... arguments) {
   throw Error(ErrorKind::Invalid, fmt::format(pattern, std::forward<Args>(arguments)...));
-}
-
-[[noreturn]] inline void fail_io(const char* action, const std::string& name) {
-  const int code = errno;
-  fail(ErrorKind::Io, "cannot {} {}: {}", action, name, std::generic_category().message(code));
 }
 
 /// Runs `work`, and puts `place` in front of what it throws. The system's refusals name their file already.

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "file.hpp"
+#include "regio/files.hpp"
 
 namespace regio::data {
 

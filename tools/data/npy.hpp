@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "file.hpp"
+#include "regio/files.hpp"
 #include "regio/tensor.hpp"
 
 namespace regio::data {

@@ -1,8 +1,8 @@
 // The kinds of data set.
 #pragma once
 
-#include "file.hpp"
 #include "regio/data.hpp"
+#include "regio/files.hpp"
 
 namespace regio::data {
 

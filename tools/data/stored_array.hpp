@@ -1,8 +1,8 @@
 // An array on disk, whose rows can be read in any order.
 #pragma once
 
-#include "file.hpp"
 #include "npy.hpp"
+#include "regio/files.hpp"
 
 namespace regio::data {
 

@@ -7,7 +7,6 @@
 #include <string_view>
 #include <vector>
 
-#include "file.hpp"
 #include "regio/files.hpp"
 
 namespace regio::data {

@@ -1,15 +1,14 @@
-#include "file.hpp"
-
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
 
-#include "fail.hpp"
+#include "core/text.hpp"
+#include "regio/files.hpp"
+#include "schema/descriptor.hpp"
 
-namespace regio::data {
+namespace regio {
 namespace {
 
 void require_range(int64_t offset, int64_t count, int64_t size_bytes) {
@@ -21,24 +20,19 @@ void require_range(int64_t offset, int64_t count, int64_t size_bytes) {
 }  // namespace
 
 std::shared_ptr<File> File::open(const std::string& path) {
-  auto file = std::make_shared<File>(-1, path);
-  file->descriptor_ = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);  // a pipe must not block
-  struct stat status = {};
-  if (file->descriptor_ < 0 || fstat(file->descriptor_, &status) != 0) fail_io("open", path);
-  if (!S_ISREG(status.st_mode)) {
-    fail(ErrorKind::Io, "cannot read {}: it is {}", path, S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
-  }
-  file->size_bytes_ = status.st_size;
+  std::shared_ptr<File> file(new File(path));
+  file->descriptor_ = open_to_read(path);
+  file->size_bytes_ = regular_file_status(file->descriptor_, path).st_size;
   return file;
 }
 
 std::shared_ptr<File> File::scratch(const std::string& directory) {
   const char* system = std::getenv("TMPDIR");
-  const std::string folder = !directory.empty() ? directory : system != nullptr && *system != 0 ? system : "/tmp";
+  const std::string folder = !directory.empty() ? directory : system != nullptr && *system != '\0' ? system : "/tmp";
   std::string path = folder + "/regio-XXXXXX";
-  auto file = std::make_shared<File>(-1, "a scratch file in " + folder);
+  std::shared_ptr<File> file(new File("a scratch file in " + folder));
   file->descriptor_ = mkostemp(path.data(), O_CLOEXEC);
-  if (file->descriptor_ < 0) fail_io("create", file->name_);
+  if (file->descriptor_ < 0) fail_with_errno("create", file->name_);
   unlink(path.c_str());
   return file;
 }
@@ -47,12 +41,17 @@ File::~File() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
+int64_t File::free_bytes() const {
+  struct statvfs disk {};
+  return fstatvfs(descriptor_, &disk) == 0 ? static_cast<int64_t>(disk.f_bavail * disk.f_frsize) : 0;
+}
+
 void File::read(int64_t offset, void* target, int64_t count) const {
   require_range(offset, count, size_bytes_);
   for (int64_t done = 0; done < count;) {
     const ssize_t got = pread(descriptor_, static_cast<char*>(target) + done, count - done, offset + done);
     if (got == 0) fail(ErrorKind::Io, "cannot read {}: it has shrunk since it was opened", name_);
-    if (got < 0 && errno != EINTR) fail_io("read", name_);
+    if (got < 0 && errno != EINTR) fail_with_errno("read", name_);
     done += std::max<ssize_t>(got, 0);
   }
 }
@@ -69,10 +68,10 @@ std::string File::start(int64_t count) const { return read(0, std::min(count, si
 void File::write(int64_t offset, const void* source, int64_t count) {
   for (int64_t done = 0; done < count;) {
     const ssize_t put = pwrite(descriptor_, static_cast<const char*>(source) + done, count - done, offset + done);
-    if (put < 0 && errno != EINTR) fail_io("write", name_);
+    if (put < 0 && errno != EINTR) fail_with_errno("write", name_);
     done += std::max<ssize_t>(put, 0);
   }
   size_bytes_ = std::max(size_bytes_, offset + count);
 }
 
-}  // namespace regio::data
+}  // namespace regio
