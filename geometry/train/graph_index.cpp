@@ -60,7 +60,14 @@ std::vector<std::string> elements_read(const Node& node) {
   return names;
 }
 
-GraphIndex::GraphIndex(const Graph& graph) : graph_(graph) { add(graph, -1); }
+GraphIndex::GraphIndex(const Graph& graph) : graph_(graph) {
+  for (const Port& input : graph.inputs) producers_[input.name] = nullptr;
+  for (const auto& [name, tensor] : graph.initializers) producers_[name] = nullptr;
+  for (const Node& node : graph.nodes) {
+    for (const std::string& name : node.outputs) producers_[name] = name.empty() ? nullptr : &node;
+  }
+  add(graph, -1);
+}
 
 void GraphIndex::add(const Graph& graph, int64_t position) {
   for (const Port& input : graph.inputs) {
@@ -75,7 +82,8 @@ void GraphIndex::add(const Graph& graph, int64_t position) {
     const bool active = std::ranges::any_of(elements_read(node), [&](const auto& name) { return is_activation(name); });
     for (const std::string& name : node.outputs) {
       if (name.empty()) continue;
-      producers_[name] = &node;
+      // A subgraph may reuse a name. If that took a name from its readers, a walk along producers could go in circles.
+      if (!readers_.contains(name)) producers_.emplace(name, &node);
       if (active) activations_.insert(name);
     }
   }
