@@ -1,7 +1,7 @@
 #include "regio/dataset.hpp"
 
 #include "core/text.hpp"
-#include "geometry/train/feeds.hpp"
+#include "geometry/train/micro_batches.hpp"
 
 namespace regio {
 

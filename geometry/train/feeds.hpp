@@ -28,22 +28,4 @@ Tensors placeholder_inputs(const Graph& graph, int64_t rows);
 /// The first extent of the first tensor that has one, or 1.
 int64_t rows_of(const Tensors& tensors);
 int64_t total_bytes(const Tensors& tensors);
-/// A copy of these entries of the first axis.
-Tensor take_rows(const Tensor& tensor, std::span<const int64_t> rows);
-
-/// Examples [begin, end) of a batch of `rows`, as a micro-batch of `padded_rows`.
-struct RowRange {
-  int64_t rows = 0;
-  int64_t begin = 0;
-  int64_t end = 0;
-  int64_t padded_rows = 0;
-
-  /// Pads with the first example, whose results are as finite as its own. A tensor without a batch axis stays whole.
-  Tensors of_inputs(const Tensors& inputs) const;
-  /// Pads with zeros, so that the added examples count for nothing.
-  Tensor of_weights(const Tensor& weights) const;
-};
-/// Cuts a batch into micro-batches of `micro_batch` rows. The last is shorter, unless the file's batch is `fixed`.
-std::vector<RowRange> micro_batches(int64_t rows, int64_t micro_batch, bool fixed);
-
 }  // namespace regio

@@ -51,8 +51,6 @@ Lesson make_lesson(const Objective& objective, const Batch& batch,
   return {batch.inputs, batch.labels.shape()[0], &objective, {objective.value}, {targets.values, targets.weights}};
 }
 
-Split split_for(const Graph& graph) { return {fixed_batch(graph), fixed_batch(graph) > 0}; }
-
 Learner::Learner(Session& session, const Recipe& recipe, std::vector<Parameter> parameters)
     : session_(session), recipe_(recipe), parameters_(std::move(parameters)) {
   for (const Parameter& parameter : parameters_) session_.bind(parameter.name, parameter.weight);

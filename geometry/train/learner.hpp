@@ -2,6 +2,7 @@
 #pragma once
 
 #include "geometry/train/feeds.hpp"
+#include "geometry/train/micro_batches.hpp"
 #include "geometry/train/objective.hpp"
 #include "geometry/train/optimizer.hpp"
 
@@ -17,20 +18,6 @@ struct Lesson {
 };
 /// Checks the labels, as `make_targets` does.
 Lesson make_lesson(const Objective& objective, const Batch& batch, const std::function<std::string(int64_t)>& describe);
-
-/// How a batch is cut.
-struct Split {
-  int64_t micro_batch = 0;   ///< 0 for a batch that is computed whole.
-  bool fixed = false;        ///< The file takes no other number of rows.
-  bool accumulates = false;  ///< Gradients go through their sums even where one micro-batch holds the batch.
-
-  std::vector<RowRange> ranges(int64_t rows) const {
-    return micro_batches(rows, micro_batch > 0 ? micro_batch : rows, fixed);
-  }
-  bool sums_gradients(int64_t rows) const { return accumulates || (micro_batch > 0 && rows > micro_batch); }
-};
-/// The split that a file's own batch size asks for.
-Split split_for(const Graph& graph);
 
 struct StepOutcome {
   double loss = 0;

@@ -6,6 +6,7 @@
 
 #include "core/text.hpp"
 #include "geometry/train/feeds.hpp"
+#include "geometry/train/micro_batches.hpp"
 
 namespace regio {
 namespace {
@@ -63,8 +64,7 @@ Objective choose_objective(const Session& session, const OutputEnd& end, const L
                            const Batch& batch) {
   Objective objective{options, options.kind == Loss::MeanSquaredError ? end.output : end.logits};
   const int64_t rows = batch.labels.shape()[0];
-  const int64_t fixed = fixed_batch(session.network().graph());
-  const RowRange part = micro_batches(rows, fixed > 0 ? fixed : rows, fixed > 0)[0];
+  const RowRange part = split_for(session.network().graph()).ranges(rows)[0];
   Shape shape;
   session.trace({part.of_inputs(batch.inputs)}, [&](Trace& trace) {
     const Value value = trace.lower({objective.value})[0];

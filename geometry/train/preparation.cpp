@@ -6,6 +6,7 @@
 #include "geometry/train/examples.hpp"
 #include "geometry/train/feeds.hpp"
 #include "geometry/train/lora.hpp"
+#include "geometry/train/micro_batches.hpp"
 #include "geometry/train/recipe.hpp"
 
 namespace regio {
