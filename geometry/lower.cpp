@@ -148,8 +148,9 @@ Node with_arguments(Node node, const Attributes& arguments) {
 
 class Lowering {
  public:
-  Lowering(Builder& builder, const Network& network, const CustomRules& custom)
-      : builder_(builder), handlers_(network, custom) {}
+  Lowering(Builder& builder, const Network& network, const CustomRules& custom,
+           const std::function<void()>& before_body)
+      : builder_(builder), handlers_(network, custom), before_body_(before_body) {}
 
   void lower_nodes(Scope& scope, const NodeList& nodes) {
     for (const Node* node : nodes) {
@@ -254,6 +255,7 @@ class Lowering {
   }
 
   Slots lower_graph(Scope& scope, const Slots& inputs) {
+    if (before_body_) before_body_();
     const Limits& limits = builder_.limits();
     if (scope.subgraph_depth > limits.subgraph_depth) {
       fail(ErrorKind::Limit, "subgraphs nest deeper than the limit of {}", limits.subgraph_depth);
@@ -279,6 +281,7 @@ class Lowering {
 
   Builder& builder_;
   Handlers handlers_;
+  const std::function<void()>& before_body_;
   std::map<const Graph*, NodeList> schedules_;
   std::map<const Tensor*, Slot> constants_;
   std::vector<const Function*> calls_;
@@ -338,8 +341,8 @@ std::vector<std::string> unsupported_nodes(const Network& network, const CustomR
 }
 
 Values lower(Builder& builder, const Network& network, const Bindings& given, const std::vector<std::string>& wanted,
-             const CustomRules& custom) {
-  lowering::Lowering lowering(builder, network, custom);
+             const CustomRules& custom, const std::function<void()>& before_body) {
+  lowering::Lowering lowering(builder, network, custom, before_body);
   lowering::Scope scope = lowering::main_scope(network, given);
   lowering.lower_nodes(scope, lowering::needed_nodes(network.graph, {wanted.begin(), wanted.end()}, given));
   builder.set_origin("");

@@ -52,7 +52,10 @@ Tensors Runner::run(const Tensors& inputs, const CancelCheck& cancelled) {
   return state_->session.run_graph(inputs, cancelled);
 }
 
-std::vector<TensorSpec> Runner::output_specs(const Tensors& inputs) {
+std::vector<TensorSpec> Runner::output_specs(const Tensors& inputs) { return output_specs(inputs, {}); }
+
+std::vector<TensorSpec> Runner::output_specs(const Tensors& inputs, const CancelCheck& cancelled) {
+  const Session::Watch watch(state_->session, cancelled);
   const Graph& graph = state_->graph();
   const Executable& plan = state_->session.forward_plan(conformed_inputs(graph, inputs), output_names(graph));
   std::vector<TensorSpec> specs;
@@ -66,6 +69,7 @@ std::vector<TensorSpec> Runner::output_specs(const Tensors& inputs) {
 
 void Runner::run_into(const Tensors& inputs, const Tensors& outputs, const CancelCheck& cancelled) {
   stop_if(cancelled);
+  const Session::Watch watch(state_->session, cancelled);
   const Graph& graph = state_->graph();
   const Feeds feeds{conformed_inputs(graph, inputs)};
   std::vector<std::string> names;

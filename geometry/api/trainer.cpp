@@ -42,16 +42,19 @@ Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
 
 FitResult Trainer::fit(Dataset& data, Dataset* validation, const FitCallbacks& callbacks) {
+  const Session::Watch watch(state_->session, callbacks.cancelled);
   return regio::fit(*state_, data, validation, callbacks);
 }
 
 StepReport Trainer::step(const Batch& batch, const CancelCheck& cancelled) {
+  const Session::Watch watch(state_->session, cancelled);
   const Batch conformed = conformed_batch(state_->graph(), batch);
   const auto describe = [](int64_t row) { return text("row {}", row); };
   return state_->step_outside_fit(make_lesson(state_->objective_for(conformed), conformed, describe), cancelled);
 }
 
 StepReport Trainer::step(const Tensors& inputs, const Tensors& output_gradients, const CancelCheck& cancelled) {
+  const Session::Watch watch(state_->session, cancelled);
   const Tensors conformed = conformed_inputs(state_->graph(), inputs, BatchAxis::Free);
   const OutputGradients arriving = conformed_gradients(state_->graph(), output_gradients);
   if (rows_of(conformed) == 0) fail("the batch has no examples");
@@ -66,6 +69,7 @@ Tensors Trainer::run(const Tensors& inputs, const CancelCheck& cancelled) {
 }
 
 Evaluation Trainer::evaluate(Dataset& data, const CancelCheck& cancelled) {
+  const Session::Watch watch(state_->session, cancelled);
   return state_->evaluate(Examples(data, state_->graph(), state_->prepared.classes), cancelled);
 }
 
@@ -123,6 +127,7 @@ Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& op
   shared.network->require_supported();
   const Graph& graph = shared.network->graph();
   Session session(shared.network, shared.shared_backend(options.threads), 2);
+  const Session::Watch watch(session, cancelled);
   ClassNames classes = model.class_names();
   const Examples examples(data, graph, classes);
   const OutputEnd end = end_of_output(GraphIndex(graph), options.loss.output);

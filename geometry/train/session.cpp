@@ -46,7 +46,9 @@ std::vector<Tensor> Feeds::in_order() const {
 }
 
 Values Trace::lower(const std::vector<std::string>& wanted) const {
-  return regio::lower(builder, network, bindings, wanted, custom_rules);
+  return regio::lower(builder, network, bindings, wanted, custom_rules, [this] {
+    if (cancelled != nullptr) stop_if(*cancelled);
+  });
 }
 
 Session::Session(std::shared_ptr<const ReadyNetwork> network, std::unique_ptr<Backend> backend, int64_t cached_plans,
@@ -58,7 +60,7 @@ Session::Session(std::shared_ptr<const ReadyNetwork> network, std::unique_ptr<Ba
 
 void Session::trace(const Feeds& feeds, const std::function<void(Trace&)>& build) const {
   Builder builder(*backend_, network_->tuned().limits);
-  Trace trace{builder, network_->network(), network_->tuned().custom_rules};
+  Trace trace{builder, network_->network(), network_->tuned().custom_rules, cancelled_};
   for (const auto& [name, tensor] : feeds.named) trace.bindings[name] = builder.input(name, tensor);
   for (const Tensor& tensor : feeds.extra) trace.extra.push_back(builder.input("", tensor.dtype(), tensor.shape()));
   for (const auto& [name, variable] : variables_) {
@@ -106,11 +108,13 @@ Executable& Session::forward_plan(const Tensors& inputs, const std::vector<std::
 std::vector<Tensor> Session::run(const std::string& purpose, const Feeds& feeds, const Define& define,
                                  const CancelCheck& cancelled) {
   stop_if(cancelled);
+  const Watch watch(*this, cancelled);
   return plan(purpose, feeds, define).run(feeds.in_order(), hooks(cancelled));
 }
 
 Tensors Session::run_graph(const Tensors& given, const CancelCheck& cancelled) {
   stop_if(cancelled);
+  const Watch watch(*this, cancelled);
   const Graph& graph = network_->graph();
   const Feeds feeds{conformed_inputs(graph, given)};
   const std::vector<Tensor> results =

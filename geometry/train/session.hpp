@@ -3,6 +3,7 @@
 
 #include <list>
 #include <mutex>
+#include <utility>
 
 #include "geometry/lower.hpp"
 #include "geometry/passes/compile.hpp"
@@ -46,6 +47,7 @@ struct Trace {
   Builder& builder;
   const Network& network;
   const CustomRules& custom_rules;
+  const CancelCheck* cancelled;  ///< May be null.
   Bindings bindings;
   Values extra;  ///< One for each of Feeds::extra.
 
@@ -63,6 +65,20 @@ class Session {
   /// A `frugal` one leaves the frozen weights where the file is mapped, and keeps no copy of them.
   Session(std::shared_ptr<const ReadyNetwork> network, std::unique_ptr<Backend> backend, int64_t cached_plans,
           bool frugal = false);
+
+  /// While it lives, the session's lowering asks `cancelled` at each turn of a loop, since a loop may be endless.
+  class Watch {
+   public:
+    Watch(Session& session, const CancelCheck& cancelled)
+        : session_(session), earlier_(std::exchange(session.cancelled_, &cancelled)) {}
+    Watch(const Watch&) = delete;
+    Watch& operator=(const Watch&) = delete;
+    ~Watch() { session_.cancelled_ = earlier_; }
+
+   private:
+    Session& session_;
+    const CancelCheck* earlier_;
+  };
 
   const ReadyNetwork& network() const { return *network_; }
   Backend& backend() const { return *backend_; }
@@ -108,6 +124,7 @@ class Session {
   size_t cached_plans_;
   bool frugal_;
   std::optional<int64_t> file_page_limit_;
+  const CancelCheck* cancelled_ = nullptr;
 };
 
 std::vector<std::string> output_names(const Graph& graph);

@@ -38,7 +38,7 @@ regio_status regio_runner_describe_outputs(regio_runner* runner, const regio_ten
                                            const regio_tensor** outputs, size_t* output_count, regio_error* error) {
   return guarded(error, [&] {
     const regio::Tensors given = borrowed(inputs, input_count, required(runner, "runner")->model.inputs());
-    runner->outputs = Descriptions(runner->runner.output_specs(given));
+    runner->outputs = Descriptions(runner->runner.output_specs(given, runner->cancelled));
     *required(outputs, "outputs") = runner->outputs.list(output_count);
   });
 }

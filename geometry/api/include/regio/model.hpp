@@ -9,7 +9,8 @@
 
 namespace regio {
 
-/// Asked between the commands of a long call. True ends the call, which has then changed nothing.
+/// Asked between the commands of a long call, and while loops are unrolled. True ends the call, which has then changed
+/// nothing.
 using CancelCheck = std::function<bool()>;
 
 /// Text by key, as in an ONNX file's metadata_props.
