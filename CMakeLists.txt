@@ -27,6 +27,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-
                     -ffunction-sections -fdata-sections $<$<BOOL:${REGIO_WERROR}>:-Werror>)
 if(REGIO_SANITIZE)
   add_compile_options(-fsanitize=${REGIO_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${REGIO_SANITIZE})
 endif()
 
@@ -44,7 +45,8 @@ add_subdirectory(tools)
 include(tools/cmake/kept_rules.cmake)
 if(REGIO_SANITIZE)
   # The presets leave the rest unoptimised, which builds much sooner. The backend does the arithmetic.
-  target_compile_options(regio_backend_cpu PRIVATE -O1)
+  # Tracking the scope of every vector would make its kernels take minutes to compile.
+  target_compile_options(regio_backend_cpu PRIVATE -O1 -fno-sanitize-address-use-after-scope)
 endif()
 if(REGIO_INSTALL)
   include(tools/cmake/install.cmake)

@@ -2,7 +2,7 @@ find_package(Catch2 REQUIRED)
 
 add_library(regio_test_main OBJECT support/main.cpp)
 target_link_libraries(regio_test_main PUBLIC Catch2::Catch2)
-target_compile_options(regio_test_main PRIVATE -O0)
+target_compile_options(regio_test_main PRIVATE -O0 -fno-sanitize=all)
 
 # Builds every source of tests/<name> into the program <name>_tests and registers it with CTest.
 function(regio_test_suite name)
@@ -11,7 +11,18 @@ function(regio_test_suite name)
   target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name}_tests PRIVATE regio_test_main ${ARGN})
   target_compile_options(${name}_tests PRIVATE -O0)  # Catch2's macros take longer to optimise than to run
-  add_test(NAME ${name} COMMAND ${name}_tests)
+  if(REGIO_SANITIZE)
+    target_compile_definitions(${name}_tests PRIVATE REGIO_SANITIZED)
+    target_compile_options(${name}_tests PRIVATE -fno-sanitize=undefined)  # it is the library that is on trial
+    set(filter "~[large]~[.]")  # those tagged [large] would take minutes, or measure resident memory
+  endif()
+  add_test(NAME ${name} COMMAND ${name}_tests ${filter})
+endfunction()
+
+# Lets a suite make the library's system calls fail; see support/failing_calls.hpp.
+function(regio_wrap_system_calls target)
+  target_sources(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests/support/failing_calls.cpp)
+  target_link_options(${target} PRIVATE LINKER:--wrap=write,--wrap=pwrite,--wrap=fsync,--wrap=close,--wrap=rename)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

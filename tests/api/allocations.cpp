@@ -9,6 +9,7 @@
 namespace {
 
 std::atomic<int64_t> live_blocks{0};
+std::atomic<int64_t> all_blocks{0};
 std::atomic<int64_t> allocations_left{-1};
 
 void* try_allocate(size_t size, std::align_val_t alignment = std::align_val_t{alignof(std::max_align_t)}) noexcept {
@@ -17,6 +18,7 @@ void* try_allocate(size_t size, std::align_val_t alignment = std::align_val_t{al
   if (posix_memalign(&block, std::max(static_cast<size_t>(alignment), sizeof(void*)), std::max<size_t>(size, 1)) != 0)
     return nullptr;
   ++live_blocks;
+  ++all_blocks;
   return block;
 }
 
@@ -41,12 +43,14 @@ void operator delete(void* block, size_t) noexcept { release_block(block); }
 void operator delete(void* block, std::align_val_t) noexcept { release_block(block); }
 void operator delete(void* block, size_t, std::align_val_t) noexcept { release_block(block); }
 
-namespace regio::testing {
+namespace regio::test {
 
 int64_t live_allocations() { return live_blocks; }
+
+int64_t total_allocations() { return all_blocks; }
 
 void fail_allocation_after(int64_t count) { allocations_left = count; }
 
 bool allocation_failed() { return allocations_left.exchange(-1) < 0; }
 
-}  // namespace regio::testing
+}  // namespace regio::test

@@ -3,12 +3,13 @@
 
 #include <cstdint>
 
-namespace regio::testing {
+namespace regio::test {
 
 int64_t live_allocations();
+int64_t total_allocations();
 /// Lets `count` more allocations succeed, and fails the one after them. A negative count fails none.
 void fail_allocation_after(int64_t count);
 /// Whether that allocation has been reached. Disarms it.
 bool allocation_failed();
 
-}  // namespace regio::testing
+}  // namespace regio::test

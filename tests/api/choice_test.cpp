@@ -6,7 +6,7 @@
 #include "tests/support/catch.hpp"
 
 using namespace regio;
-using namespace regio::testing;
+using namespace regio::test;
 
 namespace {
 
@@ -21,13 +21,13 @@ Tensor first_output(const Model& model, const Tensors& inputs) {
 }
 
 /// Saves a trainer's result both ways, checks that each computes what the trainer does, and loads the ONNX file.
-Model check_round_trips(Trainer& trainer, const Model& base, const Tensors& inputs, const TemporaryFolder& folder) {
+Model check_round_trips(Trainer& trainer, const Model& base, const Tensors& inputs, const Folder& folder) {
   const Tensor wanted = trainer.run(inputs).at(trainer.model().outputs()[0].name);
   trainer.save_model(folder / "tuned.onnx");
   trainer.save_adapter(folder / "adapter.safetensors");
   const Model adapted = base.with_adapter(folder / "adapter.safetensors");
   adapted.save(folder / "merged.onnx");
-  CHECK(file_contents(folder / "merged.onnx") == file_contents(folder / "tuned.onnx"));
+  CHECK(contents_of(folder / "merged.onnx") == contents_of(folder / "tuned.onnx"));
   Model tuned = Model::load(folder / "tuned.onnx");
   for (const Model& model : {tuned, adapted, trainer.model()}) {
     CHECK(distance(first_output(model, inputs), wanted) < 1e-4);
@@ -101,7 +101,7 @@ TEST_CASE("Inspection counts the work, and lists every blocker at once", "[api][
 }
 
 TEST_CASE("The head follows the classes that the data names", "[api][head]") {
-  const TemporaryFolder folder;
+  const Folder folder;
   const Model base = perceptron(-1, "Softmax").model();
   TensorDataset four(separable_examples(200, 4), {"a", "b", "c", "d \"quoted\""});
   Trainer replaced(base, {.learning_rate = 0.05, .epochs = 10}, four);
@@ -140,7 +140,7 @@ TEST_CASE("The head follows the classes that the data names", "[api][head]") {
 }
 
 TEST_CASE("A head whose weight is shared, transposed or reshaped is replaced too", "[api][head]") {
-  const TemporaryFolder folder;
+  const Folder folder;
   OnnxBuilder builder;
   builder.input("x", {-1, 6}).output("y", {-1, 6}).weight("tied", noise({6, 4}, 1)).weight("own", noise({6, 4}, 2));
   const std::string weight = GENERATE("tied", "own");
@@ -155,7 +155,7 @@ TEST_CASE("A head whose weight is shared, transposed or reshaped is replaced too
 }
 
 TEST_CASE("A head is attached to an embedding, over the tokens that the mask keeps", "[api][head]") {
-  const TemporaryFolder folder;
+  const Folder folder;
   OnnxBuilder builder;
   builder.input("ids", {-1, 3}, DType::Int64)
       .input("attention_mask", {-1, 3}, DType::Int64)
@@ -178,7 +178,7 @@ TEST_CASE("A head is attached to an embedding, over the tokens that the mask kee
 }
 
 TEST_CASE("LoRA starts as the base model, learns, and merges into a change of its rank", "[api][lora]") {
-  const TemporaryFolder folder;
+  const Folder folder;
   OnnxBuilder turned;  // the weight on the left, and behind a Transpose
   turned.input("x", {-1, 6}).output("y", {-1, 3}).weight("w1", noise({8, 6}, 1)).weight("w2", noise({3, 8}, 2));
   turned.node("Gemm", "w1 x", "h", {{"transB", {1}}}).node("Tanh", "h", "t").node("Transpose", "w2", "w2_t");
@@ -207,7 +207,7 @@ TEST_CASE("LoRA starts as the base model, learns, and merges into a change of it
 }
 
 TEST_CASE("LoRA trains beside quantised weights, which stay as they are", "[api][lora]") {
-  const TemporaryFolder folder;
+  const Folder folder;
   OnnxBuilder builder;
   builder.input("x", {-1, 6}).output("y", {-1, 3}).weight("scale", Tensor::of<float>({}, {0.01}));
   builder.weight("q1", noise({6, 8}, 1, 60).cast(DType::Int8)).weight("q2", noise({8, 3}, 2, 60).cast(DType::Int8));

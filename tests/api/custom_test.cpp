@@ -3,7 +3,7 @@
 #include "tests/api/models.hpp"
 #include "tests/support/catch.hpp"
 
-namespace regio::testing {
+namespace regio::test {
 namespace {
 
 custom::Values shifted(const custom::Node& node) {
@@ -60,4 +60,4 @@ TEST_CASE("training goes through a custom rule", "[custom]") {
 }
 
 }  // namespace
-}  // namespace regio::testing
+}  // namespace regio::test

@@ -1,6 +1,4 @@
-// Failing allocations, long runs and several threads.
-#include <unistd.h>
-
+// Failing allocations and disks, long runs and several threads.
 #include <atomic>
 #include <fstream>
 #include <thread>
@@ -8,18 +6,12 @@
 #include "tests/api/allocations.hpp"
 #include "tests/api/models.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/failing_calls.hpp"
 
 using namespace regio;
-using namespace regio::testing;
+using namespace regio::test;
 
 namespace {
-
-/// Mapped pages, which operator new does not see. 0 where the system does not tell.
-int64_t mapped_bytes() {
-  int64_t pages = 0;
-  std::ifstream("/proc/self/statm") >> pages;
-  return pages * sysconf(_SC_PAGESIZE);
-}
 
 /// Runs `work` with one allocation failing. False if it made fewer allocations than that.
 bool with_failing_allocation(int64_t number, const std::function<void()>& work) {
@@ -38,7 +30,7 @@ bool with_failing_allocation(int64_t number, const std::function<void()>& work) 
 
 /// Fails every `stride`th allocation of a whole fine-tune, each in a run of its own.
 void check_failing_fine_tunes(int64_t stride) {
-  const TemporaryFolder folder;
+  const Folder folder;
   std::ofstream(folder / "model.onnx") << perceptron().bytes();
   TensorDataset data(separable_examples(8));
   const std::string source = folder / "model.onnx";
@@ -50,17 +42,17 @@ void check_failing_fine_tunes(int64_t stride) {
     trainer.save_model(target);
   };
   fine_tune();
-  const std::string whole = file_contents(target);
+  const std::string whole = contents_of(target);
   int64_t number = 0;
   for (bool reached = true; reached; number += stride) {
     std::filesystem::remove_all(options.checkpoint_directory);
     const int64_t live = live_allocations();
     reached = with_failing_allocation(number, fine_tune);
     if (live_allocations() != live) FAIL("the failure of allocation " << number << " leaks");
-    if (file_contents(target) != whole) FAIL("the failure of allocation " << number << " damages the earlier file");
+    if (contents_of(target) != whole) FAIL("the failure of allocation " << number << " damages the earlier file");
   }
   CHECK(number > 1000);
-  CHECK(std::distance(std::filesystem::directory_iterator(folder / ""), {}) == 3);
+  CHECK(folder.names().size() == 3);
 }
 
 }  // namespace
@@ -71,7 +63,7 @@ TEST_CASE("A failed allocation leaks nothing and leaves the earlier file whole",
 
 TEST_CASE("That holds for every allocation", "[.exhaustive]") { check_failing_fine_tunes(1); }
 
-TEST_CASE("A step whose allocation fails can be tried again", "[api][endurance]") {
+TEST_CASE("A step whose allocation fails can be tried again", "[api][endurance][large]") {
   const Model model = perceptron(GENERATE(-1, 1)).model();
   const Batch batch = separable_examples(2);
   Trainer calm(model, {.threads = 1});
@@ -87,32 +79,71 @@ TEST_CASE("A step whose allocation fails can be tried again", "[api][endurance]"
   CHECK(distance(troubled, calm) == 0);
 }
 
-TEST_CASE("Memory is flat over many steps, input shapes and load-and-free cycles", "[api][endurance]") {
-  const std::string bytes = perceptron().bytes();
-  const auto load = [&] { return Model::from_bytes(std::as_bytes(std::span(bytes))); };
+TEST_CASE("Whichever write, sync, close or rename of a fine-tune fails, it goes on to the same file",
+          "[api][endurance]") {
+  const Folder folder;
+  const Model model = perceptron().model();
+  TensorDataset data(separable_examples(6));
+  const std::string target = folder / "tuned.onnx";
+  TrainOptions options{.batch_size = 2, .epochs = 2, .train = {.head = true}, .validation_split = 0.3, .threads = 1};
+  options.checkpoint_directory = folder / "checkpoint";
+  const auto fine_tune = [&] {
+    Trainer trainer(model, options, data);
+    trainer.fit(data);
+    trainer.save_model(target);
+  };
+  const auto files_at_start = open_files();
+  call_log = CallLog{};
+  fine_tune();
+  const std::string calls = std::exchange(call_log, std::nullopt)->letters;
+  const std::string whole = contents_of(target);
+  REQUIRE(std::set(calls.begin(), calls.end()).size() == 5);
+
+  for (size_t call = 1; call <= calls.size(); ++call) {
+    CAPTURE(calls, call);
+    std::filesystem::remove_all(options.checkpoint_directory);
+    folder.write("tuned.onnx", "earlier");
+    // A trial file, which is closed without a sync, shows only that a folder can be written.
+    if (calls[call - 1] == 'c' && calls[call] != 'r') continue;
+    call_log = CallLog{call};
+    CHECK_THROWS_WITH(fine_tune(), mentions("No space left"));
+    call_log.reset();
+    CHECK(contents_of(target) == (call == calls.size() ? whole : "earlier"));
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(folder.path())) {
+      CHECK_THAT(entry.path().string(), !mentions("partial"));
+    }
+    fine_tune();
+    CHECK(contents_of(target) == whole);
+  }
+  CHECK(open_files() == files_at_start);
+}
+
+TEST_CASE("Memory is flat over many steps, load-and-free cycles and input shapes", "[api][endurance][large]") {
+  const Folder folder;
+  const std::string path = folder.write("model.onnx", perceptron().bytes());
   const Batch batch = separable_examples(4);
-  Trainer trainer(load(), {.threads = 1});
-  Runner runner(load(), {.threads = 1});
-  int64_t rows = 1000;
+  Trainer trainer(Model::load(path), {.threads = 2});
+  OnnxBuilder product;
+  product.input("x", {-1, -1, 2}).output("y", {-1, -1, 2}).weight("w", noise({2, 2}, 1)).node("MatMul", "x w", "y");
+  Runner runner(product.model(), {.threads = 1});
+  int64_t shapes = 0;
+  const auto run_new_shape = [&] {
+    ++shapes;
+    runner.run({{"x", Tensor(DType::Float32, {101 - shapes / 100, 100 - shapes % 100, 2})}});
+  };
   const std::pair<int, std::function<void()>> loads[] = {
       {10'000, [&] { trainer.step(batch); }},
-      {1'000, [&] { Runner(load(), {.threads = 1}).run(batch.inputs); }},
-      {300,
-       [&] {
-         runner.run({{"x", Tensor(DType::Float32, {--rows, 6})}});
-       }},
+      {1'000, [&] { Runner(Model::load(path), {.threads = 2}).run(batch.inputs); }},
+      {10'000, run_new_shape},
   };
   for (const auto& [repeats, work] : loads) {
     for (int warm_up = 0; warm_up < 20; ++warm_up) work();
-    const int64_t mapped = mapped_bytes();
+    const int64_t resident = resident_bytes();
     const int64_t live = live_allocations();
     for (int repeat = 0; repeat < repeats; ++repeat) work();
     const int64_t grown = live_allocations() - live;
     CHECK(grown < 50);
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)  // sanitizers map as they go
-    CHECK(mapped_bytes() - mapped < (1 << 20));
-#endif
-    static_cast<void>(mapped);
+    CHECK(resident_bytes() - resident < (1 << 20));
   }
 }
 

@@ -8,7 +8,7 @@
 #include "tests/support/catch.hpp"
 
 using namespace regio;
-using namespace regio::testing;
+using namespace regio::test;
 
 namespace {
 
@@ -141,7 +141,7 @@ TEST_CASE("A run that gets worse stops early, keeps its best weights and warns",
 }
 
 TEST_CASE("A run that diverges says so and keeps its last good checkpoint", "[api][fit]") {
-  const TemporaryFolder folder;
+  const Folder folder;
   TensorDataset data({separable_examples(16).inputs, noise({16, 3}, 1)});
   TrainOptions options = plain_sgd(1e6);
   options.steps = 50;
@@ -171,7 +171,7 @@ TEST_CASE("A frozen prefix is computed once for each example, unless examples ar
 }
 
 TEST_CASE("A run that is stopped and resumed ends in the same file", "[api][checkpoint]") {
-  const TemporaryFolder folder;
+  const Folder folder;
   const Model model = convolutional(8, 4).model();
   const bool head_only = GENERATE(false, true);
   WatchedDataset data(image_examples(30, 8), !head_only);
@@ -197,11 +197,11 @@ TEST_CASE("A run that is stopped and resumed ends in the same file", "[api][chec
     trainer.save_model(folder / "rough.onnx");
     break;
   }
-  CHECK(file_contents(folder / "rough.onnx") == file_contents(folder / "calm.onnx"));
+  CHECK(contents_of(folder / "rough.onnx") == contents_of(folder / "calm.onnx"));
 }
 
 TEST_CASE("A checkpoint of another model, recipe or data is refused and left alone", "[api][checkpoint]") {
-  const TemporaryFolder folder;
+  const Folder folder;
   const Model model = perceptron().model();
   TensorDataset data(separable_examples(20));
   TensorDataset other_data(separable_examples(20, 3, 2));
@@ -222,7 +222,7 @@ TEST_CASE("A checkpoint of another model, recipe or data is refused and left alo
 }
 
 TEST_CASE("The caller's own loop resumes exactly", "[api][checkpoint]") {
-  const TemporaryFolder folder;
+  const Folder folder;
   Trainer first(perceptron().model(), {.steps = 10});
   Trainer second(perceptron().model(), {.steps = 10});
   for (int step = 0; step < 3; ++step) first.step(separable_examples(4));
@@ -233,8 +233,8 @@ TEST_CASE("The caller's own loop resumes exactly", "[api][checkpoint]") {
 }
 
 TEST_CASE("The first versions of the checkpoint and of the adapter still load", "[api][checkpoint][lora]") {
-  const TemporaryFolder folder;
-  const Model base = perceptron().model();
+  const Folder folder;
+  const Model base = Model::load(REGIO_API_FIXTURES "/perceptron.onnx");
   TensorDataset data(separable_examples(40, 4), {"a", "b", "c", "d"});
   TrainOptions options = fixture_recipe();
   Trainer calm(base, options, data);
@@ -256,7 +256,7 @@ TEST_CASE("The first versions of the checkpoint and of the adapter still load", 
 // Run by hand, once, when a format gets a new version. The earlier fixtures stay.
 TEST_CASE("Write fixtures of the present versions into the working directory", "[.fixtures]") {
   TensorDataset data(separable_examples(40, 4), {"a", "b", "c", "d"});
-  Trainer trainer(perceptron().model(), fixture_recipe(), data);
+  Trainer trainer(Model::load(REGIO_API_FIXTURES "/perceptron.onnx"), fixture_recipe(), data);
   CHECK(fit_for(trainer, data, 6).steps == 6);
   trainer.save_checkpoint("checkpoint");
   trainer.fit(data);
@@ -287,8 +287,8 @@ TEST_CASE("A memory budget cuts the batch and keeps the gradient, or says what i
 }
 
 #ifdef __linux__
-TEST_CASE("Under a budget, frozen weights that exceed it pass through memory", "[api][budget]") {
-  const TemporaryFolder folder;
+TEST_CASE("Under a budget, frozen weights that exceed it pass through memory", "[api][budget][large]") {
+  const Folder folder;
   constexpr int kLayers = 32;  // of 1 MiB each
   {
     OnnxBuilder builder;

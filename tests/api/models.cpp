@@ -2,40 +2,18 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
-#include <fstream>
+#include <iterator>
 #include <random>
 #include <sstream>
 
-namespace regio::testing {
+#include "tests/support/onnx_bytes.hpp"
+
+namespace regio::test {
 namespace {
 
-std::string varint(uint64_t number) {
-  std::string bytes;
-  for (; number >= 128; number >>= 7) bytes += static_cast<char>(number | 128);
-  return bytes + static_cast<char>(number);
-}
-
-std::string number_field(uint64_t field, int64_t number) { return varint(field << 3) + varint(number); }
-
-std::string bytes_field(uint64_t field, const std::string& bytes) {
-  return varint(field << 3 | 2) + varint(bytes.size()) + bytes;
-}
-
-std::string name_fields(uint64_t field, const std::string& names) {
-  std::string fields;
+proto::Names words_of(const std::string& names) {
   std::istringstream stream(names);
-  for (std::string name; stream >> name;) fields += bytes_field(field, name);
-  return fields;
-}
-
-std::string value_info(const std::string& name, const Shape& shape, DType type) {
-  std::string dimensions;
-  for (const int64_t extent : shape) {
-    dimensions += bytes_field(1, extent < 0 ? bytes_field(2, "batch") : number_field(1, extent));
-  }
-  const std::string tensor_type = number_field(1, static_cast<int64_t>(type)) + bytes_field(2, dimensions);
-  return bytes_field(1, name) + bytes_field(2, bytes_field(1, tensor_type));
+  return {std::istream_iterator<std::string>(stream), {}};
 }
 
 }  // namespace
@@ -67,43 +45,38 @@ double distance(const Trainer& a, const Trainer& b) {
 }
 
 OnnxBuilder& OnnxBuilder::input(const std::string& name, const Shape& shape, DType type) {
-  graph_ += bytes_field(11, value_info(name, shape, type));
+  graph_ += proto::input(name, shape, static_cast<int>(type));
   return *this;
 }
 
 OnnxBuilder& OnnxBuilder::output(const std::string& name, const Shape& shape, DType type) {
-  graph_ += bytes_field(12, value_info(name, shape, type));
+  graph_ += proto::output(name, shape, static_cast<int>(type));
   return *this;
 }
 
 OnnxBuilder& OnnxBuilder::weight(const std::string& name, const Tensor& tensor) {
-  std::string message;
-  for (const int64_t extent : tensor.shape()) message += number_field(1, extent);
-  message += number_field(2, static_cast<int64_t>(tensor.dtype())) + bytes_field(8, name) +
-             bytes_field(9, std::string(reinterpret_cast<const char*>(tensor.data()), tensor.size_bytes()));
-  graph_ += bytes_field(5, message);
+  const std::string elements(reinterpret_cast<const char*>(tensor.data()), tensor.size_bytes());
+  graph_ += proto::initializer(name, static_cast<int>(tensor.dtype()), tensor.shape(), proto::nested(9, elements));
   return *this;
 }
 
 OnnxBuilder& OnnxBuilder::node(const std::string& op, const std::string& inputs, const std::string& outputs,
                                const Integers& attributes) {
-  std::string message =
-      name_fields(1, inputs) + name_fields(2, outputs) + bytes_field(3, "to " + outputs) + bytes_field(4, op);
+  std::string more = proto::nested(3, "to " + outputs);
   for (const auto& [name, numbers] : attributes) {
-    std::string attribute = bytes_field(1, name) + number_field(20, numbers.size() == 1 ? 2 : 7);
-    for (const int64_t number : numbers) attribute += number_field(numbers.size() == 1 ? 3 : 8, number);
-    message += bytes_field(5, attribute);
+    std::string value;
+    for (const int64_t number : numbers) value += proto::number(numbers.size() == 1 ? 3 : 8, number);
+    more += proto::attribute(name, numbers.size() == 1 ? 2 : 7, value);
   }
-  graph_ += bytes_field(1, message);
+  graph_ += proto::node(op, words_of(inputs), words_of(outputs), more);
   return *this;
 }
 
-std::string OnnxBuilder::bytes() const {
-  return number_field(1, 8) + bytes_field(7, bytes_field(2, "test") + graph_) + bytes_field(8, number_field(2, 17));
-}
+std::string OnnxBuilder::bytes() const { return proto::model(graph_); }
 
 Model OnnxBuilder::model() const {
   const std::string file = bytes();
+  keep_as_seed(file, ".onnx");
   return Model::from_bytes(std::as_bytes(std::span(file)));
 }
 
@@ -148,21 +121,4 @@ TrainOptions plain_sgd(double learning_rate) {
   return {.optimizer = Optimizer::Sgd, .learning_rate = learning_rate, .schedule = Schedule::Constant, .threads = 1};
 }
 
-TemporaryFolder::TemporaryFolder() {
-  std::string pattern = std::filesystem::temp_directory_path() / "regio-test-XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr) throw std::runtime_error("cannot make " + pattern);
-  path_ = pattern;
-}
-
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
-
-std::string file_contents(const std::string& path) {
-  std::ostringstream contents;
-  contents << std::ifstream(path, std::ios::binary).rdbuf();
-  return contents.str();
-}
-
-}  // namespace regio::testing
+}  // namespace regio::test

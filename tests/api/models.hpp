@@ -1,11 +1,10 @@
 // Small ONNX files and data for the tests of the public API.
 #pragma once
 
-#include <filesystem>
-
 #include "regio/regio.hpp"
+#include "tests/support/folder.hpp"
 
-namespace regio::testing {
+namespace regio::test {
 
 /// Seeded float32 numbers in [-scale, scale), the same on every platform.
 Tensor noise(const Shape& shape, uint32_t seed, float scale = 1);
@@ -14,7 +13,7 @@ double distance(const Tensor& a, const Tensor& b);
 /// The same over all trained weights.
 double distance(const Trainer& a, const Trainer& b);
 
-/// Writes a model's bytes itself, so that it shares no code with the reader. A negative extent is dynamic.
+/// A model of plain nodes. An extent of -1 is dynamic.
 class OnnxBuilder {
  public:
   /// By name. A list of one stands for a single integer.
@@ -45,18 +44,4 @@ Batch image_examples(int64_t count, int64_t side);
 /// Plain SGD at a constant rate.
 TrainOptions plain_sgd(double learning_rate = 0.1);
 
-class TemporaryFolder {
- public:
-  TemporaryFolder();
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder();
-
-  std::string operator/(const std::string& name) const { return path_ / name; }
-
- private:
-  std::filesystem::path path_;
-};
-std::string file_contents(const std::string& path);
-
-}  // namespace regio::testing
+}  // namespace regio::test

@@ -8,7 +8,7 @@
 #include "tests/support/catch.hpp"
 
 using namespace regio;
-using namespace regio::testing;
+using namespace regio::test;
 
 namespace {
 
@@ -24,7 +24,7 @@ using Floats = std::vector<float>;
 }  // namespace
 
 TEST_CASE("A model loads from a path, from memory and from inside another file", "[api][model]") {
-  const TemporaryFolder folder;
+  const Folder folder;
   const std::string bytes = small_product().bytes();
   std::ofstream(folder / "model.onnx") << bytes;
   std::ofstream(folder / "archive") << "header!" << bytes << "trailer";
@@ -33,19 +33,18 @@ TEST_CASE("A model loads from a path, from memory and from inside another file",
   close(descriptor);
 
   for (const Model& model : {Model::load(folder / "model.onnx"), small_product().model(), embedded}) {
-    CHECK(to_string(model.inputs().at(0)) == "float32 [batch, 2]");
+    CHECK(to_string(model.inputs().at(0)) == "float32 [N, 2]");
     CHECK(Runner(model).run({{"x", Tensor::of<float>({1, 2}, {1, 10})}}).at("y").to_vector<float>() == Floats{31, 42});
   }
   CHECK_THROWS_AS(Model::load(folder / "model.onnx").save(folder / "model.onnx"), Error);
-  CHECK(file_contents(folder / "model.onnx") == bytes);
+  CHECK(contents_of(folder / "model.onnx") == bytes);
 }
 
 TEST_CASE("Inputs convert only where nothing is lost, and errors say what was expected", "[api][runner]") {
   Runner runner(small_product().model());
   CHECK(runner.run({{"any name", Tensor::of<uint8_t>({1, 2}, {1, 10})}}).at("y").to_vector<float>() == Floats{31, 42});
   CHECK_THROWS_WITH(runner.run({{"x", Tensor::of<double>({1, 2}, {1, 1e300})}}), mentions("1e+300"));
-  CHECK_THROWS_WITH(runner.run({{"x", noise({2, 3}, 1)}}),
-                    mentions("[2, 3], but the model expects float32 [batch, 2]"));
+  CHECK_THROWS_WITH(runner.run({{"x", noise({2, 3}, 1)}}), mentions("[2, 3], but the model expects float32 [N, 2]"));
   CHECK_THROWS_WITH(runner.run({{"a", noise({1, 2}, 1)}, {"b", noise({1, 2}, 1)}}), mentions("\"x\""));
   CHECK_THROWS_WITH(runner.run({{"x", noise({1, 2}, 1)}, {"b", noise({1, 2}, 1)}}), mentions("no input \"b\""));
 

@@ -6,7 +6,7 @@
 #include "tests/support/catch.hpp"
 
 using namespace regio;
-using namespace regio::testing;
+using namespace regio::test;
 
 namespace {
 
@@ -205,7 +205,7 @@ TEST_CASE("Training gives the same bits at any thread count", "[api][step]") {
 }
 
 TEST_CASE("16-bit weights train in float32 and are saved in their own type", "[api][step]") {
-  const TemporaryFolder folder;
+  const Folder folder;
   OnnxBuilder builder;
   builder.input("x", {-1, 2}, DType::Float16).output("y", {-1, 2}, DType::Float16).node("Add", "x b", "y");
   Trainer trainer(builder.weight("b", Tensor::of<float>({2}, {1, 1.5}).cast(DType::Float16)).model(), plain_sgd(1e-4));

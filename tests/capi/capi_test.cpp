@@ -10,7 +10,7 @@
 #include "tests/api/models.hpp"
 #include "tests/support/catch.hpp"
 
-namespace regio::testing {
+namespace regio::test {
 namespace {
 
 regio_tensor view(const Tensor& tensor, const char* name = nullptr) {
@@ -62,7 +62,7 @@ struct Handles {
 };
 
 TEST_CASE_METHOD(Handles, "a model inside another file runs on several threads") {
-  const TemporaryFolder folder;
+  const Folder folder;
   std::ofstream(folder / "app.apk") << "before it" << bytes << "after it";
   const int descriptor = open((folder / "app.apk").c_str(), O_RDONLY);
   regio_model* inner = nullptr;
@@ -165,7 +165,7 @@ TEST_CASE_METHOD(Handles, "a trainer fits, takes the caller's gradient, and save
   const Tensor stepped = first_weight();
   CHECK(distance(stepped, fitted) > 0);
 
-  const TemporaryFolder folder;
+  const Folder folder;
   const Tensor y(DType::Float32, {32, 3});
   const regio_tensor output = view(y);
   REQUIRE(regio_trainer_run(trainer, &input, 1, &output, 1, &error) == REGIO_OK);
@@ -195,4 +195,4 @@ TEST_CASE_METHOD(Handles, "a trainer fits, takes the caller's gradient, and save
 }
 
 }  // namespace
-}  // namespace regio::testing
+}  // namespace regio::test

@@ -89,13 +89,14 @@ class Workplace : public Folder {
   }
 
   /// Sends `signal` to a run whose log is the pipe "log", once it has taken a step. While nobody reads that pipe the
-  /// run can only go a pipe's length further.
-  Outcome interrupt(const std::string& command, int signal) const {
+  /// run can only go a pipe's length further. `meanwhile` is called before the signal.
+  Outcome interrupt(const std::string& command, int signal, const std::function<void()>& meanwhile = {}) const {
     REQUIRE(mkfifo((*this / "log").c_str(), 0600) == 0);
     const pid_t child = start(command + " --log log");
     std::ifstream log(*this / "log");
     std::string line;
     std::getline(log, line);
+    if (meanwhile) meanwhile();
     kill(child, signal);
     kill(child, signal);  // as `timeout` does
     log.ignore(std::numeric_limits<std::streamsize>::max());
@@ -210,6 +211,42 @@ TEST_CASE("Named classes reach predict, and stay plain text", "[cli]") {
   CHECK(found[2]["classes"][0]["name"] == "<fish>\"");
 }
 
+TEST_CASE("A model's names stay plain text in every report", "[cli]") {
+  const Workplace place;
+  using namespace proto;
+  const std::string odd = "\x1b]0;\"\\<script>\xff\r";
+  const std::string graph = weight("w" + odd, {2, 2}, {1, 2, 3, 4}) + input("x" + odd, {-1, 2}) + output(odd, {-1, 2});
+  place.write("odd.onnx", model(graph + node("MatMul", {"x" + odd, "w" + odd}, {odd}, nested(3, "n" + odd))));
+  place.write("bad.onnx", model(graph + node("Op" + odd, {"x" + odd}, {odd})));
+  const auto is_plain = [](const std::string& text) {
+    return std::all_of(text.begin(), text.end(),
+                       [](char byte) { return byte == '\n' || (byte >= ' ' && byte <= '~'); });
+  };
+  for (const std::string command :
+       {"inspect odd.onnx --lowered", "inspect bad.onnx", "bench odd.onnx --inputs in.npz --seconds 0 --profile"}) {
+    const std::string report = place.succeed(command);
+    CHECK_THAT(report, mentions("\\x1b]0;\"\\<script>\\xff\\x0d"));
+    CHECK(is_plain(report));
+    CHECK(is_plain(place.succeed(command + " --json")));
+  }
+  CHECK(place.json("inspect odd.onnx")["outputs"][0]["name"] == "\x1b]0;\"\\<script>\uFFFD\r");
+  place.refuse(1, "run bad.onnx --inputs in.npz --out y.npz", "Op\\x1b]0;");
+  CHECK(is_plain(place.finish(place.start("finetune odd.onnx --data data.npz --head 3 --out t.onnx")).errors));
+  place.succeed("finetune odd.onnx --data data.npz --steps 2 --curve c.svg --out t.onnx");
+  CHECK_THAT(contents_of(place / "c.svg"), !mentions("<script>"));
+}
+
+TEST_CASE("--limit reaches the limits of models and of data", "[cli]") {
+  const Workplace place;
+  place.write("a.csv", "a,b,label\n1,2,0\n");
+  const std::pair<std::string, int> limits[] = {{"rank", 2}, {"tensor-bytes", 16}, {"row-bytes", 9}};
+  for (const auto& [name, least] : limits) {
+    const std::string command = "predict m.onnx a.csv --limit " + name + "=";
+    place.succeed(command + std::to_string(least));
+    place.refuse(1, command + std::to_string(least - 1), "limit of " + std::to_string(least - 1));
+  }
+}
+
 TEST_CASE("An adapter gives the same results beside its base and merged", "[cli]") {
   const Workplace place;
   place.succeed("finetune m.onnx --data data.npz --lora 1 --lr 0.1 --steps 20 --save-adapter a.safetensors");
@@ -258,7 +295,26 @@ TEST_CASE("Ctrl-C saves, and the resumed run ends as an unbroken one", "[cli]") 
   place.succeed("eval t.interrupted.onnx --data data.npz");
 }
 
-TEST_CASE("The demo gains 30 points on held-out images", "[cli][demo]") {
+TEST_CASE("A running job locks its checkpoint folder, and after kill -9 it resumes exactly", "[cli]") {
+  const Workplace place;
+  const std::string job = "finetune m.onnx --data data.npz --batch 2 --steps 1000 --threads 1 ";
+  const std::string resumable = job + "--checkpoint c --checkpoint-every 10 --out rough.onnx";
+  place.succeed(job + "--out calm.onnx");
+
+  const Outcome killed = place.interrupt(resumable, SIGKILL, [&] {
+    for (int tries = 0; !std::filesystem::exists(place / "c/checkpoint.safetensors") && tries < 60'000; ++tries) {
+      usleep(1000);
+    }
+    place.refuse(1, resumable, "locked by another run");
+  });
+  CHECK(killed.status == -SIGKILL);
+  CHECK_FALSE(place.names().contains("rough.onnx"));
+  CHECK_THAT(place.finish(place.start(resumable)).errors, mentions("Resumed from the checkpoint"));
+  CHECK(contents_of(place / "rough.onnx") == contents_of(place / "calm.onnx"));
+  CHECK(std::distance(std::filesystem::directory_iterator(place / "c"), {}) == 1);
+}
+
+TEST_CASE("The demo gains 30 points on held-out images", "[cli][demo][large]") {
   const Workplace place;
   CHECK_THAT(place.succeed("demo"), mentions("accuracy after") && mentions("regio finetune regio-demo/fashion.onnx"));
   const auto accuracy = [&](const std::string& model) {

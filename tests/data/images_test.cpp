@@ -33,7 +33,7 @@ std::string exif_with(char orientation, bool big_endian) {
 }
 
 std::string jpeg_of(Pixels pixels, int width, J_COLOR_SPACE space = JCS_RGB, const std::string& exif = "",
-                    bool progressive = false) {
+                    bool progressive = false, const std::vector<jpeg_scan_info>& scans = {}) {
   jpeg_compress_struct info{};
   jpeg_error_mgr errors{};
   unsigned char* bytes = nullptr;
@@ -48,6 +48,10 @@ std::string jpeg_of(Pixels pixels, int width, J_COLOR_SPACE space = JCS_RGB, con
   jpeg_set_defaults(&info);
   jpeg_set_quality(&info, 100, TRUE);
   if (progressive) jpeg_simple_progression(&info);
+  if (!scans.empty()) {
+    info.scan_info = scans.data();
+    info.num_scans = static_cast<int>(scans.size());
+  }
   jpeg_start_compress(&info, TRUE);
   if (!exif.empty()) jpeg_write_marker(&info, JPEG_APP0 + 1, reinterpret_cast<const JOCTET*>(exif.data()), exif.size());
   for (JSAMPROW row = pixels.data(); info.next_scanline < info.image_height; row += width * info.input_components) {
@@ -144,6 +148,29 @@ TEST_CASE("A bad image says what it is", "[images]") {
   }
   CHECK_THROWS_WITH(decoded("....ftypheic....", 4, 4), mentions("HEIC") && mentions("Convert"));
   CHECK_THROWS_WITH(decoded("", 4, 4), mentions("empty"));
+}
+
+TEST_CASE("The fixed limits on images admit their value and refuse the next", "[images]") {
+  const std::string dot = png_of({7}, 1, 1, PNG_COLOR_TYPE_GRAY);
+  CHECK(decoded(dot, 1, 16384).back() == 7);
+  CHECK_THROWS_WITH(decoded(dot, 1, 16385), mentions("1 to 16384"));
+
+  std::vector<jpeg_scan_info> scans{{1, {0}, 0, 0, 0, 0}};
+  for (int k = 0; k < 200; ++k) {  // four bits of each of 50 coefficients
+    scans.push_back({1, {0}, 1 + k / 4, 1 + k / 4, k % 4 == 0 ? 0 : 4 - k % 4, 3 - k % 4});
+  }
+  CHECK_THROWS_WITH(decoded(jpeg_of(Pixels(64, 7), 8, JCS_GRAYSCALE, "", true, scans), 1, 1), mentions("many scans"));
+  scans.pop_back();
+  CHECK(decoded(jpeg_of(Pixels(64, 7), 8, JCS_GRAYSCALE, "", true, scans), 1, 1) == Pixels(3, 7));
+
+  const Folder folder;
+  const auto open = [&] { return data::open_unlabelled(folder.path(), model_with(proto::input("x", {-1, 1, 1, 1}))); };
+  std::string nested;
+  for (int depth = 0; depth < 16; ++depth) nested += "a/";
+  folder.write(nested + "dot.png", dot);
+  CHECK(open()->size() == 1);
+  folder.write(nested + "a/dot.png", dot);
+  CHECK_THROWS_WITH(open(), mentions("more than 16 folders deep"));
 }
 
 TEST_CASE("A folder gives sorted classes, and records its preparation", "[images]") {

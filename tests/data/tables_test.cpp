@@ -70,6 +70,9 @@ TEST_CASE("npy headers are read in every form", "[arrays]") {
   longest.resize(65536, ' ');
   CHECK_NOTHROW(load(npy(longest, "x", 2)));
   CHECK_THROWS_WITH(load(npy(longest + " ", "x", 2)), mentions("limit"));
+  const std::string sixteen = "(1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,";
+  CHECK(load(npy(npy_dict("'|u1'", sixteen + ")"), "x")).rank() == 16);
+  CHECK_THROWS_WITH(load(npy(npy_dict("'|u1'", sixteen + "1)"), "x")), mentions("limit of 16"));
   CHECK_THROWS_WITH(load(npy(npy_dict("'|O'", "(1,)"), "")), mentions("pickle"));
   CHECK_THROWS_WITH(load(npy(npy_dict("'<U3'", "(1,)"), "")), mentions("strings"));
   CHECK_THROWS_WITH(load(npy(npy_dict("[('a', '<f4')]", "(1,)"), "")), mentions("record"));
@@ -93,7 +96,7 @@ TEST_CASE("Written archives keep names, types and shapes", "[arrays]") {
   CHECK(data::read_arrays(folder / "a.npz").empty());
 }
 
-TEST_CASE("An array data set needs labels and equal counts, and is not held in memory", "[arrays]") {
+TEST_CASE("An array data set needs labels and equal counts", "[arrays]") {
   const Folder folder;
   const auto open = [&](const Tensors& arrays, const std::string& label = "") {
     data::write_npz(folder / "a.npz", arrays);
@@ -104,9 +107,14 @@ TEST_CASE("An array data set needs labels and equal counts, and is not held in m
   CHECK(open({{"x", rows(2)}, {"y", rows(2)}}, "y")->size() == 2);
   CHECK_THROWS_WITH(open({{"x", rows(2)}, {"labels", rows(3)}}), mentions("\"labels\" has 3 rows"));
   CHECK_THROWS_WITH(open({{"x", rows(0)}, {"labels", rows(0)}}), mentions("no examples"));
+}
 
+TEST_CASE("An array data set is not held in memory", "[arrays][large]") {
+  const Folder folder;
   const int64_t start = resident_bytes();
-  const auto large = open({{"x", Tensor(DType::UInt8, {128, 256 << 10})}, {"labels", rows(128)}});
+  data::write_npz(folder / "a.npz",
+                  {{"x", Tensor(DType::UInt8, {128, 256 << 10})}, {"labels", Tensor(DType::Int64, {128})}});
+  const auto large = data::open_dataset(folder / "a.npz", model_with(""));
   for (int64_t row = 0; row < 128; ++row) large->read({&row, 1}, std::nullopt);
   CHECK(resident_bytes() - start < 16 << 20);
 }
@@ -179,6 +187,16 @@ TEST_CASE("A bad or ambiguous table is refused with its place", "[csv]") {
   CHECK(open("id,a,b,kind,note\n1,1,2,cat,odd\n", {.ignored = {"note", "1"}})->class_names() == Words{"cat"});
   CHECK_NOTHROW(open("a,b,label\n1,2,0\n", {.max_row_bytes = 9}));
   CHECK_THROWS_WITH(open("a,b,label\n1,2,0\n", {.max_row_bytes = 8}), mentions("limit"));
+}
+
+TEST_CASE("A table may name 100,000 classes", "[csv][large]") {
+  const Folder folder;
+  const Model model = model_with(proto::input("x", {-1, 1}));
+  std::string table = "a,label\n";
+  for (int k = 0; k < 100'000; ++k) table += "1,c" + std::to_string(k) + "\n";
+  CHECK(data::open_dataset(folder.write("a.csv", table), model)->class_names().size() == 100'000);
+  CHECK_THROWS_WITH(data::open_dataset(folder.write("a.csv", table + "1,more\n"), model),
+                    mentions("more than 100000 classes"));
 }
 
 TEST_CASE("Columns find their inputs and labels their type", "[csv]") {

@@ -12,9 +12,11 @@ endif()
 
 set(sanitizers -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 foreach(library regio_core regio_schema regio_geometry regio_train regio_backend_cpu regio_api regio regio_data)
-  target_compile_options(${library} PRIVATE ${sanitizers})
+  target_compile_options(${library} PRIVATE ${sanitizers} -g1 -D_GLIBCXX_ASSERTIONS)
   target_link_options(${library} PUBLIC ${sanitizers})
 endforeach()
+# Tracing the comparisons of its inner loops would take most of the time.
+target_compile_options(regio_backend_cpu PRIVATE -O1 -fno-sanitize=fuzzer-no-link -fno-sanitize-address-use-after-scope)
 
 add_custom_target(fuzzers)
 foreach(name onnx safetensors arrays csv image run)

@@ -1,6 +1,6 @@
-// Loading, lowering and running a model, forward and backward.
+// Loading, lowering and running a model, forward and backward, and preparing it for training.
 #include "harness.hpp"
-#include "regio/runner.hpp"
+#include "regio/regio.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   using namespace regio;
@@ -17,6 +17,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
       for (size_t k = 0; k < values.size(); ++k) values[k] = static_cast<int>(k % 3);
       inputs[input.name] = Tensor::of(shape, values).cast(input.type.value_or(DType::Float32));
     }
+    // The size picks the options, so that a change to the file also tries others.
+    const TrainOptions options{
+        .lora = {.rank = size % 8 == 1 ? 2 : 0}, .head_classes = size % 8 == 2 ? 3 : 0, .threads = 1};
+    if (size % 8 < 3 && !inputs.empty()) succeeds([&] { inspect(model, options, {.inputs = inputs}); });
     Runner runner(model, {.threads = 1});
     Tensors outputs = runner.run(inputs);
     std::erase_if(outputs, [](const auto& output) { return !is_float(output.second.dtype()); });

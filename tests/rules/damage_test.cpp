@@ -5,7 +5,7 @@
 #include "tests/rules/gradient_cases.hpp"
 #include "tests/support/catch.hpp"
 
-namespace regio::testing {
+namespace regio::test {
 namespace {
 
 class Damage {
@@ -80,4 +80,4 @@ TEST_CASE("A damaged node runs or is refused", "[rules][errors]") {
 }
 
 }  // namespace
-}  // namespace regio::testing
+}  // namespace regio::test

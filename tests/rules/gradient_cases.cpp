@@ -2,7 +2,7 @@
 
 #include "core/text.hpp"
 
-namespace regio::testing {
+namespace regio::test {
 namespace {
 
 Tensor u(const Shape& shape) { return uniform(shape); }
@@ -248,4 +248,4 @@ const GradientCases& gradient_cases() {
   return all;
 }
 
-}  // namespace regio::testing
+}  // namespace regio::test

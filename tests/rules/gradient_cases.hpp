@@ -3,7 +3,7 @@
 
 #include "tests/rules/harness.hpp"
 
-namespace regio::testing {
+namespace regio::test {
 
 struct GradientCase {
   std::string nodes;  ///< Every output must be a float.
@@ -16,4 +16,4 @@ using GradientCases = std::vector<GradientCase>;
 
 const GradientCases& gradient_cases();
 
-}  // namespace regio::testing
+}  // namespace regio::test

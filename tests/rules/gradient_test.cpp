@@ -5,7 +5,7 @@
 #include "tests/rules/gradient_cases.hpp"
 #include "tests/support/catch.hpp"
 
-namespace regio::testing {
+namespace regio::test {
 namespace {
 
 /// The sum of all outputs, each element with a weight of its own.
@@ -87,4 +87,4 @@ TEST_CASE("Every differentiable rule has a gradient case", "[rules][gradient]") 
 }
 
 }  // namespace
-}  // namespace regio::testing
+}  // namespace regio::test

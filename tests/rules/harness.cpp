@@ -9,7 +9,7 @@
 #include "geometry/passes/compile.hpp"
 #include "tests/support/network_seed.hpp"
 
-namespace regio::testing {
+namespace regio::test {
 
 Backend& test_backend() {
   static const std::unique_ptr<Backend> backend = make_cpu_backend(1);
@@ -31,7 +31,7 @@ Tensor uniform(const Shape& shape, double low, double high) {
 
 Values lower_outputs(Builder& builder, const Network& network, const Tensors& inputs, Bindings& bound,
                      const CustomRules& custom) {
-  test::keep_as_seed(network, inputs);
+  keep_as_seed(network, inputs);
   for (const auto& [name, tensor] : inputs) bound[name] = builder.input(name, tensor);
   std::vector<std::string> wanted;
   for (const Port& output : network.graph.outputs) wanted.push_back(output.name);
@@ -90,4 +90,4 @@ std::string difference(const Tensor& got, const Tensor& want, double tolerance) 
   return kNoDifference;
 }
 
-}  // namespace regio::testing
+}  // namespace regio::test

@@ -4,7 +4,7 @@
 #include "geometry/lower.hpp"
 #include "geometry/rule_table.hpp"
 
-namespace regio::testing {
+namespace regio::test {
 
 /// Reads nodes such as `y, i = TopK<axis=0>(x, [2])`. An operand is a name, `_` for none, or a literal: int64, or
 /// float64 if written with a point, or of the type named before it (`u8:[1, 2]`, `f32:0.5`, `bool:1`). An attribute is
@@ -41,4 +41,4 @@ constexpr const char* kNoDifference = "";
 /// where not.
 std::string difference(const Tensor& got, const Tensor& want, double tolerance = 1e-10);
 
-}  // namespace regio::testing
+}  // namespace regio::test

@@ -8,7 +8,7 @@
 #include "tests/rules/harness.hpp"
 #include "tests/support/catch.hpp"
 
-namespace regio::testing {
+namespace regio::test {
 namespace {
 
 const Tensors kPair{{"x", reals({2}, {1, -2})}};
@@ -137,4 +137,4 @@ TEST_CASE("No operator has two rules", "[rules][docs]") {
 }
 
 }  // namespace
-}  // namespace regio::testing
+}  // namespace regio::test

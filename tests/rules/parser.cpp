@@ -5,7 +5,7 @@
 #include "core/text.hpp"
 #include "tests/rules/harness.hpp"
 
-namespace regio::testing {
+namespace regio::test {
 namespace {
 
 class Parser {
@@ -156,4 +156,4 @@ Function parse_function(const std::string& name, const std::string& graph, int64
   return {.domain = "local", .name = name, .opsets = {{"", opset}}, .body = Parser(graph).subgraph()};
 }
 
-}  // namespace regio::testing
+}  // namespace regio::test

@@ -6,7 +6,7 @@
 #include "tests/rules/harness.hpp"
 #include "tests/support/catch.hpp"
 
-namespace regio::testing {
+namespace regio::test {
 namespace {
 
 struct ValueCase {
@@ -201,4 +201,4 @@ TEST_CASE("A bad node is refused by name, with the cause", "[rules][errors]") {
 }
 
 }  // namespace
-}  // namespace regio::testing
+}  // namespace regio::test

@@ -6,7 +6,7 @@
 #include "tests/rules/harness.hpp"
 #include "tests/support/catch.hpp"
 
-namespace regio::testing {
+namespace regio::test {
 namespace {
 
 class Dice {
@@ -288,4 +288,4 @@ TEST_CASE("Reductions over any axes equal plain loops, at ties and zeros too", "
 }
 
 }  // namespace
-}  // namespace regio::testing
+}  // namespace regio::test

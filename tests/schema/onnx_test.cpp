@@ -176,6 +176,11 @@ TEST_CASE("Each limit admits its value and refuses the next", "[onnx]") {
   check(&Limits::tensor_bytes, 16, model(linear_graph()));
   check(&Limits::functions, 2, model("", nested(25, nested(1, "f")) + nested(25, nested(1, "g"))));
 
+  const Limits defaults;  // as docs/formats.md states them
+  CHECK(Shape{defaults.rank, defaults.nodes, defaults.subgraph_depth, defaults.call_depth, defaults.functions,
+              defaults.loop_iterations,
+              defaults.tensor_bytes} == Shape{16, 1'000'000, 32, 100, 10'000, 100'000, 1LL << 36});
+
   const Folder folder;
   const Bytes start = model("") + varint(99 << 3 | 2);
   const std::string holed = folder.write("m.onnx", start + varint(kMaxOnnxBytes - start.size() - 5));

@@ -1,46 +1,14 @@
 #include <sys/stat.h>
 
-#include <cerrno>
-
 #include "regio/error.hpp"
 #include "regio/files.hpp"
 #include "schema/checkpoint.hpp"
 #include "schema/checksum.hpp"
 #include "schema/onnx_writer.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/failing_calls.hpp"
 #include "tests/support/folder.hpp"
 #include "tests/support/onnx_bytes.hpp"
-
-namespace {
-
-/// The system calls since it was cleared, one letter each, and the number of the one that fails.
-std::string system_calls;
-size_t failing_call = 0;
-
-bool call_fails(char letter) {
-  system_calls += letter;
-  if (system_calls.size() == failing_call) errno = ENOSPC;
-  return system_calls.size() == failing_call;
-}
-
-}  // namespace
-
-extern "C" {
-ssize_t __real_write(int, const void*, size_t);
-int __real_fsync(int);
-int __real_close(int);
-int __real_rename(const char*, const char*);
-
-ssize_t __wrap_write(int file, const void* bytes, size_t count) {
-  return call_fails('w') ? -1 : __real_write(file, bytes, std::min<size_t>(count, 30'000));  // writes may be short
-}
-int __wrap_fsync(int file) { return call_fails('s') ? -1 : __real_fsync(file); }
-int __wrap_rename(const char* from, const char* to) { return call_fails('r') ? -1 : __real_rename(from, to); }
-int __wrap_close(int file) {
-  const bool is_written = (fcntl(file, F_GETFL) & O_ACCMODE) == O_WRONLY;
-  return __real_close(file) != 0 || (is_written && call_fails('c')) ? -1 : 0;
-}
-}
 
 namespace regio::test {
 namespace {
@@ -78,22 +46,20 @@ TEST_CASE("Whichever write, sync, close or rename fails, one whole file remains"
   const std::function<void()> savers[] = {[&] { checkpoints.save(tensors, {}); },
                                           [&] { write_safetensors(path, tensors, {}); },
                                           [&] { write_onnx(*model.source, {tensors}, path); }};
-  const auto open_files = [] { return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}); };
   const auto files_at_start = open_files();
 
   for (const auto& save : savers) {
-    system_calls.clear();
+    call_log = CallLog{};
     save();
-    const std::string calls = system_calls;
+    const std::string calls = call_log->letters;
     const std::string whole = contents_of(path);
     REQUIRE(calls.ends_with("wscrs"));
     for (size_t call = calls.find('w') + 1; call <= calls.size(); ++call) {
       CAPTURE(calls, call);
       folder.write("checkpoint.safetensors", "earlier");
-      system_calls.clear();
-      failing_call = call;
+      call_log = CallLog{call};
       CHECK_THROWS_WITH(save(), mentions("No space left") && mentions(folder.path()));
-      failing_call = 0;
+      call_log.reset();
       CHECK(contents_of(path) == (call == calls.size() ? whole : "earlier"));
       CHECK(folder.names().size() == 1);
     }
@@ -155,6 +121,11 @@ TEST_CASE("safetensors headers of other writers are read, and bad ones refused",
   CHECK_THROWS_WITH(load(R"({"a":{"dtype":"F32","shape":[2],"data_offsets":[0,1]}})", "x"), mentions("do not fit"));
   CHECK_THROWS_WITH(load(R"({"a":{"dtype":"F8_E5M2","shape":[],"data_offsets":[0,1]}})", "x"), mentions("F8_E5M2"));
   CHECK_THROWS_WITH(load(R"({"a":{"shape":[-1]}})", ""), mentions("-1"));
+  const auto of_rank = [](size_t rank) {
+    return R"({"a":{"dtype":"U8","data_offsets":[0,1],"shape":)" + to_string(Shape(rank, 1)) + "}}";
+  };
+  CHECK_NOTHROW(load(of_rank(16), "x"));
+  CHECK_THROWS_WITH(load(of_rank(17), "x"), mentions("limit of 16"));
   const auto nested = [&](size_t depth) {
     return "{\"a\":{\"x\":" + std::string(depth - 2, '[') + std::string(depth - 2, ']') + "," + one.substr(1) + "}";
   };

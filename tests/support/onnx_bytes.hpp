@@ -72,7 +72,9 @@ inline Bytes weight(const Bytes& name, const Extents& shape, const std::vector<f
 inline Bytes input(const Bytes& name, const Extents& shape, int type = kFloat) {
   return nested(11, port(name, type, shape));
 }
-inline Bytes output(const Bytes& name, const Extents& shape) { return nested(12, port(name, kFloat, shape)); }
+inline Bytes output(const Bytes& name, const Extents& shape, int type = kFloat) {
+  return nested(12, port(name, type, shape));
+}
 
 inline Bytes model(const Bytes& graph, const Bytes& more = "", int ir_version = 8) {
   return number(1, ir_version) + nested(7, graph) + nested(8, number(2, 17)) + more;
