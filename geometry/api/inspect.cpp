@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/text.hpp"
 #include "geometry/api/model_state.hpp"
 #include "geometry/train/output_gradients.hpp"
 #include "geometry/train/training.hpp"
@@ -70,6 +71,7 @@ std::string lowered_text(const Session& session, const Preparation& prepared, Te
 /// What a dry run of training adds to the result. `output_shape` is for the batch's first part.
 void inspect_training(Training& training, Batch batch, const Shape& output_shape, Inspection& result) {
   const int64_t rows = rows_of(batch.inputs);
+  if (rows == 0) fail("the batch has no examples");
   result.train_blockers =
       training.learner.blockers({batch.inputs, rows, nullptr, {training.prepared.end.logits}}, training.split);
   if (!result.train_blockers.empty()) return;

@@ -82,6 +82,9 @@ TEST_CASE("Inspection counts the work, and lists every blocker at once", "[api][
   CHECK(head.step_flops < all.step_flops * 2 / 3);
   CHECK_THAT(all.lowered, mentions("Conv"));
 
+  const Inspection empty = inspect(model, {}, {.inputs = image_examples(0, 8).inputs});
+  CHECK(empty.train_blockers == std::vector<std::string>{"the batch has no examples"});
+
   OnnxBuilder unknown;
   unknown.input("x", {1}).output("y", {1}).node("Foo", "x", "a").node("Bar", "a", "y");
   CHECK(inspect(unknown.model()).run_blockers.size() == 2);

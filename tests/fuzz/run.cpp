@@ -1,4 +1,6 @@
 // Loading, lowering and running a model, forward and backward, and preparing it for training.
+#include <algorithm>
+
 #include "harness.hpp"
 #include "regio/regio.hpp"
 
@@ -24,7 +26,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
     Runner runner(model, {.threads = 1});
     Tensors outputs = runner.run(inputs);
     std::erase_if(outputs, [](const auto& output) { return !is_float(output.second.dtype()); });
-    runner.gradients(inputs, outputs, ".");
+    const auto is_float_weight = [&](const std::string& name) { return is_float(model.weight(name).dtype()); };
+    runner.gradients(inputs, outputs, std::ranges::any_of(model.weight_names(), is_float_weight) ? "." : "");
   });
   return 0;
 }
