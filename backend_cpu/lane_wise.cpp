@@ -64,7 +64,9 @@ class LaneWise final : public Runner {
     const LoopSet target = loop_range(0, step.target_loops);
     const LoopSet taps = loop_range(step.target_loops, whole.loops);
     const int64_t lanes = step.sizes[lane_loop_];
-    tap_blocks_.fit(taps, step.winner ? kMostTaps : std::clamp<int64_t>(kCachedFloats / lanes, 128, kMostTaps));
+    // Each tap of a plain sum is a stream, and the processor follows only so many.
+    const int64_t fewest_taps = step.factors.size() == 1 && step.cells.size() == 1 ? 16 : 128;
+    tap_blocks_.fit(taps, step.winner ? kMostTaps : std::clamp<int64_t>(kCachedFloats / lanes, fewest_taps, kMostTaps));
     const int64_t wanted = setting.tasks_for(whole.points(~LoopSet{0}) / 2);
     if (tap_blocks_.count() == 1) {
       const int64_t share =

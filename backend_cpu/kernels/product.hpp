@@ -9,8 +9,8 @@ template <class Isa, int kRows, int kVectors>
 [[gnu::flatten]] void product_kernel(const ProductTile& tile) {
   using Floats = typename Isa::Floats;
   constexpr int64_t kWidth = kVectors * kLanes<Isa>;
-  constexpr int64_t kUnrolled = 4;
-  constexpr int64_t kAhead = 6;  // taps; covers the latency of the second-level cache
+  constexpr int64_t kUnrolled = kLanes<Isa> == 8 ? 8 : 4;  // as many cycles with half the lanes
+  constexpr int64_t kAhead = 6;                            // taps; covers the latency of the second-level cache
   Floats sums[kRows][kVectors];
   const float* a[kRows];
   REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
