@@ -37,12 +37,10 @@ template <class Isa, int kRows, int kVectors>
     if (kRows + 1 >= Isa::kTileRows[kVectors] && taps.b_step == kWidth) {
       for (; left >= kUnrolled; left -= kUnrolled, b += kUnrolled * kWidth) {
         fetch_next<Isa>(ahead);
-        REGIO_UNROLL for (int64_t tap = 0; tap < kUnrolled; ++tap, at += taps.a_step) {
-          take_tap(at, b + tap * kWidth);
-
-          REGIO_UNROLL for (int64_t line = 0; line < kWidth; line += 16)
-              __builtin_prefetch(b + (tap + kAhead) * kWidth + line);
-        }
+        // Every other line: the processor follows with its neighbour, and each instruction counts on a shared core.
+        REGIO_UNROLL for (int64_t line = 0; line < kUnrolled * kWidth; line += 32)
+            __builtin_prefetch(b + kAhead * kWidth + line);
+        REGIO_UNROLL for (int64_t tap = 0; tap < kUnrolled; ++tap, at += taps.a_step) take_tap(at, b + tap * kWidth);
       }
     }
     for (; left > 0; --left, at += taps.a_step, b += taps.b_step) {

@@ -93,9 +93,11 @@ void fetch_next(Lookahead& ahead) {
 template <class Isa, int kRows, int kVectors>
 void fetch_tile(const Finish& finish, const int64_t* rows, int64_t column) {
   for (const float* const* operand = finish.fetched; *operand != nullptr; ++operand) {
-    REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
+    const float* corner = *operand + column;
+#pragma GCC unroll 1
+    for (int r = 0; r < kRows; ++r) {
       REGIO_UNROLL for (int64_t line = 0; line < kVectors * kLanes<Isa>; line += 16)
-          fetch<Isa>(reinterpret_cast<uintptr_t>(*operand + rows[r] + column + line));
+          __builtin_prefetch(corner + rows[r] + line, 0, 2);
     }
   }
 }
