@@ -1,6 +1,7 @@
 // Builds the unary and binary primitives.
 #include "core/text.hpp"
 #include "geometry/builder/element.hpp"
+#include "geometry/builder/idioms.hpp"
 #include "geometry/builder/ops.hpp"
 
 namespace regio {
@@ -23,26 +24,6 @@ Value emit_map(Op op, DType type, const Indices& out, const std::vector<Element>
     map.operands.push_back({plain.value.id(), plain.at});
   }
   return builder.emit({std::move(map)}, {{type, shape}}).front();
-}
-
-/// The number, if `value` is a constant with one element that does not raise the rank of `other`.
-std::optional<double> plain_number(Value value, Value other) {
-  const ValueInfo& info = value.builder().program().values[value.id()];
-  if (info.role != Role::Constant || value.size() != 1 || value.rank() > other.rank()) return std::nullopt;
-  if (value.dtype() != other.dtype()) return std::nullopt;
-  return info.constant.to_vector<double>().front();
-}
-
-/// A cheaper form of op(a, b), or no value.
-Value shortcut(Op op, Value a, Value b) {
-  if (op != Op::Mul && op != Op::Div && op != Op::Pow) return {};
-  const std::optional<double> number = plain_number(b, a);
-  if (number == 1) return a;
-  if (op == Op::Mul && plain_number(a, b) == 1) return b;
-  if (op == Op::Pow && number == 2) return a * a;
-  if (op == Op::Pow && number == 3) return a * a * a;
-  if (op == Op::Pow && number == 0.5) return sqrt(a);
-  return {};
 }
 
 }  // namespace

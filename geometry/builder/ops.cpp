@@ -232,13 +232,15 @@ Value log_softmax(Value x, int64_t axis) {
 }
 
 Standardized standardize(Value x, const Axes& axes, double epsilon) {
-  const Value center = mean(x, axes, true);
+  return standardize_by([axes](Value y) { return mean(y, axes, true); }, x, epsilon);
+}
+
+Standardized standardize_by(const std::function<Value(Value)>& average, Value x, double epsilon) {
+  const Value center = average(x);
   const Value centered = x - center;
-  const Value scale = 1 / sqrt(mean(centered * centered, axes, true) + epsilon);
+  const Value scale = 1 / sqrt(average(centered * centered) + epsilon);
   const Value y = centered * scale;
-  const auto gradient = [=](Value dy) {
-    return Values{(dy - mean(dy, axes, true) - y * mean(dy * y, axes, true)) * scale};
-  };
+  const auto gradient = [=](Value dy) { return Values{(dy - average(dy) - y * average(dy * y)) * scale}; };
   return {with_gradient(y, {x}, gradient), center, scale};
 }
 

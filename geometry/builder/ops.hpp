@@ -74,5 +74,7 @@ struct Standardized {
   Value inverse_deviation;
 };
 Standardized standardize(Value x, const Axes& axes, double epsilon);
+/// With means that `average` takes, in a shape that broadcasts against `x`.
+Standardized standardize_by(const std::function<Value(Value)>& average, Value x, double epsilon);
 
 }  // namespace regio

@@ -1,3 +1,4 @@
+#include "geometry/builder/idioms.hpp"
 #include "geometry/rules/activation.hpp"
 
 #include <cmath>
@@ -56,8 +57,8 @@ Outputs mish_rule(Rule& r) {
 Outputs gelu_rule(Rule& r) {
   const Value x = r.float_input(0);
   if (r.choice_attr("approximate", {"none", "tanh"}) == "none") return apply(Op::Gelu, {x});
-  const double slope = 2 * std::sqrt(2 / std::numbers::pi);  // (1 + tanh(u)) / 2 = sigmoid(2u)
-  return x * sigmoid(x * (slope + slope * 0.044715 * (x * x)));
+  const double slope = std::sqrt(2 / std::numbers::pi);
+  return gelu_by_tanh(x, slope, slope * 0.044715);
 }
 
 Outputs shrink_rule(Rule& r) {

@@ -1,6 +1,7 @@
 // Normalisations.
 #include <algorithm>
 
+#include "geometry/builder/idioms.hpp"
 #include "geometry/rules/common.hpp"
 
 namespace regio::rules {
@@ -40,8 +41,47 @@ Outputs batch_normalization_rule(Rule& r) {
           like_input(batch_variance, 4)};
 }
 
+/// One number for each group, repeated for each of its channels.
+Value for_channels(Value of_groups, const Shape& channels) {
+  const int64_t groups = of_groups.extent(1);
+  const Shape shape{of_groups.extent(0), groups, channels[1] / groups};
+  return reshape(expand(reshape(of_groups, {shape[0], groups, 1}), shape), channels);
+}
+
+/// Everything large keeps the shape of `x`, and its statistics go by channel, so that channels can stay innermost.
+Value standardize_groups(Value x, int64_t groups, double epsilon) {
+  if (x.size() == 0) return x;
+  const auto average = [groups](Value y) {
+    const Value sums = sum(y, axis_range(2, y.rank()), true);
+    const Value of_groups = sum(reshape(sums, {y.extent(0), groups, y.extent(1) / groups}), {2}, false);
+    const int64_t count = y.size() / y.extent(0) / groups;
+    return for_channels(of_groups, sums.shape()) / static_cast<double>(count);
+  };
+  return standardize_by(average, x, epsilon).value;
+}
+
+/// With the rule's scale and bias, which have one entry for each group.
+Value normalize_groups(const Rule& r, Value x, int64_t groups) {
+  if (x.size() == 0) return x;
+  const Shape channels = with_entry(Shape(x.rank(), 1), 1, x.extent(1));
+  const auto by_channel = [&](size_t number) {
+    // The addition stores what would be a view, which its readers would walk a group at a time.
+    return for_channels(reshape(cast(r.shaped_input(number, {groups}), x.dtype()), {1, groups}), channels) + 0;
+  };
+  return standardize_groups(x, groups, epsilon_of(r)) * by_channel(1) + by_channel(2);
+}
+
+/// The tensor of which `x` merges groups of channels with the axes after them, as PyTorch exports GroupNorm. Else none.
+Value before_grouping(Value x) {
+  const Value source = reshaped_source(x);
+  const bool groups = source && x.rank() == 3 && source.rank() > 2 && source.extent(0) == x.extent(0) &&
+                      source.extent(1) > x.extent(1) && source.extent(1) % x.extent(1) == 0;
+  return groups ? source : Value();
+}
+
 Outputs instance_normalization_rule(Rule& r) {
   const Value x = r.float_input(0, 3);
+  if (const Value source = before_grouping(x)) return reshape(normalize_groups(r, source, x.extent(1)), x.shape());
   return standardize(x, axis_range(2, x.rank()), epsilon_of(r)).value * per_channel(r, 1, x) + per_channel(r, 2, x);
 }
 
@@ -49,11 +89,8 @@ Outputs group_normalization_rule(Rule& r) {
   const Value x = r.float_input(0, 2);
   const int64_t groups = r.int_attr("num_groups");
   if (groups < 1 || x.extent(1) % groups != 0) fail("{} channels do not form {} equal groups", x.extent(1), groups);
-  Shape shape = with_entry(x.shape(), 1, x.extent(1) / groups);
-  shape.insert(shape.begin() + 1, groups);
-  const Value y = standardize(reshape(x, shape), axis_range(2, x.rank() + 1), epsilon_of(r)).value;
-  if (r.opset() >= 21) return reshape(y, x.shape()) * per_channel(r, 1, x) + per_channel(r, 2, x);
-  return reshape(y * per_channel(r, 1, y) + per_channel(r, 2, y), x.shape());  // one scale for each group
+  if (r.opset() < 21) return normalize_groups(r, x, groups);
+  return standardize_groups(x, groups, epsilon_of(r)) * per_channel(r, 1, x) + per_channel(r, 2, x);
 }
 
 Axes trailing_axes(const Rule& r, Value x) {

@@ -166,6 +166,8 @@ GradientCases layer_cases() {
       {"y = BatchNormalization(x, g, b, m, v)", statistics},
       {"y, y1, y2 = BatchNormalization<training_mode=1>(x, g, b, m, v)", statistics},
       {"y = GroupNormalization<num_groups=2>(x, g, b) y1 = InstanceNormalization(x, g, b)", channels},
+      {"m = Reshape(x, [2, 2, 12]) y = InstanceNormalization(m, g, b)",
+       {{"x", u({2, 4, 2, 3})}, {"g", u({2})}, {"b", u({2})}}},
       {"y, y1, y2 = LayerNormalization<axis=1, stash_type=11>(x, g, b) y3 = RMSNormalization(x, g)",
        {{"x", u({2, 2, 3})}, {"g", u({2, 3})}, {"b", u({3})}}},
       {"y = LRN<size=4, alpha=0.5>(x) y1 = LpNormalization(x) y2 = LpNormalization<p=1, axis=1>(x)",
