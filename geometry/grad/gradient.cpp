@@ -1,12 +1,14 @@
 #include "geometry/grad/gradient.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/text.hpp"
 #include "geometry/builder/element.hpp"
 #include "geometry/builder/ops.hpp"
 #include "geometry/grad/derivatives.hpp"
 #include "geometry/grad/flow.hpp"
+#include "geometry/grad/product_gradient.hpp"
 
 namespace regio {
 namespace {
@@ -33,6 +35,7 @@ class ReverseWalk {
 
   /// All that has arrived at a value, or no value.
   Value total(ValueId of) {
+    for (const ProductGradient& alike : std::exchange(sums_[of].products, {})) add(of, alike.sum());
     Sum& sum = sums_[of];
     if (sum.pieces.empty()) return sum.dense;
     if (sum.dense) sum.pieces.insert(sum.pieces.begin(), whole(sum.dense));
@@ -56,6 +59,7 @@ class ReverseWalk {
   struct Sum {
     Value dense;
     std::vector<Piece> pieces;
+    std::vector<ProductGradient> products;
   };
 
   Value value(ValueId id) const { return {&builder_, id}; }
@@ -72,6 +76,13 @@ class ReverseWalk {
     }
     std::vector<Piece>& waiting = sums_[read.value].pieces;
     waiting.insert(waiting.end(), pieces.begin(), pieces.end());
+  }
+
+  void add_product(const Access& read, const std::vector<Element>& factors, const Loops& over) {
+    ProductGradient product(value(read.value).shape(), read.at, factors, over);
+    if (!product.gains_by_waiting()) return add(read.value, product.sum());
+    std::vector<ProductGradient>& waiting = sums_[read.value].products;
+    if (waiting.empty() || !waiting.back().absorb(product)) waiting.push_back(std::move(product));
   }
 
   void through_override(const GradientOverride& replaced, Value dy) {
@@ -123,8 +134,8 @@ class ReverseWalk {
     if (reduce.factors.size() == 2) {
       const Access& w = reduce.factors.back();
       // The weight's first: then the operand's is the last reader of dy and fuses with what follows.
-      if (wants(w.value)) add(w.value, scatter_sum(value(w.value).shape(), w.at, {element(x), upstream}, reduce.over));
-      if (wants(x.value)) add(x.value, scatter_sum(value(x.value).shape(), x.at, {upstream, element(w)}, reduce.over));
+      if (wants(w.value)) add_product(w, {element(x), upstream}, reduce.over);
+      if (wants(x.value)) add_product(x, {upstream, element(w)}, reduce.over);
     } else if (reduce.winner != kNoValue) {
       scatter(x, upstream, {}, Condition{Access{reduce.winner, reduce.target.at}, reduce.position}, reduce.over);
     } else if (reduce.combine == Combine::Sum) {
