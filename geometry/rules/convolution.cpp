@@ -43,8 +43,15 @@ Outputs conv_transpose_rule(Rule& r) {
   const Index m = index(w.extent(1));
   Shape shape = window.image();
   shape.insert(shape.begin(), {x.extent(0), checked_mul(groups, w.extent(1))});
-  return with_channel_bias(r, scatter_sum(shape, join({n, merge({g, m})}, window.position()),
-                                          {x(join({n, c}, window.stops())), w(join({c, m}, window.taps()))}));
+  const Indices at = join({n, merge({g, m})}, window.position());
+  const Element signal = x(join({n, c}, window.stops()));
+  const Element filter = w(join({c, m}, window.taps()));
+  // The sum runs as a gather by stride phase. Its gradients are plainer as those of the scatter: convolutions.
+  const auto gradient = [=](Value dy) {
+    return Values{scatter_sum(x.shape(), signal.at, {dy.padded(at), filter}),
+                  scatter_sum(w.shape(), filter.at, {signal, dy.padded(at)})};
+  };
+  return with_channel_bias(r, with_gradient(scatter_sum(shape, at, {signal, filter}), {x, w}, gradient));
 }
 
 Outputs col2im_rule(Rule& r) {
