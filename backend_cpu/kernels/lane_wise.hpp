@@ -76,7 +76,11 @@ struct LaneWise {
         }
       }
     }
-    finish_tile<Isa, kCombine>(sums, *tile.finish, rows, column, tail);
+    if constexpr (kSize > 4 || (kRows > 3 && !kPartial)) {
+      finish_tile<Isa, kCombine>(sums, *tile.finish, rows, column, tail);
+    } else {
+      finish_rare_tile<Isa, kCombine>(sums, *tile.finish, rows, column, tail);
+    }
     if constexpr (kMode == LaneMode::Winners) {
       REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
         uint8_t bytes[kVectors * kSize];

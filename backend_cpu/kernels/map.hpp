@@ -99,12 +99,11 @@ template <class Isa, Combine kCombine, bool kProducts>
 [[gnu::flatten]] void row_kernel(float* out, const Rows* operands, int64_t rows, int64_t columns) {
   using Floats = typename Isa::Floats;
   constexpr int kChains = 4;  // hides the latency of each addition
-  static constexpr float kOrdinals[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   const Rows a = operands[0];
   const Rows b = operands[kProducts ? 1 : 0];
   const int64_t whole = columns - columns % kLanes<Isa>;
   const auto tail = Isa::tail(columns - whole);
-  const auto in_tail = load<Isa>(kOrdinals) < Floats(static_cast<float>(columns - whole));
+  const auto in_tail = ordinals<Isa>() < Floats(static_cast<float>(columns - whole));
   const auto step = [](Floats sum, Floats x, Floats y) {
     return kProducts ? Isa::fma(x, y, sum) : combined<Isa, kCombine>(sum, x);
   };

@@ -76,6 +76,13 @@ template <class Isa>
       const auto holds = Isa::from_bytes(tested + j) == Floats(static_cast<float>(expected));
       (load<Isa>(to + j) + xsimd::select(holds, load<Isa>(from + j), Floats(0.0F))).store_unaligned(to + j);
     }
+    if (j > 0 && j < columns) {  // the last vector overlaps the one before, whose lanes it leaves alone
+      const int64_t last = columns - kLanes<Isa>;
+      const auto holds = Isa::from_bytes(tested + last) == Floats(static_cast<float>(expected)) &&
+                         ordinals<Isa>() >= Floats(static_cast<float>(j - last));
+      (load<Isa>(to + last) + xsimd::select(holds, load<Isa>(from + last), Floats(0.0F))).store_unaligned(to + last);
+      continue;
+    }
     for (; j < columns; ++j) to[j] += tested[j] == expected ? from[j] : 0.0F;
   }
 }

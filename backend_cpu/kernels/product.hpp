@@ -11,6 +11,9 @@ template <class Isa, int kRows, int kVectors>
   constexpr int64_t kWidth = kVectors * kLanes<Isa>;
   constexpr int64_t kUnrolled = kLanes<Isa> == 8 ? 8 : 4;  // as many cycles with half the lanes
   constexpr int64_t kAhead = 6;                            // taps; covers the latency of the second-level cache
+  // With four lanes, nearly all columns fall into the widest tile.
+  constexpr bool kIsLargest = kVectors + 1 == std::size(Isa::kTileRows) && kRows == Isa::kTileRows[kVectors];
+  constexpr bool kIsCommon = kLanes<Isa> > 4 ? kRows + 1 >= Isa::kTileRows[kVectors] : kIsLargest;
   Floats sums[kRows][kVectors];
   const float* a[kRows];
   REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -34,7 +37,7 @@ template <class Isa, int kRows, int kVectors>
     int64_t left = taps.run;
     // Tall tiles over packed panels do nearly all the work, and their loop's own instructions would crowd the front
     // end.
-    if (kRows + 1 >= Isa::kTileRows[kVectors] && taps.b_step == kWidth) {
+    if (kIsCommon && taps.b_step == kWidth) {
       for (; left >= kUnrolled; left -= kUnrolled, b += kUnrolled * kWidth) {
         fetch_next<Isa>(ahead);
         // Every other line: the processor follows with its neighbour, and each instruction counts on a shared core.
@@ -49,7 +52,11 @@ template <class Isa, int kRows, int kVectors>
     }
   }
   const auto tail = Isa::tail(tile.columns - (kVectors - 1) * kLanes<Isa>);
-  finish_tile<Isa, Combine::Sum>(sums, *tile.finish, tile.c_rows, tile.column, tail);
+  if constexpr (kLanes<Isa> > 4 || kIsLargest) {
+    finish_tile<Isa, Combine::Sum>(sums, *tile.finish, tile.c_rows, tile.column, tail);
+  } else {
+    finish_rare_tile<Isa, Combine::Sum>(sums, *tile.finish, tile.c_rows, tile.column, tail);
+  }
 }
 
 }  // namespace regio::cpu

@@ -30,6 +30,13 @@ typename Isa::Floats load(const float* from) {
   return Isa::Floats::load_unaligned(from);
 }
 
+/// Each lane's number.
+template <class Isa>
+typename Isa::Floats ordinals() {
+  static constexpr float kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load<Isa>(kNumbers);
+}
+
 template <class Isa, Combine kCombine, class Floats = typename Isa::Floats>
 Floats identity() {
   return Floats(kCombine == Combine::Max       ? -kInfinity
@@ -146,6 +153,27 @@ void finish_tile(Floats (&sums)[kRows][kVectors], const Finish& finish, const in
     v + 1 < kVectors ? sum.store_unaligned(to) : Isa::store(to, sum, tail);
     return sum;
   });
+}
+
+template <class Isa, Combine kCombine, int kVectors, class Floats = typename Isa::Floats>
+[[gnu::noinline, gnu::flatten]] void finish_rows(Floats (*sums)[1][kVectors], int count, const Finish& finish,
+                                                 const int64_t* rows, int64_t column, typename Isa::Tail tail) {
+  for (int r = 0; r < count; ++r) {
+    Floats row[1][kVectors];
+    REGIO_UNROLL for (int v = 0; v < kVectors; ++v) row[0][v] = sums[r][0][v];
+    finish_tile<Isa, kCombine>(row, finish, rows + r, column, tail);
+  }
+}
+
+/// As `finish_tile`, through code that all heights share. Most of a library's kernel code would be finishes otherwise.
+template <class Isa, Combine kCombine, int kRows, int kVectors, class Floats = typename Isa::Floats>
+void finish_rare_tile(Floats (&sums)[kRows][kVectors], const Finish& finish, const int64_t* rows, int64_t column,
+                      typename Isa::Tail tail) {
+  Floats spilt[kRows][1][kVectors];
+  REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
+    REGIO_UNROLL for (int v = 0; v < kVectors; ++v) spilt[r][0][v] = sums[r][v];
+  }
+  finish_rows<Isa, kCombine, kVectors>(spilt, kRows, finish, rows, column, tail);
 }
 
 }  // namespace regio::cpu
