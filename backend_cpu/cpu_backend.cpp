@@ -173,7 +173,7 @@ std::unique_ptr<Runner> runner_for(const Step& step, const Setting& setting) {
     std::unique_ptr<Runner> runner = tile_runner(*program, setting);
     return runner ? std::move(runner) : scalar_map_runner(*program, setting);
   }
-  for (const auto make : {product_runner, lane_wise_runner, dot_runner}) {
+  for (const auto make : {product_runner, lane_wise_runner, dot_runner, one_column_runner}) {
     if (std::unique_ptr<Runner> runner = make(std::get<ReduceStep>(step.body), setting)) return runner;
   }
   return scalar_reduce_runner(std::get<ReduceStep>(step.body), setting);

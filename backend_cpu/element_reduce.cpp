@@ -130,11 +130,12 @@ class ScalarReduce final : public ByElement {
       Elements{context.buffers[factor.buffer], type_}.read(offset_of(factor, at), factor.strides.back(), values[i],
                                                            count);
     }
-    if (step_.factors.size() == 2) {
+    if (step_.factors.size() == 2 || (step_.combine == Combine::Sum && is_float(type_))) {
       using Wrapping = std::conditional_t<std::is_integral_v<Wide>, uint64_t, Wide>;
       auto sum = static_cast<Wrapping>(total.value);
       for (int64_t j = 0; j < count; ++j)
-        sum += static_cast<Wrapping>(values[0][j]) * static_cast<Wrapping>(values[1][j]);
+        sum +=
+            static_cast<Wrapping>(values[0][j]) * static_cast<Wrapping>(step_.factors.size() == 2 ? values[1][j] : 1);
       total.value = static_cast<Wide>(sum);
       return;
     }

@@ -143,15 +143,17 @@ bool Epilogue::flatten_rest() {
 }
 
 void Epilogue::run(const Context& context, const Span& span, int thread) const {
+  constexpr int64_t kShortestStretch = 768;
   if (!tiles_) return;
   int loop = step_.target_loops - 1;
-  if (!flat_tiles_ || span.length(loop) < step_.sizes[loop]) return tiles_->run(context, span, thread);
   while (loop > 0 && span.length(loop) == step_.sizes[loop]) --loop;
+  const int64_t length = span.points(loop_range(loop, step_.target_loops));
+  if (!flat_tiles_ || length < kShortestStretch) return tiles_->run(context, span, thread);
   Span stretch{1};
   Point point = span.begin;
   do {
     stretch.begin[0] = offset_of(step_.target, point);
-    stretch.end[0] = stretch.begin[0] + span.points(loop_range(loop, step_.target_loops));
+    stretch.end[0] = stretch.begin[0] + length;
     flat_tiles_->run(context, stretch, thread);
   } while (span.advance(point, loop_range(0, loop)));
 }

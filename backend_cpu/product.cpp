@@ -11,6 +11,10 @@ namespace {
 
 /// A packed first factor goes with fewer taps, so that more panels share its cost.
 constexpr int64_t kPackedTaps = 256;
+/// Where the second factor is read in place, each tap of this many floats is a stream, and the processor follows only
+/// so many.
+constexpr int64_t kStreamFloats = 512;
+constexpr int64_t kStreamedTaps = 24;
 /// A block of the second factor stays in the second-level cache while all rows pass over it.
 constexpr int64_t kBlockFloats = 96 << 10;
 /// The multiply-adds that outweigh the bookkeeping of a lookahead, and that of handing rows to another thread.
@@ -38,7 +42,11 @@ class Product final : public Runner {
         second_(step, setting, rows_, tiling_.width(), whole_.points(rows_) <= 2 * tiling_.height()),
         tap_blocks_(whole_),
         tasks_(whole_) {
-    block_count_ = tap_blocks_.fit(taps_, tiling_.packed_rows() > 0 ? kPackedTaps : kMostTaps).count();
+    const bool streams = second_.is_in_place() && std::abs(step.factors.back().strides.back()) >= kStreamFloats;
+    block_count_ = tap_blocks_.fit(taps_, streams                     ? kStreamedTaps
+                                          : tiling_.packed_rows() > 0 ? kPackedTaps
+                                                                      : kMostTaps)
+                       .count();
     share_out(setting);
     task_count_ = tasks_.count();
     const int64_t points = whole_.points(~LoopSet{0}) / task_count_ / block_count_;
@@ -195,7 +203,39 @@ class Product final : public Runner {
   mutable std::vector<Pass> passes_;  ///< What each thread has packed.
 };
 
+/// A product whose last target loop cannot give the columns, as when guards cut it, takes it for rows of one column.
+class OneColumn final : public Runner {
+ public:
+  OneColumn(ReduceStep step, const Setting& setting) : step_(std::move(step)), product_(step_, setting) {}
+
+  void run(const Context& context) const override { product_.run(context); }
+
+ private:
+  ReduceStep step_;
+  Product product_;
+};
+
 }  // namespace
+
+std::unique_ptr<Runner> one_column_runner(const ReduceStep& step, const Setting& setting) {
+  const int last = step.target_loops - 1;
+  if (!is_float32(step, setting) || step.factors.size() != 2 || step.sizes.size() >= kMaxLoops || step.sizes[last] < 4)
+    return nullptr;
+  if (step.factors.front().strides[last] != 0 && step.factors.back().strides[last] != 0) return nullptr;
+  ReduceStep widened = step;
+  const auto add_column = [&](Shape& list, int64_t entry) { list.insert(list.begin() + step.target_loops, entry); };
+  ++widened.target_loops;
+  add_column(widened.sizes, 1);
+  if (widened.epilogue) add_column(widened.epilogue->sizes, 1);
+  for (Strided* operand : operands_of(widened)) add_column(operand->strides, 1);
+  for (Box& cell : widened.cells) {
+    add_column(cell.begin, 0);
+    add_column(cell.end, 1);
+  }
+  std::vector<Strided>& factors = widened.factors;
+  if (factors.back().strides[last] != 0) std::swap(factors.front(), factors.back());
+  return std::make_unique<OneColumn>(std::move(widened), setting);
+}
 
 std::unique_ptr<Runner> product_runner(const ReduceStep& step, const Setting& setting) {
   const int column = step.target_loops - 1;
@@ -205,9 +245,13 @@ std::unique_ptr<Runner> product_runner(const ReduceStep& step, const Setting& se
     return cell.end[column] - cell.begin[column] == step.sizes[column];
   };
   if (!std::ranges::all_of(step.cells, has_all_columns)) return nullptr;
-  // One row, or hardly any columns, over contiguous taps is a few dot products.
+  // Hardly any columns, or one row that cannot be packed for good, over contiguous taps is a few dot products.
   const bool contiguous = step.factors.front().strides.back() == 1 && step.factors.back().strides.back() == 1;
-  if (contiguous && step.sizes.back() >= 16 && (row_loops_of(step) == 0 || step.sizes[column] < 4)) return nullptr;
+  const bool prepacks =
+      setting.packed != nullptr && setting.plan.buffers[step.factors.back().buffer].storage == Storage::Constant;
+  const bool is_dot = row_loops_of(step) == 0 ? step.sizes.back() >= 16 && (!prepacks || step.sizes[column] < 16)
+                                              : step.sizes.back() >= 64 && step.sizes[column] < 4;
+  if (contiguous && is_dot) return nullptr;
   return std::make_unique<Product>(step, setting);
 }
 

@@ -46,10 +46,12 @@ RegionCopier::RegionCopier(const Region& region, const Setting& setting)
   by_vector_ = !by_point_ && type_ == DType::Float32 && region.source.strides[last_] == 1 &&
                region.target.strides[last_] == 1 && (!region.tested || tests_bytes);
   row_loop_ = by_vector_ && last_ > 0 && !varies(last_ - 1) ? last_ - 1 : -1;
+  const bool is_stub = !by_vector_ && !by_point_ && last_ > 0 && region.sizes[last_] < 8 && !varies(last_ - 1);
+  line_loop_ = is_stub && region.sizes[last_ - 1] > region.sizes[last_] ? last_ - 1 : last_;
 }
 
 void RegionCopier::run(const Context& context, const Span& span) const {
-  const LoopSet outer = loop_range(0, by_point_ ? last_ + 1 : row_loop_ >= 0 ? row_loop_ : last_);
+  const LoopSet outer = loop_range(0, row_loop_ >= 0 ? row_loop_ : last_ + 1) & ~(by_point_ ? 0 : loop_bit(line_loop_));
   Point point = span.begin;
   do {
     int64_t source = offset_of(region_.source, point);
@@ -60,7 +62,7 @@ void RegionCopier::run(const Context& context, const Span& span) const {
     if (by_vector_) {
       copy_block(context, span, point, source, target);
     } else {
-      copy_line(context, point, source, target, by_point_ ? 1 : span.length(last_));
+      copy_line(context, point, source, target, by_point_ ? 1 : span.length(line_loop_));
     }
   } while (span.advance(point, outer));
 }
@@ -87,8 +89,8 @@ void RegionCopier::copy_line(const Context& context, const Point& point, int64_t
                              int64_t count) const {
   const Elements from{context.buffers[region_.source.buffer], type_};
   const Elements to{context.buffers[region_.target.buffer], type_};
-  const int64_t source_stride = region_.source.strides[last_];
-  const int64_t target_stride = region_.target.strides[last_];
+  const int64_t source_stride = region_.source.strides[line_loop_];
+  const int64_t target_stride = region_.target.strides[line_loop_];
   if (region_.combine == Combine::Assign && !region_.tested) {
     const auto copy = width_ == 4   ? copy_elements<uint32_t>
                       : width_ == 8 ? copy_elements<uint64_t>
@@ -115,15 +117,15 @@ void RegionCopier::add_floats(const Context& context, const Point& point, int64_
                               int64_t count) const {
   const float* from = context.floats(region_.source.buffer) + source;
   float* to = context.floats(region_.target.buffer) + target;
-  const int64_t source_stride = region_.source.strides[last_];
-  const int64_t target_stride = region_.target.strides[last_];
+  const int64_t source_stride = region_.source.strides[line_loop_];
+  const int64_t target_stride = region_.target.strides[line_loop_];
   if (!region_.tested) {
     for (int64_t j = 0; j < count; ++j) to[j * target_stride] += from[j * source_stride];
     return;
   }
   const auto* tested =
       reinterpret_cast<const uint8_t*>(context.buffers[region_.tested->buffer]) + offset_of(*region_.tested, point);
-  const int64_t tested_stride = region_.tested->strides[last_];
+  const int64_t tested_stride = region_.tested->strides[line_loop_];
   const int64_t expected = offset_of(region_.expected, point);
   for (int64_t j = 0; j < count; ++j) {
     const float choices[] = {0, from[j * source_stride]};  // a branch would be mispredicted
@@ -135,8 +137,8 @@ bool RegionCopier::passes(const Context& context, const Point& point, int64_t st
   if (!region_.tested) return true;
   const Strided& tested = *region_.tested;
   int64_t value = 0;
-  Elements{context.buffers[tested.buffer], tested_type_}.read(offset_of(tested, point) + step * tested.strides[last_],
-                                                              1, &value, 1);
+  Elements{context.buffers[tested.buffer], tested_type_}.read(
+      offset_of(tested, point) + step * tested.strides[line_loop_], 1, &value, 1);
   return value == offset_of(region_.expected, point);
 }
 

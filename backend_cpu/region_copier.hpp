@@ -26,6 +26,7 @@ class RegionCopier {
   bool by_point_;
   bool by_vector_;
   int row_loop_;
+  int line_loop_;  ///< The last loop, unless that is too short to be worth a call.
 };
 
 }  // namespace regio::cpu

@@ -54,6 +54,7 @@ std::unique_ptr<Runner> tile_runner(const TileProgram& program, const Setting& s
 std::unique_ptr<Runner> product_runner(const ReduceStep& step, const Setting& setting);
 std::unique_ptr<Runner> lane_wise_runner(const ReduceStep& step, const Setting& setting);
 std::unique_ptr<Runner> dot_runner(const ReduceStep& step, const Setting& setting);
+std::unique_ptr<Runner> one_column_runner(const ReduceStep& step, const Setting& setting);
 
 // These take any step.
 std::unique_ptr<Runner> scalar_map_runner(const TileProgram& program, const Setting& setting);

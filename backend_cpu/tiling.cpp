@@ -13,9 +13,11 @@ namespace {
 constexpr int64_t kFarStride = 128;
 constexpr int64_t kPackedTiles = 8;
 
-/// The tile width, in vectors, that leaves the fewest narrow panels.
-int panel_vectors(int64_t vectors, int widest) {
+/// The tile width, in vectors, that takes all rows at once, or else leaves the fewest narrow panels.
+int panel_vectors(int64_t vectors, int64_t rows, const Kernels& kernels) {
+  const int widest = kernels.tile_vectors;
   if (vectors <= widest) return static_cast<int>(vectors);
+  if (widest == 4 && rows > kernels.tile_rows[4] && rows <= kernels.tile_rows[3]) return 3;
   return widest == 4 && vectors % 4 != 0 && (vectors % 3 == 0 || (vectors % 4 == 1 && vectors % 3 == 2)) ? 3 : widest;
 }
 
@@ -27,7 +29,9 @@ Tiling::Tiling(const ReduceStep& step, const Kernels& kernels, LoopSet rows)
       column_loop_(step.target_loops - 1),
       rows_(rows),
       line_loop_(rows == 0 ? column_loop_ : static_cast<int>(std::bit_width(rows)) - 1),
-      width_(panel_vectors(ceil_div(step.sizes[column_loop_], kernels.lanes), kernels.tile_vectors) * kernels.lanes),
+      width_(
+          panel_vectors(ceil_div(step.sizes[column_loop_], kernels.lanes), Span::of(step.sizes).points(rows), kernels) *
+          kernels.lanes),
       height_(kernels.tile_rows[width_ / kernels.lanes]) {
   const Strides& a = step.factors.front().strides;
   const bool is_transposed = a[line_loop_] == 1 && std::abs(a.back()) >= kFarStride;

@@ -31,16 +31,22 @@ void merge_pair(const std::vector<Strided*>& operands, Shape& sizes, size_t oute
 }
 
 Region region_of(const Program& program, const Copy& copy) {
-  // Loops that a lookup depends on go outside, which leaves whole rows to copy.
+  // Loops that a lookup depends on stay outside the last, which leaves whole rows to copy.
   Loops looked_up;
   for (const Access* access : {&copy.target, &copy.source}) {
     for (const Lookup& lookup : access->lookups) {
       for (const Index& coordinate : lookup.at) collect_loops(coordinate, looked_up);
     }
   }
-  Loops loops = looked_up;
-  for (const Loop& loop : in_memory_order(program, copy.target, without(loops_of(copy), looked_up)))
-    loops.push_back(loop);
+  const auto with_lookups = [&](const Loops& rest) {
+    Loops all = looked_up;
+    all.insert(all.end(), rest.begin(), rest.end());
+    return all;
+  };
+  const Loops plain = in_memory_order(program, copy.target, without(loops_of(copy), looked_up));
+  // A scatter keeps the order of its positions, since the last of equal ones wins.
+  Loops loops = copy.target.lookups.empty() ? in_memory_order(program, copy.target, with_lookups(plain)) : Loops();
+  if (loops.empty() || contains(looked_up, loops.back())) loops = with_lookups(plain);
   if (loops.empty()) loops.push_back(new_loop(1));
 
   Region region{extents_of(loops), flatten(program, copy.source, loops), flatten(program, copy.target, loops),

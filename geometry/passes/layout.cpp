@@ -9,7 +9,7 @@
 namespace regio {
 namespace {
 
-/// A shorter loop wastes most of a vector.
+/// A shorter loop wastes most of a vector; only a window has nothing better.
 constexpr int64_t kFewestLanes = 4;
 
 /// The loop that steps through an axis one by one, if there is one.
@@ -27,7 +27,7 @@ std::optional<Loop> vector_loop(const Reduce& reduce) {
   int best_merit = 0;
   for (size_t axis = 0; axis < reduce.target.at.size(); ++axis) {
     const std::optional<Loop> loop = unit_loop(reduce.target.at[axis]);
-    if (!loop || loop->extent < kFewestLanes || is_windowed(reduce, *loop)) continue;
+    if (!loop || loop->extent < (slides && axis > 0 ? 2 : kFewestLanes) || is_windowed(reduce, *loop)) continue;
     const bool in_first = uses(reduce.factors.front(), *loop);
     const bool in_last = uses(reduce.factors.back(), *loop);
     const int merit = !in_first && in_last ? 3 : in_first && in_last ? (slides && axis > 0 ? 2 : 0) : slides ? 0 : 1;
@@ -90,6 +90,16 @@ class LayoutChooser {
 
   Axes row_major(ValueId value) const { return all_axes(std::ssize(program_.values[value].shape)); }
 
+  /// A loop that only walks an index tensor stands in for the axis that it looks up.
+  int64_t stride_or_lookup(const Access& access, const Loop& loop) const {
+    const int64_t along = stride_along(program_, access, loop);
+    const ValueInfo& value = program_.values[access.value];
+    for (const Lookup& lookup : access.lookups) {
+      if (along == 0 && contains(loops_of(lookup.at), loop)) return strides_of(value.shape, value.layout)[lookup.axis];
+    }
+    return along;
+  }
+
   /// The axes of `at`, those that move `model` sorted among themselves as they do.
   Axes order_like(const Indices& at, const Access& model) const {
     Axes order = all_axes(std::ssize(at));
@@ -98,7 +108,8 @@ class LayoutChooser {
     for (size_t axis = 0; axis < at.size(); ++axis) {
       int64_t stride = 0;
       for (const Loop& loop : loops_of({at[axis]})) {
-        if (const int64_t along = stride_along(program_, model, loop); along != 0) stride = std::abs(along);
+        const int64_t along = stride_or_lookup(model, loop);
+        if (along != 0 && (stride == 0 || loop.extent >= kFewestLanes)) stride = std::abs(along);
       }
       if (stride == 0) continue;
       places.push_back(axis);
@@ -207,13 +218,42 @@ class LayoutChooser {
     return program_.values[value].role == Role::Constant;
   }
 
+  /// Whether a window could still be vectorised with its result laid out as `model`. Turning the result around
+  /// afterwards costs far less than a window that cannot.
+  bool suits(const Reduce& reduce, ValueId model) {
+    if (model == kNoValue || !is_decided(model) || !has_window(reduce)) return true;
+    Axes layout = program_.values[model].layout;
+    std::erase_if(layout, [&](int64_t axis) { return program_.values[model].shape[axis] == 1; });
+    const std::optional<Loop> loop = layout.empty() ? std::nullopt : unit_loop(reduce.target.at[layout.back()]);
+    return !loop || !is_windowed(reduce, *loop);
+  }
+
+  /// A long summed loop of a window whose first factor lies along a sliding axis, which gives runs of a few taps only.
+  std::optional<Loop> deep_loop(const Reduce& reduce) {
+    constexpr int64_t kDeep = 16;
+    const Access& first = reduce.factors.front();
+    if (reduce.factors.size() != 2 || !is_decided(first.value)) return std::nullopt;
+    const auto is_innermost = [&](const Loop& loop) { return std::abs(stride_along(program_, first, loop)) == 1; };
+    const auto is_short_run = [&](const Loop& loop) { return loop.extent < kDeep / 2 && is_innermost(loop); };
+    if (!has_window(reduce) || std::ranges::none_of(reduce.over, is_short_run)) return std::nullopt;
+    for (const Loop& loop : reduce.over) {
+      if (loop.extent >= kDeep && std::ranges::count(first.at, Index(loop)) == 1) return loop;
+    }
+    return std::nullopt;
+  }
+
   void visit_reduce(Command& command) {
     Reduce& reduce = *command.as<Reduce>();
     Access& first = reduce.factors.front();
     const Access& last = reduce.factors.back();
     const Indices& out = reduce.target.at;
-    const std::optional<Loop> lanes = vector_loop(reduce);
+    std::optional<Loop> lanes = vector_loop(reduce);
     Axes order = natural_order(out, {first});
+    // Of the loops that move the first factor alone, the best is the one along which it lies.
+    if (const std::optional<Loop> inner = lanes && !uses(last, *lanes) ? unit_loop(out[order.back()]) : std::nullopt;
+        inner && inner->extent >= kFewestLanes && !uses(last, *inner)) {
+      lanes = inner;
+    }
     // A stack of products that outgrows its factors keeps each matrix together, for the step that reads it back.
     const int64_t size = states_[reduce.target.value].stored;
     if (size > states_[first.value].stored && size > states_[last.value].stored) {
@@ -223,11 +263,16 @@ class LayoutChooser {
       });
     }
     if (lanes) order = with_innermost(order, out, *lanes);
+    if (lanes && !suits(reduce, program_.values[reduce.target.value].layout_like)) decide(reduce.target.value, order);
     decide_result(reduce.target.value, order);
     if (reduce.winner != kNoValue) decide(reduce.winner, program_.values[reduce.target.value].layout);
     if (!lanes || stride_along(program_, reduce.target, *lanes) != 1 || !uses(last, *lanes)) return;
 
     const bool lane_wise = uses(first, *lanes);
+    if (const std::optional<Loop> depth = lane_wise ? std::nullopt : deep_loop(reduce);
+        depth && options_.choose_layouts)
+      first.value =
+          in_layout(first.value, with_innermost(program_.values[first.value].layout, first.at, *depth), command);
     if (lane_wise && options_.choose_layouts &&
         !(is_decided(first.value) && stride_along(program_, first, *lanes) == 1)) {
       first.value =

@@ -65,6 +65,44 @@ TEST_CASE("rows that nothing reads are left out, forward and backward", "[passes
   CHECK(t.fault_in(y) == kNoFault);
 }
 
+TEST_CASE("a GELU that is spelt out costs less than its parts, and has their values and gradients", "[passes]") {
+  Trial t;
+  const Value x = t.input({5, 40}, -4, 4);
+  const bool by_tanh = GENERATE(false, true);
+  const auto spelt = [&](Value linear) {
+    const Value gate = by_tanh ? tanh((x + 0.044715 * (x * x * x)) * 0.7978845608) : apply(Op::Erf, {x / 1.4142135});
+    return Values{linear * (gate + 1) * 0.5, (0.5 * linear) * (1 + gate), linear * (0.5 * (gate + 1))};
+  };
+  const Values found = spelt(x);
+  const Values hidden = spelt(-(-x));
+  for (size_t form = 0; form < found.size(); ++form) {
+    const Values fast = t.gradients_of(found[form], found[form]);
+    const Values plain = t.gradients_of(hidden[form], hidden[form]);
+    CHECK(4 * flops_for(Executable(t.builder, fast)) < 3 * flops_for(Executable(t.builder, plain)));
+    const Numbers differences = t.run({abs(found[form] - hidden[form]) + abs(fast[0] - plain[0])})[0];
+    CHECK(std::ranges::max(differences) < 1e-5);
+  }
+}
+
+TEST_CASE("the gradient of a weight that many short products share is one product", "[passes]") {
+  Trial t;
+  const Value weight = t.input({24, 24}, -0.3, 0.3);
+  Value state = t.weight({2, 24});
+  for (int time = 0; time < 6; ++time) state = tanh(matmul(state, weight));
+  const Executable backward(t.builder, t.gradients_of(state, state));
+  const auto is_gradient = [](const Step& step) { return describe(step).starts_with("contract 24x24"); };
+  CHECK(std::ranges::count_if(backward.plan().steps, is_gradient) == 1);
+  CHECK(t.fault_in(state) == kNoFault);
+}
+
+TEST_CASE("a convolution's gradient keeps its channels innermost, however its input lies", "[passes]") {
+  Trial t;
+  const Value y = convolution(t.input({2, 16, 9, 9}), t.weight({32, 16, 3, 3}), 1, {{3, 1, 1, 1}, {3, 1, 1, 1}});
+  const Executable backward(t.builder, t.gradients_of(y, y));
+  const auto is_gradient = [](const Step& step) { return describe(step).starts_with("contract 2x9x9x16"); };
+  CHECK(std::ranges::any_of(backward.plan().steps, is_gradient));
+}
+
 TEST_CASE("a zero of padding times an infinity is still NaN", "[passes]") {
   Trial t;
   const Index i = index(8);
@@ -161,6 +199,15 @@ TEST_CASE("blocked and threaded kernels agree with the interpreter", "[kernels]"
     const Value x = t.input({2, 83, 9, 10});
     CHECK(t.fault_in(convolution(x, t.input({83, 1, 5, 5}), 83, {{5, 1, 1, 2}, {5, 1, 1, 2}}) + t.weight({83, 1, 1})) ==
           kNoFault);
+  }
+  SECTION("a convolution with too few results for a vector") {
+    const int64_t results = GENERATE(1, 3);
+    const Value y =
+        convolution(t.input({2, 17, 9, 21}), t.weight({results, 17, 3, 3}), 1, {{3, 1, 1, 1}, {3, 1, 1, 1}});
+    CHECK(t.fault_in(relu(y + t.weight({results, 1, 1}))) == kNoFault);
+  }
+  SECTION("few rows over a wide factor") {
+    CHECK(t.fault_in(matmul(t.input({7, 60}), t.input({60, 528}))) == kNoFault);
   }
   SECTION("rows") { CHECK(t.fault_in(softmax(t.input({300, 197}), 1)) == kNoFault); }
 }

@@ -46,6 +46,14 @@ POOLS = {
     "gradient of a 2 x 2 average pool": (f"AveragePool{APART}", 1.25),
     "gradient of a 3 x 3 average pool": (f"AveragePool{OVERLAPPING}", 1.25),
 }
+# After a convolution, a pool finds its channels last in memory.
+POOL_ORDERS = {
+    "channels last": (
+        "x = Transpose<perm=[0, 3, 1, 2]>(images) p = {}(x) y = Transpose<perm=[0, 2, 3, 1]>(p)",
+        (16, 128, 128, 64),
+    ),
+    "channels first": ("y = {}(images)", SHAPES["images"]),
+}
 
 
 def noise(*shape: int) -> Any:
@@ -97,6 +105,8 @@ def movements(bench: Workbench) -> Iterator[Contest]:
         inputs = {port: noise(*SHAPES[port]) for port in ports}
         model = bench.written("movement", nodes, inputs, {}, rank=inputs[ports[0]].ndim)
         yield {name: {"limit": partial(at_memcpy, matrices), "regio": partial(quickest, bench, model, inputs)}}
-    for name, (pool, moved) in POOLS.items():
-        model = bench.written("pool", f"y = {pool}(images)", {"images": noise(*SHAPES["images"])}, {}, rank=4)
-        yield {name: {"limit": partial(at_memcpy, moved), "regio": partial(bench.regio.gradient, model)}}
+    for order, (nodes, shape) in POOL_ORDERS.items():
+        for name, (pool, moved) in POOLS.items():
+            model = bench.written("pool", nodes.format(pool), {"images": noise(*shape)}, {}, rank=4)
+            sides = {"limit": partial(at_memcpy, moved), "regio": partial(bench.regio.gradient, model)}
+            yield {f"{name}, {order}": sides}
