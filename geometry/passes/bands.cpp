@@ -12,6 +12,8 @@ namespace {
 
 /// How far a group reaches from its first step.
 constexpr size_t kWindow = 16;
+/// Bounds the search for a number of bands, however large a tensor is.
+constexpr int64_t kMostBands = 4096;
 /// What every band reads anew, such as weights, must be this many times smaller than a band.
 constexpr int64_t kSharedShare = 4;
 
@@ -173,7 +175,8 @@ std::vector<Step> form_bands(const Program& program, std::vector<Step> steps, in
         result_loops(steps[first]).empty() ? 0 : usage.bytes_of(largest_result(steps[first], usage));
     std::optional<BandGroup> best;
     if (size_bytes >= 3 * band_bytes) {
-      for (const int64_t count : likely_counts(std::span(steps).subspan(first), size_bytes / band_bytes)) {
+      for (const int64_t count :
+           likely_counts(std::span(steps).subspan(first), std::min(size_bytes / band_bytes, kMostBands))) {
         BandGroup group(steps, usage, first, count);
         if (group.merit() > (best ? best->merit() : 0)) best = std::move(group);
       }

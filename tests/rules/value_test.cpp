@@ -38,8 +38,8 @@ TEST_CASE("Each opset keeps its own meaning", "[rules][values]") {
       {"y = Pad<pads=[1, -2], value=7.0>(v)", {3}, {7, 3, 1}, 10},
       {"y = TopK<k=3>(v)", {3}, {3, 3, 2}, 9},
       {"a, b, y = Split<num_outputs=3>([1, 2, 3, 4, 5])", {1}, {5}, 18},
-      {"x = Reshape([1.0, 3.0, 1.0, 3.0, 0.0, 0.0, 4.0, 4.0], [1, 4, 2]) m = Reshape(x, [1, 2, 4]) "
-       "y = InstanceNormalization<epsilon=0.0>(m, [2.0, 5.0], [1.0, 0.0])",
+      {"x = Reshape([1.0, 3.0, 1.0, 3.0, 0.0, 0.0, 4.0, 4.0], [1, 4, 2]) k = Reshape(x, [1, 2, 4]) "
+       "y = InstanceNormalization<epsilon=0.0>(k, [2.0, 5.0], [1.0, 0.0])",
        {1, 2, 4},
        {-1, 3, -1, 3, -5, -5, 5, 5},
        17},
