@@ -132,7 +132,7 @@ TEST_CASE("a plan whose bands would read each other is refused", "[verify]") {
   CHECK_THROWS_WITH(verify(plan, 1), mentions("only what it wrote"));
 }
 
-TEST_CASE("Winograd's algorithm takes fewer operations to the same convolution and gradients", "[passes]") {
+TEST_CASE("Winograd's algorithm takes fewer operations to the same convolution and gradients", "[passes][large]") {
   const int64_t height = GENERATE(16, 15);
   Trial t;
   const Value x = t.input({2, 128, height, 16});
@@ -212,7 +212,7 @@ TEST_CASE("blocked and threaded kernels agree with the interpreter", "[kernels]"
   SECTION("rows") { CHECK(t.fault_in(softmax(t.input({300, 197}), 1)) == kNoFault); }
 }
 
-TEST_CASE("large products have the same bits however threads take over each other's rows", "[kernels]") {
+TEST_CASE("large products have the same bits however threads take over each other's rows", "[kernels][large]") {
   Trial t;
   const Value x = t.input({500, 700});
   const Value y = tanh(matmul(x, t.input({700, 200})) * 0.01);
