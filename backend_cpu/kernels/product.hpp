@@ -11,9 +11,10 @@ template <class Isa, int kRows, int kVectors>
   constexpr int64_t kWidth = kVectors * kLanes<Isa>;
   constexpr int64_t kUnrolled = kLanes<Isa> == 8 ? 8 : 4;  // as many cycles with half the lanes
   constexpr int64_t kAhead = 6;                            // taps; covers the latency of the second-level cache
+  constexpr bool kIsWide = kLanes<Isa> >= 8;
   // With four lanes, nearly all columns fall into the widest tile.
   constexpr bool kIsLargest = kVectors + 1 == std::size(Isa::kTileRows) && kRows == Isa::kTileRows[kVectors];
-  constexpr bool kIsCommon = kLanes<Isa> > 4 ? kRows + 1 >= Isa::kTileRows[kVectors] : kIsLargest;
+  constexpr bool kIsCommon = kIsWide ? kRows + 1 >= Isa::kTileRows[kVectors] : kIsLargest;
   Floats sums[kRows][kVectors];
   const float* a[kRows];
   REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -52,7 +53,7 @@ template <class Isa, int kRows, int kVectors>
     }
   }
   const auto tail = Isa::tail(tile.columns - (kVectors - 1) * kLanes<Isa>);
-  if constexpr (kLanes<Isa> > 4 || kIsLargest) {
+  if constexpr (kIsWide || kIsLargest) {
     finish_tile<Isa, Combine::Sum>(sums, *tile.finish, tile.c_rows, tile.column, tail);
   } else {
     finish_rare_tile<Isa, Combine::Sum>(sums, *tile.finish, tile.c_rows, tile.column, tail);

@@ -31,7 +31,8 @@ Values operands_of(Op op, Value y) {
     const Value operand = operands.emplace_back(&y.builder(), access.value);
     if (operand.size() != 1 && (access.at != map->target.at || operand.shape() != y.shape())) return {};
   }
-  return operands;
+  const bool only_spreads = operands.front().shape() != y.shape() && operands.back().shape() != y.shape();
+  return only_spreads ? Values() : operands;
 }
 
 /// `y` as a number times another value.
@@ -113,7 +114,8 @@ Value reshaped_source(Value y) {
   const Copy* view = producer < 0 ? nullptr : view_of(builder.program().commands[producer]);
   if (view == nullptr || builder.gradient_override(y.id()) != nullptr) return {};
   const Value source(&y.builder(), view->source.value);
-  return covers(view->source.at, source.shape()) && loops_of(view->source.at) == loops_of(view->target.at) ? source : Value();
+  return covers(view->source.at, source.shape()) && loops_of(view->source.at) == loops_of(view->target.at) ? source
+                                                                                                           : Value();
 }
 
 Value shortcut(Op op, Value a, Value b) {

@@ -1,8 +1,9 @@
-#include "geometry/builder/idioms.hpp"
 #include "geometry/rules/activation.hpp"
 
 #include <cmath>
 #include <numbers>
+
+#include "geometry/builder/idioms.hpp"
 
 namespace regio::rules {
 namespace {

@@ -84,6 +84,12 @@ TEST_CASE("a GELU that is spelt out costs less than its parts, and has their val
   }
 }
 
+TEST_CASE("scales that cancel keep the shape that they were spread to", "[passes]") {
+  Trial t;
+  const Value doubled = apply(Op::Mul, {index(3)}, {t.input(Shape{})({}), t.builder.scalar(2)({})});
+  CHECK((doubled * 0.5).shape() == Shape{3});
+}
+
 TEST_CASE("the gradient of a weight that many short products share is one product", "[passes]") {
   Trial t;
   const Value weight = t.input({24, 24}, -0.3, 0.3);
