@@ -23,8 +23,12 @@ class Epilogue::Matcher {
       if (is_read_after(current_, number)) break;
       current_ = static_cast<int>(number);
       if (line.kind == Instruction::Kind::Load) continue;
+      // A result that is not stored waits in the target's memory, which the next store may take over.
+      const auto store = std::find_if(code.begin() + number, code.end(),
+                                      [](const Instruction& each) { return each.kind == Instruction::Kind::Store; });
+      const bool stored = store == code.begin() + number + 1;
+      if (!stored && is_read_after(current_, store - code.begin())) continue;
       best = chain_;
-      const bool stored = code[number + 1].kind == Instruction::Kind::Store;
       best.result = stored ? &program_.operands[code[number + 1].operand] : &step_.target;
       rest = rest_from(*best.result, number + (stored ? 2 : 1));
     }

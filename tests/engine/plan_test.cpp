@@ -170,6 +170,13 @@ TEST_CASE("blocked and threaded kernels agree with the interpreter", "[kernels]"
     const Value sums = matmul(t.input({7, 20}), t.input({20, 20}));
     CHECK(t.fault_in(matmul(relu(sums), t.input({20, 20})) + sums) == kNoFault);
   }
+  SECTION("an epilogue that stores another value over the sums before it is done with them") {
+    const Value other = t.input({9, 20});
+    const Value biased = matmul(t.input({9, 7}), t.input({7, 20})) + t.weight({20});
+    const Value divisor = other * other + 1;
+    const Value y = biased / divisor;
+    CHECK(t.fault_in(matmul(y, t.weight({20, 9})) + matmul(divisor, t.weight({20, 9}))) == kNoFault);
+  }
   SECTION("a prepacked product") { CHECK(t.fault_in(matmul(t.input({9, 1300}), t.weight({1300, 70}))) == kNoFault); }
   SECTION("a strided convolution") {
     const Value x = t.input({2, 5, 17, 18});
