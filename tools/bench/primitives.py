@@ -108,5 +108,5 @@ def movements(bench: Workbench) -> Iterator[Contest]:
     for order, (nodes, shape) in POOL_ORDERS.items():
         for name, (pool, moved) in POOLS.items():
             model = bench.written("pool", nodes.format(pool), {"images": noise(*shape)}, {}, rank=4)
-            sides = {"limit": partial(at_memcpy, moved), "regio": partial(bench.regio.gradient, model)}
-            yield {f"{name}, {order}": sides}
+            row = f"{name}, {order}"
+            yield {row: {"limit": partial(at_memcpy, moved), "regio": partial(bench.regio.gradient, model)}}
