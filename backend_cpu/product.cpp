@@ -88,10 +88,10 @@ class Product final : public Runner {
   };
 
   bool cells_cut(LoopSet loops) const {
-    Span piece;
-    return std::ranges::any_of(step_.cells, [&](const Box& cell) {
-      return piece.intersect(whole_, cell, step_.target_loops) && piece.points(loops) < whole_.points(loops);
-    });
+    for (int loop = 0; loop < step_.target_loops; ++loop) {
+      if ((loops & loop_bit(loop)) != 0 && !is_whole_in_cells(step_, loop)) return true;
+    }
+    return false;
   }
 
   /// Threads split the separate products if there are enough, or else whichever of rows and columns reads more.
@@ -241,10 +241,7 @@ std::unique_ptr<Runner> product_runner(const ReduceStep& step, const Setting& se
   const int column = step.target_loops - 1;
   if (!is_float32(step, setting) || step.factors.size() != 2 || step.factors.front().strides[column] != 0)
     return nullptr;
-  const auto has_all_columns = [&](const Box& cell) {
-    return cell.end[column] - cell.begin[column] == step.sizes[column];
-  };
-  if (!std::ranges::all_of(step.cells, has_all_columns)) return nullptr;
+  if (!is_whole_in_cells(step, column)) return nullptr;
   // Hardly any columns, or one row that cannot be packed for good, over contiguous taps is a few dot products.
   const bool contiguous = step.factors.front().strides.back() == 1 && step.factors.back().strides.back() == 1;
   const bool prepacks =

@@ -37,11 +37,9 @@ void SecondFactor::prepack(const Buffer& constant, PackedConstants& packed) {
 
 bool SecondFactor::stays_in_column() const {
   const Strided& b = step_.factors.back();
-  int64_t least = b.offset;
-  int64_t most = least;
-  for (int loop = 0; loop < whole_.loops; ++loop)
-    (b.strides[loop] < 0 ? least : most) += loop == column_loop_ ? 0 : b.strides[loop] * (step_.sizes[loop] - 1);
-  return least >= 0 && most < b.strides[column_loop_];
+  Box column = whole_box(step_.sizes);
+  column.end[column_loop_] = 1;
+  return bounds_in(column, b.offset, b.strides).lie_in(0, b.strides[column_loop_]);
 }
 
 void SecondFactor::pack_whole(std::span<const float> factor, float* panels) const {

@@ -19,6 +19,19 @@ inline int64_t checked_mul(int64_t a, int64_t b) {
   return result;
 }
 
+/// The least and the greatest value of a sum.
+struct Bounds {
+  int64_t least = 0;
+  int64_t most = 0;
+
+  /// Adds `factor` times a number from `first` to `last`.
+  void add(int64_t factor, int64_t first, int64_t last) {
+    least = checked_add(least, checked_mul(factor, factor < 0 ? last : first));
+    most = checked_add(most, checked_mul(factor, factor < 0 ? first : last));
+  }
+  bool lie_in(int64_t begin, int64_t end) const { return least >= begin && most < end; }
+};
+
 constexpr int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0); }
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0 && (a < 0) == (b < 0) ? 1 : 0); }
 constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }

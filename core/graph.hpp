@@ -39,6 +39,9 @@ struct Node {
   Attributes attributes;
 };
 
+/// Such as `node "fc" (Gemm)`. A node without a name goes by that of its first output.
+std::string node_label(const Node& node);
+
 /// A fixed extent, or an unknown one (negative) that may carry a label.
 struct Dimension {
   int64_t extent = -1;

@@ -1,6 +1,7 @@
 // A program once its tensors have layouts and addresses: all that a backend sees.
 #pragma once
 
+#include "core/box.hpp"
 #include "core/program.hpp"
 
 namespace regio {
@@ -78,12 +79,6 @@ struct TileProgram {
 /// Whether a tile program can apply `op` along with other functions. `operand` is the type of its last operand.
 bool shares_tiles(Op op, DType operand, DType result);
 
-/// The points begin[k] <= i[k] < end[k].
-struct Box {
-  Shape begin;
-  Shape end;
-};
-
 struct ReduceStep {
   Combine combine = Combine::Sum;
   Shape sizes;  ///< The target's loops, from its outermost in memory, and then the reduced ones.
@@ -134,6 +129,9 @@ void for_each_operand(const Step& step, const std::function<void(const Strided&,
 int bands_at_once(const BandStep& step, int threads);
 /// The room for one of `count` bands of a buffer.
 int64_t band_bytes(const Buffer& buffer, int64_t count);
+
+/// Whether every cell that has points takes all of the loop.
+bool is_whole_in_cells(const ReduceStep& step, size_t loop);
 
 // For tile programs and reductions. A loop must be one of the results', and whole in every cell.
 std::vector<Strided*> operands_of(Step& step);

@@ -1,4 +1,6 @@
-// Changes to the loops of a tile program or a reduction.
+// The loops of a tile program or a reduction.
+#include <algorithm>
+
 #include "core/plan.hpp"
 
 namespace regio {
@@ -18,6 +20,12 @@ std::pair<std::vector<Shape*>, std::vector<Shape*>> bounds_of(Step& step) {
 }
 
 }  // namespace
+
+bool is_whole_in_cells(const ReduceStep& step, size_t loop) {
+  return std::ranges::all_of(step.cells, [&](const Box& cell) {
+    return cell.end[loop] == 0 || cell.end[loop] - cell.begin[loop] == step.sizes[loop];
+  });
+}
 
 std::vector<Strided*> operands_of(ReduceStep& step) {
   std::vector<Strided*> operands{&step.target, &step.position};

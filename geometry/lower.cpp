@@ -305,11 +305,6 @@ Scope main_scope(const Network& network, const Bindings& given) {
 }  // namespace
 }  // namespace lowering
 
-std::string node_label(const Node& node) {
-  const auto named = std::find_if(node.outputs.begin(), node.outputs.end(), [](auto& name) { return !name.empty(); });
-  return text("node \"{}\" ({})", node.name.empty() && named != node.outputs.end() ? *named : node.name, node.op);
-}
-
 std::vector<std::string> unsupported_nodes(const Network& network, const CustomRules& custom) {
   struct Finding {
     size_t line;

@@ -14,9 +14,6 @@ class Rule;
 /// The caller's rules by domain and operator. They come before the model's functions and the built-in rules.
 using CustomRules = std::map<std::pair<std::string, std::string>, std::function<Values(Rule&)>>;
 
-/// Such as `node "fc" (Gemm)`. A node without a name goes by that of its first output.
-std::string node_label(const Node& node);
-
 /// One line for each operator or opset, anywhere in the model, that no rule covers. It needs no shapes.
 std::vector<std::string> unsupported_nodes(const Network& network, const CustomRules& custom = {});
 

@@ -22,7 +22,7 @@ Producers producers_of(const Graph& graph) {
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     for (const std::string& name : graph.nodes[i].outputs) {
       if (!name.empty() && !producers.emplace(name, i).second) {
-        fail("{} defines \"{}\" a second time", label_of(graph.nodes[i]), name);
+        fail("{} defines \"{}\" a second time", node_label(graph.nodes[i]), name);
       }
     }
   }
@@ -30,12 +30,6 @@ Producers producers_of(const Graph& graph) {
 }
 
 }  // namespace
-
-std::string label_of(const Node& node) {
-  if (node.name.empty() && !node.outputs.empty())
-    return text("the {} node that makes \"{}\"", node.op, node.outputs[0]);
-  return text("node \"{}\" ({})", node.name, node.op);
-}
 
 OuterReads sort_nodes(Graph& graph, const std::map<size_t, OuterReads>& subgraph_reads) {
   Producers producers = producers_of(graph);
@@ -68,10 +62,10 @@ OuterReads sort_nodes(Graph& graph, const std::map<size_t, OuterReads>& subgraph
       if (name.empty()) continue;
       const auto [entry, is_new] = producers.emplace(name, kOuter);
       const int64_t producer = entry->second;
-      if (is_new) outer.push_back({name, inner != nullptr ? inner->reader : label_of(node)});
+      if (is_new) outer.push_back({name, inner != nullptr ? inner->reader : node_label(node)});
       if (producer < 0 || visits[producer] == Visit::Placed) continue;
       if (visits[producer] == Visit::Open) {
-        fail("the graph has a cycle: {} reads \"{}\", which depends on that node", label_of(node), name);
+        fail("the graph has a cycle: {} reads \"{}\", which depends on that node", node_label(node), name);
       }
       stack.push_back({static_cast<size_t>(producer), 0});
     }

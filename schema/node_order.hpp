@@ -16,7 +16,4 @@ using OuterReads = std::vector<OuterRead>;
 /// its subgraphs read from outside. Throws on a cycle and on a name that is defined twice.
 OuterReads sort_nodes(Graph& graph, const std::map<size_t, OuterReads>& subgraph_reads);
 
-/// Names a node in a message, by its first output if it has no name.
-std::string label_of(const Node& node);
-
 }  // namespace regio

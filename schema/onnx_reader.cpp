@@ -189,7 +189,7 @@ class NetworkReader {
       }
     } catch (const Error& error) {
       if (depth > 0) throw;  // the outermost node says enough
-      fail(error.kind(), "{}: {}", label_of(node), error.what());
+      fail(error.kind(), "{}: {}", node_label(node), error.what());
     }
     if (!reads.empty()) subgraph_reads[graph.nodes.size() - 1] = std::move(reads);
   }

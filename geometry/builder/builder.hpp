@@ -68,6 +68,15 @@ class Builder {
   const Program& program() const { return program_; }
   /// The command that writes a value, or -1.
   int64_t producer(ValueId value) const { return facts_[value].producer; }
+  /// That command, or null. Emitting another may move it.
+  const Command* command_behind(ValueId value) const {
+    return producer(value) < 0 ? nullptr : &program_.commands[producer(value)];
+  }
+  /// The function that computes a value, or null.
+  const Map* map_behind(ValueId value) const {
+    const Command* command = command_behind(value);
+    return command == nullptr ? nullptr : command->as<Map>();
+  }
   Backend& backend() const { return backend_; }
   const Limits& limits() const { return limits_; }
 

@@ -7,8 +7,6 @@
 namespace regio {
 namespace {
 
-bool has_points(const Box& box) { return std::ranges::equal(box.begin, box.end, std::less<>()); }
-
 /// Cuts boxes along one guard, narrowing the range of the loop `narrowed` and splitting the guard's other loops.
 class GuardCutter {
  public:
@@ -99,16 +97,11 @@ std::vector<Box> cut_along(const Loops& loops, size_t first_narrowed, const Guar
 
 }  // namespace
 
-std::pair<int64_t, int64_t> range_in(const Index& index, const Loops& loops, const Box& box) {
-  int64_t least = index.constant();
-  int64_t most = least;
-  for (size_t loop = 0; loop < loops.size(); ++loop) {
-    const int64_t at_begin = checked_mul(index.factor_of(loops[loop]), box.begin[loop]);
-    const int64_t at_end = checked_mul(index.factor_of(loops[loop]), box.end[loop] - 1);
-    least = checked_add(least, std::min(at_begin, at_end));
-    most = checked_add(most, std::max(at_begin, at_end));
-  }
-  return {least, most};
+Bounds range_in(const Index& index, const Loops& loops, const Box& box) {
+  Bounds bounds{index.constant(), index.constant()};
+  for (size_t loop = 0; loop < loops.size(); ++loop)
+    bounds.add(index.factor_of(loops[loop]), box.begin[loop], box.end[loop] - 1);
+  return bounds;
 }
 
 std::vector<Box> clip(const Loops& loops, const Guards& guards) {

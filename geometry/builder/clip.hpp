@@ -1,7 +1,8 @@
 // Guards as boxes, so that no kernel tests a guard.
 #pragma once
 
-#include "core/plan.hpp"
+#include "core/box.hpp"
+#include "core/program.hpp"
 
 namespace regio {
 
@@ -14,6 +15,6 @@ std::vector<Box> clip(const Loops& loops, const Guards& guards);
 std::vector<Box> cells_of(const Loops& loops, size_t target_loops, const Guards& guards);
 
 /// The least and the greatest value of `index` in a box that has points.
-std::pair<int64_t, int64_t> range_in(const Index& index, const Loops& loops, const Box& box);
+Bounds range_in(const Index& index, const Loops& loops, const Box& box);
 
 }  // namespace regio

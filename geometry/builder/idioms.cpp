@@ -23,8 +23,7 @@ std::optional<double> plain_number(Value value, Value other) {
 
 /// The operands of the function `op` that computes `y`. None if another does, or if it moves their elements.
 Values operands_of(Op op, Value y) {
-  const int64_t producer = y.builder().producer(y.id());
-  const Map* map = producer < 0 ? nullptr : y.builder().program().commands[producer].as<Map>();
+  const Map* map = y.builder().map_behind(y.id());
   if (map == nullptr || map->op != op) return {};
   Values operands;
   for (const Access& access : map->operands) {
@@ -110,8 +109,8 @@ Value gelu_by_tanh(Value x, double a, double b) {
 
 Value reshaped_source(Value y) {
   const Builder& builder = y.builder();
-  const int64_t producer = builder.producer(y.id());
-  const Copy* view = producer < 0 ? nullptr : view_of(builder.program().commands[producer]);
+  const Command* command = builder.command_behind(y.id());
+  const Copy* view = command == nullptr ? nullptr : view_of(*command);
   if (view == nullptr || builder.gradient_override(y.id()) != nullptr) return {};
   const Value source(&y.builder(), view->source.value);
   return covers(view->source.at, source.shape()) && loops_of(view->source.at) == loops_of(view->target.at) ? source

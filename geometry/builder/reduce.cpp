@@ -13,12 +13,6 @@ Value identity_value(Builder& builder, Combine combine, DType type) {
   return builder.constant(identity_of(combine, type));
 }
 
-/// The function that computes `x`, or null.
-const Map* map_behind(Value x) {
-  const int64_t producer = x.builder().producer(x.id());
-  return producer < 0 ? nullptr : x.builder().program().commands[producer].as<Map>();
-}
-
 Values emit_reduce(Combine combine, const Indices& out, const Indices& over, std::vector<Element> factors,
                    std::optional<DType> winner_type) {
   Builder& builder = factors.front().value.builder();
@@ -80,7 +74,7 @@ Extreme extreme(Combine combine, const Indices& out, const Indices& over, const 
   const int64_t positions = element_count(extents_of(over));
   const DType type = positions <= 256 ? DType::UInt8 : positions <= INT32_MAX ? DType::Int32 : DType::Int64;
   const Values results = emit_reduce(combine, out, over, {x}, type);
-  const Map* map = map_behind(x.value);
+  const Map* map = x.value.builder().map_behind(x.value.id());
   if (map == nullptr || map->op != Op::Relu || map->operands.front().at != map->target.at)
     return {results[0], results[1]};
   // Relu keeps the order, so it can run on the fewer results; then its gradient needs only those too.

@@ -3,16 +3,12 @@
 #include <algorithm>
 #include <map>
 
-#include "geometry/passes/loop_ranges.hpp"
-
 namespace regio {
 namespace {
 
-bool is_whole_in_cells(const Step& step, int64_t loop) {
+bool is_cut_by_cells(const Step& step, int64_t loop) {
   const auto* reduce = std::get_if<ReduceStep>(&step.body);
-  return reduce == nullptr || std::ranges::all_of(reduce->cells, [&](const Box& cell) {
-           return cell.end[loop] - cell.begin[loop] == reduce->sizes[loop];
-         });
+  return reduce != nullptr && !is_whole_in_cells(*reduce, loop);
 }
 
 /// The last loop of the results is where kernels find their vectors and rows.
@@ -34,15 +30,9 @@ bool moves_buffers_alike(const Step& step, const Axes& loops) {
 }
 
 bool stays_below(const Strided& operand, const Box& box, const Axes& left_out, int64_t end) {
-  if (element_count(lengths_of(box)) == 0) return true;
-  int64_t least = operand.offset;
-  int64_t most = least;
-  for (int64_t loop = 0; loop < std::ssize(box.end); ++loop) {
-    const int64_t stride = std::ranges::count(left_out, loop) > 0 ? 0 : operand.strides[loop];
-    least += stride * (stride < 0 ? box.end[loop] - 1 : box.begin[loop]);
-    most += stride * (stride < 0 ? box.begin[loop] : box.end[loop] - 1);
-  }
-  return least >= 0 && most < end;
+  Strides strides = operand.strides;
+  for (const int64_t loop : left_out) strides[loop] = 0;
+  return !has_points(box) || bounds_in(box, operand.offset, strides).lie_in(0, end);
 }
 
 }  // namespace
@@ -67,7 +57,7 @@ std::optional<Axes> band_loops_of(Step& step, BufferId buffer, int64_t size, int
     const int64_t stride = strides[loop];
     if (extent == 1 || stride * extent <= part) continue;
     const bool is_last = loop + 1 == std::ssize(result_loops(step));
-    if (!is_whole_in_cells(step, loop) || (is_last && !(stride < part && may_split_last(step)))) return std::nullopt;
+    if (is_cut_by_cells(step, loop) || (is_last && !(stride < part && may_split_last(step)))) return std::nullopt;
     if (stride < part) {
       if (part % stride != 0 || extent % (part / stride) != 0 || strides.size() >= kMaxLoops) return std::nullopt;
       split_loop(step, loop, part / stride);
@@ -91,7 +81,7 @@ bool keeps_to_band(const Step& step, const Axes& loops, BufferId buffer, int64_t
       keeps &= part == operand.strides[loop] * sizes[loop];
       part = operand.strides[loop];
     }
-    if (reduce != nullptr && &sizes == &reduce->sizes) {
+    if (reduce != nullptr && std::ssize(sizes) > reduce->target_loops) {  // else it belongs to the epilogue
       for (const Box& cell : reduce->cells) keeps &= stays_below(operand, cell, loops, part);
     } else {
       keeps &= stays_below(operand, whole_box(sizes), loops, part);

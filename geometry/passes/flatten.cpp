@@ -120,11 +120,7 @@ HostStep host_step(const Program& program, const Host& host) {
 
 void merge_loops(ReduceStep& step) {
   const std::vector<Strided*> operands = operands_of(step);
-  const auto is_whole = [&](size_t loop) {
-    return std::ranges::all_of(step.cells, [&](const Box& cell) {
-      return cell.end[loop] == 0 || cell.end[loop] - cell.begin[loop] == step.sizes[loop];
-    });
-  };
+  const auto is_whole = [&](size_t loop) { return is_whole_in_cells(step, loop); };
   for (size_t outer = step.sizes.size() - 1; outer-- > 0;) {
     const bool in_target = static_cast<int>(outer) < step.target_loops;
     if (static_cast<int>(outer) + 1 == step.target_loops || !is_whole(outer + 1) || (in_target && !is_whole(outer)))

@@ -3,15 +3,9 @@
 
 #include <map>
 
-#include "core/plan.hpp"
+#include "core/box.hpp"
 
 namespace regio {
-
-Box whole_box(const Shape& sizes);
-Shape lengths_of(const Box& box);
-/// The smallest box that holds both.
-Box hull(Box a, const Box& b);
-Box intersection(Box a, const Box& b);
 
 /// The part of each loop that matters. A loop is whole until something confines it.
 class LoopRanges {
@@ -29,15 +23,11 @@ class LoopRanges {
   Index restricted(const Index& index) const;
 
  private:
-  struct Range {
-    int64_t first;
-    int64_t last;
-  };
+  Bounds range_of(const Loop& loop) const;
+  Bounds range_of(const Index& index) const;
 
-  Range range_of(const Loop& loop) const;
-  Range range_of(const Index& index) const;
-
-  std::map<Loop, Range> ranges_;
+  std::map<Loop, Bounds> ranges_;
+  bool misses_ = false;  ///< A coordinate never lies in its box, even one that names no loop.
 };
 
 }  // namespace regio

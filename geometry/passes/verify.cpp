@@ -3,7 +3,6 @@
 
 #include "core/arithmetic.hpp"
 #include "geometry/passes/band_loops.hpp"
-#include "geometry/passes/loop_ranges.hpp"
 #include "geometry/passes/passes.hpp"
 
 namespace regio {
@@ -88,16 +87,10 @@ class Verifier {
     if (box.end.size() > kMaxLoops) {
       fail(ErrorKind::Limit, "{}: {} nested loops exceed the limit of {}", step_.origin, box.end.size(), kMaxLoops);
     }
-    int64_t least = operand.offset;
-    int64_t most = checked_add(operand.offset, moved);
-    for (size_t loop = 0; loop < box.end.size(); ++loop) {
-      if (box.begin[loop] >= box.end[loop]) return;
-      const int64_t at_begin = checked_mul(operand.strides[loop], box.begin[loop]);
-      const int64_t at_end = checked_mul(operand.strides[loop], box.end[loop] - 1);
-      least = checked_add(least, std::min(at_begin, at_end));
-      most = checked_add(most, std::max(at_begin, at_end));
-    }
-    require(least >= 0 && most < plan_.buffers[operand.buffer].size, "a region stays inside its buffer");
+    if (!has_points(box)) return;
+    Bounds reach = bounds_in(box, operand.offset, operand.strides);
+    reach.most = checked_add(reach.most, moved);
+    require(reach.lie_in(0, plan_.buffers[operand.buffer].size), "a region stays inside its buffer");
   }
 
   /// Threads share out the first `loops` loops, so each of their points must have an element of its own.
