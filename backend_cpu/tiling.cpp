@@ -50,15 +50,17 @@ void Tiling::cover(const Span& piece, const Panels& panels, Lookaheads& ahead, P
   int64_t left = piece.points(rows_);
   // The processor's own prefetcher loses track of a tile's rows, which advance side by side.
   const bool fetches_rows = tile.taps.count == 1 && tile.taps.a_step == 1;
-  for (int64_t tiles = ceil_div(left, height_); tiles > 0; --tiles) {
-    const int64_t height = tiles > height_ || left == tiles * height_ ? height_ : ceil_div(left, tiles);
+  // Divisions are avoided where they can be: one costs as much as a small tile.
+  for (int64_t tiles = left <= height_ ? 1 : ceil_div(left, height_); tiles > 0; --tiles) {
+    int64_t height = std::min(left, height_);
+    while (tiles <= height_ && (height - 1) * tiles >= left) --height;
     left -= height;
     for (int64_t row = 0; row < height; ++row) {
       tile.a_rows[row] = a_row;
       tile.c_rows[row] = c_row;
       a_row += a.strides[inner];
       c_row += step_.target.strides[inner];
-      if (--left_in_line > 0) continue;
+      if (--left_in_line > 0 || (left == 0 && row + 1 == height)) continue;
       piece.advance(point, rows_ & ~loop_bit(inner));
       a_row = offset_before_taps(a, point, step_.target_loops);
       c_row = offset_before_taps(step_.target, point, step_.target_loops);
@@ -129,7 +131,7 @@ void Tiling::run_tiles(const Span& piece, const Panels& panels, Lookaheads& ahea
     tile.columns = std::min(width_, columns - tile.column);
     tile.b = panels.data + (panel - panels.origin);
     tile.lookahead = &ahead[ahead[0].left > 0 ? 0 : ahead[1].left > 0 ? 1 : 2];
-    // Dividing by the lanes would cost as much as a small tile.
+
     const int64_t vectors =
         (tile.columns + kernels_.lanes - 1) >> std::countr_zero(static_cast<uint64_t>(kernels_.lanes));
     kernels_.product[vectors][height](tile);

@@ -28,7 +28,7 @@ struct Segment {
   int64_t b;
 };
 
-/// The points that a sum visits, in order: each segment, for `run` steps.
+/// The points that a sum visits, in order: each segment, for `run` steps. With any segment, `run` is positive.
 struct Taps {
   const Segment* segments;
   int64_t count;

@@ -43,7 +43,7 @@ struct LaneWise {
   static void block(const LaneTile& tile, int64_t row, int64_t column, int64_t last_lanes) {
     const auto tail = Isa::tail(last_lanes);
     const auto read = [&](const float* from) { return kPartial ? Isa::load(from, tail) : load<Isa>(from); };
-    const Taps& taps = tile.taps;
+    const Taps taps = tile.taps;
     Floats sums[kRows][kVectors];
     Floats winners[kRows][kVectors];
     int64_t rows[kRows];
@@ -54,10 +54,13 @@ struct LaneWise {
         winners[r][v] = Floats(taps.count > 0 ? static_cast<float>(taps.segments[0].b) : 0.0F);
       }
     }
-    for (int64_t segment = 0; segment < taps.count; ++segment) {
-      const float* a = tile.a + (row * tile.a_stride + column + taps.segments[segment].a);
-      int64_t at_b = taps.segments[segment].b;
-      for (int64_t left = taps.run; left > 0; --left, a += taps.a_step, at_b += taps.b_step) {
+    const float* const first_a = tile.a + (row * tile.a_stride + column);
+    const float* const first_b = tile.b + column;
+    for (const Segment* segment = taps.segments; segment != taps.segments + taps.count; ++segment) {
+      const float* a = first_a + segment->a;
+      int64_t at_b = segment->b;
+      int64_t left = taps.run;
+      do {
         REGIO_UNROLL for (int v = 0; v < kVectors; ++v) {
           REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
             const Floats x = read(a + r * tile.a_stride + v * kSize);
@@ -70,11 +73,13 @@ struct LaneWise {
               winners[r][v] = xsimd::select(loses, winners[r][v], Floats(static_cast<float>(at_b)));
             } else {
               const int64_t b_row = kMode == LaneMode::Products ? (row + r) * tile.b_stride : 0;
-              sums[r][v] = Isa::fma(x, read(tile.b + (at_b + b_row + column + v * kSize)), sums[r][v]);
+              sums[r][v] = Isa::fma(x, read(first_b + (at_b + b_row + v * kSize)), sums[r][v]);
             }
           }
         }
-      }
+        a += taps.a_step;
+        at_b += taps.b_step;
+      } while (--left > 0);
     }
     if constexpr (kSize > 4 || (kRows > 3 && !kPartial)) {
       finish_tile<Isa, kCombine>(sums, *tile.finish, rows, column, tail);

@@ -26,30 +26,30 @@ template <class Isa, int kRows, int kVectors>
     REGIO_UNROLL for (int v = 0; v < kVectors; ++v) row[v] = load<Isa>(b + v * kLanes<Isa>);
     REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
       const Floats factor(a[r][at]);
-      REGIO_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = Isa::fma(factor, row[v], sums[r][v]);
+      REGIO_UNROLL for (int v = 0; v < kVectors; ++v) add_product<Isa>(sums[r][v], factor, row[v]);
     }
   };
-  const Taps& taps = tile.taps;
+  const Taps taps = tile.taps;
   Lookahead& ahead = *tile.lookahead;
   fetch_tile<Isa, kRows, kVectors>(*tile.finish, tile.c_rows, tile.column);
-  for (int64_t segment = 0; segment < taps.count; ++segment) {
-    int64_t at = taps.segments[segment].a;
-    const float* b = tile.b + taps.segments[segment].b;
+  for (const Segment* segment = taps.segments; segment != taps.segments + taps.count; ++segment) {
+    int64_t at = segment->a;
+    const float* b = tile.b + segment->b;
     int64_t left = taps.run;
-    // Tall tiles over packed panels do nearly all the work, and their loop's own instructions would crowd the front
-    // end.
+    // Tall tiles over packed panels do nearly all the work, and a plain loop's own instructions would slow them.
     if (kIsCommon && taps.b_step == kWidth) {
       for (; left >= kUnrolled; left -= kUnrolled, b += kUnrolled * kWidth) {
         fetch_next<Isa>(ahead);
         // Every other line: the processor follows with its neighbour, and each instruction counts on a shared core.
         REGIO_UNROLL for (int64_t line = 0; line < kUnrolled * kWidth; line += 32)
             __builtin_prefetch(b + kAhead * kWidth + line);
-        REGIO_UNROLL for (int64_t tap = 0; tap < kUnrolled; ++tap, at += taps.a_step) take_tap(at, b + tap * kWidth);
+        REGIO_UNROLL for (int64_t tap = 0; tap < kUnrolled; ++tap, at = opaque<Isa>(at + taps.a_step))
+            take_tap(at, b + tap * kWidth);
       }
     }
-    for (; left > 0; --left, at += taps.a_step, b += taps.b_step) {
+    for (; left > 0; --left, at = opaque<Isa>(at + taps.a_step), b += taps.b_step) {
       take_tap(at, b);
-      if (left % kUnrolled == 0) fetch_next<Isa>(ahead);
+      if (__builtin_expect(left % kUnrolled == 0, false)) fetch_next<Isa>(ahead);
     }
   }
   const auto tail = Isa::tail(tile.columns - (kVectors - 1) * kLanes<Isa>);

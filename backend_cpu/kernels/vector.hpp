@@ -30,6 +30,27 @@ typename Isa::Floats load(const float* from) {
   return Isa::Floats::load_unaligned(from);
 }
 
+/// Left to choose among the forms of a fused multiply-add, GCC moves the sums from register to register.
+template <class Isa, class Floats = typename Isa::Floats>
+void add_product(Floats& sum, Floats a, Floats b) {
+#if defined(__FMA__) && !defined(__clang__)
+  using Register = typename Floats::register_type;
+  Register result = sum;
+  asm("vfmadd231ps %2, %1, %0" : "+v"(result) : "v"(Register(a)), "v"(Register(b)));
+  sum = result;
+#else
+  sum = Isa::fma(a, b, sum);
+#endif
+}
+
+/// Hides how a number came about. An unrolled loop would otherwise get a counter for each of its copies, and spill
+/// them.
+template <class Isa>
+int64_t opaque(int64_t number) {
+  asm("" : "+r"(number));
+  return number;
+}
+
 /// Each lane's number.
 template <class Isa>
 typename Isa::Floats ordinals() {
