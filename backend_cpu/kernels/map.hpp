@@ -74,6 +74,8 @@ struct NotZero {
 
 template <class Isa, class F>
 [[gnu::flatten]] void map_kernel(float* out, int64_t out_stride, const Rows* operands, int64_t rows, int64_t columns) {
+  // The processor fetches ahead of loads, but a store to a cold line waits for it.
+  constexpr int64_t kAhead = 512;
   const Rows a = operands[0];
   const Rows b = operands[F::kArity > 1 ? 1 : 0];
   const Rows c = operands[F::kArity > 2 ? 2 : 0];
@@ -83,13 +85,22 @@ template <class Isa, class F>
     const float* at_a = a.data + row * a.stride;
     const float* at_b = b.data + row * b.stride;
     const float* at_c = c.data + row * c.stride;
-#pragma GCC unroll 2
-    for (int64_t j = 0; j < whole; j += kLanes<Isa>) {
+    const auto take = [&](int64_t j) {
       F::of(load<Isa>(at_a), load<Isa>(at_b), load<Isa>(at_c)).store_unaligned(out + j);
       at_a += a.step * kLanes<Isa>;
       at_b += b.step * kLanes<Isa>;
       at_c += c.step * kLanes<Isa>;
+    };
+    int64_t j = 0;
+    if constexpr (kLanes<Isa> >= 8) {
+      for (; j + 2 * kLanes<Isa> <= whole; j += 2 * kLanes<Isa>) {
+        REGIO_UNROLL for (int64_t line = 0; line < 2 * kLanes<Isa>; line += 16)
+            __builtin_prefetch(out + j + line + kAhead);
+        take(j);
+        take(j + kLanes<Isa>);
+      }
     }
+    for (; j < whole; j += kLanes<Isa>) take(j);
     if (whole == columns) continue;
     Isa::store(out + whole, F::of(Isa::load(at_a, tail), Isa::load(at_b, tail), Isa::load(at_c, tail)), tail);
   }
