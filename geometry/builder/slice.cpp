@@ -26,6 +26,8 @@ ProgramSlice slice_of(const Builder& builder, const std::vector<ValueId>& roots,
     }
   }
 
+  slice.program.commands.reserve(needed.size());
+  slice.program.values.reserve(slice.program.values.size() + needed.size());
   int32_t origin = 0;
   for (const int64_t number : needed) {
     Command command = whole.commands[number];

@@ -95,7 +95,7 @@ void prune(Program& program) {
   std::vector<bool> needed(program.values.size());
   for (const ValueId output : program.outputs) needed[output] = true;
   for (const Update& update : program.updates) needed[update.value] = true;
-  std::vector<Command> kept;
+  auto kept = program.commands.rbegin();
   for (auto command = program.commands.rbegin(); command != program.commands.rend(); ++command) {
     if (std::ranges::none_of(writes_of(*command), [&](ValueId written) { return needed[written]; })) continue;
     if (auto* reduce = command->as<Reduce>();
@@ -103,9 +103,10 @@ void prune(Program& program) {
       reduce->winner = kNoValue;
     }
     for (const ValueId read : reads_of(*command)) needed[read] = true;
-    kept.push_back(std::move(*command));
+    if (kept != command) *kept = std::move(*command);
+    ++kept;
   }
-  program.commands.assign(std::move_iterator(kept.rbegin()), std::move_iterator(kept.rend()));
+  program.commands.erase(program.commands.begin(), kept.base());
 }
 
 }  // namespace regio

@@ -51,6 +51,7 @@ void fold_constants(Program& program, Backend& backend, const CompileOptions& op
   Program constant_part{.values = program.values, .origins = program.origins, .outputs = folded};
   for (ValueInfo& value : constant_part.values) value.variable = nullptr;
   std::vector<Command> rest;
+  rest.reserve(program.commands.size());
   for (size_t number = 0; number < program.commands.size(); ++number) {
     Command& command = program.commands[number];
     if (stored[writes_of(command).front()] >= 0) constant_part.commands.push_back(command);

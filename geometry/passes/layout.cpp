@@ -58,6 +58,7 @@ class LayoutChooser {
   void run() {
     std::vector<Command> commands = std::move(program_.commands);
     program_.commands.clear();
+    program_.commands.reserve(commands.size());
     for (Command& command : commands) {
       if (auto* raster = command.as<Raster>()) {
         follow_conditions(*raster, command);

@@ -168,6 +168,7 @@ class Narrower {
   /// A reader that keeps inside a part reads that. For the others, zeros fill the part up to the value that it was.
   void use_parts() {
     std::vector<Command> commands;
+    commands.reserve(program_.commands.size());
     for (Command& command : program_.commands) {
       for (Access* access : accesses_of(command)) {
         const std::optional<Box>& part = parts_[access->value];

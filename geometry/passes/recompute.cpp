@@ -27,6 +27,7 @@ class Recomputer {
   void run() {
     find_costs();
     std::vector<Command> commands;
+    commands.reserve(program_.commands.size());
     for (Command command : program_.commands) {
       if (command.phase != Phase::Forward) read_recomputed(command, commands);
       commands.push_back(std::move(command));
@@ -99,6 +100,9 @@ class Recomputer {
 
 }  // namespace
 
-void recompute(Program& program) { Recomputer(program).run(); }
+void recompute(Program& program) {
+  const auto is_forward = [](const Command& command) { return command.phase == Phase::Forward; };
+  if (!std::ranges::all_of(program.commands, is_forward)) Recomputer(program).run();
+}
 
 }  // namespace regio

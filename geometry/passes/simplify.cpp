@@ -20,6 +20,7 @@ class Simplifier {
   explicit Simplifier(Program& program) : program_(program), readers_(reader_counts(program)) {}
 
   bool run() {
+    commands_.reserve(program_.commands.size());
     for (Command& command : program_.commands) {
       if (auto* map = command.as<Map>()) {
         if (map->op == Op::Select) drop_negation(*map);

@@ -49,6 +49,7 @@ std::optional<Command> split_sum(Program& program, Command& command) {
 
 void split_long_sums(Program& program) {
   std::vector<Command> commands;
+  commands.reserve(program.commands.size());
   for (Command& command : program.commands) {
     std::optional<Command> join = command.as<Reduce>() != nullptr ? split_sum(program, command) : std::nullopt;
     commands.push_back(std::move(command));

@@ -237,6 +237,7 @@ std::optional<Window3> best_window(const Program& program, Reduce& reduce) {
 
 bool apply_winograd(Program& program) {
   std::vector<Command> commands;
+  commands.reserve(program.commands.size());
   for (Command& command : program.commands) {
     auto* reduce = command.as<Reduce>();
     if (const std::optional<Window3> window = reduce != nullptr ? best_window(program, *reduce) : std::nullopt) {
