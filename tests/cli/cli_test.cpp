@@ -231,6 +231,8 @@ TEST_CASE("A model's names stay plain text in every report", "[cli]") {
   }
   CHECK(place.json("inspect odd.onnx")["outputs"][0]["name"] == "\x1b]0;\"\\<script>\uFFFD\r");
   place.refuse(1, "run bad.onnx --inputs in.npz --out y.npz", "Op\\x1b]0;");
+  place.write("broken.onnx", model(graph + node("Op\nregio: done", {"x" + odd}, {odd})));
+  place.refuse(1, "run broken.onnx --inputs in.npz --out y.npz", "Op\\x0aregio: done");
   CHECK(is_plain(place.finish(place.start("finetune odd.onnx --data data.npz --head 3 --out t.onnx")).errors));
   place.succeed("finetune odd.onnx --data data.npz --steps 2 --curve c.svg --out t.onnx");
   CHECK_THAT(contents_of(place / "c.svg"), !mentions("<script>"));

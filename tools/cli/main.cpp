@@ -16,7 +16,8 @@ int main(int count, char** words) {
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return 0;
     say("regio: cannot write the result to standard output");
   } catch (const UsageError& error) {
-    say(fmt::format("regio: {}\nRun with --help for the usage.", error.what()));
+    say(fmt::format("regio: {}", error.what()));
+    say("Run with --help for the usage.");
     return 2;
   } catch (const std::bad_alloc&) {
     std::fputs("regio: out of memory\n", stderr);

@@ -81,7 +81,11 @@ void print_table(std::string_view alignments, const std::vector<std::vector<std:
 void say(std::string_view message) {
   clear_progress();
   std::fflush(stdout);
-  put(stderr, plain_lines(message) + "\n");
+  // Only an indented line continues a message, so a name with a line break cannot pose as another.
+  for (size_t end = 0; end != std::string_view::npos; message.remove_prefix(end + 1)) {
+    end = message.find("\n  ");
+    put(stderr, plain(message.substr(0, end)) + "\n");
+  }
 }
 
 void ProgressBar::show(std::string_view unit, int64_t done, int64_t total, std::string_view detail) {
