@@ -63,6 +63,10 @@ struct Graph {
   std::vector<Node> nodes;  ///< Each comes after the nodes whose outputs it, or one of its subgraphs, reads.
 };
 
+std::vector<const Graph*> subgraphs_of(const Node& node);
+/// Visits a node, and every node of its subgraphs at any depth.
+void visit_nested(const Node& root, const std::function<void(const Node&)>& visit);
+
 /// Opset version by domain.
 using Opsets = std::map<std::string, int64_t, std::less<>>;
 

@@ -1,7 +1,6 @@
 #include "geometry/lower.hpp"
 
 #include <algorithm>
-#include <set>
 #include <unordered_set>
 
 #include "core/text.hpp"
@@ -14,25 +13,6 @@ namespace {
 using Names = std::unordered_set<std::string_view>;
 using NodeList = std::vector<const Node*>;
 
-const Graph* subgraph_of(const Attribute& attribute) {
-  const auto* graph = std::get_if<std::shared_ptr<const Graph>>(&attribute);
-  return graph != nullptr ? graph->get() : nullptr;
-}
-
-/// Visits a node, and every node of its subgraphs at any depth.
-void visit_nested(const Node& root, const std::function<void(const Node&)>& visit) {
-  for (NodeList pending{&root}; !pending.empty();) {
-    const Node& node = *pending.back();
-    pending.pop_back();
-    visit(node);
-    for (const auto& [name, attribute] : node.attributes) {
-      const Graph* graph = subgraph_of(attribute);
-      if (graph == nullptr) continue;
-      for (const Node& inner : graph->nodes) pending.push_back(&inner);
-    }
-  }
-}
-
 /// The nodes, in order, that the names of `needed` depend on, short of those that are `given`.
 NodeList needed_nodes(const Graph& graph, Names needed, const Bindings& given) {
   const auto is_needed = [&](const std::string& name) {
@@ -40,9 +20,7 @@ NodeList needed_nodes(const Graph& graph, Names needed, const Bindings& given) {
   };
   const auto need_reads = [&](const Node& node) {
     needed.insert(node.inputs.begin(), node.inputs.end());
-    for (const auto& [name, attribute] : node.attributes) {
-      const Graph* subgraph = subgraph_of(attribute);
-      if (subgraph == nullptr) continue;
+    for (const Graph* subgraph : subgraphs_of(node)) {
       for (const Port& output : subgraph->outputs) needed.insert(output.name);
     }
   };
@@ -55,63 +33,6 @@ NodeList needed_nodes(const Graph& graph, Names needed, const Bindings& given) {
   std::reverse(nodes.begin(), nodes.end());
   return nodes;
 }
-
-/// What lowers a node: one of the first three, or else nothing, for the reason given.
-struct Handler {
-  const CustomRules::mapped_type* custom = nullptr;
-  const Function* function = nullptr;
-  const RuleInfo* rule = nullptr;
-  int64_t opset = 0;
-  std::string refusal;
-};
-
-class Handlers {
- public:
-  Handlers(const Network& network, const CustomRules& custom) : network_(network), custom_(custom) {
-    for (const Function& function : network.functions) functions_.emplace(function.name, &function);
-  }
-
-  Handler find(const Node& node, const Opsets& opsets) const {
-    Handler handler{.opset = version_of(node.domain, opsets)};
-    if (const auto found = custom_.find({node.domain, node.op}); found != custom_.end()) {
-      handler.custom = &found->second;
-      return handler;
-    }
-    for (auto [entry, end] = functions_.equal_range(node.op); entry != end; ++entry) {
-      if (entry->second->domain != node.domain || entry->second->overload != node.overload) continue;
-      handler.function = entry->second;
-      return handler;
-    }
-    handler.rule = node.domain.empty() ? find_rule(node.op) : nullptr;
-    if (!node.domain.empty()) {
-      handler.refusal = text(
-          "operator {} of domain \"{}\" is not supported. Export the model with standard operators, or register a "
-          "rule for it",
-          node.op, node.domain);
-    } else if (handler.opset < kOldestOpset || handler.opset > kNewestOpset) {
-      handler.refusal = text("opset {} is not supported. Export or convert the model to one from {} to {}",
-                             handler.opset, kOldestOpset, kNewestOpset);
-    } else if (handler.rule == nullptr) {
-      handler.refusal =
-          text("operator {} is not supported. Export the model without it, or register a rule for it", node.op);
-    } else if (handler.rule->function == nullptr) {
-      handler.refusal = text("operator {} was left out of this build. Add it to REGIO_OPERATORS", node.op);
-    }
-    return handler;
-  }
-
- private:
-  int64_t version_of(const std::string& domain, const Opsets& opsets) const {
-    for (const Opsets* list : {&opsets, &network_.opsets}) {
-      if (const auto found = list->find(domain); found != list->end()) return found->second;
-    }
-    return 0;
-  }
-
-  const Network& network_;
-  const CustomRules& custom_;
-  std::unordered_multimap<std::string_view, const Function*> functions_;
-};
 
 /// One visit to a graph: the main one, a function's body, a branch or an iteration.
 struct Scope {
@@ -304,36 +225,6 @@ Scope main_scope(const Network& network, const Bindings& given) {
 
 }  // namespace
 }  // namespace lowering
-
-std::vector<std::string> unsupported_nodes(const Network& network, const CustomRules& custom) {
-  struct Finding {
-    size_t line;
-    int64_t others;
-  };
-  const lowering::Handlers handlers(network, custom);
-  std::vector<std::string> lines;
-  std::map<std::string, Finding> findings;
-  std::vector<const Function*> called{nullptr};  // null stands for the main graph
-  std::set<const Function*> seen;
-  for (size_t next = 0; next < called.size(); ++next) {
-    const Function* function = called[next];
-    const auto check = [&](const Node& node) {
-      const lowering::Handler handler = handlers.find(node, function != nullptr ? function->opsets : network.opsets);
-      if (handler.function != nullptr && seen.insert(handler.function).second) called.push_back(handler.function);
-      if (handler.refusal.empty()) return;
-      if (++findings.try_emplace(handler.refusal, Finding{lines.size(), -1}).first->second.others == 0) {
-        lines.push_back(node_label(node));
-      }
-    };
-    for (const Node& node : (function != nullptr ? function->body : network.graph).nodes) {
-      lowering::visit_nested(node, check);
-    }
-  }
-  for (const auto& [refusal, finding] : findings) {
-    lines[finding.line] += text("{}: {}", finding.others > 0 ? text(" and {} more", finding.others) : "", refusal);
-  }
-  return lines;
-}
 
 Values lower(Builder& builder, const Network& network, const Bindings& given, const std::vector<std::string>& wanted,
              const CustomRules& custom, const std::function<void()>& before_body) {

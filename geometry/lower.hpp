@@ -1,21 +1,12 @@
 // From a model's nodes to primitive commands.
 #pragma once
 
-#include "core/graph.hpp"
-#include "geometry/builder/builder.hpp"
+#include "geometry/handlers.hpp"
 
 namespace regio {
 
 /// Values by their names in the graph.
 using Bindings = std::unordered_map<std::string, Value>;
-
-class Rule;
-
-/// The caller's rules by domain and operator. They come before the model's functions and the built-in rules.
-using CustomRules = std::map<std::pair<std::string, std::string>, std::function<Values(Rule&)>>;
-
-/// One line for each operator or opset, anywhere in the model, that no rule covers. It needs no shapes.
-std::vector<std::string> unsupported_nodes(const Network& network, const CustomRules& custom = {});
 
 /// Lowers the nodes that the values named `wanted` need, and returns those values. `given` binds the inputs, and may
 /// bind any other name of the main graph, such as a weight to a variable or an inner value to a cached one; what only

@@ -5,14 +5,6 @@
 namespace regio {
 namespace {
 
-std::vector<const Graph*> subgraphs_of(const Node& node) {
-  std::vector<const Graph*> graphs;
-  for (const auto& [name, attribute] : node.attributes) {
-    if (const auto* graph = std::get_if<std::shared_ptr<const Graph>>(&attribute)) graphs.push_back(graph->get());
-  }
-  return graphs;
-}
-
 /// The Transpose of a matrix swaps its axes unless it says otherwise.
 bool swaps_axes(const Node& transpose) {
   const auto perm = transpose.attributes.find("perm");
