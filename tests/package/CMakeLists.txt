@@ -22,5 +22,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64" AND CMAKE_BUILD_TYPE STREQUAL "Rele
 endif()
 if(REGIO_INSTALL AND NOT CMAKE_CROSSCOMPILING)
   add_test(NAME installed COMMAND bash ${here}/installed.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+  # CMake would default to make, which need not be installed.
+  set_tests_properties(installed PROPERTIES ENVIRONMENT "CMAKE_GENERATOR=${CMAKE_GENERATOR}")
 endif()
 add_test(NAME model_operators COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${here}/model_operators.cmake)
