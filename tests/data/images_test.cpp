@@ -139,6 +139,13 @@ TEST_CASE("Shrinking averages, and the centre is cut out unless the image is str
   CHECK(decoded(wide, 1, 1, {.images = {.stretch = true}}) == Pixels(3, 39));  // weights 2/7, 3/7, 2/7
 }
 
+TEST_CASE("The demo's model gets an image's pixels from 0 to 255, as it learnt them", "[images]") {
+  const Folder folder;
+  const std::string file = folder.write("a.png", png_of(Pixels(28 * 28, 200), 28, 28, PNG_COLOR_TYPE_GRAY));
+  const Batch batch = read_all(*data::open_unlabelled(file, Model::load(DEMO_MODEL), {}));
+  CHECK(numbers_of(batch.inputs.at("image")).front() == Approx(200));
+}
+
 TEST_CASE("A bad image says what it is", "[images]") {
   const Pixels patches = patchwork({0, 1, 2, 3, 4, 5}, 3, 16);
   for (const std::string& whole : {jpeg_of(patches, 48), png_of(patches, 48, 32)}) {

@@ -19,6 +19,8 @@ CLASSES = ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shi
 EPOCHS, BATCH = 2, 100
 # Both slices come from the test split, so the model has seen neither.
 SLICES = {"rotated-train.npz": slice(0, 1500), "rotated-test.npz": slice(1500, 2500)}
+# Image files are otherwise scaled to [0, 1].
+RAW_PIXELS = {"regio.image.mean": "0", "regio.image.std": str(1 / 255)}
 
 Bytes = npt.NDArray[np.uint8]
 
@@ -75,7 +77,7 @@ def export(model: Classifier, path: Path) -> None:
         dynamo=False,  # the newer exporter records source paths in the file
     )
     exported = onnx.load(path)
-    onnx.helper.set_model_props(exported, {"regio.classes": json.dumps(dict(enumerate(CLASSES)))})
+    onnx.helper.set_model_props(exported, {"regio.classes": json.dumps(dict(enumerate(CLASSES))), **RAW_PIXELS})
     onnx.save(exported, path)
 
 
