@@ -113,7 +113,6 @@ TileInterpreter::Line TileInterpreter::line_for(size_t number) const {
   }
   if (operand >= 0) {
     line.memory = &program_.operands[operand];
-
     line.column_stride = line.memory->strides.back();
   }
   return line;

@@ -131,7 +131,6 @@ void Tiling::run_tiles(const Span& piece, const Panels& panels, Lookaheads& ahea
     tile.columns = std::min(width_, columns - tile.column);
     tile.b = panels.data + (panel - panels.origin);
     tile.lookahead = &ahead[ahead[0].left > 0 ? 0 : ahead[1].left > 0 ? 1 : 2];
-
     const int64_t vectors =
         (tile.columns + kernels_.lanes - 1) >> std::countr_zero(static_cast<uint64_t>(kernels_.lanes));
     kernels_.product[vectors][height](tile);
