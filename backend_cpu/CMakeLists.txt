@@ -1,13 +1,22 @@
-find_package(xsimd REQUIRED)
 find_package(Threads REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp integer/*.cpp product/*.cpp raster/*.cpp reduce/*.cpp tile/*.cpp)
+set(kernels kernels/portable.cpp kernels/integer/portable.cpp kernels/decoding/portable.cpp)
+set_property(SOURCE kernels/portable.cpp PROPERTY COMPILE_OPTIONS -fno-math-errno) # or square roots stay scalar
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)")
-  set(kernels kernels/neon.cpp)
-else()
-  set(kernels kernels/sse2.cpp kernels/avx2.cpp kernels/avx512.cpp)
+  set(kernels kernels/neon.cpp kernels/integer/neon.cpp kernels/integer/neon_dot.cpp kernels/integer/neon_i8mm.cpp)
+  list(APPEND kernels kernels/decoding/neon.cpp kernels/decoding/neon_dot.cpp)
+  set_property(SOURCE kernels/integer/neon_dot.cpp kernels/decoding/neon_dot.cpp
+               PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod)
+  set_property(SOURCE kernels/integer/neon_i8mm.cpp PROPERTY COMPILE_OPTIONS -march=armv8.2-a+i8mm)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64|x64)")
+  list(APPEND kernels kernels/avx2.cpp kernels/avx512.cpp kernels/decoding/avx2.cpp)
   set_property(SOURCE kernels/avx2.cpp PROPERTY COMPILE_OPTIONS -mavx2 -mfma)
   set_property(SOURCE kernels/avx512.cpp PROPERTY COMPILE_OPTIONS -mavx512f -mavx512cd -mavx512dq -mavx512bw -mfma)
+  set_property(SOURCE kernels/decoding/avx2.cpp PROPERTY COMPILE_OPTIONS -mavx2 -mfma -mf16c)
+  list(APPEND kernels kernels/integer/avx2.cpp kernels/integer/avx_vnni.cpp kernels/integer/avx512_vnni.cpp)
+  set_property(SOURCE kernels/integer/avx2.cpp kernels/integer/avx_vnni.cpp PROPERTY COMPILE_OPTIONS -mavx2 -mfma)
+  set_property(SOURCE kernels/integer/avx512_vnni.cpp PROPERTY COMPILE_OPTIONS -mavx512f -mavx512bw)
 endif()
 # Kernels are optimised in every build: a helper that is not inlined could reach a narrower processor through the
 # linker. They fuse a multiply and an add only where they say so, which keeps a tile's bits independent of its shape.
@@ -17,6 +26,9 @@ set_property(SOURCE ${kernels} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(regio_backend_cpu OBJECT ${sources} ${kernels})
 target_compile_options(regio_backend_cpu PRIVATE $<$<CONFIG:Release>:-O2>)
 target_link_libraries(regio_backend_cpu PUBLIC regio_core Threads::Threads)
-# Only the headers: Debian's xsimd target also names the optional library xtl, which need not be installed.
-get_target_property(xsimd_includes xsimd INTERFACE_INCLUDE_DIRECTORIES)
-target_include_directories(regio_backend_cpu SYSTEM PRIVATE ${xsimd_includes})
+if(kernels MATCHES "neon|avx")
+  find_package(xsimd REQUIRED)
+  # Only the headers: Debian's xsimd target also names the optional library xtl, which need not be installed.
+  get_target_property(xsimd_includes xsimd INTERFACE_INCLUDE_DIRECTORIES)
+  target_include_directories(regio_backend_cpu SYSTEM PRIVATE ${xsimd_includes})
+endif()

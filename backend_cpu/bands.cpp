@@ -7,22 +7,22 @@ namespace regio::cpu {
 namespace {
 
 /// A buffer as one step sees it.
-struct Window {
+struct MovingBuffer {
   BufferId buffer;
   int64_t thread_bytes;                             ///< Between the threads' own bands of a local buffer.
   std::vector<std::pair<int64_t, int64_t>> digits;  ///< The extent and the bytes of each band loop, the last first.
 };
 
-class BandRunner final : public Runner {
+class BandRunner final : public StepRunner {
  public:
   BandRunner(const BandStep& step, const Setting& setting)
       : count_(step.count), apart_(bands_at_once(step, setting.threads) == setting.threads) {
     band_.steps = step.steps;
     for (size_t number = 0; number < step.steps.size(); ++number)
       confine(band_.steps[number], step.loops[number], step.locals, setting.plan);
-    const Setting within{band_, setting.kernels, apart_ ? 1 : setting.threads, setting.packed};
+    const Setting within{band_, setting.kernels, apart_ ? 1 : setting.threads, setting.weights};
     for (const Step& each : band_.steps) runners_.push_back(runner_for(each, within));
-    addresses_.resize(setting.threads * windows_.size());
+    addresses_.resize(setting.threads * moving_.size());
   }
 
   void run(const Context& context) const override {
@@ -33,14 +33,23 @@ class BandRunner final : public Runner {
     for (int64_t band = 0; band < count_; ++band) run_band(context, context.pool, band, 0);
   }
 
+  std::vector<BufferId> bypassed_constants() const override {
+    std::vector<BufferId> all;
+    for (const auto& runner : runners_) {
+      for (const BufferId id : runner->bypassed_constants()) all.push_back(moving_[id].buffer);
+    }
+    return all;
+  }
+
  private:
   /// Drops the step's band loops, and gives it buffers of its own.
   void confine(Step& step, Axes loops, const std::vector<BufferId>& locals, const Plan& plan) {
     std::map<BufferId, BufferId> renamed;
     for (Strided* operand : operands_of(step)) {
       if (operand->buffer < 0) continue;
-      const auto [known, is_new] = renamed.emplace(operand->buffer, static_cast<BufferId>(windows_.size()));
-      if (is_new) add_window(*operand, sizes_of(step), loops, std::ranges::count(locals, operand->buffer) > 0, plan);
+      const auto [known, is_new] = renamed.emplace(operand->buffer, static_cast<BufferId>(moving_.size()));
+      if (is_new)
+        add_moving_buffer(*operand, sizes_of(step), loops, std::ranges::count(locals, operand->buffer) > 0, plan);
       operand->buffer = known->second;
     }
     std::ranges::sort(loops, std::greater<>());
@@ -52,43 +61,44 @@ class BandRunner final : public Runner {
     return reduce != nullptr ? reduce->sizes : std::get<TileProgram>(step.body).sizes;
   }
 
-  void add_window(const Strided& operand, const Shape& sizes, const Axes& loops, bool is_local, const Plan& plan) {
+  void add_moving_buffer(const Strided& operand, const Shape& sizes, const Axes& loops, bool is_local,
+                         const Plan& plan) {
     const Buffer& whole = plan.buffers[operand.buffer];
     Buffer& buffer = band_.buffers.emplace_back(whole);
-    Window& window = windows_.emplace_back(Window{operand.buffer, is_local ? band_bytes(whole, count_) : 0});
+    MovingBuffer& moving = moving_.emplace_back(MovingBuffer{operand.buffer, is_local ? band_bytes(whole, count_) : 0});
     for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
       buffer.size -= operand.strides[*loop] * (sizes[*loop] - 1);
-      if (!is_local) window.digits.emplace_back(sizes[*loop], operand.strides[*loop] * element_bytes(whole.type));
+      if (!is_local) moving.digits.emplace_back(sizes[*loop], operand.strides[*loop] * element_bytes(whole.type));
     }
     if (buffer.size != whole.size && buffer.storage == Storage::Constant) buffer.storage = Storage::Input;
   }
 
   void run_band(const Context& context, ThreadPool& pool, int64_t band, int thread) const {
-    std::byte** addresses = addresses_.data() + thread * windows_.size();
-    for (size_t id = 0; id < windows_.size(); ++id) {
-      addresses[id] = context.buffers[windows_[id].buffer] + thread * windows_[id].thread_bytes;
+    std::byte** addresses = addresses_.data() + thread * moving_.size();
+    for (size_t id = 0; id < moving_.size(); ++id) {
+      addresses[id] = context.buffers[moving_[id].buffer] + thread * moving_[id].thread_bytes;
       int64_t rest = band;
-      for (const auto& [extent, stride_bytes] : windows_[id].digits) {
+      for (const auto& [extent, stride_bytes] : moving_[id].digits) {
         addresses[id] += rest % extent * stride_bytes;
         rest /= extent;
       }
     }
     const Context within{pool, addresses, context.pack_space(thread)};
-    for (const std::unique_ptr<Runner>& runner : runners_) runner->run(within);
+    for (const std::unique_ptr<StepRunner>& runner : runners_) runner->run(within);
   }
 
   int64_t count_;
   bool apart_;
   Plan band_;
-  std::vector<Window> windows_;
-  std::vector<std::unique_ptr<Runner>> runners_;
+  std::vector<MovingBuffer> moving_;
+  std::vector<std::unique_ptr<StepRunner>> runners_;
   mutable std::vector<std::byte*> addresses_;  ///< A table for each thread.
   mutable ThreadPool alone_{1};
 };
 
 }  // namespace
 
-std::unique_ptr<Runner> band_runner(const BandStep& step, const Setting& setting) {
+std::unique_ptr<StepRunner> band_runner(const BandStep& step, const Setting& setting) {
   return std::make_unique<BandRunner>(step, setting);
 }
 

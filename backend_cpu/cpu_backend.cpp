@@ -3,15 +3,17 @@
 #include <chrono>
 
 #include "backend_cpu/dispatch.hpp"
-#include "backend_cpu/packing.hpp"
-#include "core/memory.hpp"
+#include "backend_cpu/raster/paged_gather.hpp"
+#include "backend_cpu/runner.hpp"
+#include "core/ir/row_lookup.hpp"
+#include "core/os/memory.hpp"
 
 namespace regio::cpu {
 namespace {
 
 constexpr int kMostThreads = 1024;
 
-class HostRunner final : public Runner {
+class HostRunner final : public StepRunner {
  public:
   HostRunner(const HostStep& step, const Plan& plan) : step_(step), plan_(plan) {}
 
@@ -33,10 +35,10 @@ class HostRunner final : public Runner {
   const Plan& plan_;
 };
 
-/// What the plans of one backend share.
-class Workshop {
+/// What the plans of one backend share: the thread pool, its scratch memory and the arena.
+class Resources {
  public:
-  explicit Workshop(int threads) : pool(threads), scratch_(allocate_zeroed(scratch_bytes())) {}
+  explicit Resources(int threads) : pool(threads), scratch_(allocate_zeroed(scratch_bytes())) {}
 
   int64_t scratch_bytes() const { return pool.threads() * (kPackFloats + kTileFloats) * int64_t{sizeof(float)}; }
   float* scratch() const { return reinterpret_cast<float*>(scratch_.get()); }
@@ -51,6 +53,12 @@ class Workshop {
     return arena_.get();
   }
 
+  void release() {
+    scratch_ = allocate_zeroed(scratch_bytes());
+    arena_.reset();
+    arena_bytes_ = 0;
+  }
+
   ThreadPool pool;
 
  private:
@@ -61,35 +69,39 @@ class Workshop {
 
 class CpuPlan final : public PreparedPlan {
  public:
-  CpuPlan(std::shared_ptr<Plan> plan, const Setting& setting, Workshop& workshop, const PrepareOptions& options)
-      : plan_(std::move(plan)), workshop_(workshop), addresses_(plan_->buffers.size()) {
-    std::vector<int64_t> readers(plan_->buffers.size());
-    for (const Step& step : plan_->steps) {
-      for_each_operand(step, [&](const Strided& operand, const Shape&, bool) { ++readers[operand.buffer]; });
-    }
-    std::vector<BufferId> replaced;
+  CpuPlan(std::shared_ptr<Plan> plan, const Setting& setting, Resources& resources)
+      : plan_(std::move(plan)), resources_(resources), addresses_(plan_->buffers.size()) {
     runners_.reserve(plan_->steps.size());
-    for (const Step& step : plan_->steps) {
-      const BufferId copied = runners_.emplace_back(runner_for(step, setting))->copied_constant();
-      if (copied < 0 || --readers[copied] > 0) continue;
-      replaced.push_back(copied);
-      const Buffer& constant = plan_->buffers[copied];
-      if (constant.from_model && options.release_pages) options.release_pages(constant.constant);
+    for (size_t number = 0; number < plan_->steps.size(); ++number) {
+      const Region* lookup = setting.weights.is_sparing() ? paged_lookup_of(*plan_, number) : nullptr;
+      runners_.push_back(lookup != nullptr ? paged_gather_runner(*lookup, setting, [this] { pause(); })
+                                           : runner_for(plan_->steps[number], setting));
     }
-    for (size_t id = 0; id < plan_->buffers.size(); ++id) {
-      if (plan_->buffers[id].storage != Storage::Unused) used_.push_back(static_cast<BufferId>(id));
+    const std::vector<bool> is_touched = touched_buffers();
+    for (BufferId id = 0; id < std::ssize(plan_->buffers); ++id) {
+      const Buffer& buffer = plan_->buffers[id];
+      if (buffer.storage == Storage::Unused || !is_touched[id]) continue;
+      if (buffer.storage == Storage::Constant) {
+        addresses_[id] = borrow_constant(buffer, setting.weights);
+      } else {
+        rebound_.push_back(id);
+      }
     }
     // Last, so that a failure above leaves the plan fit for another try.
-    for (const BufferId id : replaced) plan_->buffers[id].constant = Tensor();
+    for (size_t id = 0; id < plan_->buffers.size(); ++id) {
+      if (!is_touched[id] && plan_->buffers[id].encoding() == nullptr) plan_->buffers[id].weight = nullptr;
+    }
   }
 
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, const RunHooks& hooks) override {
     bind(inputs, outputs);
-    const Context context{workshop_.pool, addresses_.data(), workshop_.scratch()};
+    hooks_ = &hooks;
+    Context context{resources_.pool, addresses_.data(), resources_.scratch()};
     if (hooks.step_seconds != nullptr) hooks.step_seconds->resize(runners_.size());
     for (size_t number = 0; number < runners_.size(); ++number) {
-      if (hooks.cancelled && number <= plan_->first_update && hooks.cancelled())
-        fail(ErrorKind::Cancelled, "cancelled");
+      if (number <= plan_->first_update) pause();
+      context.cancelled = hooks.cancelled && number < plan_->first_update ? &hooks.cancelled : nullptr;
+      context.next_product = next_product(number);
       if (hooks.step_seconds == nullptr) {
         run_step(number, context);
         continue;
@@ -101,19 +113,51 @@ class CpuPlan final : public PreparedPlan {
   }
 
  private:
+  void pause() const {
+    if (hooks_->cancelled && hooks_->cancelled()) fail(ErrorKind::Cancelled, "cancelled");
+  }
+
+  /// Among the few steps after `number`. Those of a later one would leave the cache again before their turn.
+  const StepRunner* next_product(size_t number) const {
+    constexpr size_t kReach = 3;
+    for (size_t next = number + 1; next <= number + kReach && next < runners_.size(); ++next) {
+      if (runners_[next]->has_weights()) return runners_[next].get();
+    }
+    return nullptr;
+  }
+
+  /// For each buffer, whether any runner needs its address.
+  std::vector<bool> touched_buffers() const {
+    std::vector<int64_t> uses(plan_->buffers.size());
+    for (size_t number = 0; number < runners_.size(); ++number) {
+      for_each_operand(plan_->steps[number],
+                       [&](const Strided& operand, const Shape&, bool) { ++uses[operand.buffer]; });
+      for (const BufferId id : runners_[number]->bypassed_constants()) --uses[id];
+    }
+    std::vector<bool> is_touched(uses.size());
+    for (size_t id = 0; id < uses.size(); ++id)
+      is_touched[id] = uses[id] > 0 || plan_->buffers[id].storage != Storage::Constant;
+    return is_touched;
+  }
+
+  std::byte* borrow_constant(const Buffer& buffer, const WeightStore& weights) {
+    const Tensor& contents = constants_.emplace_back(weights.borrow(*buffer.weight));
+    ensure(contents.dtype() == buffer.type && contents.size() == buffer.size, "constants fill their buffers");
+    return contents.data();
+  }
+
   void bind(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
     // Variables first: each briefly holds its initial contents too, which should not add to a full arena.
-    for (const BufferId id : used_) {
+    for (const BufferId id : rebound_) {
       const Buffer& buffer = plan_->buffers[id];
       if (buffer.storage == Storage::Variable) addresses_[id] = buffer.variable->storage();
     }
-    std::byte* arena = workshop_.arena(plan_->arena_bytes);
-    for (const BufferId id : used_) {
+    std::byte* arena = resources_.arena(plan_->arena_bytes);
+    for (const BufferId id : rebound_) {
       const Buffer& buffer = plan_->buffers[id];
       if (buffer.storage == Storage::Arena) addresses_[id] = arena + buffer.place;
       if (buffer.storage == Storage::Input) addresses_[id] = inputs[buffer.place].data();
       if (buffer.storage == Storage::Output) addresses_[id] = outputs[buffer.place].data();
-      if (buffer.storage == Storage::Constant) addresses_[id] = buffer.constant.data();
     }
   }
 
@@ -128,28 +172,36 @@ class CpuPlan final : public PreparedPlan {
   }
 
   std::shared_ptr<Plan> plan_;
-  Workshop& workshop_;
-  std::vector<std::unique_ptr<Runner>> runners_;
-  std::vector<BufferId> used_;
+  Resources& resources_;
+  std::vector<std::unique_ptr<StepRunner>> runners_;
+  std::vector<Tensor> constants_;
+  std::vector<BufferId> rebound_;  ///< The buffers whose addresses may change from run to run.
   std::vector<std::byte*> addresses_;
+  const RunHooks* hooks_ = nullptr;  ///< Of the run that is under way.
 };
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(int threads, const Kernels& kernels, std::shared_ptr<PackedConstants> packed)
-      : kernels_(kernels), packed_(std::move(packed)), workshop_(thread_count(threads)) {}
+  CpuBackend(int threads, const Kernels& kernels) : kernels_(kernels), resources_(thread_count(threads)) {}
 
-  std::unique_ptr<PreparedPlan> prepare(std::shared_ptr<Plan> plan, const PrepareOptions& options) override {
-    const Setting setting{*plan, kernels_, threads(), options.prepack ? packed_.get() : nullptr};
-    return std::make_unique<CpuPlan>(std::move(plan), setting, workshop_, options);
+  std::unique_ptr<PreparedPlan> prepare(std::shared_ptr<Plan> plan, const WeightStore& weights) override {
+    const Setting setting{*plan, kernels_, threads(), weights};
+    return std::make_unique<CpuPlan>(std::move(plan), setting, resources_);
   }
 
-  std::unique_ptr<Backend> fork(int threads) const override {
-    return std::make_unique<CpuBackend>(threads, kernels_, packed_);
+  std::unique_ptr<Backend> fork(int threads) const override { return std::make_unique<CpuBackend>(threads, kernels_); }
+  int threads() const override { return resources_.pool.threads(); }
+  // Measured on Skylake with AVX-512.
+  Target target() const override {
+    return {.threads = threads(),
+            .fewest_lanes = kFewestLanes,
+            .longest_row = 4096,
+            .band_bytes = 192 << 10,
+            .move_cost = 24};
   }
-  int threads() const override { return workshop_.pool.threads(); }
   std::string instruction_set() const override { return kernels_.name; }
-  int64_t scratch_bytes() const override { return workshop_.scratch_bytes(); }
+  int64_t scratch_bytes() const override { return resources_.scratch_bytes(); }
+  void release_memory() override { resources_.release(); }
 
  private:
   static int thread_count(int asked) {
@@ -159,29 +211,41 @@ class CpuBackend final : public Backend {
   }
 
   const Kernels& kernels_;
-  std::shared_ptr<PackedConstants> packed_;
-  Workshop workshop_;
+  Resources resources_;
 };
 
 }  // namespace
 
-std::unique_ptr<Runner> runner_for(const Step& step, const Setting& setting) {
-  if (const auto* raster = std::get_if<RasterStep>(&step.body)) return raster_runner(*raster, setting);
-  if (const auto* host = std::get_if<HostStep>(&step.body)) return std::make_unique<HostRunner>(*host, setting.plan);
-  if (const auto* bands = std::get_if<BandStep>(&step.body)) return band_runner(*bands, setting);
-  if (const auto* program = std::get_if<TileProgram>(&step.body)) {
-    std::unique_ptr<Runner> runner = tile_runner(*program, setting);
-    return runner ? std::move(runner) : scalar_map_runner(*program, setting);
-  }
-  for (const auto make : {product_runner, lane_wise_runner, dot_runner, one_column_runner}) {
-    if (std::unique_ptr<Runner> runner = make(std::get<ReduceStep>(step.body), setting)) return runner;
-  }
-  return scalar_reduce_runner(std::get<ReduceStep>(step.body), setting);
+std::unique_ptr<StepRunner> runner_for(const Step& step, const Setting& setting) {
+  return match(
+      step.body, [&](const RasterStep& raster) { return raster_runner(raster, setting); },
+      [&](const TileProgram& tiles) {
+        for (const auto make : {plain_copy_runner, tile_runner}) {
+          if (std::unique_ptr<StepRunner> runner = make(tiles, setting)) return runner;
+        }
+        return scalar_map_runner(tiles, setting);
+      },
+      [&](const ReduceStep& reduce) {
+        if constexpr (kBuildsIntegerProducts) {
+          for (const auto make : {integer_gemm_runner, integer_depthwise_runner, byte_extreme_runner}) {
+            if (std::unique_ptr<StepRunner> runner = make(reduce, setting)) return runner;
+          }
+        }
+        for (const auto make :
+             {nibble_product_runner, product_runner, lane_wise_runner, dot_runner, one_column_runner}) {
+          if (std::unique_ptr<StepRunner> runner = make(reduce, setting)) return runner;
+        }
+        return scalar_reduce_runner(reduce, setting);
+      },
+      [&](const HostStep& host) -> std::unique_ptr<StepRunner> {
+        return std::make_unique<HostRunner>(host, setting.plan);
+      },
+      [&](const BandStep& bands) { return band_runner(bands, setting); },
+      [&](const ScanStep& scan) { return scan_runner(scan, setting); });
 }
 
 }  // namespace regio::cpu
 
 std::unique_ptr<regio::Backend> regio::make_cpu_backend(int threads, const std::string& instruction_set) {
-  return std::make_unique<cpu::CpuBackend>(threads, cpu::choose_kernels(instruction_set),
-                                           std::make_shared<cpu::PackedConstants>());
+  return std::make_unique<cpu::CpuBackend>(threads, cpu::choose_kernels(instruction_set));
 }

@@ -8,7 +8,5 @@ namespace regio::cpu {
 
 /// The kernels of the named instruction set, or of the one that REGIO_ISA names, or of the widest.
 const Kernels& choose_kernels(std::string name);
-/// The processors that this process may use.
-int available_processors();
 
 }  // namespace regio::cpu

@@ -70,6 +70,7 @@ T apply_integer(Op op, DType type, T a, T b, T c) {
   }
 }
 
+double logistic(double x) { return 1 / (1 + std::exp(-x)); }
 double normal_distribution(double x) { return 0.5 * std::erfc(-x / std::numbers::sqrt2); }
 double normal_density(double x) { return std::exp(-0.5 * x * x) * std::numbers::inv_sqrtpi / std::numbers::sqrt2; }
 
@@ -100,9 +101,13 @@ double apply_scalar(Op op, DType /*type*/, double a, double b, double c) {
     case Op::Acosh:     return std::acosh(a);
     case Op::Atanh:     return std::atanh(a);
     case Op::Erf:       return std::erf(a);
-    case Op::Sigmoid:   return 1 / (1 + std::exp(-a));
+    case Op::Sigmoid:   return logistic(a);
     case Op::Gelu:      return a * normal_distribution(a);
     case Op::GeluSlope: return normal_distribution(a) + a * normal_density(a);
+    case Op::Swish:     return a * logistic(a);
+    case Op::SwishSlope: return logistic(a) * (1 + a * logistic(-a));
+    case Op::HardSwish: return a * std::clamp(a / 6 + 0.5, 0.0, 1.0);
+    case Op::HardSwishSlope: return a <= -3 ? 0 : a >= 3 ? 1 : a / 3 + 0.5;
     case Op::Add:       return a + b;
     case Op::Sub:       return a - b;
     case Op::Mul:       return a * b;

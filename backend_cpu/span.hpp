@@ -3,9 +3,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "core/arithmetic.hpp"
-#include "core/plan.hpp"
+#include "core/ir/plan.hpp"
 
 namespace regio::cpu {
 
@@ -15,6 +16,16 @@ using LoopSet = uint32_t;
 
 constexpr LoopSet loop_bit(int loop) { return LoopSet{1} << loop; }
 constexpr LoopSet loop_range(int begin, int end) { return loop_bit(end) - loop_bit(begin); }
+/// The innermost loop of a set, or -1 if it is empty.
+constexpr int last_loop_of(LoopSet loops) { return static_cast<int>(std::bit_width(loops)) - 1; }
+
+inline LoopSet loops_moving(const Strided& operand) {
+  LoopSet loops = 0;
+  for (int loop = 0; loop < std::ssize(operand.strides); ++loop) {
+    if (operand.strides[loop] != 0) loops |= loop_bit(loop);
+  }
+  return loops;
+}
 
 inline int64_t offset_of(const Strided& operand, const Point& point) {
   int64_t offset = operand.offset;

@@ -1,14 +1,11 @@
 #include "backend_cpu/thread_pool.hpp"
 
 #include <chrono>
+#include <memory>
 #include <system_error>
 #include <utility>
 
 #include "core/text.hpp"
-
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#endif
 
 namespace regio::cpu {
 namespace {
@@ -16,51 +13,48 @@ namespace {
 /// Longer than the serial gaps within a run, and short enough not to drain a battery between runs.
 constexpr auto kSpinTime = std::chrono::microseconds(500);
 
-#if defined(__x86_64__)
-constexpr uint64_t kFlushBits = 0x8040;
-uint64_t float_control() { return _mm_getcsr(); }
-void set_float_control(uint64_t bits) { _mm_setcsr(static_cast<unsigned>(bits)); }
-void relax() { _mm_pause(); }
-#else
-constexpr uint64_t kFlushBits = 1 << 24;
-uint64_t float_control() {
-  uint64_t bits = 0;
-  asm volatile("mrs %0, fpcr" : "=r"(bits));
-  return bits;
-}
-void set_float_control(uint64_t bits) { asm volatile("msr fpcr, %0" : : "r"(bits)); }
-void relax() { asm volatile("yield"); }
-#endif
-
 /// Whether `done` came true within the spin time.
 template <class Done>
 bool spin_until(const Done& done) {
   const auto start = std::chrono::steady_clock::now();
   for (int turn = 1; !done(); ++turn) {
     if (turn % 64 == 0 && std::chrono::steady_clock::now() - start > kSpinTime) return false;
-    relax();
+    spin_pause();
   }
   return true;
 }
 
 }  // namespace
 
-FlushDenormals::FlushDenormals() : saved_(float_control()) { set_float_control(saved_ | kFlushBits); }
-FlushDenormals::~FlushDenormals() { set_float_control(saved_); }
+ThreadPool::ThreadPool(int threads) : shares_(threads) { start(); }
 
-ThreadPool::ThreadPool(int threads) : shares_(threads) {
+ThreadPool::~ThreadPool() {
+  if (generation_ != fork_generation()) forget_lost_workers();
+  stop();
+}
+
+void ThreadPool::start() {
   try {
-    for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
+    for (int thread = 1; thread < threads(); ++thread) workers_.emplace_back([this, thread] { serve(thread); });
   } catch (const std::system_error& error) {
     stop();
-    fail(ErrorKind::Limit, "cannot start {} threads: {}", threads, error.what());
+    fail(ErrorKind::Limit, "cannot start {} threads: {}", threads(), error.what());
   } catch (...) {
     stop();
     throw;
   }
 }
 
-ThreadPool::~ThreadPool() { stop(); }
+// The child of a fork has no workers. Joining them, or touching what they hold or wait on, would block for ever, so
+// those objects are made anew without being destroyed.
+void ThreadPool::forget_lost_workers() {
+  for (std::thread& worker : workers_) std::construct_at(&worker);
+  workers_.clear();
+  std::construct_at(&mutex_);
+  std::construct_at(&wake_);
+  inside_ = sleepers_ = 0;
+  generation_ = fork_generation();
+}
 
 void ThreadPool::stop() {
   {
@@ -69,12 +63,17 @@ void ThreadPool::stop() {
   }
   wake_.notify_all();
   for (std::thread& worker : workers_) worker.join();
+  workers_.clear();
 }
 
 void ThreadPool::share_out(int64_t count, const void* job, Call call) {
+  if (generation_ != fork_generation()) {
+    forget_lost_workers();
+    start();
+  }
   for (int thread = 0; thread < threads(); ++thread) {
-    shares_[thread].next.store(count * thread / threads(), std::memory_order_relaxed);
-    shares_[thread].end = count * (thread + 1) / threads();
+    shares_[thread].next.store(first_task(count, thread), std::memory_order_relaxed);
+    shares_[thread].end = first_task(count, thread + 1);
   }
   job_ = job;
   call_ = call;

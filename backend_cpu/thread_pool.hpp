@@ -8,19 +8,9 @@
 #include <thread>
 #include <vector>
 
+#include "core/os/processor.hpp"
+
 namespace regio::cpu {
-
-/// Treats denormal floats as zero on this thread while it lives; they would slow kernels a hundredfold.
-class FlushDenormals {
- public:
-  FlushDenormals();
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
-  ~FlushDenormals();
-
- private:
-  uint64_t saved_ = 0;
-};
 
 /// The calling thread and `threads - 1` workers, which spin briefly between jobs and then sleep.
 class ThreadPool {
@@ -32,11 +22,14 @@ class ThreadPool {
 
   int threads() const { return static_cast<int>(shares_.size()); }
 
+  /// Where a thread's own stretch of `count` tasks begins.
+  int64_t first_task(int64_t count, int thread) const { return count * thread / threads(); }
+
   /// Calls work(task, thread) for each task below `count`, and rethrows an exception of theirs. Each thread starts on
   /// its own stretch of tasks, so that it meets the data it wrote last, and then helps the others.
   template <class Work>
   void for_each(int64_t count, const Work& work) {
-    if (count <= 1 || workers_.empty()) {
+    if (count <= 1 || threads() == 1) {
       for (int64_t task = 0; task < count; ++task) work(task, 0);
       return;
     }
@@ -54,10 +47,13 @@ class ThreadPool {
   void share_out(int64_t count, const void* job, Call call);
   void take_tasks(int thread);
   void serve(int thread);
+  void start();
   void stop();
+  void forget_lost_workers();
 
   std::vector<Share> shares_;
   std::vector<std::thread> workers_;
+  int generation_ = fork_generation();  ///< Of the process in which the workers run.
   const void* job_ = nullptr;
   Call call_ = nullptr;
   std::exception_ptr failure_;

@@ -19,6 +19,13 @@ inline int64_t checked_mul(int64_t a, int64_t b) {
   return result;
 }
 
+/// Refuses a size that one block of memory cannot have, which on a 32-bit processor would wrap around.
+inline size_t addressable(int64_t size_bytes) {
+  if (size_bytes > PTRDIFF_MAX)
+    fail(ErrorKind::Limit, "{} bytes are more than a 32-bit program can hold in one piece", size_bytes);
+  return static_cast<size_t>(size_bytes);
+}
+
 /// The least and the greatest value of a sum.
 struct Bounds {
   int64_t least = 0;

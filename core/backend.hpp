@@ -1,19 +1,22 @@
 // What geometry asks of a machine.
 #pragma once
 
-#include "core/plan.hpp"
+#include "core/ir/plan.hpp"
 
 namespace regio {
 
-struct PrepareOptions {
-  /// Keeps a copy of each constant factor in the order that the kernels read it. Off, constants stay where they are.
-  bool prepack = true;
-  /// Hears of each constant of the model that runs no longer read.
-  std::function<void(const Tensor&)> release_pages;
+/// What the passes know of the machine. Only `threads` may differ between backends that promise the same bits.
+struct Target {
+  int threads = 1;
+  int64_t fewest_lanes = 0;  ///< A shorter loop wastes most of a vector.
+  int64_t longest_row = 0;   ///< Of a tile, in elements. A few tiles fit the nearest cache.
+  int64_t band_bytes = 0;    ///< Of the largest tensor in steps that run band by band. A few fit a core's own cache.
+  double move_cost = 0;      ///< Moving a float through memory takes as long as this many multiply-adds.
 };
 
 struct RunHooks {
-  /// Asked between steps, until the first variable is written. True ends the run with ErrorKind::Cancelled.
+  /// Asked between steps, and now and then within a scan, until the first variable is written. True ends the run with
+  /// ErrorKind::Cancelled.
   std::function<bool()> cancelled;
   /// If set, each step's seconds are added to its entry.
   std::vector<double>* step_seconds = nullptr;
@@ -31,15 +34,18 @@ class PreparedPlan {
 class Backend {
  public:
   virtual ~Backend() = default;
-  /// Takes over the plan's constants; its steps stay readable.
-  virtual std::unique_ptr<PreparedPlan> prepare(std::shared_ptr<Plan> plan, const PrepareOptions& options) = 0;
-  /// A backend for another thread, which shares this one's prepacked constants.
+  /// Borrows the plan's constants from `weights`, in the forms that its kernels read. The steps stay readable.
+  virtual std::unique_ptr<PreparedPlan> prepare(std::shared_ptr<Plan> plan, const WeightStore& weights) = 0;
+  /// Another backend of this kind, with workers and an arena of its own.
   virtual std::unique_ptr<Backend> fork(int threads) const = 0;
   virtual int threads() const = 0;
+  virtual Target target() const = 0;
   /// Such as "avx2".
   virtual std::string instruction_set() const = 0;
   /// The working memory of its kernels, beside the arena.
   virtual int64_t scratch_bytes() const = 0;
+  /// Gives that and the arena back to the system, until the next run.
+  virtual void release_memory() = 0;
 };
 
 }  // namespace regio

@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
+
+#include "core/arithmetic.hpp"
 
 namespace regio {
 namespace {
@@ -34,7 +37,11 @@ uint64_t integer_bits(Wide value) {
 template <class Wide>
 void widen(DType type, const void* source, int64_t stride, Wide* wide, int64_t count) {
   const auto each = [&]<class T>(T, auto decode) {
-    for (int64_t i = 0; i < count; ++i) wide[i] = decode(static_cast<const T*>(source)[i * stride]);
+    for (int64_t i = 0; i < count; ++i) {
+      T element;
+      std::memcpy(&element, static_cast<const std::byte*>(source) + i * stride * int64_t{sizeof(T)}, sizeof(T));
+      wide[i] = decode(element);
+    }
   };
   const auto plain = [](auto value) { return static_cast<Wide>(value); };
   if constexpr (std::is_floating_point_v<Wide>) {
@@ -58,7 +65,10 @@ template <class Wide>
 void narrow(const Wide* wide, DType type, void* target, int64_t stride, int64_t count) {
   const auto each = [&](auto encode) {
     using T = decltype(encode(Wide{}));
-    for (int64_t i = 0; i < count; ++i) static_cast<T*>(target)[i * stride] = encode(wide[i]);
+    for (int64_t i = 0; i < count; ++i) {
+      const T element = encode(wide[i]);
+      std::memcpy(static_cast<std::byte*>(target) + i * stride * int64_t{sizeof(T)}, &element, sizeof(T));
+    }
   };
   if (type == DType::Float32) return each([](Wide v) { return static_cast<float>(v); });
   if (type == DType::Float64) return each([](Wide v) { return static_cast<double>(v); });
@@ -75,7 +85,19 @@ void narrow(const Wide* wide, DType type, void* target, int64_t stride, int64_t 
 }  // namespace
 
 bool is_unsigned(DType type) {
-  return type == DType::UInt8 || type == DType::UInt16 || type == DType::UInt32 || type == DType::UInt64;
+  return type == DType::UInt4 || type == DType::UInt8 || type == DType::UInt16 || type == DType::UInt32 ||
+         type == DType::UInt64;
+}
+
+int64_t packed_bytes(DType type, int64_t count) {
+  return is_four_bit(type) ? ceil_div(count, 2) : checked_mul(count, element_bytes(type));
+}
+
+bool needs_alignment(DType type) { return type != DType::Float16 && type != DType::BFloat16 && !is_four_bit(type); }
+
+Tensor reinterpreted(const Tensor& tensor, DType type, Shape shape) {
+  ensure(packed_bytes(type, element_count(shape)) == tensor.size_bytes(), "a tensor keeps its bytes");
+  return Tensor::borrow(type, std::move(shape), tensor.data(), std::make_shared<const Tensor>(tensor));
 }
 
 Tensor identity_of(Combine combine, DType type) {

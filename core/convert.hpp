@@ -1,7 +1,7 @@
 // Conversion between element types.
 #pragma once
 
-#include "core/function.hpp"
+#include "core/ir/op.hpp"
 #include "regio/tensor.hpp"
 
 namespace regio {
@@ -11,6 +11,13 @@ void convert(DType from, const void* source, int64_t source_stride, DType to, vo
              int64_t count);
 
 bool is_unsigned(DType type);
+inline bool is_four_bit(DType type) { return type == DType::UInt4 || type == DType::Int4; }
+/// The bytes that `count` elements take, of any type.
+int64_t packed_bytes(DType type, int64_t count);
+/// Types that C++ lacks are only ever read as bytes, so they may stay wherever a file has them.
+bool needs_alignment(DType type);
+/// The bytes of `tensor`, shared, as a tensor of another type and shape that takes as many.
+Tensor reinterpreted(const Tensor& tensor, DType type, Shape shape);
 
 /// A scalar that leaves any element of `type` unchanged when combined with it.
 Tensor identity_of(Combine combine, DType type);

@@ -14,6 +14,8 @@
 namespace regio {
 
 std::string format_text(fmt::string_view pattern, fmt::format_args arguments);
+/// Keeps the lines of `message`. No other code makes an Error: only this has type information in every build.
+[[noreturn]] void throw_error(ErrorKind kind, const std::string& message);
 [[noreturn]] void throw_error(ErrorKind kind, fmt::string_view pattern, fmt::format_args arguments);
 
 /// fmt::format, for numbers and strings.

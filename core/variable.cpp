@@ -5,20 +5,13 @@
 #include <numeric>
 
 #include "core/convert.hpp"
+#include "core/os/pages.hpp"
 #include "core/text.hpp"
 
 namespace regio {
 namespace {
 
-bool is_row_major(const Shape& shape, const Axes& layout) {
-  int64_t previous = -1;
-  for (const int64_t axis : layout) {
-    if (shape[axis] == 1) continue;
-    if (axis < previous) return false;
-    previous = axis;
-  }
-  return true;
-}
+constexpr int64_t kLeastSparseBytes = 4 << 20;
 
 /// Copies, and converts, between two layouts of one shape.
 void copy_between(const Tensor& source, const Axes& source_layout, const Tensor& target, const Axes& target_layout) {
@@ -83,6 +76,16 @@ Strides strides_of(const Shape& shape, const Axes& layout) {
   return strides;
 }
 
+bool is_row_major(const Shape& shape, const Axes& layout) {
+  int64_t previous = -1;
+  for (const int64_t axis : layout) {
+    if (shape[axis] == 1) continue;
+    if (axis < previous) return false;
+    previous = axis;
+  }
+  return true;
+}
+
 Tensor laid_out(const Tensor& tensor, const Axes& layout) {
   if (is_row_major(tensor.shape(), layout)) return tensor;
   Tensor result(tensor.dtype(), tensor.shape());
@@ -102,6 +105,7 @@ std::shared_ptr<Variable> Variable::zeros_like(const Variable& model) {
   zeros->shape_ = model.shape_;
   zeros->layout_ = model.layout_;
   zeros->initial_.reset();
+  zeros->is_sparse_ = model.size_bytes() >= kLeastSparseBytes;
   return zeros;
 }
 
@@ -113,12 +117,25 @@ Tensor Variable::read() const {
   return result;
 }
 
+Tensor Variable::peek() { return lies_row_major() ? Tensor::borrow(type_, shape_, storage()) : read(); }
+
 void Variable::write(const Tensor& value) {
   if (value.shape() != shape_) fail("expected shape {}, but got {}", to_string(shape_), to_string(value.shape()));
   const Axes row_major = all_axes(value.rank());
   if (storage_) return copy_between(value, row_major, *storage_, layout_->value_or(row_major));
   initial_ = value.clone();
   copied_ = nullptr;
+  is_written_ = true;
+}
+
+void Variable::clear() {
+  constexpr int64_t kPageBytes = 4096;
+  for (int64_t at = 0, end = storage_ ? size_bytes() : 0; at < end; at += kPageBytes) {
+    std::byte* page = storage_->data() + at;
+    const size_t count = std::min(kPageBytes, end - at);
+    const bool is_zero = *page == std::byte{} && std::memcmp(page, page + 1, count - 1) == 0;
+    if (!is_zero) std::memset(page, 0, count);
+  }
 }
 
 void Variable::choose_layout(const Axes& layout) {
@@ -131,12 +148,17 @@ std::byte* Variable::storage() {
   const Axes row_major = all_axes(static_cast<int64_t>(shape_.size()));
   if (!layout_->has_value()) choose_layout(row_major);
   Tensor elements(type_, shape_);
+  if (is_sparse_) expect_sparse_use(elements.data(), elements.size_bytes());
   if (initial_) {
     copy_between(*initial_, row_major, elements, layout_->value_or(row_major));
     if (copied_) copied_(*initial_);
     initial_.reset();
   }
   return storage_.emplace(std::move(elements)).data();
+}
+
+void Variable::move_to(void* copy, std::shared_ptr<const void> owner) {
+  storage_ = Tensor::borrow(type_, shape_, copy, std::move(owner));
 }
 
 }  // namespace regio

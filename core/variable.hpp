@@ -17,6 +17,8 @@ using Strides = std::vector<int64_t>;
 Axes all_axes(int64_t rank);
 /// The stride of each axis of a dense tensor; 0 for an axis of extent 1, so that equal orders give equal strides.
 Strides strides_of(const Shape& shape, const Axes& layout);
+/// Whether the axes that are longer than 1 lie in their own order.
+bool is_row_major(const Shape& shape, const Axes& layout);
 /// The elements of a row-major tensor in the order of `layout`. Shares them where that order is the same.
 Tensor laid_out(const Tensor& tensor, const Axes& layout);
 
@@ -31,15 +33,29 @@ class Variable {
 
   DType dtype() const { return type_; }
   const Shape& shape() const { return shape_; }
+  int64_t size_bytes() const { return element_count(shape_) * element_bytes(type_); }
+  /// Whether it holds its elements in memory of its own yet.
+  bool is_allocated() const { return storage_ || is_written_; }
+  /// Whether it is large and started as zeros. Its pages take no memory until they are written, so writers should leave
+  /// alone what does not change: the moments of a table's rows that are never looked up.
+  bool is_sparse() const { return is_sparse_; }
   /// A row-major copy.
   Tensor read() const;
+  /// The elements in row-major order: its own memory where it lies so, else a copy.
+  Tensor peek();
   /// Copies from a row-major tensor of the same shape.
   void write(const Tensor& value);
+  /// Returns one that started as zeros to zeros. Pages that were never written stay so.
+  void clear();
 
   const std::optional<Axes>& layout() const { return *layout_; }
+  /// Whether a layout is chosen, and `storage` is in the order of `read`.
+  bool lies_row_major() const { return layout() && is_row_major(shape_, layout().value_or(Axes())); }
   void choose_layout(const Axes& layout);
   /// The elements in the chosen layout.
   std::byte* storage();
+  /// Frees that memory, and uses `copy` instead, which holds the same bytes and lives as long as `owner`.
+  void move_to(void* copy, std::shared_ptr<const void> owner);
 
  private:
   DType type_;
@@ -48,6 +64,11 @@ class Variable {
   std::optional<Tensor> initial_;
   std::optional<Tensor> storage_;
   std::function<void(const Tensor&)> copied_;
+  bool is_written_ = false;
+  bool is_sparse_ = false;
 };
+
+/// By name.
+using Variables = std::map<std::string, std::shared_ptr<Variable>>;
 
 }  // namespace regio

@@ -1,6 +1,6 @@
 find_path(REGIO_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 regio_layer(regio_schema ${sources})
 target_link_libraries(regio_schema PUBLIC regio_core)
 target_include_directories(regio_schema PUBLIC include)

@@ -1,12 +1,8 @@
 #include "schema/checkpoint.hpp"
 
-#include <dirent.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-
-#include <cerrno>
 #include <cstring>
 
+#include "core/os/directory.hpp"
 #include "core/text.hpp"
 #include "regio/files.hpp"
 #include "schema/checksum.hpp"
@@ -19,28 +15,12 @@ constexpr const char* kVersion = "1";
 constexpr const char* kChecksumName = "regio.checksum";
 constexpr int64_t kChecksumBytes = 8;
 
-/// Opens the directory, after creating what is missing of it.
-int open_directory(const std::string& directory) {
-  for (size_t end = 0; end != std::string::npos;) {
-    end = directory.find('/', end + 1);
-    const std::string part = directory.substr(0, end);
-    if (mkdir(part.c_str(), 0777) == 0) {
-      sync_directory(directory_of(part));
-    } else if (errno != EEXIST && end == std::string::npos) {
-      fail_with_errno("create the checkpoint directory", directory);
-    }
-  }
-  const int descriptor = open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor < 0) fail_with_errno("open the checkpoint directory", directory);
-  return descriptor;
-}
-
-/// Removes the unfinished checkpoints of runs that were killed.
-void remove_partial_files(const std::string& directory) {
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(directory.c_str()), closedir);
-  while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
-    if (std::string_view(entry->d_name).starts_with(kTemporaryPrefix)) unlinkat(dirfd(listing.get()), entry->d_name, 0);
-  }
+Descriptor create_and_lock(const std::string& directory) {
+  const std::string name = "the checkpoint directory " + directory;
+  create_directories(directory, name);
+  std::optional<Descriptor> lock = try_to_lock(directory, name);
+  if (!lock) fail(ErrorKind::Io, "{} is locked by another run. Wait for it, or choose another.", name);
+  return *std::move(lock);
 }
 
 bool ends_in_its_checksum(const FileBytes& file) {
@@ -54,18 +34,13 @@ bool ends_in_its_checksum(const FileBytes& file) {
 }  // namespace
 
 CheckpointDirectory::CheckpointDirectory(const std::string& directory)
-    : path_(directory + "/checkpoint.safetensors"), lock_(open_directory(directory)) {
-  if (flock(lock_.number(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK) fail_with_errno("lock the checkpoint directory", directory);
-    fail(ErrorKind::Io, "the checkpoint directory {} is locked by another run. Wait for it, or choose another.",
-         directory);
-  }
+    : path_(directory + "/checkpoint.safetensors"), lock_(create_and_lock(directory)) {
   remove_partial_files(directory);
   OutputFile::check_writable(path_);
 }
 
 std::optional<TensorFile> CheckpointDirectory::load() const {
-  if (access(path_.c_str(), F_OK) != 0 && errno == ENOENT) return std::nullopt;
+  if (!path_status(path_)) return std::nullopt;
   const FileBytes file = FileBytes::map(path_);
   if (!ends_in_its_checksum(file)) {
     fail("{} is damaged: its checksum does not match. Remove it to start again, or choose another directory.", path_);

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "schema/descriptor.hpp"
+#include "core/os/file.hpp"
 #include "schema/safetensors.hpp"
 
 namespace regio {

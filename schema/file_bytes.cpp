@@ -1,22 +1,17 @@
 #include "schema/file_bytes.hpp"
 
-#include <sys/mman.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <bit>
 
+#include "core/os/directory.hpp"
+#include "core/os/mapping.hpp"
 #include "core/text.hpp"
-#include "schema/descriptor.hpp"
 
 namespace regio {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "the file formats are read in place");
 
-/// Touching one page can map up to this much around it: Linux maps a whole large block of its page cache, even the
-/// part that was just released. It is also a multiple of every page size.
-constexpr uintptr_t kFaultAroundBytes = 2 << 20;
 constexpr uintptr_t kReleaseEveryBytes = 64 << 10;
 constexpr size_t kPieceBytes = 256 << 10;
 
@@ -24,35 +19,59 @@ uintptr_t address_of(const char* pointer) { return reinterpret_cast<uintptr_t>(p
 
 }  // namespace
 
+/// A file is found again by its path where it has one: a model may have more data files than a process may hold open.
+struct FileBytes::Origin {
+  std::string name;
+  FileStatus status;
+  std::string absolute_path;
+  Descriptor file{-1};
+};
+
 FileBytes FileBytes::map(const std::string& path) {
-  const Descriptor file(open_to_read(path));
-  return map(file.number(), 0, -1, path);
+  const Descriptor file = open_to_read(path);
+  const FileStatus status = regular_file_status(file.number(), path);
+  FileBytes mapped = map_unwatched(file.number(), 0, -1, path);
+  mapped.origin_ = std::make_shared<const Origin>(Origin{path, status, resolved_path(path)});
+  return mapped;
 }
 
 FileBytes FileBytes::map(int descriptor, int64_t offset_bytes, int64_t size_bytes, const std::string& name) {
-  const struct stat status = regular_file_status(descriptor, name);
-  if (offset_bytes < 0 || offset_bytes > status.st_size || size_bytes > status.st_size - offset_bytes) {
-    fail("{} has {} bytes, so it does not hold {} at offset {}", name, status.st_size, size_bytes, offset_bytes);
-  }
-  if (size_bytes < 0) size_bytes = status.st_size - offset_bytes;
+  const FileStatus status = regular_file_status(descriptor, name);
+  FileBytes mapped = map_unwatched(descriptor, offset_bytes, size_bytes, name);
+  mapped.origin_ = std::make_shared<const Origin>(Origin{name, status, "", duplicate(descriptor, name)});
+  return mapped;
+}
 
-  FileBytes file({}, nullptr);
-  file.device_ = status.st_dev;
-  file.inode_ = status.st_ino;
-  if (size_bytes == 0) return file;
-  const int64_t lead = offset_bytes % sysconf(_SC_PAGESIZE);
-  const auto length = static_cast<size_t>(lead + size_bytes);
-  void* pages = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, descriptor, offset_bytes - lead);
-  if (pages == MAP_FAILED) fail_with_errno("map", name);  // NOLINT(performance-no-int-to-ptr): the system's macro
-  file.owner_ = std::shared_ptr<void>(pages, [length](void* start) { munmap(start, length); });
-  file.pages_ = {static_cast<const char*>(pages), length};
-  file.bytes_ = file.pages_.substr(lead);
-  return file;
+FileBytes FileBytes::map_unwatched(int descriptor, int64_t offset_bytes, int64_t size_bytes, const std::string& name) {
+  const int64_t file_bytes = regular_file_status(descriptor, name).size_bytes;
+  if (offset_bytes < 0 || offset_bytes > file_bytes || size_bytes > file_bytes - offset_bytes) {
+    fail("{} has {} bytes, so it does not hold {} at offset {}", name, file_bytes, size_bytes, offset_bytes);
+  }
+  if (size_bytes < 0) size_bytes = file_bytes - offset_bytes;
+  if (size_bytes == 0) return {{}, nullptr};
+  const FileMapping mapping = map_file(descriptor, offset_bytes, size_bytes, name);
+  FileBytes mapped(mapping.pages.substr(mapping.pages.size() - size_bytes), mapping.owner);
+  mapped.pages_ = mapping.pages;
+  return mapped;
 }
 
 bool FileBytes::comes_from(const std::string& path) const {
-  struct stat status = {};
-  return inode_ != 0 && stat(path.c_str(), &status) == 0 && status.st_dev == device_ && status.st_ino == inode_;
+  const std::optional<FileStatus> status = path_status(path);
+  return origin_ && status && status->identity == origin_->status.identity;
+}
+
+void FileBytes::require_unchanged() const {
+  if (!origin_) return;
+  const FileStatus& then = origin_->status;
+  const std::optional<FileStatus> now = origin_->absolute_path.empty()
+                                            ? regular_file_status(origin_->file.number(), origin_->name)
+                                            : path_status(origin_->absolute_path);
+  if (!now || now->identity != then.identity) return;
+  if (now->size_bytes == then.size_bytes && now->modified_nanoseconds == then.modified_nanoseconds) return;
+  fail(ErrorKind::Io,
+       "{} has changed on disk since it was loaded, so the result could mix two models. Load it and start again. To "
+       "replace a model that is in use, write the new one under another name and rename it",
+       origin_->name);
 }
 
 bool FileBytes::maps(std::string_view part) const {
@@ -62,13 +81,7 @@ bool FileBytes::maps(std::string_view part) const {
 }
 
 void FileBytes::release(std::string_view part) const {
-  if (!maps(part)) return;
-  const uintptr_t start = address_of(pages_.data());
-  const uintptr_t first = address_of(part.data());
-  // Rounding outwards is safe: a neighbour's pages come back from the file when they are read.
-  const uintptr_t begin = std::max(start, first & ~(kFaultAroundBytes - 1));
-  const uintptr_t end = std::min(start + pages_.size(), ((first + part.size() - 1) | (kFaultAroundBytes - 1)) + 1);
-  madvise(const_cast<char*>(pages_.data()) + (begin - start), end - begin, MADV_DONTNEED);
+  if (maps(part)) release_pages(pages_, part);
 }
 
 void FileBytes::stream(std::string_view part, const ByteSink& sink) const {

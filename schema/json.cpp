@@ -113,6 +113,13 @@ void JsonReader::skip_value(int depth) {
   if (digits == 0) string();
 }
 
+std::string_view JsonReader::value_text() {
+  accept("");
+  const std::string_view start = rest_;
+  skip_value();
+  return start.substr(0, start.size() - rest_.size());
+}
+
 std::string json_quoted(std::string_view string) {
   std::string out = "\"";
   for (const char byte : string) {

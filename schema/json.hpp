@@ -22,6 +22,8 @@ class JsonReader {
   /// Reads a null, if that comes next.
   bool null();
   void skip_value(int depth = 0);
+  /// Skips a value, and gives it as it is written.
+  std::string_view value_text();
   void expect_end();
 
  private:

@@ -1,61 +1,42 @@
-#include <sys/stat.h>
-
-#include <cerrno>
-#include <cstdio>
 #include <utility>
 
+#include "core/os/directory.hpp"
+#include "core/os/file.hpp"
 #include "core/text.hpp"
 #include "regio/files.hpp"
-#include "schema/descriptor.hpp"
 
 namespace regio {
 namespace {
 
 constexpr size_t kGatherBytes = 32 << 10;
 
-void write_all(int descriptor, std::string_view bytes, const std::string& path) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(descriptor, bytes.data(), std::min<size_t>(bytes.size(), 1 << 30));
-    if (written < 0 && errno != EINTR) fail_with_errno("write", path);
-    if (written > 0) bytes.remove_prefix(written);
-  }
+/// Throws if `path` cannot be replaced.
+bool is_writable_stream(const std::string& path) {
+  if (path.empty()) fail(ErrorKind::Io, "cannot write a file with an empty name");
+  const FileKind kind = path_status(path).value_or(FileStatus()).kind;
+  if (kind == FileKind::Directory) fail(ErrorKind::Io, "cannot write {}: it is a directory", path);
+  require_write_access(path);
+  return kind == FileKind::Stream;
 }
-
-bool is_stream(const struct stat& status) { return !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode); }
 
 }  // namespace
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
-  if (path_.empty()) fail(ErrorKind::Io, "cannot write a file with an empty name");
-  struct stat earlier = {};
-  const bool exists = stat(path_.c_str(), &earlier) == 0;
-  if (!exists && errno != ENOENT) fail_with_errno("write", path_);
-  if (exists && S_ISDIR(earlier.st_mode)) fail(ErrorKind::Io, "cannot write {}: it is a directory", path_);
-  if (exists && access(path_.c_str(), W_OK) != 0) fail_with_errno("write", path_);
-  if (exists && is_stream(earlier)) {
-    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
-  } else {
-    int attempt = 0;
-    do {
-      temporary_ = text("{}/{}{}-{}", directory_of(path_), kTemporaryPrefix, getpid(), attempt++);
-      descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    } while (descriptor_ < 0 && errno == EEXIST);
-    if (descriptor_ >= 0 && exists) fchmod(descriptor_, earlier.st_mode & 0777);  // a private file stays private
+  if (is_writable_stream(path_)) {
+    descriptor_ = open_stream_to_write(path_).release();
+    return;
   }
-  if (descriptor_ < 0) fail_with_errno("write", path_);
+  path_ = link_target(path_);
+  descriptor_ = create_beside(path_, temporary_).release();
 }
 
 OutputFile::~OutputFile() {
-  if (descriptor_ >= 0) close(descriptor_);
-  if (!temporary_.empty()) unlink(temporary_.c_str());
+  close_file(descriptor_);
+  if (!temporary_.empty()) remove_file(temporary_);
 }
 
 void OutputFile::check_writable(const std::string& path) {
-  struct stat status = {};
-  if (stat(path.c_str(), &status) == 0 && is_stream(status)) {  // opening and closing a pipe would end its reader
-    if (access(path.c_str(), W_OK) != 0) fail_with_errno("write", path);
-    return;
-  }
+  if (is_writable_stream(path)) return;  // opening and closing a pipe would end its reader
   const OutputFile trial(path);
 }
 
@@ -76,10 +57,10 @@ void OutputFile::flush() {
 void OutputFile::commit() {
   const std::string directory = directory_of(path_);
   flush();
-  if (!temporary_.empty() && fsync(descriptor_) != 0) fail_with_errno("sync", path_);
-  if (close(std::exchange(descriptor_, -1)) != 0) fail_with_errno("write", path_);
+  if (!temporary_.empty()) sync_file(descriptor_, path_);
+  close_written(Descriptor(std::exchange(descriptor_, -1)), path_);
   if (temporary_.empty()) return;
-  if (rename(temporary_.c_str(), path_.c_str()) != 0) fail_with_errno("replace", path_);
+  replace_file(temporary_, path_);
   temporary_.clear();
   sync_directory(directory);
 }

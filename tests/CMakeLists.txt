@@ -1,6 +1,15 @@
 find_package(Catch2 REQUIRED)
 
-add_library(regio_test_main OBJECT support/main.cpp)
+if(WIN32)
+  set(system windows)
+  set(failing_calls __imp_WriteFile __imp_FlushFileBuffers __imp__close __imp_MoveFileExW)
+else()
+  set(system posix)
+  set(failing_calls write pwrite fsync close rename)
+endif()
+
+add_library(regio_test_main OBJECT support/main.cpp support/system_${system}.cpp)
+target_include_directories(regio_test_main PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(regio_test_main PUBLIC Catch2::Catch2)
 target_compile_options(regio_test_main PRIVATE -O0 -fno-sanitize=all)
 
@@ -21,8 +30,9 @@ endfunction()
 
 # Lets a suite make the library's system calls fail; see support/failing_calls.hpp.
 function(regio_wrap_system_calls target)
-  target_sources(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests/support/failing_calls.cpp)
-  target_link_options(${target} PRIVATE LINKER:--wrap=write,--wrap=pwrite,--wrap=fsync,--wrap=close,--wrap=rename)
+  target_sources(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests/support/failing_calls_${system}.cpp)
+  list(TRANSFORM failing_calls PREPEND LINKER:--wrap=)
+  target_link_options(${target} PRIVATE ${failing_calls})
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

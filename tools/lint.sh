@@ -6,6 +6,7 @@ install_packages git clang-format clang-tidy
 configure_all
 
 git ls-files -z '*.cpp' '*.hpp' '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror
+"$venv/bin/python" tools/check_includes.py
 "$venv/bin/ruff" check .
 "$venv/bin/ruff" format --check .
 "$venv/bin/mypy"

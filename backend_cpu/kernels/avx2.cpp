@@ -1,4 +1,5 @@
 #include "backend_cpu/kernels/table.hpp"
+#include "backend_cpu/kernels/xsimd.hpp"
 
 namespace regio::cpu {
 namespace {
@@ -18,6 +19,8 @@ struct Avx2 {
   static void store(float* to, Floats x, Tail tail) {
     tail == 8 ? _mm256_storeu_ps(to, x) : _mm256_maskstore_ps(to, mask(tail), x);
   }
+  static void stream(float* to, Floats x) { _mm256_stream_ps(to, x); }
+  static void end_streams() { _mm_sfence(); }
   static Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
   static Floats at_least(Floats x, Floats low) { return _mm256_max_ps(low, x); }
   static Floats at_most(Floats x, Floats high) { return _mm256_min_ps(high, x); }

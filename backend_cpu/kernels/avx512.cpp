@@ -1,4 +1,5 @@
 #include "backend_cpu/kernels/table.hpp"
+#include "backend_cpu/kernels/xsimd.hpp"
 
 namespace regio::cpu {
 namespace {
@@ -11,6 +12,8 @@ struct Avx512 {
   static Tail tail(int64_t count) { return static_cast<Tail>((1U << count) - 1); }
   static Floats load(const float* from, Tail tail) { return _mm512_maskz_loadu_ps(tail, from); }
   static void store(float* to, Floats x, Tail tail) { _mm512_mask_storeu_ps(to, tail, x); }
+  static void stream(float* to, Floats x) { _mm512_stream_ps(to, x); }
+  static void end_streams() { _mm_sfence(); }
   static Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
   static Floats at_least(Floats x, Floats low) { return _mm512_max_ps(low, x); }
   static Floats at_most(Floats x, Floats high) { return _mm512_min_ps(high, x); }

@@ -3,10 +3,12 @@
 
 #include <cstdint>
 
-#include "core/function.hpp"
+#include "core/ir/op.hpp"
 
 namespace regio::cpu {
 
+constexpr int64_t kLineFloats = 16;  ///< In a cache line.
+constexpr int kFewestLanes = 4;      ///< A shorter row is not worth a vector.
 constexpr int kMostTileRows = 8;
 constexpr int kMostTileVectors = 4;
 
@@ -44,6 +46,7 @@ struct Finish {
   float scale;
   const float* bias;
   const float* addend;
+  bool swishes;  ///< Takes the hard swish, if it does not clamp.
   bool clamps;
   float low;
   float high;
@@ -78,6 +81,8 @@ struct ProductTile {
   Lookahead* lookahead;
 };
 using ProductKernel = void (*)(const ProductTile&);
+/// A tile of one row takes as many whole panels at once as give this many sums, which hides the latency of each.
+constexpr int kRowSums = 8;
 
 /// result[c + r * c_stride + j] = combination over taps of a[r * a_stride + tap.a + j] (* b[r * b_stride + tap.b + j]).
 struct LaneTile {
@@ -103,6 +108,7 @@ struct Block {
   int64_t target_stride;
   int64_t rows;  ///< Of the target.
   int64_t columns;
+  bool outgrows_caches = false;  ///< Its target does, so a transposition may write past them.
 };
 
 /// Functions that one kernel applies in a row, each with its own rounding.
@@ -110,6 +116,11 @@ constexpr Op kFirstOfPair[] = {Op::Add, Op::Sub, Op::Mul};
 constexpr Op kSecondOfPair[] = {Op::Add, Op::Sub, Op::Mul, Op::Exp};
 constexpr int kFirstOfPairCount = sizeof kFirstOfPair / sizeof(Op);
 constexpr int kSecondOfPairCount = sizeof kSecondOfPair / sizeof(Op);
+
+struct ByteKernels;
+struct GemmKernel;
+struct NibbleKernels;
+struct WideningKernels;
 
 struct Kernels {
   const char* name;
@@ -122,6 +133,8 @@ struct Kernels {
   int tile_vectors;                     ///< The widest product tile that fits the registers.
   int tile_rows[kMostTileVectors + 1];  ///< By width.
   ProductKernel product[kMostTileVectors + 1][kMostTileRows + 1];
+  /// One row by kRowSums / tile_vectors of the widest panels.
+  void (*row_product)(const ProductTile&, int64_t panel_stride);
 
   LaneKernel lane_wise[5];      ///< By Combine; Assign's place holds the sum of products.
   LaneKernel lane_wise_shared;  ///< The sum of products where all rows share `b`.
@@ -132,9 +145,16 @@ struct Kernels {
   void (*pack)(const Block&, int64_t panel_stride);
   /// target += source where `tested`, which has the source's shape, equals `expected`.
   void (*add_where)(const Block&, const uint8_t* tested, int64_t tested_stride, uint8_t expected);
+  /// Assigns or adds to every other element of the target's rows. It stores those in between again, unchanged.
+  void (*spread)(const Block&, bool adds);
+
+  const ByteKernels* bytes;
+  const GemmKernel* gemm;  ///< The list of integer micro-kernels.
+  const WideningKernels* widening;
+  const NibbleKernels* nibbles;  ///< Null in a build without integer products.
 };
 
-const Kernels& sse2_kernels();
+const Kernels& portable_kernels();
 const Kernels& avx2_kernels();
 const Kernels& avx512_kernels();
 const Kernels& neon_kernels();

@@ -39,6 +39,26 @@ struct LaneWise {
     }
   }
 
+  /// Takes all taps of a window that moves by one tap from row to row, so that the rows share what is loaded.
+  template <int kRun, int kRows, int kVectors>
+  static const Segment* slide(Floats (&sums)[kRows][kVectors], const float* a, const float* b, const Taps& taps) {
+    const Segment* segment = taps.segments;
+    for (; segment != taps.segments + taps.count; ++segment) {
+      REGIO_UNROLL for (int v = 0; v < kVectors; ++v) {
+        Floats weights[kRun];
+        REGIO_UNROLL for (int tap = 0; tap < kRun; ++tap) weights[tap] =
+            load<Isa>(b + segment->b + tap * taps.b_step + v * kSize);
+        REGIO_UNROLL for (int at = 0; at < kRows + kRun - 1; ++at) {
+          const Floats x = load<Isa>(a + segment->a + at * taps.a_step + v * kSize);
+          REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
+            if (at >= r && at - r < kRun) add_product<Isa>(sums[r][v], x, weights[at - r]);
+          }
+        }
+      }
+    }
+    return segment;
+  }
+
   template <int kRows, int kVectors, bool kPartial>
   static void block(const LaneTile& tile, int64_t row, int64_t column, int64_t last_lanes) {
     const auto tail = Isa::tail(last_lanes);
@@ -56,7 +76,13 @@ struct LaneWise {
     }
     const float* const first_a = tile.a + (row * tile.a_stride + column);
     const float* const first_b = tile.b + column;
-    for (const Segment* segment = taps.segments; segment != taps.segments + taps.count; ++segment) {
+    const Segment* segment = taps.segments;
+    if constexpr (kMode == LaneMode::SharedProducts && kRows > 1 && !kPartial) {
+      const bool slides = tile.a_stride == taps.a_step;
+      if (slides && taps.run == 3) segment = slide<3>(sums, first_a, first_b, taps);
+      if (slides && taps.run == 5) segment = slide<5>(sums, first_a, first_b, taps);
+    }
+    for (; segment != taps.segments + taps.count; ++segment) {
       const float* a = first_a + segment->a;
       int64_t at_b = segment->b;
       int64_t left = taps.run;
@@ -67,10 +93,9 @@ struct LaneWise {
             if constexpr (kMode == LaneMode::Plain) {
               sums[r][v] = combined<Isa, kCombine>(sums[r][v], x);
             } else if constexpr (kMode == LaneMode::Winners) {
-              const auto loses =
-                  (kCombine == Combine::Max ? x <= sums[r][v] : sums[r][v] <= x) || xsimd::isnan(sums[r][v]);
-              sums[r][v] = xsimd::select(loses, sums[r][v], x);
-              winners[r][v] = xsimd::select(loses, winners[r][v], Floats(static_cast<float>(at_b)));
+              const auto loses = (kCombine == Combine::Max ? x <= sums[r][v] : sums[r][v] <= x) || isnan(sums[r][v]);
+              sums[r][v] = select(loses, sums[r][v], x);
+              winners[r][v] = select(loses, winners[r][v], Floats(static_cast<float>(at_b)));
             } else {
               const int64_t b_row = kMode == LaneMode::Products ? (row + r) * tile.b_stride : 0;
               sums[r][v] = Isa::fma(x, read(first_b + (at_b + b_row + v * kSize)), sums[r][v]);

@@ -1,18 +1,58 @@
 // Elementwise functions and row reductions over a tile.
 #pragma once
 
-#include "backend_cpu/kernels/math.hpp"
+#include "backend_cpu/kernels/rare_math.hpp"
 
 namespace regio::cpu {
 
-constexpr Op kVectorisedOps[] = {
-    Op::Cast,  Op::Neg,   Op::Abs,   Op::Sign,      Op::Floor,  Op::Ceil,    Op::Round,     Op::Sqrt, Op::Exp,
-    Op::Expm1, Op::Log,   Op::Log1p, Op::Tanh,      Op::Erf,    Op::Sigmoid, Op::Relu,      Op::Gelu, Op::GeluSlope,
-    Op::Not,   Op::Add,   Op::Sub,   Op::Mul,       Op::Div,    Op::Max,     Op::Min,       Op::And,  Op::Or,
-    Op::Xor,   Op::Equal, Op::Less,  Op::LessEqual, Op::Select, Op::Clamp,   Op::KeepIfLess};
+constexpr Op kVectorisedOps[] = {Op::Cast,
+                                 Op::Neg,
+                                 Op::Abs,
+                                 Op::Sign,
+                                 Op::Floor,
+                                 Op::Ceil,
+                                 Op::Round,
+                                 Op::Sqrt,
+                                 Op::Exp,
+                                 Op::Expm1,
+                                 Op::Log,
+                                 Op::Log1p,
+                                 Op::Tanh,
+                                 Op::Erf,
+                                 Op::Sigmoid,
+                                 Op::Relu,
+                                 Op::Gelu,
+                                 Op::GeluSlope,
+                                 Op::Not,
+                                 Op::Add,
+                                 Op::Sub,
+                                 Op::Mul,
+                                 Op::Div,
+                                 Op::Max,
+                                 Op::Min,
+                                 Op::And,
+                                 Op::Or,
+                                 Op::Xor,
+                                 Op::Equal,
+                                 Op::Less,
+                                 Op::LessEqual,
+                                 Op::Select,
+                                 Op::Clamp,
+                                 Op::KeepIfLess,
+                                 Op::Sin,
+                                 Op::Cos,
+                                 Op::Tan,
+                                 Op::Asin,
+                                 Op::Acos,
+                                 Op::Atan,
+                                 Op::Pow,
+                                 Op::HardSwish,
+                                 Op::HardSwishSlope,
+                                 Op::Swish,
+                                 Op::SwishSlope};
 
 template <class Isa, Op kOp>
-struct Function {
+struct Elementwise {
   using Floats = typename Isa::Floats;
   static constexpr int kArity = arity(kOp);
 
@@ -20,22 +60,31 @@ struct Function {
     [[maybe_unused]] const Floats zero(0.0F);
     [[maybe_unused]] const Floats one(1.0F);
     if constexpr (kOp == Op::Neg) return a ^ Floats(-0.0F);
-    if constexpr (kOp == Op::Abs) return xsimd::abs(a);
-    if constexpr (kOp == Op::Sign) return xsimd::select(a > zero, one, xsimd::select(a < zero, -one, a));
-    if constexpr (kOp == Op::Floor) return xsimd::floor(a);
-    if constexpr (kOp == Op::Ceil) return xsimd::ceil(a);
-    if constexpr (kOp == Op::Round) return xsimd::nearbyint(a);
-    if constexpr (kOp == Op::Sqrt) return xsimd::sqrt(a);
+    if constexpr (kOp == Op::Abs) return abs(a);
+    if constexpr (kOp == Op::Sign) return select(a > zero, one, select(a < zero, -one, a));
+    if constexpr (kOp == Op::Floor) return floor(a);
+    if constexpr (kOp == Op::Ceil) return ceil(a);
+    if constexpr (kOp == Op::Round) return nearbyint(a);
+    if constexpr (kOp == Op::Sqrt) return sqrt(a);
     if constexpr (kOp == Op::Exp) return Math<Isa>::exp(a);
-    if constexpr (kOp == Op::Expm1) return xsimd::expm1(a);
-    if constexpr (kOp == Op::Log) return xsimd::log(a);
-    if constexpr (kOp == Op::Log1p) return xsimd::log1p(a);
+    if constexpr (kOp == Op::Expm1) return expm1(a);
+    if constexpr (kOp == Op::Log) return log(a);
+    if constexpr (kOp == Op::Log1p) return log1p(a);
+    if constexpr (kOp >= Op::Sin && kOp <= Op::Tan) return RareMath<Isa>::circular(kOp, a);
+    if constexpr (kOp >= Op::Asin && kOp <= Op::Atan) return RareMath<Isa>::inverse_circular(kOp, a);
+    if constexpr (kOp == Op::Pow) return RareMath<Isa>::pow(a, b);
     if constexpr (kOp == Op::Tanh) return Math<Isa>::tanh(a);
     if constexpr (kOp == Op::Erf) return Math<Isa>::erf(a);
     if constexpr (kOp == Op::Sigmoid) return Math<Isa>::sigmoid(a);
     if constexpr (kOp == Op::Relu) return Isa::at_least(a, zero);
     if constexpr (kOp == Op::Gelu) return Math<Isa>::gelu(a);
     if constexpr (kOp == Op::GeluSlope) return Math<Isa>::gelu_slope(a);
+    if constexpr (kOp == Op::Swish) return Math<Isa>::swish(a);
+    if constexpr (kOp == Op::SwishSlope) return Math<Isa>::swish_slope(a);
+    if constexpr (kOp == Op::HardSwish) return hard_swish<Isa>(a);
+    if constexpr (kOp == Op::HardSwishSlope)
+      return select(a <= Floats(-3.0F), zero,
+                    select(a >= Floats(3.0F), one, Isa::fma(a, Floats(1.0F / 3), Floats(0.5F))));
     if constexpr (kOp == Op::Not) return one - a;
     if constexpr (kOp == Op::Add) return a + b;
     if constexpr (kOp == Op::Sub) return a - b;
@@ -43,13 +92,13 @@ struct Function {
     if constexpr (kOp == Op::Div) return a / b;
     if constexpr (kOp == Op::Max || kOp == Op::Or) return combined<Isa, Combine::Max>(a, b);
     if constexpr (kOp == Op::Min) return combined<Isa, Combine::Min>(a, b);
-    if constexpr (kOp == Op::Xor) return xsimd::abs(a - b);
-    if constexpr (kOp == Op::Equal) return xsimd::select(a == b, one, zero);
-    if constexpr (kOp == Op::Less) return xsimd::select(a < b, one, zero);
-    if constexpr (kOp == Op::LessEqual) return xsimd::select(a <= b, one, zero);
-    if constexpr (kOp == Op::Select) return xsimd::select(a == zero, c, b);
+    if constexpr (kOp == Op::Xor) return abs(a - b);
+    if constexpr (kOp == Op::Equal) return select(a == b, one, zero);
+    if constexpr (kOp == Op::Less) return select(a < b, one, zero);
+    if constexpr (kOp == Op::LessEqual) return select(a <= b, one, zero);
+    if constexpr (kOp == Op::Select) return select(a == zero, c, b);
     if constexpr (kOp == Op::Clamp) return Isa::at_most(Isa::at_least(a, b), c);
-    if constexpr (kOp == Op::KeepIfLess) return xsimd::select(b < c, a, zero);
+    if constexpr (kOp == Op::KeepIfLess) return select(b < c, a, zero);
     return a;
   }
 };
@@ -59,7 +108,7 @@ struct Pair {
   using Floats = typename Isa::Floats;
   static constexpr int kArity = 1 + arity(kSecond);
   static Floats of(Floats a, Floats b, Floats c) {
-    return Function<Isa, kSecond>::of(Function<Isa, kFirst>::of(a, b, b), c, c);
+    return Elementwise<Isa, kSecond>::of(Elementwise<Isa, kFirst>::of(a, b, b), c, c);
   }
 };
 
@@ -68,7 +117,7 @@ struct NotZero {
   using Floats = typename Isa::Floats;
   static constexpr int kArity = 1;
   static Floats of(Floats a, Floats /*b*/, Floats /*c*/) {
-    return xsimd::select(a == Floats(0.0F), Floats(0.0F), Floats(1.0F));
+    return select(a == Floats(0.0F), Floats(0.0F), Floats(1.0F));
   }
 };
 
@@ -134,7 +183,7 @@ template <class Isa, Combine kCombine, bool kProducts>
     }
     for (; j < whole; j += kLanes<Isa>) take(sums[0]);
     if (whole < columns)
-      sums[1] = xsimd::select(in_tail, step(sums[1], Isa::load(at_a, tail), Isa::load(at_b, tail)), sums[1]);
+      sums[1] = select(in_tail, step(sums[1], Isa::load(at_a, tail), Isa::load(at_b, tail)), sums[1]);
     const Floats sum =
         combined<Isa, kCombine>(combined<Isa, kCombine>(sums[0], sums[1]), combined<Isa, kCombine>(sums[2], sums[3]));
     across_lanes<Isa, kCombine>(sum).store_unaligned(out + row * kLanes<Isa>);

@@ -20,7 +20,7 @@ struct Math {
     }
   }
 
-  /// 2^n * e^r with |r| <= ln(2) / 2. Results below about 2.4e-38 are 0.
+  /// 2^n * e^r with |r| <= ln(2) / 2, by a minimax fit. Results below about 2.4e-38 are 0.
   static Floats exp(Floats x) {
     // Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits, with the exponent bias of 2^(n-1).
     const Floats rounder(12582912.0F + 126);
@@ -28,33 +28,39 @@ struct Math {
     const Floats shifted = Isa::fma(bounded, Floats(1.44269504F), rounder);
     const Floats n = shifted - rounder;
     const Floats r = Isa::fma(n, Floats(2.12194440e-4F), Isa::fma(n, Floats(-0.693359375F), bounded));
-    const Floats twice = polynomial(r, 2.0F, 2.0F, 1.0F, 2.0F / 6, 2.0F / 24, 2.0F / 120, 2.0F / 720, 2.0F / 5040);
-    return xsimd::select(x < Floats(-86.6F), Floats(0.0F), twice * as_exponent(shifted));
+    const Floats twice = polynomial(r, 2.0F, 1.99999941F, 0.999982987F, 0.333352726F, 0.0837959105F, 0.0165806407F);
+    return select(x < Floats(-86.6F), Floats(0.0F), twice * as_exponent(shifted));
   }
 
   static Floats sigmoid(Floats x) { return Floats(1.0F) / (Floats(1.0F) + exp(-x)); }
 
+  static Floats swish(Floats x) { return x / (Floats(1.0F) + exp(-x)); }
+
+  static Floats swish_slope(Floats x) {
+    const Floats gate = sigmoid(x);
+    return Isa::fma(x * gate, Floats(1.0F) - gate, gate);
+  }
+
   static Floats tanh(Floats x) {
-    const Floats size = xsimd::abs(x);
+    const Floats size = abs(x);
     const Floats far = Floats(1.0F) - Floats(2.0F) / (exp(size + size) + Floats(1.0F));
     const Floats near = size * polynomial(x * x, 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835);
-    return with_sign_of(xsimd::select(size < Floats(0.3F), near, far), x);
+    return with_sign_of(select(size < Floats(0.3F), near, far), x);
   }
 
   static Floats erf(Floats x) {
-    const Floats size = xsimd::abs(x);
+    const Floats size = abs(x);
     const Floats far = Floats(1.0F) - scaled_erfc(size) * exp(-(x * x));
     const Floats series = polynomial(x * x, 1.0F, -1.0F / 3, 1.0F / 10, -1.0F / 42, 1.0F / 216, -1.0F / 1320);
-    return with_sign_of(xsimd::select(size < Floats(0.5F), size * Floats(1.12837917F) * series, far), x);
+    return with_sign_of(select(size < Floats(0.5F), size * Floats(1.12837917F) * series, far), x);
   }
 
   /// The logarithm of the normal distribution's tail is smooth enough for a polynomial, here a minimax fit up to 5.8.
   static Floats gelu(Floats x) {
-    const Floats log2_tail =
-        polynomial(xsimd::abs(x), -1.0F, -1.15110766F, -0.459179882F, -0.0526006055F, 0.00723703467F, -0.000284587114F,
-                   -0.000119840991F, 2.44703752e-05F, -1.52169413e-06F);
+    const Floats log2_tail = polynomial(abs(x), -1.0F, -1.15110766F, -0.459179882F, -0.0526006055F, 0.00723703467F,
+                                        -0.000284587114F, -0.000119840991F, 2.44703752e-05F, -1.52169413e-06F);
     const Floats tail = exp2_below_one(log2_tail);
-    return x * xsimd::select(x < Floats(0.0F), tail, Floats(1.0F) - tail);
+    return x * select(x < Floats(0.0F), tail, Floats(1.0F) - tail);
   }
 
   static Floats gelu_slope(Floats x) {
@@ -62,7 +68,6 @@ struct Math {
     return Isa::fma(x * Floats(0.398942280F), bell, normal_distribution(x, bell));
   }
 
- private:
   /// The float whose exponent field is the low bits of `x`.
   static Floats as_exponent(Floats x) {
     using Register = typename Floats::register_type;
@@ -70,6 +75,7 @@ struct Math {
     return Floats(reinterpret_cast<Register>(reinterpret_cast<Bits>(Register(x)) << 23));
   }
 
+ private:
   static Floats exp2_below_one(Floats x) {
     const Floats rounder(12582912.0F + 127);
     const Floats bounded = Isa::at_least(x, Floats(-127.0F));
@@ -89,8 +95,8 @@ struct Math {
 
   /// `bell` is exp(-x^2 / 2).
   static Floats normal_distribution(Floats x, Floats bell) {
-    const Floats beyond = scaled_erfc(xsimd::abs(x) * Floats(0.707106781F)) * (bell * Floats(0.5F));
-    return xsimd::select(x < Floats(0.0F), beyond, Floats(1.0F) - beyond);
+    const Floats beyond = scaled_erfc(abs(x) * Floats(0.707106781F)) * (bell * Floats(0.5F));
+    return select(x < Floats(0.0F), beyond, Floats(1.0F) - beyond);
   }
 };
 

@@ -1,5 +1,6 @@
 #include "backend_cpu/kernels/table.hpp"
 #include "backend_cpu/kernels/unmasked.hpp"
+#include "backend_cpu/kernels/xsimd.hpp"
 
 namespace regio::cpu {
 namespace {

@@ -32,7 +32,11 @@ template <class Isa, int kRows, int kVectors>
   const Taps taps = tile.taps;
   Lookahead& ahead = *tile.lookahead;
   fetch_tile<Isa, kRows, kVectors>(*tile.finish, tile.c_rows, tile.column);
-  for (const Segment* segment = taps.segments; segment != taps.segments + taps.count; ++segment) {
+  const Segment* segment = taps.segments;
+  if (kIsCommon && taps.run == 1) {
+    for (; segment != taps.segments + taps.count; ++segment) take_tap(segment->a, tile.b + segment->b);
+  }
+  for (; segment != taps.segments + taps.count; ++segment) {
     int64_t at = segment->a;
     const float* b = tile.b + segment->b;
     int64_t left = taps.run;
@@ -58,6 +62,24 @@ template <class Isa, int kRows, int kVectors>
   } else {
     finish_rare_tile<Isa, Combine::Sum>(sums, *tile.finish, tile.c_rows, tile.column, tail);
   }
+}
+
+template <class Isa, int kVectors>
+[[gnu::flatten]] void row_product_kernel(const ProductTile& tile, int64_t panel_stride) {
+  using Floats = typename Isa::Floats;
+  Floats sums[1][kRowSums];
+  REGIO_UNROLL for (Floats& sum : sums[0]) sum = Floats(0.0F);
+  const Taps taps = tile.taps;
+  for (const Segment* segment = taps.segments; segment != taps.segments + taps.count; ++segment) {
+    const float* a = tile.a + tile.a_rows[0] + segment->a;
+    const float* b = tile.b + segment->b;
+    for (int64_t left = taps.run; left > 0; --left, a += taps.a_step, b += taps.b_step) {
+      const Floats factor(*a);
+      REGIO_UNROLL for (int v = 0; v < kRowSums; ++v)
+          add_product<Isa>(sums[0][v], factor, load<Isa>(b + v / kVectors * panel_stride + v % kVectors * kLanes<Isa>));
+    }
+  }
+  finish_tile<Isa, Combine::Sum>(sums, *tile.finish, tile.c_rows, tile.column, Isa::tail(kLanes<Isa>));
 }
 
 }  // namespace regio::cpu

@@ -10,7 +10,7 @@ namespace regio::cpu {
 
 template <class Isa, size_t... kNumber>
 constexpr void enrol_functions(Kernels& table, std::index_sequence<kNumber...> /*numbers*/) {
-  ((table.map[static_cast<int>(kVectorisedOps[kNumber])] = map_kernel<Isa, Function<Isa, kVectorisedOps[kNumber]>>),
+  ((table.map[static_cast<int>(kVectorisedOps[kNumber])] = map_kernel<Isa, Elementwise<Isa, kVectorisedOps[kNumber]>>),
    ...);
 }
 
@@ -51,6 +51,7 @@ constexpr Kernels kernels_for(const char* name) {
   table.not_zero = map_kernel<Isa, NotZero<Isa>>;
   table.tile_vectors = std::size(Isa::kTileRows) - 1;
   enrol_products<Isa, std::size(Isa::kTileRows) - 1>(table);
+  table.row_product = row_product_kernel<Isa, std::size(Isa::kTileRows) - 1>;
   enrol_reductions<Isa, Combine::Sum>(table);
   enrol_reductions<Isa, Combine::Product>(table);
   enrol_reductions<Isa, Combine::Max>(table);
@@ -61,6 +62,7 @@ constexpr Kernels kernels_for(const char* name) {
   table.transpose = transpose_kernel<Isa>;
   table.pack = pack_kernel<Isa>;
   table.add_where = add_where_kernel<Isa>;
+  table.spread = spread_kernel<Isa>;
   return table;
 }
 

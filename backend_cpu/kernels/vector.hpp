@@ -1,18 +1,13 @@
 // What the kernel templates share.
 //
-// Each takes an `Isa`: an xsimd batch as `Floats`, the tile heights that fit its registers, and the few operations
-// that xsimd lacks or defines differently between its versions. `at_least` and `at_most` keep a NaN in their first
-// operand. An Isa is local to its file, and so is every template instance that names it.
+// Each takes an `Isa`: a batch of `Floats` with xsimd's interface, the tile heights that fit its registers, and the few
+// operations that xsimd lacks or defines differently between its versions. `select`, `abs` and the like are found
+// through their arguments. `at_least` and `at_most` keep a NaN in their first operand. An Isa is local to its file, and
+// so is every template instance that names it.
 #pragma once
 
-#pragma GCC diagnostic push
-#if !defined(__clang__)
-// GCC 12 warns about the deliberately undefined registers in its own AVX-512 header.
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
-#include <xsimd/xsimd.hpp>
-#pragma GCC diagnostic pop
+#include <iterator>
+#include <utility>
 
 #include "backend_cpu/kernels/kernels.hpp"
 
@@ -69,19 +64,24 @@ Floats identity() {
 /// NaN wins a maximum and a minimum.
 template <class Isa, Combine kCombine, class Floats = typename Isa::Floats>
 Floats combined(Floats a, Floats b) {
-  if constexpr (kCombine == Combine::Max) return xsimd::select(xsimd::isnan(b), b, Isa::at_least(a, b));
-  if constexpr (kCombine == Combine::Min) return xsimd::select(xsimd::isnan(b), b, Isa::at_most(a, b));
+  if constexpr (kCombine == Combine::Max) return select(isnan(b), b, Isa::at_least(a, b));
+  if constexpr (kCombine == Combine::Min) return select(isnan(b), b, Isa::at_most(a, b));
   if constexpr (kCombine == Combine::Product) return a * b;
   return a + b;
 }
 
-/// The lanes of two vectors in turn, from their first halves (kHalf = 0) or their second.
-template <class Isa, int kHalf, class Floats, size_t... kLane>
-Floats interleaved(Floats a, Floats b, std::index_sequence<kLane...> /*lanes*/) {
+template <class Isa, class Floats = typename Isa::Floats>
+Floats hard_swish(Floats x) {
+  return x * Isa::at_most(Isa::at_least(Isa::fma(x, Floats(1.0F / 6), Floats(0.5F)), Floats(0.0F)), Floats(1.0F));
+}
+
+/// Of each two neighbouring runs of kRun lanes, the first (kHalf = 0) or the second: that of `a`, then that of `b`.
+template <class Isa, size_t kRun, size_t kHalf, class Floats, size_t... kLane>
+Floats paired_runs(Floats a, Floats b, std::index_sequence<kLane...> /*lanes*/) {
   using Register = typename Floats::register_type;
   constexpr size_t kSize = sizeof...(kLane);
-  return Floats(
-      __builtin_shufflevector(Register(a), Register(b), (kHalf * kSize / 2 + kLane / 2 + kLane % 2 * kSize)...));
+  return Floats(__builtin_shufflevector(Register(a), Register(b),
+                                        ((kLane & ~kRun) + kHalf * kRun + ((kLane & kRun) != 0 ? kSize : 0))...));
 }
 
 /// Lane i takes lane i ^ kDistance.
@@ -89,6 +89,13 @@ template <class Isa, size_t kDistance, class Floats, size_t... kLane>
 Floats swapped(Floats x, std::index_sequence<kLane...> /*lanes*/) {
   using Register = typename Floats::register_type;
   return Floats(__builtin_shufflevector(Register(x), Register(x), (kLane ^ kDistance)...));
+}
+
+/// Lane i takes lane i / 2.
+template <class Isa, class Floats, size_t... kLane>
+Floats doubled(Floats x, std::index_sequence<kLane...> /*lanes*/) {
+  using Register = typename Floats::register_type;
+  return Floats(__builtin_shufflevector(Register(x), Register(x), (kLane / 2)...));
 }
 
 /// The combination of all lanes, in every lane.
@@ -155,16 +162,15 @@ void finish_tile(Floats (&sums)[kRows][kVectors], const Finish& finish, const in
       const Floats low(finish.low);
       const Floats high(finish.high);
       update([&](Floats sum, int64_t, int) { return Isa::at_most(Isa::at_least(sum, low), high); });
+    } else if (finish.swishes) {
+      update([&](Floats sum, int64_t, int) { return hard_swish<Isa>(sum); });
     }
     if (const float* gate = finish.gate) {
       const Floats low(finish.gate_low);
-      update(
-          [&](Floats sum, int64_t row, int v) { return xsimd::select(low < read(gate + row, v), sum, Floats(0.0F)); });
+      update([&](Floats sum, int64_t row, int v) { return select(low < read(gate + row, v), sum, Floats(0.0F)); });
       const Floats high(finish.gate_high);
       if (finish.gate_has_high) {
-        update([&](Floats sum, int64_t row, int v) {
-          return xsimd::select(read(gate + row, v) < high, sum, Floats(0.0F));
-        });
+        update([&](Floats sum, int64_t row, int v) { return select(read(gate + row, v) < high, sum, Floats(0.0F)); });
       }
     }
   }

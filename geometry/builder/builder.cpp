@@ -4,15 +4,17 @@
 #include <bit>
 
 #include "core/arithmetic.hpp"
+#include "core/convert.hpp"
+#include "core/ir/reach.hpp"
+#include "geometry/builder/primitives.hpp"
 #include "geometry/builder/slice.hpp"
 #include "geometry/passes/compile.hpp"
 
 namespace regio {
 namespace {
 
-/// Numbers the loops of a command or a copy from 0, in order of appearance, and drops those that cannot vary.
 template <class Owner>
-void number_loops(Owner& owner) {
+void number_loops_of(Owner& owner) {
   Loops seen;
   for_each_index(owner, [&](Index& index) {
     collect_loops(index, seen);
@@ -24,17 +26,28 @@ void number_loops(Owner& owner) {
 
 }  // namespace
 
+void number_loops(Command& command) {
+  if (auto* raster = command.as<Raster>()) {
+    for (Copy& copy : raster->copies) number_loops_of(copy);
+  } else {
+    number_loops_of(command);
+  }
+}
+
 Builder::Builder(Backend& backend, Limits limits) : backend_(backend), limits_(limits) {}
 
 Value Builder::add_value(ValueInfo info, Facts facts) {
   if (static_cast<int64_t>(info.shape.size()) > limits_.rank) {
-    fail(ErrorKind::Limit, "a tensor of {} axes exceeds the limit of {}", info.shape.size(), limits_.rank);
+    fail(ErrorKind::Limit, "a tensor of {} axes exceeds the limit of {}; raise Limits::rank", info.shape.size(),
+         limits_.rank);
   }
   const int64_t size_bytes = checked_mul(element_count(info.shape), element_bytes(info.type));
   if (size_bytes > limits_.tensor_bytes) {
-    fail(ErrorKind::Limit, "a tensor of shape {} is too large: its {} bytes exceed the limit of {}",
+    fail(ErrorKind::Limit,
+         "a tensor of shape {} is too large: its {} bytes exceed the limit of {}; raise Limits::tensor_bytes",
          to_string(info.shape), size_bytes, limits_.tensor_bytes);
   }
+  addressable(size_bytes);
   program_.values.push_back(std::move(info));
   facts_.push_back(std::move(facts));
   return {this, static_cast<ValueId>(facts_.size() - 1)};
@@ -52,7 +65,19 @@ Value Builder::input(const std::string& name, const Tensor& sample) {
   return value;
 }
 
+Value Builder::encoded(Encoding encoding, const std::string& name) {
+  ValueInfo info{.shape = encoding.codes.shape(), .role = Role::Constant, .name = name};
+  info.weight = encoded_weight(std::move(encoding));
+  std::vector<ValueId>& known = shared_[info.weight->key + name];
+  if (known.empty()) known.push_back(add_value(std::move(info), {.constant = true}).id());
+  return {this, known.front()};
+}
+
 Value Builder::constant(const Tensor& tensor, const std::string& name) {
+  if (is_four_bit(tensor.dtype())) {
+    const DType type = is_unsigned(tensor.dtype()) ? DType::UInt8 : DType::Int8;
+    return tensor.size() == 0 ? constant(Tensor(type, tensor.shape())) : cast(encoded({tensor}, name), type);
+  }
   return add_value(
       {.type = tensor.dtype(), .shape = tensor.shape(), .role = Role::Constant, .name = name, .constant = tensor},
       {.constant = true});
@@ -83,11 +108,7 @@ void Builder::set_origin(const std::string& origin) {
 }
 
 Values Builder::emit(Command command, const std::vector<Result>& results, bool share) {
-  if (auto* raster = command.as<Raster>()) {
-    for (Copy& copy : raster->copies) number_loops(copy);
-  } else {
-    number_loops(command);
-  }
+  number_loops(command);
   command.origin = origin_;
   command.phase = phase_;
 
@@ -129,12 +150,14 @@ void Builder::lay_out_like(Value value, Value model) {
 
 Tensor Builder::contents_of_leaf(ValueId value) {
   const ValueInfo& info = program_.values[value];
-  if (info.role == Role::Constant) return info.constant;
+  if (info.role == Role::Constant) return info.weight ? WeightStore().borrow(*info.weight) : info.constant;
   if (info.role == Role::Variable) {
     assumes_variables_ = true;
     return info.variable->read();
   }
   const std::optional<Tensor>& contents = facts_[value].contents;
+  if (!contents && info.role == Role::Computed)
+    fail(ErrorKind::Unsupported, "a shape differs from turn to turn of a scan");
   if (!contents)
     fail(ErrorKind::Unsupported, "a shape depends on the contents of input \"{}\": give example data", info.name);
   if (info.role == Role::Input) {
@@ -144,30 +167,41 @@ Tensor Builder::contents_of_leaf(ValueId value) {
   return *contents;
 }
 
-Program Builder::slice_for(const Values& values) {
-  std::vector<ValueId> roots;
-  for (const Value& value : values) roots.push_back(value.id());
-  ProgramSlice slice = slice_of(*this, roots, [&](ValueId id) { return facts_[id].contents.has_value(); });
+void Builder::precompute(const Values& values) {
+  std::vector<ValueId> unknown;
+  for (const Value& value : values) {
+    ensure(&value.builder() == this, "a value is evaluated by its own builder");
+    if (facts_[value.id()].producer >= 0 && !facts_[value.id()].contents) unknown.push_back(value.id());
+  }
+  if (unknown.empty()) return;
+  ProgramSlice slice = slice_of(*this, unknown, [&](ValueId id) { return facts_[id].contents.has_value(); });
+  // A result of a scan may need only a few of its operands.
+  ValueFlags needed(slice.program.values.size());
+  for (const ValueId root : slice.roots) needed[root] = true;
+  flag_upstream(slice.program.commands, needed);
+  bool constant = true;
   for (const auto& [original, id] : slice.leaves) {
     ValueInfo& leaf = slice.program.values[id];
+    if (leaf.role == Role::Constant || !needed[id]) continue;
+    constant &= facts_[original].constant;
     leaf = {.type = leaf.type, .shape = leaf.shape, .role = Role::Constant, .constant = contents_of_leaf(original)};
   }
   slice.program.outputs = slice.roots;
-  return std::move(slice.program);
+  const std::vector<Tensor> results = run_once(std::move(slice.program), backend_);
+  for (size_t i = 0; i < unknown.size(); ++i) {
+    facts_[unknown[i]].contents = results[i];
+    facts_[unknown[i]].constant |= constant;
+  }
 }
 
 std::vector<Tensor> Builder::evaluate(const Values& values) {
-  Values unknown;
-  for (const Value& value : values) {
-    ensure(&value.builder() == this, "a value is evaluated by its own builder");
-    if (facts_[value.id()].producer >= 0 && !facts_[value.id()].contents) unknown.push_back(value);
-  }
-  if (!unknown.empty()) {
-    const std::vector<Tensor> results = run_once(slice_for(unknown), backend_);
-    for (size_t i = 0; i < unknown.size(); ++i) facts_[unknown[i].id()].contents = results[i];
-  }
+  precompute(values);
   std::vector<Tensor> contents;
-  for (const Value& value : values) contents.push_back(contents_of_leaf(value.id()));
+  for (const Value& value : values) {
+    contents.push_back(contents_of_leaf(value.id()));
+    if (!is_constant(value) && !assumed_values_.contains(value.id()))
+      assumed_values_[value.id()] = contents.back().clone();
+  }
   return contents;
 }
 

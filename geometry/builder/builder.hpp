@@ -20,6 +20,10 @@ struct GradientOverride {
   std::string obstacle;       ///< Why there is none.
 };
 
+/// Numbers the loops of a command, or of each copy of a raster, from 0 in order of appearance, and drops those that
+/// cannot vary.
+void number_loops(Command& command);
+
 /// Grows a Program. It shares equal commands, checks every access, and computes values when a shape depends on them.
 /// Rules use the functions of primitives.hpp and ops.hpp, which find the builder through their operands.
 class Builder {
@@ -33,20 +37,28 @@ class Builder {
   Value input(const std::string& name, const Tensor& sample);
   /// The next input, where no contents are at hand.
   Value input(const std::string& name, DType type, const Shape& shape);
-  /// A named constant must outlive the backend's plans and never change: it is a tensor of the model.
+  /// The tensor must never change. Those of the model have names. Integers of four bits become those of eight.
   Value constant(const Tensor& tensor, const std::string& name = "");
+  /// A float32 constant, in the shape of the codes, that stays encoded in memory.
+  Value encoded(Encoding encoding, const std::string& name);
   Value scalar(double number, DType type = DType::Float32);
   Value variable(const std::shared_ptr<Variable>& variable, const std::string& name);
+  /// Stands for a state or an entry while the body of a scan is built.
+  Value placeholder(DType type, const Shape& shape) { return add_value({.type = type, .shape = shape}, {}); }
 
   /// Whether the value depends on no input and no variable.
   bool is_constant(Value value) const;
-  /// Computes the value now. If that reads inputs, the program holds only while they have their samples' contents.
+  /// Computes the value now, from the inputs' samples. The program then holds only while the value comes out so.
   Tensor evaluate(Value value);
   /// Computes several at once. Later calls start from these results.
   std::vector<Tensor> evaluate(const Values& values);
+  /// As `evaluate`, where nothing rests on the results: it only saves later calls work.
+  void precompute(const Values& values);
+  /// What `evaluate` has given for values that are not constant.
+  const std::map<ValueId, Tensor>& assumed_values() const { return assumed_values_; }
   /// The samples that `evaluate` has read, by the number of their input.
   const std::map<size_t, Tensor>& assumed_inputs() const { return assumed_inputs_; }
-  /// Whether `evaluate` has read a variable, so that the program holds for one run only.
+  /// Whether `evaluate` has read a variable.
   bool assumes_variables() const { return assumes_variables_; }
 
   /// Labels the commands that follow, for errors and profiles.
@@ -88,8 +100,6 @@ class Builder {
   };
 
   Value add_value(ValueInfo info, Facts facts);
-  /// The part of the program that computes `values` from known contents.
-  Program slice_for(const Values& values);
   Tensor contents_of_leaf(ValueId value);
 
   Backend& backend_;
@@ -98,6 +108,7 @@ class Builder {
   std::deque<Facts> facts_;
   std::unordered_map<std::string, std::vector<ValueId>> shared_;
   std::unordered_map<ValueId, GradientOverride> overrides_;
+  std::map<ValueId, Tensor> assumed_values_;
   std::map<size_t, Tensor> assumed_inputs_;
   bool assumes_variables_ = false;
   int32_t origin_ = 0;

@@ -1,8 +1,8 @@
 // Guards as boxes, so that no kernel tests a guard.
 #pragma once
 
-#include "core/box.hpp"
-#include "core/program.hpp"
+#include "core/ir/box.hpp"
+#include "core/ir/program.hpp"
 
 namespace regio {
 

@@ -89,9 +89,15 @@ Value as_gelu(Value linear, Value gate) {
   return {};
 }
 
+bool is_sigmoid_of(Value x, Value y) {
+  const Values inner = operands_of(Op::Sigmoid, y);
+  return !inner.empty() && inner.front().id() == x.id() && y.builder().gradient_override(y.id()) == nullptr;
+}
+
 Value shorter_product(Value a, Value b) {
   const std::optional<double> number = plain_number(b, a);
   if (number == 1) return a;
+  if (is_sigmoid_of(a, b)) return apply(Op::Swish, {a});
   if (!number) return as_gelu(a, b);
   const auto [scale, rest] = unscaled(a);
   return *number == 0.5 && scale == 2 ? rest : Value();

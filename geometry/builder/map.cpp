@@ -26,6 +26,16 @@ Value emit_map(Op op, DType type, const Indices& out, const std::vector<Element>
   return builder.emit({std::move(map)}, {{type, shape}}).front();
 }
 
+/// A constant of 16-bit floats as float32, or else no value. Only a few numbers are converted at once.
+Value widened_constant(Value x) {
+  constexpr int64_t kFewNumbers = 64;
+  const ValueInfo& info = x.builder().program().values[x.id()];
+  if (info.role != Role::Constant || (info.type != DType::Float16 && info.type != DType::BFloat16)) return {};
+  const std::string name = info.name;
+  if (x.size() <= kFewNumbers) return x.builder().constant(info.constant.cast(DType::Float32), name);
+  return x.builder().encoded({info.constant}, name);
+}
+
 }  // namespace
 
 Value apply(Op op, const Indices& out, const std::vector<Element>& operands) {
@@ -63,6 +73,7 @@ Value apply(Op op, const std::vector<Operand>& operands) {
 
 Value cast(Value x, DType type) {
   if (x.dtype() == type) return x;
+  if (const Value wide = type == DType::Float32 ? widened_constant(x) : Value()) return wide;
   const Indices i = indices(x.shape());
   return emit_map(Op::Cast, type, i, {x(i)});
 }

@@ -3,7 +3,7 @@
 
 #include <initializer_list>
 
-#include "core/program.hpp"
+#include "core/ir/program.hpp"
 
 namespace regio {
 

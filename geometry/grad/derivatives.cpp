@@ -40,6 +40,10 @@ Value unary_derivative(Op op, Value dy, Value x, Value y) {
     case Op::Sigmoid:   return dy * (y * (1 - y));
     case Op::Relu:      return keep_if_less(dy, 0, y);
     case Op::Gelu:      return dy * of(Op::GeluSlope, x);
+    case Op::Swish:     return dy * of(Op::SwishSlope, x);
+    case Op::SwishSlope: return dy * sigmoid(x) * sigmoid(-x) * (2 - x * tanh(x * 0.5));
+    case Op::HardSwish: return dy * of(Op::HardSwishSlope, x);
+    case Op::HardSwishSlope: return keep_if_less(dy / 3, abs(x), 3);
     case Op::GeluSlope: return dy * exp(x * x * -0.5) * (2 - x * x) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
     default:            fail(ErrorKind::Internal, "{} has no derivative", name_of(op));
   }

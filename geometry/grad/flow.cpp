@@ -20,32 +20,21 @@ std::vector<ValueId> dependencies(const Builder& builder, const Command& command
   return inputs;
 }
 
-std::vector<bool> flags_for(const Builder& builder, const Values& values) {
-  std::vector<bool> flags(builder.program().values.size());
+ValueFlags flags_for(const Builder& builder, const Values& values) {
+  ValueFlags flags(builder.program().values.size());
   for (const Value& value : values) flags[value.id()] = true;
   return flags;
 }
 
-bool any_flagged(const std::vector<ValueId>& values, const std::vector<bool>& flags) {
-  return std::ranges::any_of(values, [&](ValueId value) { return flags[value]; });
-}
-
-std::vector<bool> downstream_of(const Builder& builder, const Values& sources, EdgesOf edges) {
-  std::vector<bool> reached = flags_for(builder, sources);
-  for (const Command& command : builder.program().commands) {
-    if (!any_flagged(edges(builder, command), reached)) continue;
-    for (const ValueId written : writes_of(command)) reached[written] = true;
-  }
+ValueFlags downstream_of(const Builder& builder, const Values& sources, EdgesOf edges) {
+  ValueFlags reached = flags_for(builder, sources);
+  flag_downstream(builder.program().commands, reached, [&](const Command& command) { return edges(builder, command); });
   return reached;
 }
 
-std::vector<bool> upstream_of(const Builder& builder, const Values& sinks, EdgesOf edges) {
-  std::vector<bool> reached = flags_for(builder, sinks);
-  const std::vector<Command>& commands = builder.program().commands;
-  for (auto command = commands.rbegin(); command != commands.rend(); ++command) {
-    if (!any_flagged(writes_of(*command), reached)) continue;
-    for (const ValueId read : edges(builder, *command)) reached[read] = true;
-  }
+ValueFlags upstream_of(const Builder& builder, const Values& sinks, EdgesOf edges) {
+  ValueFlags reached = flags_for(builder, sinks);
+  flag_upstream(builder.program().commands, reached, [&](const Command& command) { return edges(builder, command); });
   return reached;
 }
 
@@ -53,13 +42,17 @@ std::vector<bool> upstream_of(const Builder& builder, const Values& sinks, Edges
 std::string obstacle_of(const Builder& builder, const Command& command) {
   if (const GradientOverride* replaced = builder.gradient_override(writes_of(command).front()))
     return replaced->obstacle;
-  if (const auto* step = command.as<Host>()) return step->name + " has no gradient";
-  if (const auto* raster = command.as<Raster>()) {
-    for (const Copy& copy : raster->copies) {
-      if (copy.combine > Combine::Sum) return text("scattering by {} has no gradient", name_of(copy.combine));
-    }
-  }
-  return "";
+  return match(
+      command.body,
+      [](const Raster& raster) {
+        for (const Copy& copy : raster.copies) {
+          if (copy.combine > Combine::Sum) return text("scattering by {} has no gradient", name_of(copy.combine));
+        }
+        return std::string();
+      },
+      [](const Map&) { return std::string(); }, [](const Reduce&) { return std::string(); },
+      [](const Host& host) { return host.name + " has no gradient"; },
+      [](const Scan&) { return std::string(); });  // the builder also lists the commands of its body
 }
 
 }  // namespace
@@ -74,10 +67,10 @@ std::vector<ValueId> gradient_inputs(const Builder& builder, const Command& comm
   return inputs;
 }
 
-std::vector<bool> on_gradient_path(const Values& outputs, const Values& targets) {
+ValueFlags on_gradient_path(const Values& outputs, const Values& targets) {
   const Builder& builder = targets.front().builder();
-  std::vector<bool> on_path = downstream_of(builder, targets, gradient_inputs);
-  const std::vector<bool> needed = upstream_of(builder, outputs, gradient_inputs);
+  ValueFlags on_path = downstream_of(builder, targets, gradient_inputs);
+  const ValueFlags needed = upstream_of(builder, outputs, gradient_inputs);
   for (size_t value = 0; value < on_path.size(); ++value) {
     on_path[value] = on_path[value] && needed[value] && is_float(builder.program().values[value].type);
   }
@@ -88,15 +81,15 @@ std::vector<std::string> gradient_blockers(const Values& outputs, const Values& 
   if (targets.empty()) return {};
   const Builder& builder = targets.front().builder();
   const Program& program = builder.program();
-  const std::vector<bool> on_path = on_gradient_path(outputs, targets);
-  const std::vector<bool> matters = upstream_of(builder, outputs, dependencies);
+  const ValueFlags on_path = on_gradient_path(outputs, targets);
+  const ValueFlags matters = upstream_of(builder, outputs, dependencies);
 
   // Zero is the true gradient of an input that is only compared or rounded; a weight like that would never learn.
   Values stranded = targets;
   std::erase_if(stranded, [&](Value target) {
     return on_path[target.id()] || !matters[target.id()] || program.values[target.id()].role == Role::Input;
   });
-  const std::vector<bool> after_stranded = downstream_of(builder, stranded, gradient_inputs);
+  const ValueFlags after_stranded = downstream_of(builder, stranded, gradient_inputs);
 
   std::vector<std::string> blockers;
   std::set<std::string> listed;

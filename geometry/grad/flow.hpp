@@ -1,6 +1,7 @@
 // Where gradients flow in a program, and where they cannot.
 #pragma once
 
+#include "core/ir/reach.hpp"
 #include "geometry/builder/builder.hpp"
 
 namespace regio {
@@ -9,6 +10,6 @@ namespace regio {
 std::vector<ValueId> gradient_inputs(const Builder& builder, const Command& command);
 
 /// A flag for each value: whether it lies on a differentiable path from a target to an output.
-std::vector<bool> on_gradient_path(const Values& outputs, const Values& targets);
+ValueFlags on_gradient_path(const Values& outputs, const Values& targets);
 
 }  // namespace regio

@@ -9,6 +9,7 @@
 #include "geometry/grad/derivatives.hpp"
 #include "geometry/grad/flow.hpp"
 #include "geometry/grad/product_gradient.hpp"
+#include "geometry/grad/scan_gradient.hpp"
 
 namespace regio {
 namespace {
@@ -16,7 +17,11 @@ namespace {
 /// Passes gradients from each command's result to its operands, and sums what arrives at a value.
 class ReverseWalk {
  public:
-  ReverseWalk(Builder& builder, std::vector<bool> on_path) : builder_(builder), on_path_(std::move(on_path)) {}
+  /// Within a turn of a scan, `own` holds the turn's values, and what goes to others is set aside.
+  ReverseWalk(Builder& builder, const ValueFlags& on_path, const std::set<ValueId>* own = nullptr)
+      : builder_(builder), on_path_(on_path), own_(own) {}
+
+  std::vector<Contribution>& set_aside() { return set_aside_; }
 
   bool wants(ValueId value) const { return on_path_[value]; }
 
@@ -27,6 +32,7 @@ class ReverseWalk {
       fail("a {} gradient of shape {} does not fit a {} value of shape {}", to_string(gradient.dtype()),
            to_string(gradient.shape()), to_string(x.dtype()), to_string(x.shape()));
     }
+    if (is_outside(to)) return set_aside_.push_back(whole_contribution(to, gradient));
     builder_.lay_out_like(gradient, x);
     Value& dense = sums_[to].dense;
     dense = dense ? dense + gradient : gradient;
@@ -45,13 +51,18 @@ class ReverseWalk {
   }
 
   void pass_through(const Command& command) {
-    const ValueId y = writes_of(command).front();
-    const Value dy = wants(y) ? total(y) : Value();
-    if (!dy) return;
-    if (const GradientOverride* replaced = builder_.gradient_override(y)) return through_override(*replaced, dy);
-    if (const auto* raster = command.as<Raster>()) return through_raster(*raster, dy);
-    if (const auto* map = command.as<Map>()) return through_map(*map, dy);
-    if (const auto* reduce = command.as<Reduce>()) return through_reduce(*reduce, dy);
+    const std::vector<ValueId> writes = writes_of(command);
+    Values arriving;
+    for (const ValueId y : writes) arriving.push_back(wants(y) ? total(y) : Value());
+    if (std::ranges::none_of(arriving, [](Value each) { return static_cast<bool>(each); })) return;
+    const Value dy = arriving.front();
+    if (const GradientOverride* replaced = builder_.gradient_override(writes.front()))
+      return through_override(*replaced, dy);
+    match(
+        command.body, [&](const Raster& raster) { through_raster(raster, dy); },
+        [&](const Map& map) { through_map(map, dy); }, [&](const Reduce& reduce) { through_reduce(reduce, dy); },
+        [](const Host&) { ensure(false, "no gradient reaches a host step"); },
+        [&](const Scan& scan) { through_scan(scan, arriving); });
   }
 
  private:
@@ -62,12 +73,14 @@ class ReverseWalk {
     std::vector<ProductGradient> products;
   };
 
+  bool is_outside(ValueId id) const { return own_ != nullptr && !own_->contains(id); }
   Value value(ValueId id) const { return {&builder_, id}; }
   Element element(const Access& access) const { return {value(access.value), access.at, access.lookups}; }
 
   /// The gradient of reading `read`: the same region with source and target swapped, adding.
   void scatter(const Access& read, const Element& gradient, const Loops& repeated = {},
                const std::optional<Condition>& condition = {}, const Loops& offsets = {}) {
+    if (is_outside(read.value)) return set_aside_.push_back({read, {gradient}, repeated, condition, offsets});
     const Shape shape = value(read.value).shape();
     const std::vector<Piece> pieces =
         scatter_pieces(shape, {gradient, read.at, Combine::Sum, read.lookups, condition}, repeated, offsets);
@@ -79,10 +92,22 @@ class ReverseWalk {
   }
 
   void add_product(const Access& read, const std::vector<Element>& factors, const Loops& over) {
+    if (is_outside(read.value)) return set_aside_.push_back({read, factors, over});
     ProductGradient product(value(read.value).shape(), read.at, factors, over);
     if (!product.gains_by_waiting()) return add(read.value, product.sum());
     std::vector<ProductGradient>& waiting = sums_[read.value].products;
     if (waiting.empty() || !waiting.back().absorb(product)) waiting.push_back(std::move(product));
+  }
+
+  void through_scan(const Scan& scan, const Values& arriving) {
+    for (const Contribution& each : scan_gradient(builder_, scan, on_path_, arriving)) {
+      if (!wants(each.read.value) || value(each.read.value).size() == 0) continue;
+      if (each.factors.size() == 2) {
+        add_product(each.read, each.factors, each.repeated);
+      } else {
+        scatter(each.read, each.factors.front(), each.repeated, each.condition, each.offsets);
+      }
+    }
   }
 
   void through_override(const GradientOverride& replaced, Value dy) {
@@ -166,7 +191,9 @@ class ReverseWalk {
   }
 
   Builder& builder_;
-  std::vector<bool> on_path_;
+  const ValueFlags& on_path_;
+  const std::set<ValueId>* own_;
+  std::vector<Contribution> set_aside_;
   std::unordered_map<ValueId, Sum> sums_;
 };
 
@@ -178,13 +205,26 @@ void require_no_blockers(const Values& outputs, const Values& targets) {
 
 }  // namespace
 
+TurnGradients turn_gradients(Builder& builder, const Scan& forward, const ValueFlags& on_path,
+                             const std::set<ValueId>& own, const Values& arriving) {
+  ReverseWalk walk(builder, on_path, &own);
+  const std::vector<ValueId> results = results_of(forward);
+  for (size_t k = 0; k < results.size(); ++k) walk.add(results[k], arriving[k]);
+  for (auto command = forward.body.rbegin(); command != forward.body.rend(); ++command) walk.pass_through(*command);
+  TurnGradients turn;
+  for (const ValueId parameter : parameters_of(forward)) turn.of_parameters.push_back(walk.total(parameter));
+  turn.to_outside = std::move(walk.set_aside());
+  return turn;
+}
+
 Values gradients(const std::vector<Seed>& seeds, const Values& targets, const GradientReady& ready) {
   if (targets.empty()) return {};
   Builder& builder = targets.front().builder();
   Values outputs;
   for (const Seed& seed : seeds) outputs.push_back(seed.output);
   require_no_blockers(outputs, targets);
-  ReverseWalk walk(builder, on_gradient_path(outputs, targets));
+  const ValueFlags on_path = on_gradient_path(outputs, targets);
+  ReverseWalk walk(builder, on_path);
 
   // A target's gradient is complete once the walk has passed its first reader.
   const size_t end = builder.program().commands.size();

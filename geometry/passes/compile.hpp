@@ -15,19 +15,23 @@ struct CompileOptions {
   bool simplify = true;
   bool recompute = true;
   bool winograd = true;
-  /// The size of a band of the largest tensor in steps that run band by band; a few fit the cache. 0 forms none.
-  int64_t band_bytes = 192 << 10;
-  /// Spends memory on constants to save time: folds those that grow (dequantised weights) and prepacks factors.
-  /// Off, the model's tensors are read from where they are on every run.
-  bool expand_constants = true;
-  /// Network::release_pages.
-  std::function<void(const Tensor&)> release_pages;
+  /// In place of Target::band_bytes. 0 forms no bands.
+  std::optional<int64_t> band_bytes;
+  /// Where the plan borrows the copies of its constants. It also says which copies are worth their memory.
+  WeightStore weights;
+  /// If the arena would be larger, parts of the forward pass run again in the backward pass, which costs at most one
+  /// more forward pass. Where the target is out of reach, the plan has the smallest arena that was found.
+  std::optional<int64_t> arena_target_bytes;
+  /// Sees the program after each pass that rewrites it.
+  std::function<void(std::string_view pass, const Program&)> after_pass;
 };
 
 struct Assignment {
   Value variable;
   Value value;
 };
+
+class Assumptions;
 
 /// A compiled program. It needs its backend, but not its builder. Memory is taken by the first run, so compiling
 /// alone is a dry run.
@@ -39,7 +43,8 @@ class Executable {
              const CompileOptions& options = {});
   Executable(Program program, Backend& backend, const CompileOptions& options);
 
-  /// Whether the inputs, in the builder's order, have the types, shapes and assumed contents that it was built for.
+  /// Whether the inputs, in the builder's order, have the types and shapes that it was built for, and lead to the
+  /// same branches and inner shapes.
   bool accepts(std::span<const Tensor> inputs) const;
   std::vector<Tensor> run(std::span<const Tensor> inputs, const RunHooks& hooks = {});
   /// Writes into the caller's tensors, which must be as `new_outputs` gives them. A steady run allocates nothing.
@@ -48,25 +53,27 @@ class Executable {
   const std::vector<Builder::Result>& output_kinds() const { return outputs_; }
 
   const Plan& plan() const { return *plan_; }
-  /// Bytes of the constants that runs read, be they pages of the model's file or copies.
-  int64_t constant_bytes() const { return constant_bytes_; }
+  /// Borrows the plan's constants now, as the first run would, and prepares what `accepts` may run.
+  void prepare();
 
  private:
   Backend* backend_;
-  PrepareOptions prepare_options_;
+  WeightStore weights_;
   std::vector<Builder::Result> inputs_;
   std::vector<Builder::Result> outputs_;
-  std::map<size_t, Tensor> assumed_inputs_;
-  bool single_use_ = false;
-  int64_t constant_bytes_ = 0;
+  std::shared_ptr<Assumptions> assumptions_;  ///< Null where it holds for any data.
   std::shared_ptr<Plan> plan_;
   std::unique_ptr<PreparedPlan> prepared_;
 };
 
 /// The outputs of a program without inputs.
-std::vector<Tensor> run_once(Program program, Backend& backend, bool choose_layouts = true);
+std::vector<Tensor> run_once(Program program, Backend& backend, bool choose_layouts = true,
+                             const WeightStore& weights = {});
 
 /// The commands that `outputs` and `assignments` need, before any pass. `to_string` prints them.
 Program extract(const Builder& builder, const Values& outputs, const std::vector<Assignment>& assignments = {});
+
+/// The program as the named pass leaves it. An unknown name is refused with the list of passes.
+Program program_after(std::string_view pass, Program program, Backend& backend, const CompileOptions& options = {});
 
 }  // namespace regio

@@ -1,5 +1,6 @@
 #include "geometry/rules/activation.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -7,6 +8,9 @@
 
 namespace regio::rules {
 namespace {
+
+constexpr double kSeluAlpha = 1.6732632423543772;
+constexpr double kSeluGamma = 1.0507009873554805;
 
 Outputs relu_rule(Rule& r) { return relu(r.input(0)); }
 Outputs sigmoid_rule(Rule& r) { return sigmoid(r.float_input(0)); }
@@ -18,7 +22,7 @@ Outputs leaky_relu_rule(Rule& r) { return leaky_relu(r.float_input(0), r.float_a
 Outputs thresholded_relu_rule(Rule& r) { return thresholded_relu(r.float_input(0), r.float_attr("alpha", 1)); }
 
 Outputs selu_rule(Rule& r) {
-  return r.float_attr("gamma", 1.0507009873554805) * elu(r.float_input(0), r.float_attr("alpha", 1.6732632423543772));
+  return r.float_attr("gamma", kSeluGamma) * elu(r.float_input(0), r.float_attr("alpha", kSeluAlpha));
 }
 
 Outputs celu_rule(Rule& r) {
@@ -40,10 +44,7 @@ Outputs hard_sigmoid_rule(Rule& r) {
   return hard_sigmoid(r.float_input(0), r.float_attr("alpha", 0.2), r.float_attr("beta", 0.5));
 }
 
-Outputs hard_swish_rule(Rule& r) {
-  const Value x = r.float_input(0);
-  return x * hard_sigmoid(x, 1.0 / 6, 0.5);
-}
+Outputs hard_swish_rule(Rule& r) { return hard_swish(r.float_input(0)); }
 
 Outputs swish_rule(Rule& r) {
   const Value x = r.float_input(0);
@@ -57,9 +58,7 @@ Outputs mish_rule(Rule& r) {
 
 Outputs gelu_rule(Rule& r) {
   const Value x = r.float_input(0);
-  if (r.choice_attr("approximate", {"none", "tanh"}) == "none") return apply(Op::Gelu, {x});
-  const double slope = std::sqrt(2 / std::numbers::pi);
-  return gelu_by_tanh(x, slope, slope * 0.044715);
+  return r.choice_attr("approximate", {"none", "tanh"}) == "none" ? apply(Op::Gelu, {x}) : fast_gelu(x);
 }
 
 Outputs shrink_rule(Rule& r) {
@@ -87,43 +86,60 @@ Outputs row_rule(Rule& r) {
   return reshape(kFunction(reshape(x, rows), axis), x.shape());
 }
 
-Outputs dropout_rule(Rule& r) {
-  const Value x = r.input(0);
-  if (r.has_input(2) && r.number(2) != 0 && (!r.has_input(1) || r.number(1) != 0)) {
-    fail(ErrorKind::Unsupported, "random masks are not supported. Export the model in evaluation mode");
-  }
-  if (!r.has_output(1)) return x;
-  return {x, full(r.builder(), x.shape(), 1, r.opset() < 10 ? x.dtype() : DType::Bool)};
+}  // namespace
+
+Value fast_gelu(Value x) {
+  const double slope = std::sqrt(2 / std::numbers::pi);
+  return gelu_by_tanh(x, slope, slope * 0.044715);
 }
 
-}  // namespace
+NamedActivation named_activation(std::string_view name) {
+  static constexpr NamedActivation kActivations[] = {
+      {"Sigmoid", 0, 0, 0, [](Value x, double, double) { return sigmoid(x); }},
+      {"Tanh", 0, 0, 0, [](Value x, double, double) { return tanh(x); }},
+      {"Relu", 0, 0, 0, [](Value x, double, double) { return relu(x); }},
+      {"Softsign", 0, 0, 0, [](Value x, double, double) { return softsign(x); }},
+      {"Softplus", 0, 0, 0, [](Value x, double, double) { return softplus(x); }},
+      {"LeakyRelu", 1, 0.01, 0, [](Value x, double alpha, double) { return leaky_relu(x, alpha); }},
+      {"ThresholdedRelu", 1, 1, 0, [](Value x, double alpha, double) { return thresholded_relu(x, alpha); }},
+      {"Elu", 1, 1, 0, [](Value x, double alpha, double) { return elu(x, alpha); }},
+      {"Affine", 2, 1, 0, [](Value x, double alpha, double beta) { return alpha * x + beta; }},
+      {"ScaledTanh", 2, 1, 1, [](Value x, double alpha, double beta) { return alpha * tanh(beta * x); }},
+      {"HardSigmoid", 2, 0.2, 0.5, hard_sigmoid},
+      {"HardSwish", 0, 0, 0, [](Value x, double, double) { return hard_swish(x); }},
+      {"Clip", 2, -kInfinity, kInfinity, [](Value x, double low, double high) { return clamp(x, low, high); }},
+      {"Selu", 2, kSeluAlpha, kSeluGamma, [](Value x, double alpha, double gamma) { return gamma * elu(x, alpha); }},
+  };
+  const auto* found = std::ranges::find(kActivations, name, &NamedActivation::name);
+  if (found == std::end(kActivations)) fail(ErrorKind::Unsupported, "activation \"{}\" is unknown", name);
+  return *found;
+}
 
 RuleRows activation_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
       {"Celu", 12, 1, Yes, celu_rule},
-      {"Dropout", 1, 3, Yes, dropout_rule, "The identity, also in training. `training_mode` needs a ratio of 0."},
       {"Elu", 1, 1, Yes, elu_rule},
       {"Gelu", 20, 1, Yes, gelu_rule},
       {"HardSigmoid", 1, 1, Yes, hard_sigmoid_rule},
       {"HardSwish", 14, 1, Yes, hard_swish_rule},
       {"Hardmax", 1, 1, Discrete, row_rule<hardmax>},
       {"LeakyRelu", 1, 1, Yes, leaky_relu_rule},
-      {"LogSoftmax", 1, 1, Yes, row_rule<log_softmax>},
+      {"LogSoftmax", 1, "a", Yes, row_rule<log_softmax>},
       {"Mish", 18, 1, Yes, mish_rule},
-      {"PRelu", 1, 2, Yes, prelu_rule},
-      {"Relu", 1, 1, Yes, relu_rule},
+      {"PRelu", 1, ".g", Yes, prelu_rule},
+      {"Relu", 1, "p", Yes, relu_rule},
       {"Selu", 1, 1, Yes, selu_rule},
       {"Shrink", 9, 1, Yes, shrink_rule},
-      {"Sigmoid", 1, 1, Yes, sigmoid_rule},
-      {"Softmax", 1, 1, Yes, row_rule<softmax>},
-      {"Softplus", 1, 1, Yes, softplus_rule},
+      {"Sigmoid", 1, "a", Yes, sigmoid_rule},
+      {"Softmax", 1, "a", Yes, row_rule<softmax>},
+      {"Softplus", 1, "p", Yes, softplus_rule},
       {"Softsign", 1, 1, Yes, softsign_rule},
       {"Swish", 24, 1, Yes, swish_rule},
-      {"Tanh", 1, 1, Yes, tanh_rule},
+      {"Tanh", 1, "p", Yes, tanh_rule},
       {"ThresholdedRelu", 10, 1, Yes, thresholded_relu_rule},
   };
-  return kRows;
+  return built_rows<kRows>();
 }
 
 }  // namespace regio::rules

@@ -1,4 +1,4 @@
-// Activations with parameters, which recurrent layers name too.
+// Activations with parameters, which recurrent layers and fused operators name too.
 #pragma once
 
 #include "geometry/rules/common.hpp"
@@ -15,5 +15,19 @@ inline Value elu(Value x, double alpha) {
   // The inner select keeps an overflow of the unused branch out of the gradient.
   return select(positive, x, alpha * apply(Op::Expm1, {select(positive, 0, x)}));
 }
+
+inline Value hard_swish(Value x) { return apply(Op::HardSwish, {x}); }
+/// GELU's approximation by tanh.
+Value fast_gelu(Value x);
+
+/// An activation that an attribute names, with the defaults of its parameters.
+struct NamedActivation {
+  std::string_view name;
+  int parameters;  ///< How many of alpha and beta it has.
+  double alpha;
+  double beta;
+  Value (*function)(Value x, double alpha, double beta);
+};
+NamedActivation named_activation(std::string_view name);
 
 }  // namespace regio::rules

@@ -1,28 +1,19 @@
 // Scaled dot-product attention and rotary position embeddings.
-#include <cmath>
+#include "geometry/rules/attention.hpp"
 
-#include "geometry/rules/common.hpp"
+#include <cmath>
 
 namespace regio::rules {
 namespace {
 
 /// An input as [batch, head, position, feature].
-Value split_heads(const Rule& r, size_t number, const char* count_name) {
+Value heads_input(const Rule& r, size_t number, const char* count_name) {
   const Value x = r.float_input(number, 3, 4);
-  if (x.rank() == 4) return x;
-  const int64_t heads = r.int_attr(count_name);
-  if (heads < 1 || x.extent(2) % heads != 0)
-    fail("{} = {} does not divide {} features", count_name, heads, x.extent(2));
-  const Indices i = indices({x.extent(0), heads, x.extent(1), x.extent(2) / heads});
-  return raster(i, x({i[0], i[2], merge({i[1], i[3]})}));
+  return x.rank() == 4 ? x : split_heads(x, r.int_attr(count_name));
 }
 
-/// Undoes split_heads for the node's first input.
-Value join_heads(const Rule& r, Value y) {
-  if (r.input(0).rank() == 4) return y;
-  const Indices i = indices(y.shape());
-  return raster({i[0], i[2], merge({i[1], i[3]})}, y(i));
-}
+/// Undoes heads_input for the node's first input.
+Value heads_output(const Rule& r, Value y) { return r.input(0).rank() == 4 ? y : join_heads(y); }
 
 /// What a node's masks say about each score. Either may be empty.
 struct AttentionMask {
@@ -70,76 +61,115 @@ Value attention_weights(const Rule& r, const AttentionMask& mask, Value scores) 
 }
 
 Outputs attention_rule(Rule& r) {
-  const Value q = split_heads(r, 0, "q_num_heads");
-  Value k = split_heads(r, 1, "kv_num_heads");
-  Value v = split_heads(r, 2, "kv_num_heads");
+  const Value q = heads_input(r, 0, "q_num_heads");
+  Value k = heads_input(r, 1, "kv_num_heads");
+  Value v = heads_input(r, 2, "kv_num_heads");
   const bool has_past = r.has_input(4) || r.has_input(5);
   if (has_past) {
     k = concat({r.input(4, 4, 4), k}, 2);
     v = concat({r.input(5, 4, 4), v}, 2);
   }
-  if (q.extent(0) != k.extent(0) || q.extent(3) != k.extent(3) || part(k.shape(), 0, 3) != part(v.shape(), 0, 3) ||
-      k.extent(1) == 0 || q.extent(1) % k.extent(1) != 0) {
-    fail("queries {}, keys {} and values {}, as [batch, head, position, feature], do not fit together",
-         to_string(q.shape()), to_string(k.shape()), to_string(v.shape()));
-  }
-  const Index n = index(q.extent(0));
-  const Index group = index(k.extent(1));
-  const Index head = merge({group, index(q.extent(1) / k.extent(1))});
-  const Index query = index(q.extent(2));
-  const Index key = index(k.extent(2));
-  const Index d = index(q.extent(3));
-  const Index e = index(v.extent(3));
-
-  const Value scaled = q * r.float_attr("scale", 1 / std::sqrt(static_cast<double>(q.extent(3))));
-  const Value scores = contract({n, head, query, key}, {d}, scaled({n, head, query, d}), k({n, group, key, d}));
+  const Value scores = attention_scores(r, q, k);
   const AttentionMask mask = attention_mask(r, scores, has_past ? r.input(4).extent(2) : 0);
   const Value biased = mask.bias ? scores + mask.bias : scores;
-  const double cap = r.float_attr("softcap", 0);
-  const Value capped = cap > 0 ? cap * tanh(biased / cap) : biased;
+  const Value capped = soft_capped(r, biased);
   const Value weights = attention_weights(r, mask, capped);
-  const Value y =
-      contract({n, head, query, e}, {key}, cast(weights, v.dtype())({n, head, query, key}), v({n, group, key, e}));
+  const Value y = weighted_values(cast(weights, v.dtype()), v);
 
   const int64_t shown = r.int_attr("qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3) fail("qk_matmul_output_mode = {} must lie between 0 and 3", shown);
-  return {cast(join_heads(r, y), q.dtype()), k, Slot(v, r.stated_type(2)),
+  return {cast(heads_output(r, y), q.dtype()), k, Slot(v, r.stated_type(2)),
           Values{scores, mask.hide(biased), mask.hide(capped), weights}[shown]};
 }
 
 Outputs rotary_embedding_rule(Rule& r) {
-  const Value x = split_heads(r, 0, "num_heads");
+  const Value x = heads_input(r, 0, "num_heads");
   const int64_t stated = r.int_attr("rotary_embedding_dim", 0);
   const int64_t turned = stated == 0 ? x.extent(3) : stated;
-  if (turned < 0 || turned > x.extent(3) || turned % 2 != 0) {
-    fail("cannot rotate {} of a head's {} features in pairs", turned, x.extent(3));
-  }
-  const int64_t half = turned / 2;
+  if (turned < 0 || turned % 2 != 0) fail("cannot rotate {} of a head's {} features in pairs", turned, x.extent(3));
   const auto table = [&](size_t number) {
     const Value rows =
         r.has_input(3) ? gather(r.input(number, 2, 2), r.integer_input(3, 2, 2), 0) : r.input(number, 3, 3);
-    return unsqueeze(fitted(rows, {x.extent(0), x.extent(2), half}, "the cache"), 1);
+    return fitted(rows, {x.extent(0), x.extent(2), turned / 2}, "the cache");
   };
-  const Value cos = table(1);
-  const Value sin = table(2);
-  const bool interleaved = r.bool_attr("interleaved");
-  const Value real = slice(x, 3, 0, half, interleaved ? 2 : 1);
-  const Value imaginary = interleaved ? slice(x, 3, 1, half, 2) : slice(x, 3, half, half);
-  const Value pairs = stack({cos * real - sin * imaginary, sin * real + cos * imaginary}, interleaved ? 4 : 3);
-  const Value y = reshape(pairs, with_entry(x.shape(), 3, turned));
-  return join_heads(r, turned == x.extent(3) ? y : concat({y, slice(x, 3, turned, x.extent(3) - turned)}, 3));
+  return heads_output(r, rotated(x, table(1), table(2), r.bool_attr("interleaved")));
+}
+
+/// Keys or values, repeated for each head of queries that shares them. No copy is made. Their gradients are then taken
+/// head by head and added up afterwards, so the scores of one head are all that is needed at a time.
+Value for_each_head(Value shared, Value queries) {
+  const Indices i = indices(shared.shape());
+  const Index& group = i[1];
+  if (queries.extent(0) != shared.extent(0) || group.extent() == 0 || queries.extent(1) % group.extent() != 0) {
+    fail("{} examples of {} query heads do not fit keys or values of shape {}, as [batch, head, position, feature]",
+         queries.extent(0), queries.extent(1), to_string(shared.shape()));
+  }
+  return raster(with_entry(i, 1, merge({group, index(queries.extent(1) / group.extent())})), shared(i));
 }
 
 }  // namespace
 
+Value split_heads(Value x, int64_t heads) {
+  if (heads < 1 || x.extent(2) % heads != 0) fail("{} features do not form {} equal heads", x.extent(2), heads);
+  const Indices i = indices({x.extent(0), heads, x.extent(1), x.extent(2) / heads});
+  return raster(i, x({i[0], i[2], merge({i[1], i[3]})}));
+}
+
+Value join_heads(Value x) {
+  const Indices i = indices(x.shape());
+  return raster({i[0], i[2], merge({i[1], i[3]})}, x(i));
+}
+
+Value attention_scores(const Rule& r, Value q, Value k) {
+  if (q.extent(3) != k.extent(3)) fail("a query has {} features, but a key {}", q.extent(3), k.extent(3));
+  const Index n = index(q.extent(0));
+  const Index head = index(q.extent(1));
+  const Index query = index(q.extent(2));
+  const Index key = index(k.extent(2));
+  const Index d = index(q.extent(3));
+  const double stated = r.float_attr("scale", 0);
+  const Value scaled = q * (stated != 0 ? stated : 1 / std::sqrt(static_cast<double>(q.extent(3))));
+  return contract({n, head, query, key}, {d}, scaled({n, head, query, d}), for_each_head(k, q)({n, head, key, d}));
+}
+
+Value weighted_values(Value weights, Value v) {
+  if (weights.extent(3) != v.extent(2)) fail("there are {} keys, but {} values", weights.extent(3), v.extent(2));
+  const Index n = index(v.extent(0));
+  const Index head = index(weights.extent(1));
+  const Index query = index(weights.extent(2));
+  const Index key = index(v.extent(2));
+  const Index e = index(v.extent(3));
+  return contract({n, head, query, e}, {key}, weights({n, head, query, key}),
+                  for_each_head(v, weights)({n, head, key, e}));
+}
+
+Value soft_capped(const Rule& r, Value scores) {
+  const double cap = r.float_attr("softcap", 0);
+  return cap > 0 ? cap * tanh(scores / cap) : scores;
+}
+
+Value rotated(Value x, Value cos, Value sin, bool interleaved) {
+  const int64_t half = cos.extent(2);
+  const int64_t turned = 2 * half;
+  if (turned > x.extent(3)) fail("cannot rotate {} of a head's {} features in pairs", turned, x.extent(3));
+  const Shape angles{x.extent(0), x.extent(2), half};
+  cos = unsqueeze(fitted(cos, angles, "the cosines"), 1);
+  sin = unsqueeze(fitted(sin, angles, "the sines"), 1);
+  const Value real = slice(x, 3, 0, half, interleaved ? 2 : 1);
+  const Value imaginary = interleaved ? slice(x, 3, 1, half, 2) : slice(x, 3, half, half);
+  const Value pairs = stack({cos * real - sin * imaginary, sin * real + cos * imaginary}, interleaved ? 4 : 3);
+  const Value y = reshape(pairs, with_entry(x.shape(), 3, turned));
+  return turned == x.extent(3) ? y : concat({y, slice(x, 3, turned, x.extent(3) - turned)}, 3);
+}
+
 RuleRows attention_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"Attention", 23, 7, Yes, attention_rule,
+      {"Attention", 23, "ggg!...", Yes, attention_rule,
        "Hidden keys stay hidden under `softcap`. A query that sees no key gives zeros."},
-      {"RotaryEmbedding", 23, 4, Yes, rotary_embedding_rule},
+      {"RotaryEmbedding", 23, ".!!!", Yes, rotary_embedding_rule},
   };
-  return kRows;
+  return built_rows<kRows>();
 }
 
 }  // namespace regio::rules

@@ -186,4 +186,6 @@ Value norm_root(Value total, double p) {
   return select(is_zero, 0, power(select(is_zero, 1, total), 1 / p));
 }
 
+Value inverse_rms(Value x, const Axes& axes, double epsilon) { return 1 / sqrt(mean(x * x, axes, true) + epsilon); }
+
 }  // namespace regio::rules

@@ -9,7 +9,7 @@
 namespace regio::rules {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr uint8_t kVariadic = RuleInfo::kVariadic;
+constexpr uint8_t kVariadic = Operands::kVariadic;
 
 /// Entries [begin, end) of a list.
 template <class T>
@@ -70,9 +70,20 @@ Value power(Value x, double p);
 /// The p-th root of a sum of powers. Its gradient at 0 is 0, as that of PyTorch's norms.
 Value norm_root(Value total, double p);
 
+/// One over the root of the mean square, which keeps the reduced axes.
+Value inverse_rms(Value x, const Axes& axes, double epsilon);
+
 /// A convolution's `group`, checked against its input and weights.
 int64_t checked_groups(const Rule& r, Value x, Value w);
 /// Conv's sum, without a bias.
 Value convolve(const Rule& r, Value x, Value w);
+// Whole operators, for the fused ones that extend them.
+Value conv(const Rule& r);
+Value gemm(const Rule& r);
+
+// Rules that quantised operators end in.
+Outputs average_pool_rule(Rule& r);
+/// If there is a `rounded`, the input and the hidden state pass through it on their way into products.
+Values lstm(const Rule& r, Value (*rounded)(Value));
 
 }  // namespace regio::rules

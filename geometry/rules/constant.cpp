@@ -96,16 +96,16 @@ RuleRows constant_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
       {"BitCast", 26, 1, Discrete, bit_cast_rule, "Host step."},
-      {"Cast", 1, 1, Yes, cast_rule, "The gradient passes between float types."},
-      {"CastLike", 15, 2, Yes, cast_like_rule, "The gradient passes between float types."},
+      {"Cast", 1, "i", Yes, cast_rule, "The gradient passes between float types."},
+      {"CastLike", 15, "i?", Yes, cast_like_rule, "The gradient passes between float types."},
       {"Constant", 1, 0, Constant, constant_rule},
       {"ConstantOfShape", 9, 1, Constant, constant_of_shape_rule},
-      {"EyeLike", 9, 1, Constant, eye_like_rule},
-      {"Range", 11, 3, Yes, range_rule, "The shape depends on data."},
-      {"Shape", 1, 1, Constant, shape_rule},
-      {"Size", 1, 1, Constant, size_rule},
+      {"EyeLike", 9, "?", Constant, eye_like_rule},
+      {"Range", 11, "!!!", Yes, range_rule, "The shape depends on data."},
+      {"Shape", 1, "?", Constant, shape_rule},
+      {"Size", 1, "?", Constant, size_rule},
   };
-  return kRows;
+  return built_rows<kRows>();
 }
 
 }  // namespace regio::rules

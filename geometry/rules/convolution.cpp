@@ -1,6 +1,6 @@
 // Convolutions of any rank, and their transposes.
 #include "geometry/rules/common.hpp"
-#include "geometry/window.hpp"
+#include "geometry/rules/window.hpp"
 
 namespace regio::rules {
 namespace {
@@ -26,10 +26,7 @@ Value with_channel_bias(const Rule& r, Value y) {
   return r.has_input(2) ? y + along(r.shaped_input(2, {y.extent(1)}), 1, y.rank()) : y;
 }
 
-Outputs conv_rule(Rule& r) {
-  const Value x = r.float_input(0);
-  return with_channel_bias(r, convolve(r, x, r.input(1)));
-}
+Outputs conv_rule(Rule& r) { return conv(r); }
 
 Outputs conv_transpose_rule(Rule& r) {
   const Value x = r.float_input(0, 3);
@@ -93,14 +90,19 @@ Value convolve(const Rule& r, Value x, Value w) {
                   x.padded(join({n, merge({g, c})}, window.position())), w(join({m, c}, window.taps())));
 }
 
+Value conv(const Rule& r) {
+  const Value x = r.float_input(0);
+  return with_channel_bias(r, convolve(r, x, r.input(1)));
+}
+
 RuleRows convolution_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
       {"Col2Im", 18, 3, Yes, col2im_rule},
-      {"Conv", 1, 3, Yes, conv_rule},
-      {"ConvTranspose", 1, 3, Yes, conv_transpose_rule},
+      {"Conv", 1, "xwb Conv", Yes, conv_rule},
+      {"ConvTranspose", 1, "xwb", Yes, conv_transpose_rule},
   };
-  return kRows;
+  return built_rows<kRows>();
 }
 
 }  // namespace regio::rules

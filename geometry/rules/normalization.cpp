@@ -15,6 +15,28 @@ Value per_channel(const Rule& r, size_t number, Value x) {
   return along(cast(r.shaped_input(number, part(x.shape(), 1, last)), x.dtype()), 1, x.rank());
 }
 
+bool normalizes_by_batch(const Rule& r, int64_t values_per_channel) {
+  // A last batch of one value has no variance to learn from.
+  if (r.context().mode != Mode::AsExported) return r.context().mode == Mode::Train && values_per_channel > 1;
+  return r.bool_attr("training_mode", r.opset() < 14 && r.has_output(1));
+}
+
+/// `y` in the shape and type of an input.
+Slot like_input(const Rule& r, size_t number, Value y) {
+  return {cast(reshape(y, r.input(number).shape()), r.input(number).dtype()), r.stated_type(number)};
+}
+
+/// The running statistic of an input, moved towards that of the batch. Training keeps the result.
+Slot moving_average(const Rule& r, size_t number, Value of_batch) {
+  const Value stored = r.input(number);
+  const double momentum = r.float_attr("momentum", 0.9F);
+  std::map<ValueId, Value>& updates = r.context().updates;
+  const Value latest = updates.contains(stored.id()) ? updates.at(stored.id()) : stored;  // a layer may run twice
+  const Value next = latest * momentum + like_input(r, number, of_batch).value * (1 - momentum);
+  if (r.context().mode == Mode::Train) updates[stored.id()] = next;
+  return {next, r.stated_type(number)};
+}
+
 Outputs batch_normalization_rule(Rule& r) {
   const Value given = r.float_input(0, 1);
   const Value x = given.rank() == 1 ? unsqueeze(given, 1) : given;
@@ -22,23 +44,20 @@ Outputs batch_normalization_rule(Rule& r) {
   const Value bias = per_channel(r, 2, x);
   const Value running_mean = per_channel(r, 3, x);
   const Value running_variance = per_channel(r, 4, x);
-  if (!r.bool_attr("training_mode", r.opset() < 14 && r.has_output(1))) {
+  const int64_t count = x.size() / std::max<int64_t>(scale.size(), 1);
+  if (!normalizes_by_batch(r, count)) {
     const Value factor = scale / sqrt(running_variance + epsilon_of(r));
-    return reshape((x - running_mean) * factor + bias, given.shape());
+    return {reshape((x - running_mean) * factor + bias, given.shape()), r.slot(3), r.slot(4), r.slot(3), r.slot(4)};
   }
   Axes axes = axis_range(r.bool_attr("spatial", true) ? 2 : x.rank(), x.rank());
   axes.insert(axes.begin(), 0);
   const Standardized batch = standardize(x, axes, epsilon_of(r));
-  const Value batch_mean = mean(x, axes, true);
-  const Value batch_variance = mean(power(x - batch_mean, 2), axes, true);
-  const double momentum = r.float_attr("momentum", 0.9F);
-  const auto like_input = [&](Value y, size_t number) {
-    return Slot(cast(reshape(y, r.input(number).shape()), r.input(number).dtype()), r.stated_type(number));
-  };
-  return {like_input(batch.value * scale + bias, 0),
-          like_input(running_mean * momentum + batch_mean * (1 - momentum), 3),
-          like_input(running_variance * momentum + batch_variance * (1 - momentum), 4), like_input(batch_mean, 3),
-          like_input(batch_variance, 4)};
+  const Value variance = mean(power(x - batch.mean, 2), axes, true);
+  // PyTorch keeps the unbiased variance; ONNX defines the biased one.
+  const bool unbiased = r.context().mode == Mode::Train;
+  const double correction = unbiased ? static_cast<double>(count) / static_cast<double>(count - 1) : 1;
+  return {like_input(r, 0, batch.value * scale + bias), moving_average(r, 3, batch.mean),
+          moving_average(r, 4, variance * correction), like_input(r, 3, batch.mean), like_input(r, 4, variance)};
 }
 
 /// One number for each group, repeated for each of its channels.
@@ -116,8 +135,8 @@ Outputs layer_normalization_rule(Rule& r) {
 Outputs rms_normalization_rule(Rule& r) {
   const Value x = r.float_input(0, 1);
   const Value scale = affine_operand(r, 1, x);
-  const Value y = x * (1 / sqrt(mean(x * x, trailing_axes(r, x), true) + epsilon_of(r)));
-  return Slot(cast(y, scale.dtype()) * scale, r.stated_type(1));
+  const Value inverse = inverse_rms(x, trailing_axes(r, x), epsilon_of(r));
+  return {Slot(cast(x * inverse, scale.dtype()) * scale, r.stated_type(1)), Slot(inverse, inverse.dtype())};
 }
 
 Outputs mean_variance_normalization_rule(Rule& r) {
@@ -152,16 +171,18 @@ Outputs lrn_rule(Rule& r) {
 RuleRows normalization_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"BatchNormalization", 1, 5, Yes, batch_normalization_rule},
-      {"GroupNormalization", 18, 3, Yes, group_normalization_rule},
-      {"InstanceNormalization", 1, 3, Yes, instance_normalization_rule},
+      {"BatchNormalization", 1, ".gbmm", Yes, batch_normalization_rule},
+      {"GroupNormalization", 18, ".gb", Yes, group_normalization_rule},
+      {"InstanceNormalization", 1, ".gb", Yes, instance_normalization_rule},
       {"LRN", 1, 1, Yes, lrn_rule},
-      {"LayerNormalization", 17, 3, Yes, layer_normalization_rule},
-      {"LpNormalization", 1, 1, Yes, lp_normalization_rule},
+      {"LayerNormalization", 17, ".gb", Yes, layer_normalization_rule},
+      {"LpNormalization", 1, "p", Yes, lp_normalization_rule},
       {"MeanVarianceNormalization", 9, 1, Yes, mean_variance_normalization_rule},
-      {"RMSNormalization", 23, 2, Yes, rms_normalization_rule},
+      {"RMSNormalization", 23, ".g", Yes, rms_normalization_rule},
+      {"SimplifiedLayerNormalization", 1, ".g", Yes, rms_normalization_rule,
+       "ONNX Runtime's name for RMSNormalization."},
   };
-  return kRows;
+  return built_rows<kRows>();
 }
 
 }  // namespace regio::rules

@@ -1,6 +1,6 @@
 // Pools of any rank.
 #include "geometry/rules/common.hpp"
-#include "geometry/window.hpp"
+#include "geometry/rules/window.hpp"
 
 namespace regio::rules {
 namespace {
@@ -44,15 +44,6 @@ Outputs max_pool_rule(Rule& r) {
   const Extreme top = extreme(Combine::Max, pool.out(), pool.window.taps(), pool.tap(x));
   if (!r.has_output(1)) return top.value;
   return {top.value, winner_positions(pool.window, top.winner, r.bool_attr("storage_order"))};
-}
-
-Outputs average_pool_rule(Rule& r) {
-  const Value x = r.float_input(0, 3);
-  const Pool pool(r, x);
-  const Value total = pool.sum(x);
-  if (total.size() == 0) return total;
-  // ceil_mode can push a tap beyond the declared padding; such a tap never counts.
-  return total / pool.window.tap_counts(r.builder(), r.bool_attr("count_include_pad"), x.dtype());
 }
 
 double norm_order(const Rule& r) {
@@ -99,6 +90,15 @@ Outputs max_unpool_rule(Rule& r) {
 
 }  // namespace
 
+Outputs average_pool_rule(Rule& r) {
+  const Value x = r.float_input(0, 3);
+  const Pool pool(r, x);
+  const Value total = pool.sum(x);
+  if (total.size() == 0) return total;
+  // ceil_mode can push a tap beyond the declared padding; such a tap never counts.
+  return total / pool.window.tap_counts(r.builder(), r.bool_attr("count_include_pad"), x.dtype());
+}
+
 RuleRows pool_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
@@ -111,7 +111,7 @@ RuleRows pool_rules() {
       {"MaxUnpool", 9, 3, Yes, max_unpool_rule,
        "Positions count within `output_shape`, as in ONNX Runtime and PyTorch."},
   };
-  return kRows;
+  return built_rows<kRows>();
 }
 
 }  // namespace regio::rules

@@ -11,29 +11,7 @@ Outputs matmul_rule(Rule& r) {
   return matmul(a, r.input(1, 1));
 }
 
-Outputs gemm_rule(Rule& r) {
-  const Value a = r.input(0, 2, 2);
-  const Value b = r.input(1, 2, 2);
-  const bool turn_a = r.bool_attr("transA");
-  const bool turn_b = r.bool_attr("transB");
-  const Index m = index(a.extent(turn_a ? 1 : 0));
-  const Index k = index(a.extent(turn_a ? 0 : 1));
-  const Index n = index(b.extent(turn_b ? 0 : 1));
-  if (b.extent(turn_b ? 1 : 0) != k.extent()) {
-    fail("cannot multiply {}{} by {}{}", to_string(a.shape()), turn_a ? " transposed" : "", to_string(b.shape()),
-         turn_b ? " transposed" : "");
-  }
-  const auto scaled = [&](Value x, const char* name) {
-    const double factor = r.float_attr(name, 1);
-    if (factor == 1) return x;
-    return is_float(x.dtype()) ? x * factor : cast(cast(x, DType::Float64) * factor, x.dtype());
-  };
-  const Value y =
-      scaled(contract({m, n}, {k}, turn_a ? a({k, m}) : a({m, k}), turn_b ? b({n, k}) : b({k, n})), "alpha");
-  if (!r.has_input(2) || r.float_attr("beta", 1) == 0) return y;
-  fitted(r.input(2), y.shape(), "C");
-  return y + scaled(r.input(2), "beta");
-}
+Outputs gemm_rule(Rule& r) { return gemm(r); }
 
 /// Gaussian elimination. With full pivoting, zero pivots come last, so the gradient is right for singular matrices too.
 Outputs det_rule(Rule& r) {
@@ -172,15 +150,39 @@ Outputs einsum_rule(Rule& r) {
 
 }  // namespace
 
+Value gemm(const Rule& r) {
+  const Value a = r.input(0, 2, 2);
+  const Value b = r.input(1, 2, 2);
+  const bool turn_a = r.bool_attr("transA");
+  const bool turn_b = r.bool_attr("transB");
+  const Index m = index(a.extent(turn_a ? 1 : 0));
+  const Index k = index(a.extent(turn_a ? 0 : 1));
+  const Index n = index(b.extent(turn_b ? 0 : 1));
+  if (b.extent(turn_b ? 1 : 0) != k.extent()) {
+    fail("cannot multiply {}{} by {}{}", to_string(a.shape()), turn_a ? " transposed" : "", to_string(b.shape()),
+         turn_b ? " transposed" : "");
+  }
+  const auto scaled = [&](Value x, const char* name) {
+    const double factor = r.float_attr(name, 1);
+    if (factor == 1) return x;
+    return is_float(x.dtype()) ? x * factor : cast(cast(x, DType::Float64) * factor, x.dtype());
+  };
+  const Value y =
+      scaled(contract({m, n}, {k}, turn_a ? a({k, m}) : a({m, k}), turn_b ? b({n, k}) : b({k, n})), "alpha");
+  if (!r.has_input(2) || r.float_attr("beta", 1) == 0) return y;
+  fitted(r.input(2), y.shape(), "C");
+  return y + scaled(r.input(2), "beta");
+}
+
 RuleRows product_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
       {"Det", 11, 1, Yes, det_rule},
-      {"Einsum", 12, kVariadic, Yes, einsum_rule, "Operands are multiplied from left to right."},
-      {"Gemm", 1, 3, Yes, gemm_rule},
-      {"MatMul", 1, 2, Yes, matmul_rule},
+      {"Einsum", 12, "w~", Yes, einsum_rule, "Operands are multiplied from left to right."},
+      {"Gemm", 1, "xwb Gemm", Yes, gemm_rule},
+      {"MatMul", 1, "xw MatMul", Yes, matmul_rule},
   };
-  return kRows;
+  return built_rows<kRows>();
 }
 
 }  // namespace regio::rules

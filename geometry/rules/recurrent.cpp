@@ -1,35 +1,15 @@
-// Recurrent layers, unrolled over time.
+// Recurrent layers. The inputs of all time steps are projected at once, and a scan does the rest.
 #include <algorithm>
 
+#include "geometry/builder/scan.hpp"
 #include "geometry/rules/activation.hpp"
 
 namespace regio::rules {
 namespace {
 
-struct GateFunction {
-  std::string_view name;
-  int parameters;
-  double alpha;
-  double beta;
-  Value (*function)(Value x, double alpha, double beta);
-};
-
-constexpr GateFunction kGateFunctions[] = {
-    {"Sigmoid", 0, 0, 0, [](Value x, double, double) { return sigmoid(x); }},
-    {"Tanh", 0, 0, 0, [](Value x, double, double) { return tanh(x); }},
-    {"Relu", 0, 0, 0, [](Value x, double, double) { return relu(x); }},
-    {"Softsign", 0, 0, 0, [](Value x, double, double) { return softsign(x); }},
-    {"Softplus", 0, 0, 0, [](Value x, double, double) { return softplus(x); }},
-    {"LeakyRelu", 1, 0.01, 0, [](Value x, double alpha, double) { return leaky_relu(x, alpha); }},
-    {"ThresholdedRelu", 1, 1, 0, [](Value x, double alpha, double) { return thresholded_relu(x, alpha); }},
-    {"Elu", 1, 1, 0, [](Value x, double alpha, double) { return elu(x, alpha); }},
-    {"Affine", 2, 1, 0, [](Value x, double alpha, double beta) { return alpha * x + beta; }},
-    {"ScaledTanh", 2, 1, 1, [](Value x, double alpha, double beta) { return alpha * tanh(beta * x); }},
-    {"HardSigmoid", 2, 0.2, 0.5, hard_sigmoid},
-};
-
 /// The node's activations with their parameters: as many as `defaults` for each direction.
-std::vector<GateFunction> gate_functions(const Rule& r, const std::vector<std::string>& defaults, size_t directions) {
+std::vector<NamedActivation> gate_functions(const Rule& r, const std::vector<std::string>& defaults,
+                                            size_t directions) {
   std::vector<std::string> names = r.strings_attr("activations");
   const size_t count = directions * defaults.size();
   if (names.empty()) {
@@ -40,13 +20,11 @@ std::vector<GateFunction> gate_functions(const Rule& r, const std::vector<std::s
   const std::vector<double> betas = r.floats_attr("activation_beta");
   auto alpha = alphas.begin();
   auto beta = betas.begin();
-  std::vector<GateFunction> functions;
+  std::vector<NamedActivation> functions;
   for (const std::string& name : names) {
-    const auto* found = std::ranges::find(kGateFunctions, name, &GateFunction::name);
-    if (found == std::end(kGateFunctions)) fail("activation \"{}\" is unknown", name);
-    functions.push_back(*found);
-    if (found->parameters > 0 && alpha != alphas.end()) functions.back().alpha = *alpha++;
-    if (found->parameters > 1 && beta != betas.end()) functions.back().beta = *beta++;
+    NamedActivation& function = functions.emplace_back(named_activation(name));
+    if (function.parameters > 0 && alpha != alphas.end()) function.alpha = *alpha++;
+    if (function.parameters > 1 && beta != betas.end()) function.beta = *beta++;
   }
   return functions;
 }
@@ -63,14 +41,15 @@ struct Cell {
   const Rule& r;
   int64_t direction;
   int64_t width;
-  const GateFunction* functions;
-  Value recurrence;       ///< [gates * width, width]
-  Value recurrence_bias;  ///< Only where it cannot join the input's bias.
+  const NamedActivation* functions;
+  Value (*rounded)(Value);  ///< What a product makes of its input. Null for nothing.
+  Value recurrence;         ///< [gates * width, width]
+  Value recurrence_bias;    ///< Only where it cannot join the input's bias.
 
   Value gate(Value all, int64_t number) const { return slice(all, -1, number * width, width); }
 
   Value activate(size_t number, Value x) const {
-    const GateFunction& f = functions[number];
+    const NamedActivation& f = functions[number];
     if (number < 2 && r.has_attr("clip")) x = clamp(x, -r.float_attr("clip"), r.float_attr("clip"));
     return f.function(x, f.alpha, f.beta);
   }
@@ -96,7 +75,7 @@ Values gru_step(const Cell& cell, Value input, const Values& states) {
 }
 
 Values lstm_step(const Cell& cell, Value input, const Values& states) {
-  const Value all = input + project(states[0], cell.recurrence);
+  const Value all = input + project(cell.rounded != nullptr ? cell.rounded(states[0]) : states[0], cell.recurrence);
   const auto opening = [&](int64_t number, Value memory) {
     const Value x = cell.gate(all, number);
     if (!cell.r.has_input(7)) return cell.activate(0, x);
@@ -116,33 +95,30 @@ struct CellKind {
 };
 
 /// Runs over `inputs`, which is [time, batch, gates * width]. Returns every hidden state, then the last states.
-Values unroll(const Cell& cell, CellStep step, Value inputs, Values states, bool backwards) {
+Values run_over_time(const Cell& cell, CellStep step, Value inputs, const Values& initial, bool backwards) {
   const Rule& r = cell.r;
-  const int64_t length = inputs.extent(0);
   const Value lengths = r.has_input(4) ? unsqueeze(r.shaped_input(4, {inputs.extent(1)}), 1) : Value();
-  Values history(length);
-  for (int64_t done = 0; done < length; ++done) {
-    const int64_t t = backwards ? length - 1 - done : done;
-    Values next = step(cell, pick(inputs, 0, t), states);
-    history[t] = next[0];
-    if (lengths) {
-      const Value live = less(static_cast<double>(t), lengths);
-      history[t] = select(live, next[0], 0);
-      for (size_t k = 0; k < states.size(); ++k) next[k] = select(live, next[k], states[k]);
-    }
-    states = std::move(next);
-  }
-  const Value all =
-      length > 0 ? stack(history, 0) : full(r.builder(), {0, inputs.extent(1), cell.width}, 0, inputs.dtype());
-  states.insert(states.begin(), all);
-  return states;
+  Values sequences{inputs};
+  if (lengths) sequences.push_back(iota(r.builder(), inputs.extent(0), lengths.dtype()));
+  const auto time_step = [&](const Turn& in) {
+    Values next = step(cell, in.entries[0], in.states);
+    if (!lengths) return Turn{next, Values{next[0]}};
+    const Value live = less(in.entries[1], lengths);
+    const Value shown = select(live, next[0], 0);
+    for (size_t k = 0; k < next.size(); ++k) next[k] = select(live, next[k], in.states[k]);
+    return Turn{next, Values{shown}};
+  };
+  Turn end = scan({initial, sequences}, time_step, backwards);
+  end.states.insert(end.states.begin(), end.entries[0]);
+  return end.states;
 }
 
-Values recurrent_layer(const Rule& r, const CellKind& kind) {
+Values recurrent_layer(const Rule& r, const CellKind& kind, Value (*rounded)(Value) = nullptr) {
   const bool batch_first = r.bool_attr("layout");
   const Value x = batch_first ? move_axis(r.float_input(0, 3, 3), 1, 0) : r.float_input(0, 3, 3);
   if (x.extent(0) > r.builder().limits().loop_iterations) {
-    fail(ErrorKind::Limit, "{} time steps exceed the limit of {}", x.extent(0), r.builder().limits().loop_iterations);
+    fail(ErrorKind::Limit, "{} time steps exceed the limit of {}; raise Limits::loop_iterations", x.extent(0),
+         r.builder().limits().loop_iterations);
   }
   const std::string_view way = r.choice_attr("direction", {"forward", "reverse", "bidirectional"});
   const int64_t directions = way == "bidirectional" ? 2 : 1;
@@ -153,12 +129,12 @@ Values recurrent_layer(const Rule& r, const CellKind& kind) {
   const Value weights = r.shaped_input(1, {directions, rows, x.extent(2)});
   const Value recurrences = r.shaped_input(2, {directions, rows, width});
   if (r.has_input(7)) r.shaped_input(7, {directions, 3 * width});
-  const std::vector<GateFunction> functions = gate_functions(r, kind.activations, directions);
+  const std::vector<NamedActivation> functions = gate_functions(r, kind.activations, directions);
 
   std::vector<Values> results(1 + kind.states);
   for (int64_t d = 0; d < directions; ++d) {
-    Cell cell{r, d, width, &functions[d * kind.activations.size()], pick(recurrences, 0, d)};
-    Value inputs = project(x, pick(weights, 0, d));
+    Cell cell{r, d, width, &functions[d * kind.activations.size()], rounded, pick(recurrences, 0, d)};
+    Value inputs = project(rounded != nullptr ? rounded(x) : x, pick(weights, 0, d));
     if (r.has_input(3)) {
       const Value biases = pick(r.shaped_input(3, {directions, 2 * rows}), 0, d);
       const Value first = slice(biases, 0, 0, rows);
@@ -172,7 +148,7 @@ Values recurrent_layer(const Rule& r, const CellKind& kind) {
       states.push_back(r.has_input(number) ? pick(r.shaped_input(number, shape), batch_first ? 1 : 0, d)
                                            : full(r.builder(), {batch, width}, 0, x.dtype()));
     }
-    const Values outputs = unroll(cell, kind.step, inputs, states, way == "reverse" || d == 1);
+    const Values outputs = run_over_time(cell, kind.step, inputs, states, way == "reverse" || d == 1);
     for (size_t k = 0; k < outputs.size(); ++k) results[k].push_back(outputs[k]);
   }
   Values outputs{batch_first ? move_axis(stack(results[0], 1), 2, 0) : stack(results[0], 1)};
@@ -182,18 +158,22 @@ Values recurrent_layer(const Rule& r, const CellKind& kind) {
 
 Outputs rnn_rule(Rule& r) { return recurrent_layer(r, {1, 1, {"Tanh"}, rnn_step}); }
 Outputs gru_rule(Rule& r) { return recurrent_layer(r, {3, 1, {"Sigmoid", "Tanh"}, gru_step}); }
-Outputs lstm_rule(Rule& r) { return recurrent_layer(r, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step}); }
+Outputs lstm_rule(Rule& r) { return lstm(r, nullptr); }
 
 }  // namespace
+
+Values lstm(const Rule& r, Value (*rounded)(Value)) {
+  return recurrent_layer(r, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step}, rounded);
+}
 
 RuleRows recurrent_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"GRU", 1, 6, Yes, gru_rule, "Unrolled."},
-      {"LSTM", 1, 8, Yes, lstm_rule, "Unrolled."},
-      {"RNN", 1, 6, Yes, rnn_rule, "Unrolled."},
+      {"GRU", 1, "xwwb..", Yes, gru_rule},
+      {"LSTM", 1, "xwwb...g", Yes, lstm_rule},
+      {"RNN", 1, "xwwb..", Yes, rnn_rule},
   };
-  return kRows;
+  return built_rows<kRows>();
 }
 
 }  // namespace regio::rules

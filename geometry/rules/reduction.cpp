@@ -108,7 +108,7 @@ RuleRows reduction_rules() {
       {"ReduceSum", 1, 2, Yes, reduce_rule<Combine::Sum>},
       {"ReduceSumSquare", 1, 2, Yes, reduce_sum_square_rule},
   };
-  return kRows;
+  return built_rows<kRows>();
 }
 
 }  // namespace regio::rules

@@ -42,7 +42,7 @@ class Resampler {
     std::vector<double> sources;
     std::vector<uint8_t> inside;
     for (int64_t at = 0; at < axis.to; ++at) {
-      const double source = source_of(static_cast<double>(at), axis);
+      const double source = source_of(at, axis);
       const bool kept = !crops() || (source >= 0 && source <= static_cast<double>(axis.from - 1));
       inside.push_back(kept);
       sources.push_back(kept ? source : 0);
@@ -54,31 +54,40 @@ class Resampler {
   }
 
  private:
-  double source_of(double at, const ResizedAxis& axis) const {
-    const auto from = static_cast<double>(axis.from);
-    const auto to = static_cast<double>(axis.to);
-    const double exact_to = axis.scale * from;
-    if (transform_ == "asymmetric") return at / axis.scale;
-    if (transform_ == "tf_half_pixel_for_nn") return (at + 0.5) / axis.scale;
-    if (transform_ == "align_corners") return axis.to == 1 ? 0 : at * (from - 1) / (exact_to - 1);
+  /// Nearest sampling computes in float32, as PyTorch and ONNX Runtime do: the rounding decides between two pixels.
+  double source_of(int64_t at, const ResizedAxis& axis) const {
+    return blends() ? source_in(static_cast<double>(at), axis) : source_in(static_cast<float>(at), axis);
+  }
+
+  template <class Real>
+  Real source_in(Real at, const ResizedAxis& axis) const {
+    constexpr Real kHalf = 0.5;
+    const auto from = static_cast<Real>(axis.from);
+    const auto to = static_cast<Real>(axis.to);
+    const auto scale = static_cast<Real>(axis.scale);
+    if (transform_ == "asymmetric") return at / scale;
+    if (transform_ == "tf_half_pixel_for_nn") return (at + kHalf) / scale;
+    if (transform_ == "align_corners") return axis.to == 1 ? 0 : at * (from - 1) / (to - 1);
     if (crops()) {
-      const double share = axis.to == 1 ? 0.5 : at / (to - 1);
-      return (axis.roi_start + share * (axis.roi_end - axis.roi_start)) * (from - 1);
+      const double share = axis.to == 1 ? 0.5 : static_cast<double>(at) / (to - 1);
+      return static_cast<Real>((axis.roi_start + share * (axis.roi_end - axis.roi_start)) * (from - 1));
     }
     if (transform_ == "pytorch_half_pixel" && axis.to == 1) return 0;
-    const double offset = transform_ == "half_pixel_symmetric" ? from / 2 * (1 - to / exact_to) : 0;
-    return offset + (at + 0.5) / axis.scale - 0.5;
+    if (transform_ != "half_pixel_symmetric") return (at + kHalf) / scale - kHalf;
+    const Real offset = from / 2 * (1 - to / (scale * from));
+    return static_cast<Real>(offset + (at + 0.5) / scale - 0.5);
+  }
+
+  double rounded(double source) const {
+    if (rounding_ == "floor") return std::floor(source);
+    if (rounding_ == "ceil") return std::ceil(source);
+    return rounding_ == "round_prefer_ceil" ? std::floor(source + 0.5) : std::ceil(source - 0.5);
   }
 
   Value nearest(Value x, const ResizedAxis& axis, const std::vector<double>& sources) const {
     Integers positions;
     for (const double source : sources) {
-      const double slack = 1e-12 * (1 + std::abs(source));  // so that rounding in the scale decides no tie
-      const double position = rounding_ == "floor"               ? std::floor(source + slack)
-                              : rounding_ == "ceil"              ? std::ceil(source - slack)
-                              : rounding_ == "round_prefer_ceil" ? std::floor(source + 0.5 + slack)
-                                                                 : std::ceil(source - 0.5 - slack);
-      positions.push_back(std::clamp<int64_t>(static_cast<int64_t>(position), 0, axis.from - 1));
+      positions.push_back(std::clamp<int64_t>(static_cast<int64_t>(rounded(source)), 0, axis.from - 1));
     }
     return take(x, axis.axis, positions);
   }
@@ -211,12 +220,10 @@ Outputs resize_rule(Rule& r) {
 RuleRows resize_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"Resize", 10, 4, Yes, resize_rule,
-       "No gradient for `roi` and `scales`. With `align_corners`, a scale's output length is not rounded, unlike in "
-       "PyTorch."},
-      {"Upsample", 7, 2, Yes, resize_rule, "No gradient for `scales`."},
+      {"Resize", 10, "p!!!", Yes, resize_rule, "No gradient for `roi` and `scales`."},
+      {"Upsample", 7, "p!", Yes, resize_rule, "No gradient for `scales`."},
   };
-  return kRows;
+  return built_rows<kRows>();
 }
 
 }  // namespace regio::rules

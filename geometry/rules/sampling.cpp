@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "geometry/rules/common.hpp"
-#include "geometry/window.hpp"
+#include "geometry/rules/window.hpp"
 
 namespace regio::rules {
 namespace {
@@ -252,12 +252,12 @@ RuleRows sampling_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
       {"AffineGrid", 20, 2, Yes, affine_grid_rule},
-      {"DeformConv", 19, 5, Yes, deform_conv_rule, "1-D to 3-D."},
+      {"DeformConv", 19, "xw.b.", Yes, deform_conv_rule, "1-D to 3-D."},
       {"GridSample", 16, 2, Yes, grid_sample_rule, "1-D to 3-D."},
       {"MaxRoiPool", 1, 2, Yes, max_roi_pool_rule, "The plan depends on the regions."},
       {"RoiAlign", 10, 3, Yes, roi_align_rule, "With a `sampling_ratio` of 0, the plan depends on the regions."},
   };
-  return kRows;
+  return built_rows<kRows>();
 }
 
 }  // namespace regio::rules

@@ -121,7 +121,7 @@ RuleRows sequence_rules() {
       {"SequenceMap", 17, kVariadic, Yes, sequence_map_rule},
       {"SplitToSequence", 11, 2, Yes, split_to_sequence_rule},
   };
-  return kRows;
+  return built_rows<kRows>();
 }
 
 }  // namespace regio::rules

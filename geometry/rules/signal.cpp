@@ -141,7 +141,7 @@ RuleRows signal_rules() {
       {"MelWeightMatrix", 17, 5, Constant, mel_weight_matrix_rule},
       {"STFT", 17, 4, Yes, stft_rule},
   };
-  return kRows;
+  return built_rows<kRows>();
 }
 
 }  // namespace regio::rules

@@ -258,23 +258,23 @@ RuleRows view_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
       {"CenterCropPad", 18, 2, Copy, center_crop_pad_rule},
-      {"Concat", 1, kVariadic, Yes, concat_rule},
+      {"Concat", 1, "j~", Yes, concat_rule},
       {"DepthToSpace", 1, 1, Copy, depth_to_space_rule},
-      {"Expand", 8, 2, Copy, expand_rule},
-      {"Flatten", 1, 1, Copy, flatten_rule},
-      {"Identity", 1, 1, Yes, identity_rule},
-      {"Pad", 1, 4, Yes, pad_rule},
-      {"Reshape", 1, 2, Copy, reshape_rule},
-      {"Slice", 1, 5, Copy, slice_rule},
+      {"Expand", 8, "p#", Copy, expand_rule},
+      {"Flatten", 1, "v", Copy, flatten_rule},
+      {"Identity", 1, "i", Yes, identity_rule},
+      {"Pad", 1, "p!!!", Yes, pad_rule},
+      {"Reshape", 1, "v#", Copy, reshape_rule},
+      {"Slice", 1, "p....", Copy, slice_rule},
       {"SpaceToDepth", 1, 1, Copy, space_to_depth_rule},
-      {"Split", 1, 2, Copy, split_rule},
-      {"Squeeze", 1, 2, Copy, squeeze_rule},
-      {"Tile", 1, 2, Copy, tile_rule},
-      {"Transpose", 1, 1, Copy, transpose_rule},
+      {"Split", 1, "p.", Copy, split_rule},
+      {"Squeeze", 1, "v.", Copy, squeeze_rule},
+      {"Tile", 1, "p.", Copy, tile_rule},
+      {"Transpose", 1, "T", Copy, transpose_rule},
       {"Trilu", 14, 2, Copy, trilu_rule},
-      {"Unsqueeze", 1, 2, Copy, unsqueeze_rule},
+      {"Unsqueeze", 1, "v.", Copy, unsqueeze_rule},
   };
-  return kRows;
+  return built_rows<kRows>();
 }
 
 }  // namespace regio::rules

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
-#include <cstdlib>
 #include <new>
+
+#include "tests/support/system.hpp"
 
 namespace {
 
@@ -14,9 +15,9 @@ std::atomic<int64_t> allocations_left{-1};
 
 void* try_allocate(size_t size, std::align_val_t alignment = std::align_val_t{alignof(std::max_align_t)}) noexcept {
   if (allocations_left >= 0 && allocations_left-- == 0) return nullptr;
-  void* block = nullptr;
-  if (posix_memalign(&block, std::max(static_cast<size_t>(alignment), sizeof(void*)), std::max<size_t>(size, 1)) != 0)
-    return nullptr;
+  void* block =
+      regio::test::allocate_aligned(std::max<size_t>(size, 1), std::max(static_cast<size_t>(alignment), sizeof(void*)));
+  if (block == nullptr) return nullptr;
   ++live_blocks;
   ++all_blocks;
   return block;
@@ -24,10 +25,9 @@ void* try_allocate(size_t size, std::align_val_t alignment = std::align_val_t{al
 
 void* or_throw(void* block) { return block != nullptr ? block : throw std::bad_alloc(); }
 
-// Inlined into a caller of new, the call of free would draw a warning.
-[[gnu::noinline]] void release_block(void* block) noexcept {
+void release_block(void* block) noexcept {
   if (block != nullptr) --live_blocks;
-  std::free(block);
+  regio::test::free_aligned(block);
 }
 
 }  // namespace

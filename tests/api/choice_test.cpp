@@ -81,6 +81,9 @@ TEST_CASE("Inspection counts the work, and lists every blocker at once", "[api][
   CHECK(all.forward_flops > 16 * 2 * 4 * 2 * 22 * 22);
   CHECK(head.step_flops < all.step_flops * 2 / 3);
   CHECK_THAT(all.lowered, mentions("Conv"));
+  CHECK_THAT(all.lowered, !mentions("in order"));
+  CHECK_THAT(inspect(model, {}, {.lowered = true, .after_pass = "layout"}).lowered, mentions("in order [0, 2, 3, 1]"));
+  CHECK_THROWS_WITH(inspect(model, {}, {.lowered = true, .after_pass = "none"}), mentions("fold, narrow"));
 
   const Inspection empty = inspect(model, {}, {.inputs = image_examples(0, 8).inputs});
   CHECK(empty.train_blockers == std::vector<std::string>{"the batch has no examples"});

@@ -1,6 +1,5 @@
 // Failing allocations and disks, long runs and several threads.
 #include <atomic>
-#include <fstream>
 #include <thread>
 
 #include "tests/api/allocations.hpp"
@@ -31,7 +30,7 @@ bool with_failing_allocation(int64_t number, const std::function<void()>& work) 
 /// Fails every `stride`th allocation of a whole fine-tune, each in a run of its own.
 void check_failing_fine_tunes(int64_t stride) {
   const Folder folder;
-  std::ofstream(folder / "model.onnx") << perceptron().bytes();
+  folder.write("model.onnx", perceptron().bytes());
   TensorDataset data(separable_examples(8));
   const std::string source = folder / "model.onnx";
   const std::string target = folder / "tuned.onnx";
@@ -45,7 +44,7 @@ void check_failing_fine_tunes(int64_t stride) {
   const std::string whole = contents_of(target);
   int64_t number = 0;
   for (bool reached = true; reached; number += stride) {
-    std::filesystem::remove_all(options.checkpoint_directory);
+    std::filesystem::remove_all(to_path(options.checkpoint_directory));
     const int64_t live = live_allocations();
     reached = with_failing_allocation(number, fine_tune);
     if (live_allocations() != live) FAIL("the failure of allocation " << number << " leaks");
@@ -101,15 +100,15 @@ TEST_CASE("Whichever write, sync, close or rename of a fine-tune fails, it goes 
 
   for (size_t call = 1; call <= calls.size(); ++call) {
     CAPTURE(calls, call);
-    std::filesystem::remove_all(options.checkpoint_directory);
+    std::filesystem::remove_all(to_path(options.checkpoint_directory));
     folder.write("tuned.onnx", "earlier");
     // A trial file, which is closed without a sync, shows only that a folder can be written.
     if (calls[call - 1] == 'c' && calls[call] != 'r') continue;
     call_log = CallLog{call};
-    CHECK_THROWS_WITH(fine_tune(), mentions("No space left"));
+    CHECK_THROWS_WITH(fine_tune(), mentions(kFullDisk));
     call_log.reset();
-    CHECK(contents_of(target) == (call == calls.size() ? whole : "earlier"));
-    for (const auto& entry : std::filesystem::recursive_directory_iterator(folder.path())) {
+    CHECK(contents_of(target) == (call > calls.rfind('r') + 1 ? whole : "earlier"));
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(to_path(folder.path()))) {
       CHECK_THAT(entry.path().string(), !mentions("partial"));
     }
     fine_tune();

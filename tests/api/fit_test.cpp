@@ -232,7 +232,8 @@ TEST_CASE("The caller's own loop resumes exactly", "[api][checkpoint]") {
   CHECK(distance(first, second) == 0);
 }
 
-TEST_CASE("The first versions of the checkpoint and of the adapter still load", "[api][checkpoint][lora]") {
+TEST_CASE("Every version of the checkpoint and of the adapter still loads", "[api][checkpoint][lora]") {
+  const std::string version = GENERATE("v1", "v2");
   const Folder folder;
   const Model base = Model::load(REGIO_API_FIXTURES "/perceptron.onnx");
   TensorDataset data(separable_examples(40, 4), {"a", "b", "c", "d"});
@@ -240,14 +241,16 @@ TEST_CASE("The first versions of the checkpoint and of the adapter still load", 
   Trainer calm(base, options, data);
   calm.fit(data);
 
-  std::filesystem::copy(REGIO_API_FIXTURES "/checkpoint-v1", options.checkpoint_directory = folder / "checkpoint");
+  options.checkpoint_directory = folder / "checkpoint";
+  folder.write("checkpoint/checkpoint.safetensors",
+               contents_of(REGIO_API_FIXTURES "/checkpoint-" + version + "/checkpoint.safetensors"));
   Trainer resumed(base, options, data);
   FitLog log;
   resumed.fit(data, nullptr, log.callbacks());
   CHECK(log.losses.size() == 16 - 6);
   CHECK(distance(resumed, calm) < 1e-4);  // another instruction set may have written it
 
-  const Model adapted = base.with_adapter(REGIO_API_FIXTURES "/adapter-v1.safetensors");
+  const Model adapted = base.with_adapter(REGIO_API_FIXTURES "/adapter-" + version + ".safetensors");
   const Tensors inputs = separable_examples(5).inputs;
   CHECK(adapted.class_names() == data.class_names());
   CHECK(distance(Runner(adapted).run(inputs).at("y"), calm.run(inputs).at("y")) < 1e-3);
@@ -284,6 +287,81 @@ TEST_CASE("A memory budget cuts the batch and keeps the gradient, or says what i
   bounded.fit(data, nullptr, log.callbacks());
   CHECK_THAT(log.sentences, mentions("memory budget"));
   CHECK(distance(bounded, unbounded) < 1e-5);
+}
+
+TEST_CASE("Without a budget, a batch of large activations is cut, to the same gradient", "[api][budget][large]") {
+  const Model model = convolutional(128, 32).model();
+  const Batch examples = image_examples(14, 128);
+  TensorDataset data(examples);
+  TrainOptions options = plain_sgd();
+  options.batch_size = 14;
+  CHECK(inspect(model, options, {&data}).micro_batch == 5);
+  Trainer cut(model, options);
+  cut.step(examples);
+
+  options.memory_budget_bytes = int64_t{1} << 40;
+  CHECK(inspect(model, options, {&data}).micro_batch == 14);
+  Trainer whole(model, options);
+  whole.step(examples);
+  CHECK(distance(cut, whole) < 1e-5);
+}
+
+TEST_CASE("A batch is not cut where the model reads across its examples", "[api][budget][large]") {
+  const std::string across = GENERATE("nothing", "ReduceMean", "Softmax", "ReduceMax", "a reversal", "a lookup");
+  CAPTURE(across);
+  OnnxBuilder builder;
+  builder.input("x", {-1, 16384, 4}).output("y", {-1, 16384, 32}).weight("w", noise({4, 32}, 1));
+  builder.node("MatMul", "x w", "h").named("across");
+  if (across == "a reversal") {
+    builder.weight("back", Tensor::of<int64_t>({1}, {-1})).weight("start", Tensor::of<int64_t>({1}, {INT64_MIN}));
+    builder.weight("first", Tensor::of<int64_t>({1}, {0})).node("Slice", "h back start first back", "other");
+  } else if (across == "a lookup") {
+    builder.weight("first", Tensor::of<int64_t>({1}, {0})).node("Gather", "h first", "other");
+  } else if (across == "Softmax" || across == "nothing") {
+    builder.node("Softmax", "h", "other", {{"axis", {across == "Softmax" ? 0 : 1}}});
+  } else {
+    builder.weight("first", Tensor::of<int64_t>({1}, {0})).node(across, "h first", "other");
+  }
+  const Model model = builder.node("Sub", "h other", "y").model();
+  TensorDataset data({{{"x", noise({8, 16384, 4}, 2)}}, noise({8, 16384, 32}, 3)});
+  TrainOptions options{.batch_size = 8};
+  CHECK(inspect(model, options, {&data}).micro_batch == (across == "nothing" ? 4 : 8));
+  if (across != "ReduceMean" && across != "Softmax") return;
+
+  options.memory_budget_bytes = 1;
+  const Inspection least = inspect(model, options, {&data});
+  CHECK(least.micro_batch == 8);
+  CHECK_THAT(least.train_blockers.at(0), mentions("\"across\"") && mentions("mixes their examples"));
+  CHECK(evaluate(model, data, {.batch_size = 8, .memory_budget_bytes = int64_t{1} << 40}).loss ==
+        evaluate(model, data, {.batch_size = 8}).loss);
+}
+
+TEST_CASE("Under the least budget, training recomputes and spills, resumes and ends as without",
+          "[api][budget][large]") {
+  const Folder folder;
+  OnnxBuilder builder;
+  builder.input("h0", {-1, 512, 256}).output("h8", {-1, 512, 256});
+  for (int k = 0; k < 8; ++k) {
+    const auto name = [k](char stem, int shift = 0) { return stem + std::to_string(k + shift); };
+    builder.weight(name('w'), noise({256, 256}, k, 0.1)).node("MatMul", name('h') + " " + name('w'), name('p'));
+    builder.node("Tanh", name('p'), name('h', 1));
+  }
+  const Model model = builder.model();
+  TensorDataset data({{{"h0", noise({2, 512, 256}, 1)}}, noise({2, 512, 256}, 2)});
+  TrainOptions options{.batch_size = 2, .steps = 3, .threads = 1};
+  Trainer unbounded(model, options);
+  unbounded.fit(data);
+
+  options.checkpoint_directory = folder / "checkpoint";
+  options.memory_budget_bytes = 1;
+  options.memory_budget_bytes = inspect(model, options, {&data}).peak_bytes + (2 << 20);
+  {
+    Trainer stopped(model, options);
+    CHECK(fit_for(stopped, data, 2).steps == 2);
+  }
+  Trainer resumed(model, options);
+  resumed.fit(data);
+  CHECK(distance(resumed, unbounded) < 1e-4 / 4);  // a quarter of one step
 }
 
 #ifdef __linux__

@@ -62,17 +62,51 @@ OnnxBuilder& OnnxBuilder::weight(const std::string& name, const Tensor& tensor) 
 
 OnnxBuilder& OnnxBuilder::node(const std::string& op, const std::string& inputs, const std::string& outputs,
                                const Integers& attributes) {
-  std::string more = proto::nested(3, "to " + outputs);
+  std::string more = proto::nested(3, next_name_.empty() ? "to " + outputs : next_name_);
+  next_name_.clear();
   for (const auto& [name, numbers] : attributes) {
     std::string value;
     for (const int64_t number : numbers) value += proto::number(numbers.size() == 1 ? 3 : 8, number);
     more += proto::attribute(name, numbers.size() == 1 ? 2 : 7, value);
   }
-  graph_ += proto::node(op, words_of(inputs), words_of(outputs), more);
+  const size_t dot = op.rfind('.');
+  if (dot != std::string::npos) more += proto::nested(7, op.substr(0, dot));
+  graph_ += proto::node(op.substr(dot + 1), words_of(inputs), words_of(outputs), more);
   return *this;
 }
 
-std::string OnnxBuilder::bytes() const { return proto::model(graph_); }
+std::string OnnxBuilder::bytes() const {
+  const bool is_fused = graph_.find("com.microsoft") != std::string::npos;
+  return proto::model(graph_,
+                      is_fused ? proto::nested(8, proto::nested(1, "com.microsoft") + proto::number(2, 1)) : "") +
+         metadata_;
+}
+
+OnnxBuilder& OnnxBuilder::named(const std::string& name) {
+  next_name_ = name;
+  return *this;
+}
+
+OnnxBuilder& OnnxBuilder::constant(const std::string& name, const Tensor& tensor) {
+  const std::string elements(reinterpret_cast<const char*>(tensor.data()), tensor.size_bytes());
+  const std::string value =
+      proto::tensor("", static_cast<int>(tensor.dtype()), tensor.shape(), proto::nested(9, elements));
+  graph_ += proto::node("Constant", {}, {name}, proto::attribute("value", 4, proto::nested(5, value)));
+  return *this;
+}
+
+OnnxBuilder& OnnxBuilder::branch(const std::string& condition, const std::string& output, const OnnxBuilder& yes,
+                                 const OnnxBuilder& no) {
+  graph_ += proto::node("If", {condition}, {output},
+                        proto::attribute("then_branch", 5, proto::nested(6, yes.graph_)) +
+                            proto::attribute("else_branch", 5, proto::nested(6, no.graph_)));
+  return *this;
+}
+
+OnnxBuilder& OnnxBuilder::metadata(const std::string& key, const std::string& value) {
+  metadata_ += proto::entry(14, key, value);
+  return *this;
+}
 
 Model OnnxBuilder::model() const {
   const std::string file = bytes();

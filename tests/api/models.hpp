@@ -22,15 +22,24 @@ class OnnxBuilder {
   OnnxBuilder& input(const std::string& name, const Shape& shape, DType type = DType::Float32);
   OnnxBuilder& output(const std::string& name, const Shape& shape, DType type = DType::Float32);
   OnnxBuilder& weight(const std::string& name, const Tensor& tensor);
-  /// Inputs and outputs are separated by spaces.
+  /// Inputs and outputs are separated by spaces. An operator may have a domain, as in "com.microsoft.Gelu".
   OnnxBuilder& node(const std::string& op, const std::string& inputs, const std::string& outputs,
                     const Integers& attributes = {});
+  /// Names the next node.
+  OnnxBuilder& named(const std::string& name);
+  OnnxBuilder& constant(const std::string& name, const Tensor& tensor);
+  /// An If node.
+  OnnxBuilder& branch(const std::string& condition, const std::string& output, const OnnxBuilder& yes,
+                      const OnnxBuilder& no);
+  OnnxBuilder& metadata(const std::string& key, const std::string& value);
 
   std::string bytes() const;
   Model model() const;
 
  private:
   std::string graph_;
+  std::string next_name_;
+  std::string metadata_;
 };
 
 /// x [batch, 6] -> Gemm (w1, b1) -> Tanh -> MatMul (w2) + b2 -> y [batch, 3], then `activation` if there is one.

@@ -73,9 +73,11 @@ const Tensors& unit_row() {
   return row;
 }
 
+// Its random numbers have it unrolled.
 TEST_CASE("An endless loop can be cancelled in every call, and otherwise ends at the limit", "[api][graphs]") {
   const Bytes body = proto::input("i", {}, proto::kInt64) + proto::input("go", {}, kBool) + proto::input("s", {-1, 2}) +
-                     proto::node("Neg", {"s"}, {"t"}) + proto::output("go", {}) + proto::output("t", {-1, 2});
+                     proto::node("RandomNormalLike", {"s"}, {"t"}) + proto::output("go", {}) +
+                     proto::output("t", {-1, 2});
   const Model model = model_from(linear_frame() + proto::node("Loop", {"", "yes", "h"}, {"y"}, subgraph("body", body)),
                                  "", {.loop_iterations = 200});
   int asked = 0;

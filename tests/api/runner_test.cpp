@@ -1,8 +1,4 @@
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cmath>
-#include <fstream>
 
 #include "tests/api/models.hpp"
 #include "tests/support/catch.hpp"
@@ -26,11 +22,10 @@ using Floats = std::vector<float>;
 TEST_CASE("A model loads from a path, from memory and from inside another file", "[api][model]") {
   const Folder folder;
   const std::string bytes = small_product().bytes();
-  std::ofstream(folder / "model.onnx") << bytes;
-  std::ofstream(folder / "archive") << "header!" << bytes << "trailer";
-  const int descriptor = open((folder / "archive").c_str(), O_RDONLY);
+  folder.write("model.onnx", bytes);
+  const int descriptor = open_descriptor(folder.write("archive", "header!" + bytes + "trailer"));
   const Model embedded = Model::from_descriptor(descriptor, 7, std::ssize(bytes));
-  close(descriptor);
+  close_descriptor(descriptor);
 
   for (const Model& model : {Model::load(folder / "model.onnx"), small_product().model(), embedded}) {
     CHECK(to_string(model.inputs().at(0)) == "float32 [N, 2]");

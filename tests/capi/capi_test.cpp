@@ -1,73 +1,20 @@
 // The C API, through the shared library.
-#include <fcntl.h>
-#include <unistd.h>
 
 #include <cstring>
-#include <fstream>
 #include <thread>
 
-#include "regio/regio.h"
-#include "tests/api/models.hpp"
-#include "tests/support/catch.hpp"
+#include "tests/capi/handles.hpp"
+#include "tests/support/onnx_bytes.hpp"
 
 namespace regio::test {
 namespace {
 
-regio_tensor view(const Tensor& tensor, const char* name = nullptr) {
-  return {name, static_cast<int32_t>(tensor.dtype()), static_cast<int32_t>(tensor.rank()), tensor.shape().data(),
-          tensor.data()};
-}
-
-struct Handles {
-  Handles() {
-    REQUIRE(regio_model_load_buffer(bytes.data(), bytes.size(), nullptr, &model, &error) == REGIO_OK);
-    regio_train_options_init(&options, sizeof options);
-    options.optimizer = REGIO_OPTIMIZER_SGD;
-    options.schedule = REGIO_SCHEDULE_CONSTANT;
-    options.learning_rate = 0.1;
-  }
-  ~Handles() {
-    regio_model_free(model);
-    regio_runner_free(runner);
-    regio_trainer_free(trainer);
-  }
-
-  Tensor run(const regio_model* from) {
-    regio_runner* own = nullptr;
-    Tensor y(DType::Float32, {32, 3});
-    const regio_tensor output = view(y);
-    regio_runner_create(from, nullptr, &own, nullptr);
-    regio_runner_run(own, &input, 1, &output, 1, nullptr);
-    regio_runner_free(own);
-    return y;
-  }
-
-  Tensor first_weight() {
-    Tensor weight(DType::Float32, perceptron().model().weight("w1").shape());
-    const regio_tensor buffer = view(weight, "w1");
-    REQUIRE(regio_trainer_read_weight(trainer, &buffer, &error) == REGIO_OK);
-    return weight;
-  }
-
-  std::string bytes = perceptron().bytes();
-  Batch batch = separable_examples(32);
-  regio_tensor input = view(batch.inputs.begin()->second);
-  regio_examples examples{&input, 1, view(batch.labels)};
-  Tensor expected = Runner(perceptron().model()).run(batch.inputs).at("y");
-  regio_train_options options;
-  regio_error error;
-  regio_model* model = nullptr;
-  regio_runner* runner = nullptr;
-  regio_trainer* trainer = nullptr;
-};
-
 TEST_CASE_METHOD(Handles, "a model inside another file runs on several threads") {
   const Folder folder;
-  std::ofstream(folder / "app.apk") << "before it" << bytes << "after it";
-  const int descriptor = open((folder / "app.apk").c_str(), O_RDONLY);
+  const int descriptor = open_descriptor(folder.write("app.apk", "before it" + bytes + "after it"));
   regio_model* inner = nullptr;
   REQUIRE(regio_model_load_descriptor(descriptor, 9, std::ssize(bytes), nullptr, &inner, &error) == REGIO_OK);
-  close(descriptor);
+  close_descriptor(descriptor);
   Tensor other;
   std::thread thread([&] { other = run(inner); });
   const Tensor own = run(inner);
@@ -126,13 +73,49 @@ TEST_CASE_METHOD(Handles, "options of a later release serve while their new fiel
   CHECK(regio_runner_create(model, &unset, &runner, &error) == REGIO_INVALID);
   later.added -= 1;
   CHECK(regio_runner_create(model, &later.known, &runner, &error) == REGIO_OK);
-  // The sizes of the first release, with 64-bit pointers. A struct that grows must keep them in kFirstSize.
-  CHECK(Shape{sizeof(regio_load_options), sizeof(regio_run_options), sizeof(regio_train_options),
-              sizeof(regio_step_report), sizeof(regio_evaluation)} == Shape{80, 40, 344, 72, 32});
+}
+
+TEST_CASE_METHOD(Handles, "the structs of the first release still serve") {
+  // Its sizes, with 64-bit pointers. A struct that grows must keep them in kFirstSize.
+  regio_run_options run;
+  regio_run_options_init(&run, 40);
+  run.memory_budget_bytes = -1;
+  CHECK(regio_runner_create(model, &run, &runner, &error) == REGIO_OK);
+  regio_train_options_init(&options, 344);
+  options.freeze = "(";
+  options.cancelled = [](void* cancels) { return *static_cast<int*>(cancels); };
+  int cancels = 1;  // which that release did not ask yet
+  options.user = &cancels;
+  CHECK(regio_trainer_create(model, &options, &trainer, &error) == REGIO_OK);
+  cancels = 0;
+  CHECK(sizeof(regio_step_report) == 72);
+  regio_evaluation evaluation{.struct_size = 32, .iou = 7};
+  CHECK(regio_trainer_evaluate(trainer, &examples, &evaluation, &error) == REGIO_OK);
+  CHECK(evaluation.iou == 7);
+}
+
+TEST_CASE_METHOD(Handles, "a term of the loss reads an array among the inputs") {
+  const char* term = "output=y,labels=wanted,loss=l1,weight=2";
+  options.loss_terms = &term;
+  options.loss_term_count = 1;
+  const Tensor wanted = expected.clone();
+  for (float& score : wanted.values<float>()) score += 1;
+  const regio_tensor arrays[] = {view(batch.inputs.begin()->second, "x"), view(wanted, "wanted")};
+  const regio_examples unlabelled{arrays, 2};
+  regio_step_report report{sizeof report};
+  REQUIRE(regio_trainer_create(model, &options, &trainer, &error) == REGIO_OK);
+  REQUIRE(regio_trainer_step(trainer, &unlabelled, &report, &error) == REGIO_OK);
+  CHECK(report.loss == Approx(2));
+}
+
+TEST_CASE_METHOD(Handles, "errors name the fields of the C structs") {
+  options.lora_alpha = 2;
+  CHECK(regio_trainer_create(model, &options, &trainer, &error) == REGIO_INVALID);
+  CHECK(std::string(error.message) == "LoRA needs a rank: set lora_rank");
 }
 
 TEST_CASE_METHOD(Handles, "a cancel returns at the check that asks for it, and the trainer goes on") {
-  static int checks_left;
+  static int checks_left = INT32_MAX;
   options.cancelled = [](void*) { return static_cast<int>(--checks_left <= 0); };
   REQUIRE(regio_trainer_create(model, &options, &trainer, &error) == REGIO_OK);
   const Tensor before = first_weight();
@@ -148,6 +131,116 @@ TEST_CASE_METHOD(Handles, "a cancel returns at the check that asks for it, and t
   CHECK(report.loss == twin.step(batch).loss);
   CHECK(report.step == 1);
   CHECK(distance(first_weight(), twin.weight("w1")) == 0);
+}
+
+TEST_CASE_METHOD(Handles, "a new trainer can be cancelled, also in an endless loop") {
+  using namespace proto;
+  constexpr int kBool = 9;
+  constexpr int kGraph = 5;
+  const Bytes body = proto::input("i", {}, kInt64) + proto::input("go", {}, kBool) + proto::input("s", {-1, 2}) +
+                     node("RandomNormalLike", {"s"}, {"t"}) + output("go", {}, kBool) + output("t", {-1, 2});
+  load(proto::model(proto::input("x", {-1, 2}) + initializer("yes", kBool, {}, nested(9, "\1")) +
+                    node("Loop", {"", "yes", "x"}, {"y"}, attribute("body", kGraph, nested(6, body))) +
+                    output("y", {-1, 2})));
+  options.head_classes = 2;  // for which the output is lowered
+  int checks_left = GENERATE(1, 50);
+  options.user = &checks_left;
+  options.cancelled = [](void* left) { return static_cast<int>(--*static_cast<int*>(left) == 0); };
+  CHECK(regio_trainer_create(model, &options, &trainer, &error) == REGIO_CANCELLED);
+  CHECK(checks_left == 0);
+  CHECK(trainer == nullptr);
+}
+
+TEST_CASE_METHOD(Handles, "metadata is listed, and the scores are found") {
+  load(perceptron(-1, "Softmax").metadata("b", "2").metadata("a", "1").bytes());
+  size_t count = 0;
+  const regio_entry* entries = regio_model_entries(model, &count);
+  REQUIRE(count == 2);
+  CHECK(std::string(entries[0].key) + entries[0].value + entries[1].key + entries[1].value == "a1b2");
+  size_t output = 7;
+  int are_probabilities = 0;
+  REQUIRE(regio_model_describe_scores(model, &output, &are_probabilities, &error) == REGIO_OK);
+  CHECK(output == 0);
+  CHECK(are_probabilities == 1);
+  load(bytes);
+  REQUIRE(regio_model_describe_scores(model, &output, &are_probabilities, &error) == REGIO_OK);
+  CHECK(are_probabilities == 0);
+}
+
+TEST_CASE_METHOD(Handles, "an inspection has the figures of the C++ API, and lists what blocks training") {
+  options.train_head = 1;
+  regio_inspection* found = nullptr;
+  REQUIRE(regio_model_inspect(model, &options, nullptr, &found, &error) == REGIO_OK);
+  TrainOptions same = plain_sgd();
+  same.train.head = true;
+  const Inspection twin = inspect(perceptron().model(), same);
+  CHECK(found->forward_flops == twin.forward_flops);
+  CHECK(found->step_flops == twin.step_flops);
+  CHECK(found->micro_batch == twin.micro_batch);
+  CHECK(found->peak_bytes > 0);
+  CHECK(found->inputs[0].shape[0] == 16);
+  std::string trained;
+  for (const regio_weight_choice& choice : std::span(found->weights, found->weight_count)) {
+    if (choice.trains != 0) trained += choice.weight.name;
+  }
+  CHECK(trained == "b2w2");
+  CHECK(found->run_blocker_count + found->train_blocker_count == 0);
+  regio_inspection_free(found);
+
+  options.head_change = REGIO_HEAD_REPLACE;
+  options.batch_size = 64;
+  const regio_dataset data{.struct_size = sizeof data, .examples = &examples};
+  REQUIRE(regio_model_inspect(model, &options, &data, &found, &error) == REGIO_OK);
+  CHECK(found->inputs[0].shape[0] == 32);
+  REQUIRE(found->train_blocker_count == 1);
+  CHECK_THAT(found->train_blockers[0], mentions("a new head needs head_classes"));
+  regio_inspection_free(found);
+}
+
+TEST_CASE_METHOD(Handles, "buffers hold the bytes of the files, and an adapter loads from one") {
+  const auto taken = [](regio_buffer* buffer) {
+    size_t size = 0;
+    const char* data = static_cast<const char*>(regio_buffer_data(buffer, &size));
+    std::string copy(data, size);
+    regio_buffer_free(buffer);
+    return copy;
+  };
+  options.lora_rank = GENERATE(0, 2);
+  options.head_classes = options.lora_rank > 0 ? 3 : 0;
+  REQUIRE(regio_trainer_create(model, &options, &trainer, &error) == REGIO_OK);
+  REQUIRE(regio_trainer_fit(trainer, &examples, nullptr, &error) == REGIO_OK);
+  const Folder folder;
+  REQUIRE(regio_trainer_save_model(trainer, (folder / "tuned").c_str(), &error) == REGIO_OK);
+  REQUIRE(regio_trainer_save_adapter(trainer, (folder / "adapter").c_str(), &error) == REGIO_OK);
+  regio_buffer* buffer = nullptr;
+  REQUIRE(regio_trainer_save_model_buffer(trainer, &buffer, &error) == REGIO_OK);
+  CHECK(taken(buffer) == contents_of(folder / "tuned"));
+  REQUIRE(regio_trainer_save_adapter_buffer(trainer, &buffer, &error) == REGIO_OK);
+  const std::string adapter = taken(buffer);
+  CHECK(adapter == contents_of(folder / "adapter"));
+
+  regio_model* adapted = nullptr;
+  const auto adapt = [&](std::string copy, int foreign) {
+    regio_model_free(adapted);
+    return regio_model_with_adapter_buffer(model, copy.data(), copy.size(), foreign, &adapted, &error);
+  };
+  REQUIRE(adapt(adapter, 0) == REGIO_OK);
+  REQUIRE(regio_model_save_buffer(adapted, &buffer, &error) == REGIO_OK);
+  const std::string merged = taken(buffer);
+  const Tensor scores = run(adapted);
+  CHECK(distance(scores, expected) > 0.01);
+  CHECK(adapt(adapter.substr(0, adapter.size() - 1), 0) == REGIO_INVALID);
+  CHECK_THAT(error.message, mentions("the buffer: it is truncated"));
+  CHECK(adapt("", 0) == REGIO_INVALID);
+
+  load(contents_of(folder / "tuned"));
+  CHECK(distance(run(model), scores) < 1e-5);
+  CHECK(adapt(adapter, 0) == REGIO_INVALID);
+  CHECK_THAT(error.message, mentions("trained on other weights"));
+  CHECK(adapt(adapter, 1) == REGIO_OK);
+  regio_model_free(adapted);
+  load(merged);
+  CHECK(distance(run(model), scores) < 1e-5);
 }
 
 TEST_CASE_METHOD(Handles, "a trainer fits, takes the caller's gradient, and saves its weights in every form") {

@@ -1,29 +1,12 @@
 // Drives the program as a user does.
-#include <fcntl.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-
 #include <cmath>
-#include <csignal>
-#include <nlohmann/json.hpp>
 
-#include "regio/data.hpp"
-#include "tests/support/catch.hpp"
-#include "tests/support/folder.hpp"
-#include "tests/support/onnx_bytes.hpp"
+#include "tests/cli/workplace.hpp"
 
 namespace regio::test {
 namespace {
 
-using Json = nlohmann::json;
 using Floats = std::vector<float>;
-
-struct Outcome {
-  int status = 0;  ///< The exit status, or the signal's number negated.
-  std::string out;
-  std::string errors;
-};
 
 std::vector<Json> json_lines(const std::string& text) {
   std::vector<Json> records;
@@ -31,82 +14,6 @@ std::vector<Json> json_lines(const std::string& text) {
   for (std::string line; std::getline(lines, line);) records.push_back(Json::parse(line));
   return records;
 }
-
-/// A folder with m.onnx, which computes y = x w + b, and data.npz, whose label is the larger of x's two entries.
-class Workplace : public Folder {
- public:
-  Workplace() {
-    using namespace proto;
-    write("m.data", raw<float>({1, 2, 3, 4}));
-    write("m.onnx", model(node("Gemm", {"x", "w", "b"}, {"y"}) + initializer("w", kFloat, {2, 2}, external("m.data")) +
-                          weight("b", {2}, {0, 0}) + input("x", {-1, 2}) + output("y", {-1, 2})));
-    const Tensor x = Tensor::of<float>({4, 2}, {1, 0, 0, 1, 2, 0, 0, 2});
-    data::write_npz(*this / "in.npz", {{"x", x}});
-    data::write_npz(*this / "data.npz", {{"x", x}, {"labels", Tensor::of<int64_t>({4}, {0, 1, 0, 1})}});
-  }
-
-  pid_t start(const std::string& command, rlim_t most_file_bytes = RLIM_INFINITY) const {
-    std::istringstream stream(command);
-    std::vector<std::string> words{REGIO_PROGRAM};
-    for (std::string word; stream >> word;) words.push_back(word);
-    std::vector<char*> pointers(words.size() + 1);
-    std::transform(words.begin(), words.end(), pointers.begin(), [](std::string& word) { return word.data(); });
-    const pid_t child = fork();
-    if (child != 0) return child;
-    dup2(creat((streams_ / "out").c_str(), 0600), STDOUT_FILENO);
-    dup2(creat((streams_ / "errors").c_str(), 0600), STDERR_FILENO);
-    const rlimit cap{most_file_bytes, most_file_bytes};
-    if (most_file_bytes != RLIM_INFINITY) setrlimit(RLIMIT_FSIZE, &cap);
-    if (chdir(path().c_str()) == 0) execv(pointers[0], pointers.data());
-    _exit(127);
-  }
-
-  Outcome finish(pid_t child) const {
-    int status = 0;
-    REQUIRE(waitpid(child, &status, 0) == child);
-    return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), contents_of(streams_ / "out"),
-            contents_of(streams_ / "errors")};
-  }
-
-  std::string succeed(const std::string& command) const {
-    const Outcome outcome = finish(start(command));
-    CAPTURE(command, outcome.errors);
-    REQUIRE(outcome.status == 0);
-    return outcome.out;
-  }
-
-  Json json(const std::string& command) const { return Json::parse(succeed(command + " --json")); }
-
-  /// The command must say `cause` and leave no file.
-  void refuse(int status, const std::string& command, const std::string& cause) const {
-    const std::set<std::string> before = names();
-    const Outcome outcome = finish(start(command));
-    CAPTURE(command);
-    CHECK(outcome.status == status);
-    CHECK_THAT(outcome.errors, mentions(cause));
-    CHECK(outcome.out.empty());
-    CHECK(names() == before);
-  }
-
-  /// Sends `signal` to a run whose log is the pipe "log", once it has taken a step. While nobody reads that pipe the
-  /// run can only go a pipe's length further. `meanwhile` is called before the signal.
-  Outcome interrupt(const std::string& command, int signal, const std::function<void()>& meanwhile = {}) const {
-    REQUIRE(mkfifo((*this / "log").c_str(), 0600) == 0);
-    const pid_t child = start(command + " --log log");
-    std::ifstream log(*this / "log");
-    std::string line;
-    std::getline(log, line);
-    if (meanwhile) meanwhile();
-    kill(child, signal);
-    kill(child, signal);  // as `timeout` does
-    log.ignore(std::numeric_limits<std::streamsize>::max());
-    std::filesystem::remove(*this / "log");
-    return finish(child);
-  }
-
- private:
-  Folder streams_;
-};
 
 TEST_CASE("Help and wrong usage have their own exit status", "[cli]") {
   const Workplace place;
@@ -141,6 +48,32 @@ TEST_CASE("run, grad and bench compute", "[cli]") {
   CHECK(timing["median_ms"] >= timing["min_ms"]);
   CHECK(timing["runs"] == 3);
   CHECK_THAT(timing["profile"].dump(), mentions("Gemm") && mentions("gflops"));
+}
+
+TEST_CASE("Errors name the flag that mends them", "[cli]") {
+  const Workplace place;
+  place.refuse(1, "finetune m.onnx --data data.npz --out t.onnx --momentum 0.5", "choose SGD with --optimizer");
+  place.refuse(1, "run m.onnx --inputs in.npz --out y.npz --limit tensor-bytes=15", "raise --limit tensor-bytes=");
+}
+
+TEST_CASE("Arrays are read along their batch axes, and a fixed batch predicts any number of rows", "[cli]") {
+  const Workplace place;
+  using namespace proto;
+  // y = gain * the second state, in batches of three.
+  const Bytes second = initializer("one", kInt64, {}, nested(9, raw<int64_t>({1})));
+  place.write("s.onnx", model(input("x", {3, 2}) + input("state", {2, 3, 2}) + input("gain", {}) + output("y", {3, 2}) +
+                              second + node("Gather", {"state", "one"}, {"s"}) + node("Mul", {"s", "gain"}, {"y"})));
+  const Tensor state = Tensor::of<float>({2, 4, 2}, {0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 1, 0, 1, 1, 0});
+  data::write_npz(place / "s.npz", {{"x", Tensor(DType::Float32, {4, 2})},
+                                    {"state", state},
+                                    {"gain", Tensor::of<float>({}, {-1})},
+                                    {"labels", Tensor::of<int64_t>({4}, {1, 0, 0, 0})}});
+  Shape classes;
+  for (const Json& line : json_lines(place.succeed("predict s.onnx s.npz --json"))) {
+    classes.push_back(line["classes"][0]["index"]);
+  }
+  CHECK(classes == Shape{1, 0, 0, 1});
+  CHECK(place.json("eval s.onnx --data s.npz")["accuracy"] == 0.75);
 }
 
 TEST_CASE("Bad input is refused before any output", "[cli]") {
@@ -211,6 +144,53 @@ TEST_CASE("Named classes reach predict, and stay plain text", "[cli]") {
   CHECK(found[2]["classes"][0]["name"] == "<fish>\"");
 }
 
+TEST_CASE("Arguments, folders and class names need not be ASCII, and lines end in one byte", "[cli]") {
+  const Workplace place;
+  using namespace proto;
+  place.write("модель.onnx", model(node("MatMul", {"x", "wé"}, {"y"}) + weight("wé", {2, 2}, {0, 0, 0, 0}) +
+                                   input("x", {-1, 2}) + output("y", {-1, 2})));
+  std::filesystem::create_directory(place / "出力");
+  for (const auto& [name, row] : {std::pair("Käfer", "1,0"), std::pair("猫🐈", "0,1")}) {
+    place.write(std::string("données/") + name + "/α.csv", std::string("a,b\n") + row + "\n");
+  }
+  place.write("données.csv", "a,b,вид\n1,0,Käfer\n0,1,猫🐈\n");
+  place.succeed(
+      "finetune модель.onnx --data données.csv --label вид --train wé --lr 0.1 --steps 20 --scratch 出力 "
+      "--checkpoint 出力/точка --log 出力/日誌 --out 出力/ü.onnx");
+  CHECK_THAT(contents_of(place / "出力/日誌"), mentions("\n") && !mentions("\r"));
+  CHECK_THAT(place.succeed("predict 出力/ü.onnx données.csv"),
+             mentions("line 3 of données.csv\t猫🐈\t") && mentions("\n") && !mentions("\r"));
+
+  const Bytes over_steps = attribute("axes", 7, number(8, 1)) + attribute("keepdims", 2, number(3, 0));
+  place.write("mean.onnx", model(node("ReduceMean", {"x"}, {"m"}, over_steps) + node("MatMul", {"m", "w"}, {"y"}) +
+                                 weight("w", {2, 2}, {1, 0, 0, 1}) + input("x", {-1, -1, 2}) + output("y", {-1, 2})));
+  place.succeed("finetune mean.onnx --data données --steps 1 --lr 0 --out 出力/ü.onnx");
+  CHECK(place.json("predict 出力/ü.onnx données/猫🐈/α.csv")["classes"][0]["name"] == "猫🐈");
+  place.refuse(1, "run 不在.onnx --out y.npz", "不在.onnx");
+}
+
+TEST_CASE("Under Wine, the losses are the native ones", "[.wine]") {
+  REQUIRE(windows_program() != nullptr);
+  const std::string flags = GENERATE("", " --lora 2", " --optimizer sgd --train-mode --threads 3");
+  Workplace place;
+  place.is_native = true;
+  place.succeed("demo");
+  const auto losses = [&] {
+    place.succeed(
+        "finetune regio-demo/fashion.onnx --data regio-demo/rotated-train.npz --steps 30 --log log "
+        "--out t.onnx" +
+        flags);
+    std::vector<double> all;
+    for (const Json& record : json_lines(contents_of(place / "log"))) all.push_back(record.at("loss"));
+    return all;
+  };
+  const std::vector<double> native = losses();
+  place.is_native = false;
+  REQUIRE(native.size() == 30);
+  CHECK(native.back() < native.front());
+  CHECK_THAT(losses(), Catch::Matchers::Approx(native).epsilon(1e-5));
+}
+
 TEST_CASE("A model's names stay plain text in every report", "[cli]") {
   const Workplace place;
   using namespace proto;
@@ -233,6 +213,8 @@ TEST_CASE("A model's names stay plain text in every report", "[cli]") {
   place.refuse(1, "run bad.onnx --inputs in.npz --out y.npz", "Op\\x1b]0;");
   place.write("broken.onnx", model(graph + node("Op\nregio: done", {"x" + odd}, {odd})));
   place.refuse(1, "run broken.onnx --inputs in.npz --out y.npz", "Op\\x0aregio: done");
+  place.write("broken.onnx", model(graph + node("Op\n  indented", {"x" + odd}, {odd})));
+  place.refuse(1, "run broken.onnx --inputs in.npz --out y.npz", "Op\\x0a  indented");
   CHECK(is_plain(place.finish(place.start("finetune odd.onnx --data data.npz --head 3 --out t.onnx")).errors));
   place.succeed("finetune odd.onnx --data data.npz --steps 2 --curve c.svg --out t.onnx");
   CHECK_THAT(contents_of(place / "c.svg"), !mentions("<script>"));
@@ -240,8 +222,8 @@ TEST_CASE("A model's names stay plain text in every report", "[cli]") {
 
 TEST_CASE("--limit reaches the limits of models and of data", "[cli]") {
   const Workplace place;
-  place.write("a.csv", "a,b,label\n1,2,0\n");
-  const std::pair<std::string, int> limits[] = {{"rank", 2}, {"tensor-bytes", 16}, {"row-bytes", 9}};
+  place.write("a.csv", "a,b,label\n1,2,0\n3,4,1\n5,6,0\n7,8,1\n");
+  const std::pair<std::string, int> limits[] = {{"rank", 2}, {"tensor-bytes", 32}, {"row-bytes", 9}};
   for (const auto& [name, least] : limits) {
     const std::string command = "predict m.onnx a.csv --limit " + name + "=";
     place.succeed(command + std::to_string(least));
@@ -282,7 +264,7 @@ TEST_CASE("Ctrl-C saves, and the resumed run ends as an unbroken one", "[cli]") 
   place.succeed(job + "--out calm.onnx --log calm.log");
 
   const Outcome stopped = place.interrupt(resumable, SIGINT);
-  CHECK(stopped.status == -SIGINT);
+  CHECK(stopped.status == interrupted_status());
   CHECK_THAT(stopped.errors, mentions("resumes from c"));
   CHECK_FALSE(place.names().contains("rough.onnx"));
   place.write("rough.log", contents_of(place / "calm.log"));  // as if a killed run had got further than its checkpoint
@@ -292,7 +274,11 @@ TEST_CASE("Ctrl-C saves, and the resumed run ends as an unbroken one", "[cli]") 
   REQUIRE(records.size() == 2000);
   CHECK(records[0] == json_lines(contents_of(place / "calm.log"))[0]);
 
-  CHECK(place.interrupt(job + "--out t.onnx", SIGTERM).status == -SIGTERM);
+  if (windows_program() != nullptr) {
+    CHECK(place.interrupt(job + "--out t.onnx", SIGINT).status == interrupted_status());
+  } else {
+    CHECK(place.interrupt(job + "--out t.onnx", SIGTERM).status == -SIGTERM);
+  }
   CHECK_FALSE(place.names().contains("t.onnx"));
   place.succeed("eval t.interrupted.onnx --data data.npz");
 }
@@ -323,6 +309,37 @@ TEST_CASE("The demo gains 30 points on held-out images", "[cli][demo][large]") {
     return place.json("eval --data regio-demo/rotated-test.npz regio-demo/" + model)["accuracy"].get<double>();
   };
   CHECK(accuracy("fashion-tuned.onnx") > accuracy("fashion.onnx") + 0.3);
+}
+
+TEST_CASE("A file of functions defines an operator", "[cli]") {
+  using namespace proto;
+  const Workplace place;
+  const Bytes twice = nested(1, "Twice") + nested(10, "app") + nested(4, "v") + nested(5, "out") +
+                      node("Add", {"v", "v"}, {"out"}, "", 7);
+  place.write("ops.onnx", model("", nested(25, twice)));
+  place.write("app.onnx",
+              model(node("Twice", {"x"}, {"y"}, nested(7, "app")) + input("x", {-1, 2}) + output("y", {-1, 2})));
+  place.refuse(1, "run app.onnx --inputs in.npz --out y.npz", "Twice");
+  place.refuse(1, "run app.onnx --functions ops.onnx --inputs in.npz --out ops.onnx", "it is the input");
+  place.succeed("run --functions ops.onnx app.onnx --inputs in.npz --out y.npz");
+  CHECK(data::read_arrays(place / "y.npz").at("y").to_vector<float>() == Floats{2, 0, 0, 2, 4, 0, 0, 4});
+}
+
+TEST_CASE("Recordings of differing lengths train, and are predicted without padding", "[cli]") {
+  using namespace proto;
+  const Workplace place;
+  const Bytes over_steps = attribute("axes", 7, number(8, 1)) + attribute("keepdims", 2, number(3, 0));
+  place.write("mean.onnx", model(node("ReduceMean", {"x"}, {"m"}, over_steps) + node("MatMul", {"m", "w"}, {"y"}) +
+                                 weight("w", {2, 2}, {1, 0, 0, 1}) + input("x", {-1, -1, 2}) + output("y", {-1, 2})));
+  place.write("moves/left/0.csv", "a,b\n1,0\n");
+  place.write("moves/right/0.csv", "a,b\n0,1\n0,1\n0,1\n");
+  place.succeed("finetune mean.onnx --data moves --steps 1 --lr 0 --out t.onnx");
+  const std::vector<Json> predictions = json_lines(place.succeed("predict t.onnx moves moves/right/0.csv --json"));
+  REQUIRE(predictions.size() == 3);
+  for (size_t k = 0; k < 3; ++k) {
+    CHECK(predictions[k]["classes"][0]["name"] == (k == 0 ? "left" : "right"));
+    CHECK(predictions[k]["classes"][0]["probability"].get<double>() == Approx(1 / (1 + std::exp(-1.0))));
+  }
 }
 
 }  // namespace

@@ -1,6 +1,10 @@
 #include <png.h>
+#include <zlib.h>
 
 #include "examples.hpp"
+#include "regio/regio.h"
+#include "tools/data/exif.hpp"
+#include "tools/libregio/images/image_recipe.hpp"
 
 // After <cstdio>, which it needs but does not include.
 #include <jpeglib.h>
@@ -36,8 +40,9 @@ std::string jpeg_of(Pixels pixels, int width, J_COLOR_SPACE space = JCS_RGB, con
                     bool progressive = false, const std::vector<jpeg_scan_info>& scans = {}) {
   jpeg_compress_struct info{};
   jpeg_error_mgr errors{};
-  unsigned char* bytes = nullptr;
-  unsigned long count = 0;
+  Pixels room(4 * pixels.size() + (1 << 20));  // libjpeg would allocate from a C library that need not be ours
+  unsigned char* bytes = room.data();
+  unsigned long count = room.size();
   info.err = jpeg_std_error(&errors);
   jpeg_create_compress(&info);
   jpeg_mem_dest(&info, &bytes, &count);
@@ -59,9 +64,7 @@ std::string jpeg_of(Pixels pixels, int width, J_COLOR_SPACE space = JCS_RGB, con
   }
   jpeg_finish_compress(&info);
   jpeg_destroy_compress(&info);
-  std::string file(bytes, bytes + count);
-  std::free(bytes);
-  return file;
+  return {bytes, bytes + count};
 }
 
 std::string png_of(Pixels pixels, int width, int height, int colour = PNG_COLOR_TYPE_RGB, int depth = 8,
@@ -113,6 +116,129 @@ TEST_CASE("Each of the eight orientations comes out upright", "[images]") {
       CHECK(mean_difference(decoded(file, 32, 41), upright) < 0.3);
     }
   }
+}
+
+TEST_CASE("The orientation is found among other tags, and EXIF data that is cut short leaves a photo as it is",
+          "[images]") {
+  const std::string other("\x0F\1\2\0\4\0\0\0abc\0", 12);
+  const std::string block = std::string("II*\0\x0A\0\0\0..\2\0", 12) + other + exif_with(6, false).substr(16, 10);
+  CHECK(data::exif_orientation(block) == 6);
+  for (size_t length = 0; length < block.size(); ++length) CHECK(data::exif_orientation(block.substr(0, length)) == 1);
+  CHECK(data::exif_orientation(exif_with(9, true).substr(6)) == 1);
+  CHECK(data::exif_orientation(std::string("MM\0*\xFF\xFF\xFF\xFF", 8)) == 1);
+}
+
+/// With an EXIF chunk before the one called `next`.
+std::string with_exif(std::string png, char orientation, const char* next) {
+  const auto big_endian = [](uLong number) { return proto::raw<uint32_t>({__builtin_bswap32(number)}); };
+  const std::string body = "eXIf" + exif_with(orientation, true).substr(6);
+  const std::string chunk = big_endian(body.size() - 4) + body +
+                            big_endian(crc32_z(0, reinterpret_cast<const Bytef*>(body.data()), body.size()));
+  return png.insert(png.find(next) - 4, chunk);
+}
+
+TEST_CASE("A PNG is turned by EXIF data before or after its pixels", "[images]") {
+  for (const char* next : {"IDAT", "IEND"}) {
+    CHECK(decoded(with_exif(png_of({1, 2}, 2, 1, PNG_COLOR_TYPE_GRAY), 3, next), 1, 2) == Pixels{2, 2, 2, 1, 1, 1});
+  }
+}
+
+/// The C API's way from pixels to a model's input.
+struct FromPixels {
+  FromPixels(const std::string& onnx, const regio_image_options* options) {
+    regio_model* model = nullptr;
+    REQUIRE(regio_model_load_buffer(onnx.data(), onnx.size(), nullptr, &model, &error) == REGIO_OK);
+    regio_image_recipe_create(model, options, &recipe, &error);
+    regio_model_free(model);
+  }
+  ~FromPixels() { regio_image_recipe_free(recipe); }
+
+  /// Empty after a failure.
+  Numbers input_of(const regio_pixels& pixels, uint64_t chance = 0) {
+    regio_image* image = nullptr;
+    if (regio_image_create(recipe, &pixels, &image, &error) != REGIO_OK) return {};
+    regio_tensor input = *regio_image_recipe_input(recipe);
+    const Tensor filled(static_cast<DType>(input.type), Shape(input.shape, input.shape + input.rank));
+    input.data = filled.data();
+    REQUIRE(regio_image_fill(image, chance, &input, &error) == REGIO_OK);
+    regio_image_free(image);
+    return numbers_of(filled);
+  }
+
+  regio_image_recipe* recipe = nullptr;
+  regio_error error;
+};
+
+TEST_CASE("The C API makes of RGBA pixels what a PNG file of them gives, by the recorded recipe", "[images]") {
+  constexpr int kWidth = 53;
+  constexpr int kHeight = 37;
+  Pixels rgba(4 * kWidth * kHeight);
+  for (size_t k = 0; k < rgba.size(); ++k) rgba[k] = k * k % 251;
+  const std::string port = GENERATE(proto::input("x", {-1, 3, -1, -1}), proto::input("x", {1, 1, 8, 8}),
+                                    proto::input("x", {-1, 60, 70, 3}, proto::kUInt8));
+  const std::string resize = GENERATE("cover", "stretch", "64");
+  const int orientation = GENERATE(1, 6);
+  const std::string onnx = proto::model(port, proto::entry(14, "regio.image.size", "12,10") +
+                                                  proto::entry(14, "regio.image.resize", resize) +
+                                                  proto::entry(14, "regio.image.mean", "0.25"));
+  const Folder folder;
+  const std::string file = with_exif(png_of(rgba, kWidth, kHeight, PNG_COLOR_TYPE_RGBA), orientation, "IDAT");
+  const Model model = Model::from_bytes(std::as_bytes(std::span(onnx)));
+  const auto examples = data::open_unlabelled(folder.write("a.png", file), model,
+                                              {.images = {.flip = true, .crop = resize != "stretch"}});
+  regio_image_options options;
+  regio_image_options_init(&options, sizeof options);
+  options.flip = 1;
+  options.crop = resize != "stretch";
+  FromPixels app(onnx, &options);
+  const regio_pixels pixels{sizeof pixels, rgba.data(), rgba.size(), kHeight, kWidth, 0, 0, orientation};
+  CHECK(app.input_of(pixels) == numbers_of(read_all(*examples).inputs.at("x")));
+  for (uint64_t seed = 0; seed < 3; ++seed) {
+    CHECK(app.input_of(pixels, chance_of(seed, 0)) == numbers_of(read_all(*examples, seed).inputs.at("x")));
+  }
+  size_t count = 0;
+  const regio_entry* entries = regio_image_recipe_entries(app.recipe, &count);
+  Metadata recorded;
+  for (const regio_entry& entry : std::span(entries, count)) recorded[entry.key] = entry.value;
+  CHECK(recorded == examples->metadata());
+}
+
+TEST_CASE("The C API takes padded rows and premultiplied colours, and refuses pixels that do not fit", "[images]") {
+  const std::string onnx = proto::model(proto::input("x", {-1, 2, 1, 3}, proto::kUInt8));
+  FromPixels app(onnx, nullptr);
+  const Pixels rgba{10, 20, 30, 255, 9, 9, 100, 50, 0, 100};
+  CHECK(app.input_of({sizeof(regio_pixels), rgba.data(), 10, 2, 1, 6, 1}) == Numbers{10, 20, 30, 255, 205, 155});
+  const auto refusal = [&](size_t size, int64_t height, int64_t width, int64_t row_bytes) {
+    CHECK(app.input_of({sizeof(regio_pixels), rgba.data(), size, height, width, row_bytes}).empty());
+    return std::string(app.error.message);
+  };
+  CHECK_THAT(refusal(9, 2, 1, 6), mentions("need 10 bytes, but their buffer has 9"));
+  CHECK_THAT(refusal(10, 2, 1, 3), mentions("3 bytes apart"));
+  CHECK_THAT(refusal(10, 0, 1, 0), mentions("0 high"));
+  CHECK_THAT(refusal(10, INT64_MAX, 1, 0), mentions("cannot be"));
+
+  regio_image_options options;
+  regio_image_options_init(&options, sizeof options);
+  options.height = options.width = 5;
+  CHECK_THAT(FromPixels(onnx, &options).error.message, mentions("fixes the image size at 2x1"));
+}
+
+TEST_CASE("The centre is where torchvision's CenterCrop has it", "[images]") {
+  const uint8_t round_half_to_even[] = {0, 0, 1, 2, 2, 2, 3, 4};
+  for (int margin = 0; margin < 8; ++margin) {
+    Pixels ramp(1 + margin);
+    std::iota(ramp.begin(), ramp.end(), 0);
+    CAPTURE(margin);
+    CHECK(decoded(png_of(ramp, 1 + margin, 1, PNG_COLOR_TYPE_GRAY), 1, 1)[0] == round_half_to_even[margin]);
+    CHECK(decoded(png_of(ramp, 1, 1 + margin, PNG_COLOR_TYPE_GRAY), 1, 1, {.images = {.crop = true}})[0] ==
+          round_half_to_even[margin]);
+  }
+
+  // Checkpoints know their images by the pixels of the centre rounded down: here 1, 1, 1.
+  const Folder folder;
+  folder.write("a/a.png", png_of({0, 1, 2, 3}, 4, 1, PNG_COLOR_TYPE_GRAY));
+  const auto examples = data::open_dataset(folder.path(), model_with(proto::input("x", {-1, 1, 1, 1})));
+  CHECK_THAT(examples->fingerprint().value_or(""), mentions("pixels 909fb2f2 "));
 }
 
 TEST_CASE("Every kind of JPEG and PNG gives its colours", "[images]") {
@@ -214,8 +340,9 @@ TEST_CASE("A folder gives sorted classes, and records its preparation", "[images
   CHECK(open()->size() == 3);
   CHECK(data::open_unlabelled(folder / "dog/broken.jpg", model_with(port), options)->size() == 0);
   CHECK_THAT(notes, mentions("Skipped 2 of 5"));
-  std::filesystem::create_directory(folder / "bird");
+  std::filesystem::create_directory(to_path(folder / "bird"));
   CHECK_THROWS_WITH(open(), mentions("\"bird\""));
+  if (!kIsPosix) return;
   std::filesystem::create_directory_symlink(folder / "bird", folder / "bird/loop");
   CHECK_THROWS_WITH(open(), mentions("link"));
 }

@@ -109,11 +109,17 @@ TEST_CASE("An array data set needs labels and equal counts", "[arrays]") {
   CHECK_THROWS_WITH(open({{"x", rows(0)}, {"labels", rows(0)}}), mentions("no examples"));
 }
 
+TEST_CASE("An array of strings can be left out", "[arrays]") {
+  CHECK_THROWS_WITH(data::open_dataset(DATA_FIXTURES "named.npz", model_with("")), mentions("--ignore"));
+  const auto examples = data::open_dataset(DATA_FIXTURES "named.npz", model_with(""), {.ignored = {"names"}});
+  CHECK(numbers_of(read_all(*examples).labels) == Numbers{0, 1});
+}
+
 TEST_CASE("An array data set is not held in memory", "[arrays][large]") {
   const Folder folder;
-  const int64_t start = resident_bytes();
   data::write_npz(folder / "a.npz",
                   {{"x", Tensor(DType::UInt8, {128, 256 << 10})}, {"labels", Tensor(DType::Int64, {128})}});
+  const int64_t start = resident_bytes();
   const auto large = data::open_dataset(folder / "a.npz", model_with(""));
   for (int64_t row = 0; row < 128; ++row) large->read({&row, 1}, std::nullopt);
   CHECK(resident_bytes() - start < 16 << 20);
@@ -146,6 +152,12 @@ TEST_CASE("A table reads the same however it was saved", "[csv]") {
       "1.5|-2|thé\n0.25|1000|cat\n3|4|thé\n",
       "\xFF\xFE" + as_utf16(wide, false),
       as_utf16(wide, true),
+      as_utf16(wide, false),
+      "a,b,label\n1.5,-2,th\xE9\n0.25,1000,cat\n3,4,thé\n",
+      "a,b,label\n1.5,-2,the\u0301\n0.25,1000,cat\n3,4,thé\n",
+      "400,410,label\n1.5,-2,thé\n0.25,1000,cat\n3,4,thé\n",
+      "# a b label\n1.5 -2 thé\n0.25 1000 cat\n3 4 thé\n",
+      "# made in May\n# by me and my dog\n# 400 410 label\n1.5 -2 thé\n0.25 1000 cat\n3 4 thé\n# the end\n",
   };
   for (const std::string& table : tables) {
     CAPTURE(table);
@@ -176,6 +188,10 @@ TEST_CASE("A bad or ambiguous table is refused with its place", "[csv]") {
       {"a;b;label\n1,234;2;0\n", "decimals or thousands"},
       {"a;b;label\n1.234;2;0\n", "decimals or thousands"},
       {"a;b;label\n1.234;2,5;0\n", "another decimal mark"},
+      {"a,b,label\n1,2,cat\n1,2,NA\n1,2,dog\n", "put it in quotes"},
+      {"a,b,label\n1,2,0\n1,2,NA\n1,2,NA\n", "line 3, column 3"},
+      {"400,410,kind\n1,2,a\n1,2,b\n1,2,a\n1,2,b\n", "--label \"kind\""},
+      {"a,\"b\n  c\",label\n1,,0\n", "(\"b\\x0a  c\")"},
       {"a,b,c\n1,2,0\n", "--label"},
       {"text,label\nfine film,good\n", "token ids"},
       {"id,a,b,label\n1,1,2,0\n", "3 columns \"id\", \"a\", \"b\""},
@@ -187,6 +203,54 @@ TEST_CASE("A bad or ambiguous table is refused with its place", "[csv]") {
   CHECK(open("id,a,b,kind,note\n1,1,2,cat,odd\n", {.ignored = {"note", "1"}})->class_names() == Words{"cat"});
   CHECK_NOTHROW(open("a,b,label\n1,2,0\n", {.max_row_bytes = 9}));
   CHECK_THROWS_WITH(open("a,b,label\n1,2,0\n", {.max_row_bytes = 8}), mentions("limit"));
+}
+
+TEST_CASE("Names tell a header of numbers, and words that look like marks are classes", "[csv]") {
+  const Folder folder;
+  const std::string port = proto::input("x", {-1, 2});
+  const auto open = [&](const std::string& table, const data::Options& options = {}) {
+    return data::open_dataset(folder.write("a.csv", table), model_with(port), options);
+  };
+  const auto spectra = open("400,410,kind\n1,2,0\n3,4,1\n", {.label = "kind"});
+  CHECK(numbers_of(read_all(*spectra).labels) == Numbers{0, 1});
+  const auto later =
+      data::open_unlabelled(folder.write("b.csv", "410,400\n2,1\n"), model_with(port, spectra->metadata()));
+  CHECK(numbers_of(read_all(*later).inputs.at("x")) == Numbers{1, 2});
+  CHECK(open("1,2,target\n1,2,other\n1,2,target\n")->size() == 3);
+  CHECK(open("a,b,label\n1,2,Na\n1,2,\"NA\"\n1,2,Nan\n1,2,K\n")->class_names() == Words{"K", "NA", "Na", "Nan"});
+}
+
+TEST_CASE("Classes take the model's spelling of their accents", "[csv]") {
+  const Folder folder;
+  const Model model = model_with(proto::input("x", {-1, 1}), {{"regio.classes", R"({"0": "the\u0301"})"}});
+  const auto examples = data::open_dataset(folder.write("a.csv", "a,label\n1,thé\n2,cafe\u0301\n"), model);
+  CHECK(examples->class_names() == Words{"cafe\u0301", "the\u0301"});
+}
+
+TEST_CASE("Other classes keep the data's spelling and its order, which checkpoints record", "[csv]") {
+  const Folder folder;
+  const Model model = model_with(proto::input("x", {-1, 1}));
+  const auto examples = data::open_dataset(folder.write("a.csv", "a,label\n1,fig\n2,e\u0301clair\n3,île\n"), model);
+  CHECK(examples->class_names() == Words{"e\u0301clair", "fig", "île"});
+  CHECK(numbers_of(read_all(*examples).labels) == Numbers{1, 0, 2});
+}
+
+TEST_CASE("Characters survive the seams between the pieces of a long table", "[csv]") {
+  const Folder folder;
+  const Model model = model_with(proto::input("x", {-1, 1}));
+  std::string narrow = "a,label\n";
+  std::u16string wide = u"a,label\n";
+  for (int row = 0; row < 8000; ++row) {
+    narrow += "1,\U0001F408\U0001F408x\r\n";
+    wide += u"1,\U0001F408\U0001F408x\r\n";
+  }
+  for (const std::string& table : {narrow, as_utf16(wide, false)}) {
+    const auto examples = data::open_dataset(folder.write("a.csv", table), model);
+    CHECK(examples->class_names() == Words{"\U0001F408\U0001F408x"});
+    CHECK_THAT(examples->describe(7999), mentions("line 8001"));
+  }
+  CHECK_THROWS_WITH(data::open_dataset(folder.write("a.csv", as_utf16(wide, false) + "1"), model),
+                    mentions("truncated"));
 }
 
 TEST_CASE("A table may name 100,000 classes", "[csv][large]") {
@@ -208,14 +272,14 @@ TEST_CASE("Columns find their inputs and labels their type", "[csv]") {
   const Batch headless = read_all(*open("7.0,1,2,3,4\n", image, "1"));
   CHECK(headless.inputs.at("x").shape() == Shape{1, 2, 2});
   CHECK(headless.labels.values<int64_t>()[0] == 7);
-  const auto regression = open("a,b,target\n\n1,2,0.5\n", image);
+  const auto regression = open("ä,b,target\n\n1,2,0.5\n", image);
   CHECK(read_all(*regression).labels.shape() == Shape{1, 1});
   CHECK_THAT(regression->describe(0), mentions("line 3 of"));
 
   const Model trained = model_with(proto::input("x", {-1, 2}), regression->metadata());
-  const Batch reordered = read_all(*data::open_unlabelled(folder.write("b.csv", "id,B,a\n9,2,1\n"), trained));
+  const Batch reordered = read_all(*data::open_unlabelled(folder.write("b.csv", "id,B,Ä\n9,2,1\n"), trained));
   CHECK(numbers_of(reordered.inputs.at("x")) == Numbers{1, 2});
-  CHECK_THROWS_WITH(open("a,c,target\n1,2,3\n", trained), mentions("lacks \"b\""));
+  CHECK_THROWS_WITH(open("ä,c,target\n1,2,3\n", trained), mentions("lacks \"b\""));
 
   const Model two = model_with(proto::input("ids", {-1, 2}, proto::kInt64) + proto::input("age", {-1}));
   const Batch split = read_all(*open("ids_0,age,ids_1,label\n5,0.5,6,TRUE\n", two));

@@ -8,8 +8,6 @@
 namespace regio::test {
 namespace {
 
-const std::string kSound;
-
 Tensor floats(const Shape& shape, const std::vector<float>& values) { return Tensor::of<float>(shape, values); }
 
 /// The gradients of the inputs when that of `y` is all ones.
@@ -22,9 +20,9 @@ TEST_CASE("overlapping regions add their gradients", "[gradient][region]") {
   const Value x = t.input({5});
   const Indices i = indices({3, 3});
   CHECK(plain_gradients(t, raster(i, x({i[0] + i[1]})))[0] == Numbers{1, 2, 3, 2, 1});
-  CHECK(t.fault_in(apply(Op::Tanh, i, {x({i[0] + i[1]})})) == kSound);
-  CHECK(t.fault_in(apply(Op::Mul, i, {x({i[0] + i[1]}), x({4 - 2 * i[1]})})) == kSound);
-  CHECK(t.fault_in(contract({i[0]}, {i[1]}, x({i[0] + i[1]}), x({i[1] + 1}))) == kSound);
+  CHECK(t.fault_in(apply(Op::Tanh, i, {x({i[0] + i[1]})})) == kNoFault);
+  CHECK(t.fault_in(apply(Op::Mul, i, {x({i[0] + i[1]}), x({4 - 2 * i[1]})})) == kNoFault);
+  CHECK(t.fault_in(contract({i[0]}, {i[1]}, x({i[0] + i[1]}), x({i[1] + 1}))) == kNoFault);
 }
 
 TEST_CASE("what an assignment overwrites gets no gradient", "[gradient][region]") {
@@ -43,11 +41,11 @@ TEST_CASE("any primitive may take an offset from an index tensor", "[gradient][r
   const Element picked = x({0, i[1]}).indexed(0, rows({i[0]}));
   CHECK(plain_gradients(t, sum(raster({i[0], i[1]}, picked), {1}, false) * 1.0)[0] ==
         Numbers{1, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 2, 2, 2, 2, 2});
-  CHECK(t.fault_in(apply(Op::Exp, {i[0], i[1]}, {picked})) == kSound);
-  CHECK(t.fault_in(apply(Op::Mul, {i[0], i[1]}, {picked, x({1, i[1]})})) == kSound);
-  CHECK(t.fault_in(contract({i[0], i[2]}, {i[1]}, picked, t.input({5, 6})({i[1], i[2]}))) == kSound);
+  CHECK(t.fault_in(apply(Op::Exp, {i[0], i[1]}, {picked})) == kNoFault);
+  CHECK(t.fault_in(apply(Op::Mul, {i[0], i[1]}, {picked, x({1, i[1]})})) == kNoFault);
+  CHECK(t.fault_in(contract({i[0], i[2]}, {i[1]}, picked, t.input({5, 6})({i[1], i[2]}))) == kNoFault);
   const Piece added = Piece{t.input({3, 5})({i[0], i[1]}), {0, i[1]}, Combine::Sum}.indexed(0, rows({i[0]}));
-  CHECK(t.fault_in(assemble({4, 5}, {whole(x), added})) == kSound);
+  CHECK(t.fault_in(assemble({4, 5}, {whole(x), added})) == kNoFault);
 }
 
 TEST_CASE("broadcast operands sum their gradients by access", "[gradient][broadcast]") {
@@ -56,7 +54,7 @@ TEST_CASE("broadcast operands sum their gradients by access", "[gradient][broadc
     for (const auto& [a, b] : shapes) {
       Trial t;
       const Value x = t.input(a, 0.5, 2);
-      CHECK(t.fault_in(apply(op, {x, t.input(b, 0.5, 2)})) == kSound);
+      CHECK(t.fault_in(apply(op, {x, t.input(b, 0.5, 2)})) == kNoFault);
     }
   }
   Trial t;
@@ -81,7 +79,7 @@ TEST_CASE("mul flattens at every split point and builds only the gradients asked
       const std::vector<Numbers> both =
           t.run({product, matmul(reshape(x, {24 / inner, inner}), reshape(y, {inner, 10}))});
       for (size_t i = 0; i < both[0].size(); ++i) CHECK(both[0][i] == Approx(both[1][i]).margin(1e-5));
-      CHECK(t.fault_in(product) == kSound);
+      CHECK(t.fault_in(product) == kNoFault);
     }
   }
   Trial t;
@@ -103,7 +101,7 @@ TEST_CASE("a pool's gradient is one region for each kernel offset", "[gradient][
     REQUIRE(raster != nullptr);
     CHECK(raster->copies.size() == 9);
     CHECK(raster->copies.back().condition.has_value() == (combine == Combine::Max));
-    CHECK(t.fault_in(y) == kSound);
+    CHECK(t.fault_in(y) == kNoFault);
   }
   Trial t;
   const Value tied = t.input(floats({1, 1, 5}, {7, 7, 7, 1, 7}));
@@ -127,7 +125,7 @@ TEST_CASE("reductions take several and negative axes", "[gradient][reduce]") {
     for (const Axes& axes : {Axes{-1}, Axes{0, 2}, Axes{-3, -2}, Axes{0, 1, 2}}) {
       for (const bool keep : {false, true}) {
         Trial t;
-        CHECK(t.fault_in(reduce(combine, t.input({2, 3, 18}, 0.8, 1.2), axes, keep)) == kSound);
+        CHECK(t.fault_in(reduce(combine, t.input({2, 3, 18}, 0.8, 1.2), axes, keep)) == kNoFault);
       }
     }
   }

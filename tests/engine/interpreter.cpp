@@ -1,5 +1,7 @@
 #include "tests/engine/interpreter.hpp"
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numbers>
 #include <stdexcept>
@@ -9,10 +11,11 @@ namespace {
 
 class Interpreter {
  public:
-  Interpreter(const Program& program, const std::vector<Numbers>& inputs) : program_(program) {
+  Interpreter(const Program& program, const std::vector<Numbers>& inputs, double noise)
+      : program_(program), noise_(noise) {
     for (const ValueInfo& value : program.values) {
       if (value.role == Role::Constant) {
-        values_.push_back(value.constant.to_vector<double>());
+        values_.push_back(WeightStore().borrow(*weight_of(value)).to_vector<double>());
       } else {
         values_.push_back(value.variable ? value.variable->read().to_vector<double>()
                                          : Numbers(element_count(value.shape)));
@@ -24,13 +27,12 @@ class Interpreter {
   Interpretation run() {
     for (const Command& command : program_.commands) std::visit(*this, command.body);
     for (const ValueId output : program_.outputs) result_.outputs.push_back(values_[output]);
+    for (const Update& update : program_.updates) result_.outputs.push_back(values_[update.value]);
     return result_;
   }
 
   void operator()(const Raster& raster) {
-    if (!raster.starts_at_zero) {
-      for (double& element : values_[raster.copies.front().target.value]) element = NAN;
-    }
+    for (double& element : values_[raster.copies.front().target.value]) element = raster.starts_at_zero ? 0 : NAN;
     for (const Copy& copy : raster.copies) {
       each_point(loops_of(copy), [&] {
         if (copy.condition && at(copy.condition->operand) != static_cast<double>(of(copy.condition->equals))) return;
@@ -43,7 +45,9 @@ class Interpreter {
     each_point(loops_of(map.target.at), [&] {
       double x[3] = {};
       for (size_t i = 0; i < map.operands.size(); ++i) x[i] = at(map.operands[i]);
-      at(map.target) = function(map.op, x[0], x[1], x[2]);
+      const double y = function(map.op, x[0], x[1], x[2]);
+      const bool rounds = (map.op >= Op::Sqrt && map.op <= Op::Pow && map.op != Op::Relu && map.op != Op::Not);
+      at(map.target) = rounds && is_float(program_.values[map.target.value].type) ? rounded(y) : y;
     });
   }
 
@@ -69,6 +73,21 @@ class Interpreter {
   }
 
   void operator()(const Host& /*host*/) { throw std::logic_error("a host step is no primitive"); }
+
+  void operator()(const Scan& scan) {
+    for (const Scan::State& state : scan.states) values_[state.last] = values_[state.initial];
+    for (int64_t done = 0; done < scan.length; ++done) {
+      const int64_t t = scan.reversed ? scan.length - 1 - done : done;
+      for (const Scan::State& state : scan.states) values_[state.current] = values_[state.last];
+      for (const auto& [whole, entry] : scan.inputs)
+        std::copy_n(values_[whole].begin() + t * std::ssize(values_[entry]), values_[entry].size(),
+                    values_[entry].begin());
+      for (const Command& command : scan.body) std::visit(*this, command.body);
+      for (const auto& [whole, entry] : scan.outputs)
+        std::ranges::copy(values_[entry], values_[whole].begin() + t * std::ssize(values_[entry]));
+      for (const Scan::State& state : scan.states) values_[state.last] = values_[state.next];
+    }
+  }
 
  private:
   template <class Visit>
@@ -104,6 +123,12 @@ class Interpreter {
     return values_[access.value][offset];
   }
 
+  /// Equal numbers stay equal.
+  double rounded(double x) const {
+    const auto hash = static_cast<int64_t>(std::bit_cast<uint64_t>(x) % 1000003);
+    return x * (1 + noise_ * static_cast<double>(hash % 2001 - 1000) / 1000);
+  }
+
   bool less(double a, double b) {
     if (a != b) result_.closest_call = std::min(result_.closest_call, std::abs(a - b));
     return a < b;
@@ -112,7 +137,7 @@ class Interpreter {
   double join(Combine combine, double old, double x) {
     if (combine == Combine::Max) return less(old, x) ? x : old;
     if (combine == Combine::Min) return less(x, old) ? x : old;
-    return combine == Combine::Sum ? old + x : combine == Combine::Product ? old * x : x;
+    return combine == Combine::Sum ? old + rounded(x) : combine == Combine::Product ? rounded(old * x) : x;
   }
 
   double function(Op op, double a, double b, double c) {
@@ -123,6 +148,7 @@ class Interpreter {
       case Op::Neg:        return -a;
       case Op::Abs:        return less(a, 0) ? -a : a;
       case Op::Sign:       return less(a, 0) ? -1 : a > 0;
+      case Op::Round:      return std::nearbyint(a);
       case Op::Sqrt:       return std::sqrt(a);
       case Op::Exp:        return std::exp(a);
       case Op::Expm1:      return std::expm1(a);
@@ -136,6 +162,10 @@ class Interpreter {
       case Op::Relu:       return less(a, 0) ? 0 : a;
       case Op::Gelu:       return a * normal();
       case Op::GeluSlope:  return normal() + a * std::exp(-a * a / 2) / std::sqrt(2 * std::numbers::pi);
+      case Op::Swish:      return a / (1 + std::exp(-a));
+      case Op::SwishSlope: return 0.5 + std::tanh(a / 2) / 2 + a / (2 + 2 * std::cosh(a));
+      case Op::HardSwish:  return a <= -3 ? 0 : a >= 3 ? a : a * (a + 3) / 6;
+      case Op::HardSwishSlope: return a <= -3 ? 0 : a >= 3 ? 1 : (2 * a + 3) / 6;
       case Op::Add:        return a + b;
       case Op::Sub:        return a - b;
       case Op::Mul:        return a * b;
@@ -157,6 +187,7 @@ class Interpreter {
   }
 
   const Program& program_;
+  double noise_;
   std::vector<Numbers> values_;
   int64_t point_[64] = {};
   Interpretation result_;
@@ -164,8 +195,8 @@ class Interpreter {
 
 }  // namespace
 
-Interpretation interpret(const Program& program, const std::vector<Numbers>& inputs) {
-  return Interpreter(program, inputs).run();
+Interpretation interpret(const Program& program, const std::vector<Numbers>& inputs, double noise) {
+  return Interpreter(program, inputs, noise).run();
 }
 
 }  // namespace regio::test

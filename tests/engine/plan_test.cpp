@@ -1,14 +1,14 @@
-// Passes and kernels: what a plan looks like, and sizes at which blocking and threads come into play.
+// Passes: what a plan looks like.
 #include <cmath>
 
+#include "core/os/residency.hpp"
 #include "geometry/passes/passes.hpp"
+#include "tests/engine/program_check.hpp"
 #include "tests/engine/trial.hpp"
 #include "tests/support/catch.hpp"
 
 namespace regio::test {
 namespace {
-
-const std::string kNoFault;
 
 int64_t flops_for(const Executable& executable) {
   int64_t flops = 0;
@@ -46,6 +46,17 @@ TEST_CASE("the arena of a chain does not grow with its length", "[passes]") {
   CHECK(Executable(t.builder, {x}).plan().arena_bytes <= int64_t{3} * 16 * 64 * 4);
 }
 
+TEST_CASE("a product does not wait for its epilogue while it holds a large factor", "[passes]") {
+  Trial t;
+  constexpr int64_t kWideBytes = int64_t{8} * 2048 * 4;
+  const Value widen = t.weight({16, 2048});
+  const Value project = t.weight({2048, 16});
+  Values chunks;
+  for (int chunk = 0; chunk < 6; ++chunk) chunks.push_back(matmul(tanh(matmul(t.input({8, 16}), widen)), project));
+  for (Value& chunk : chunks) chunk = relu(chunk);
+  CHECK(Executable(t.builder, chunks).plan().arena_bytes < 2 * kWideBytes);
+}
+
 TEST_CASE("cheap values are computed again, not kept", "[passes]") {
   Trial t;
   Value x = t.input({128, 64});
@@ -53,6 +64,29 @@ TEST_CASE("cheap values are computed again, not kept", "[passes]") {
   const Values all = t.gradients_of(x, x);
   const Executable lean(t.builder, all);
   CHECK(lean.plan().arena_bytes < Executable(t.builder, all, {}, {.recompute = false}).plan().arena_bytes * 3 / 4);
+}
+
+TEST_CASE("a deep network trains in the arena that it is given, with no more work than it takes", "[passes]") {
+  Trial t;
+  constexpr int64_t kLayers = 16;
+  constexpr int64_t kStreamBytes = int64_t{32} * 80 * 4;
+  const Value first = t.input({32, 80});
+  const Value widen = t.weight({80, 320});
+  const Value project = t.weight({320, 80});
+  Value x = first;
+  for (int layer = 0; layer < kLayers; ++layer) x = x + matmul(tanh(matmul(x, widen) * 0.1), project) * 0.1;
+  const Program program = extract(t.builder, t.gradients_of(x, x));
+  Executable whole(program, backend_with(1), {});
+  const std::vector<float> expected = whole.run(t.inputs)[0].to_vector<float>();
+  int64_t flops = flops_for(whole);
+  for (const int64_t target_bytes : {whole.plan().arena_bytes * 3 / 4, (kLayers + 12) * kStreamBytes}) {
+    Executable lean(program, backend_with(1), {.arena_target_bytes = target_bytes, .after_pass = check_program});
+    CHECK(lean.plan().arena_bytes <= target_bytes);
+    CHECK(flops_for(lean) > flops);
+    flops = flops_for(lean);
+    CHECK((lean.run(t.inputs)[0].to_vector<float>() == expected));
+  }
+  CHECK(2 * flops <= 3 * flops_for(whole));
 }
 
 TEST_CASE("rows that nothing reads are left out, forward and backward", "[passes]") {
@@ -82,6 +116,18 @@ TEST_CASE("a GELU that is spelt out costs less than its parts, and has their val
     const Numbers differences = t.run({abs(found[form] - hidden[form]) + abs(fast[0] - plain[0])})[0];
     CHECK(std::ranges::max(differences) < 1e-5);
   }
+}
+
+TEST_CASE("a value times its sigmoid is one function, with their values and gradients", "[passes]") {
+  Trial t;
+  const Value x = t.input({5, 40}, -6, 6);
+  const Value found = GENERATE(false, true) ? x * sigmoid(x) : sigmoid(x) * x;
+  const Value hidden = -(-x) * sigmoid(x);
+  CHECK(flops_for(Executable(t.builder, {found})) == x.size());
+  const Value fast = t.gradients_of(found, found).front();
+  const Value plain = t.gradients_of(hidden, hidden).front();
+  CHECK(std::ranges::max(t.run({abs(found - hidden) + abs(fast - plain)})[0]) < 1e-5);
+  CHECK(t.fault_in(fast) == kNoFault);
 }
 
 TEST_CASE("scales that cancel keep the shape that they were spread to", "[passes]") {
@@ -127,6 +173,29 @@ TEST_CASE("attention never holds the scores of all heads, forward or backward", 
   CHECK(small.fault_in(attention(small.input({2, 19, 9, 4}))) == kNoFault);
 }
 
+TEST_CASE("long attention trains in the room of a few heads, whatever its length divides by", "[passes]") {
+  constexpr int64_t kHeads = 12;
+  const int64_t features = GENERATE(64, 128);
+  for (const int64_t tokens : {2039, 2047, 2048}) {
+    Trial t;
+    const auto input = [&](const Shape& shape) { return t.builder.input("", DType::Float32, shape); };
+    const Value queries = input({1, tokens, kHeads, features});
+    const Value keys = input({1, tokens, 4, features});
+    const Value values = input(keys.shape());
+    const Indices i = indices({1, 4, kHeads / 4, tokens, features});
+    const auto for_each_head = [&](Value shared) {
+      return raster({i[0], merge({i[1], i[2]}), i[3], i[4]}, shared({i[0], i[3], i[1], i[4]}));
+    };
+    const Value scores = matmul(transpose(queries, {0, 2, 1, 3}), transpose(for_each_head(keys), {0, 1, 3, 2}));
+    const Value position = input({tokens});
+    const Value visible = less_equal(position, reshape(position, {tokens, 1}));
+    const Value y = matmul(softmax(select(visible, scores, -1e9), -1), for_each_head(values));
+    const Executable backward(t.builder, gradients({{y, y}}, {queries, keys, values}));
+    CAPTURE(tokens, features);
+    CHECK(backward.plan().arena_bytes < 4 * tokens * (5 * tokens + 5 * kHeads * features));
+  }
+}
+
 TEST_CASE("a plan whose bands would read each other is refused", "[verify]") {
   Trial t;
   Plan plan = Executable(t.builder, {attention(t.input({2, 16, 9, 4}))}, {}, {.band_bytes = 1024}).plan();
@@ -136,128 +205,6 @@ TEST_CASE("a plan whose bands would read each other is refused", "[verify]") {
   CHECK_THROWS_WITH(verify(plan, 2), mentions("room for a band"));
   std::ranges::reverse(std::get<BandStep>(step->body).loops.back());
   CHECK_THROWS_WITH(verify(plan, 1), mentions("only what it wrote"));
-}
-
-TEST_CASE("Winograd's algorithm takes fewer operations to the same convolution and gradients", "[passes][large]") {
-  const int64_t height = GENERATE(16, 15);
-  Trial t;
-  const Value x = t.input({2, 128, height, 16});
-  const Shape filter{128, 128, 3, 3};
-  const Value y =
-      convolution(x, GENERATE(false, true) ? t.weight(filter) : t.input(filter), 1, {{3, 1, 1, 1}, {3, 1, 1, 1}});
-  Values results = t.gradients_of(y, t.input(y.shape()));
-  results.resize(t.inputs.size() - 1);
-  results.push_back(y);
-  for (const Value result : results) {
-    Executable fast(t.builder, {result});
-    Executable direct(t.builder, {result}, {}, {.winograd = false});
-    CHECK(flops_for(fast) < flops_for(direct));
-    const Numbers got = fast.run(t.inputs)[0].to_vector<double>();
-    const Numbers expected = direct.run(t.inputs)[0].to_vector<double>();
-    double worst = 0;
-    for (size_t i = 0; i < got.size(); ++i) worst = std::max(worst, std::abs(got[i] - expected[i]));
-    CHECK(worst < 1e-3);  // of results that reach 40
-  }
-}
-
-TEST_CASE("blocked and threaded kernels agree with the interpreter", "[kernels]") {
-  Trial t;
-  SECTION("a product with several blocks of taps and ragged panels") {
-    const Value x = t.input({13, 700});
-    CHECK(t.fault_in(tanh(matmul(x, t.input({700, 83})) * 0.1)) == kNoFault);
-  }
-  SECTION("a product that is read both before and after its epilogue") {
-    const Value sums = matmul(t.input({7, 20}), t.input({20, 20}));
-    CHECK(t.fault_in(matmul(relu(sums), t.input({20, 20})) + sums) == kNoFault);
-  }
-  SECTION("an epilogue that stores another value over the sums before it is done with them") {
-    const Value other = t.input({9, 20});
-    const Value biased = matmul(t.input({9, 7}), t.input({7, 20})) + t.weight({20});
-    const Value divisor = other * other + 1;
-    const Value y = biased / divisor;
-    CHECK(t.fault_in(matmul(y, t.weight({20, 9})) + matmul(divisor, t.weight({20, 9}))) == kNoFault);
-  }
-  SECTION("a prepacked product") { CHECK(t.fault_in(matmul(t.input({9, 1300}), t.weight({1300, 70}))) == kNoFault); }
-  SECTION("a strided convolution") {
-    const Value x = t.input({2, 5, 17, 18});
-    CHECK(t.fault_in(convolution(x, t.input({24, 5, 3, 3}), 1, {{3, 2, 1, 1}, {3, 2, 1, 1}})) == kNoFault);
-  }
-  SECTION("a depthwise convolution whose weight gradient is a long sum") {
-    const Value x = t.input({2, 9, 50, 52});
-    CHECK(t.fault_in(convolution(x, t.input({9, 1, 3, 3}), 9, {{3, 1, 1, 1}, {3, 1, 1, 1}})) == kNoFault);
-  }
-  SECTION("a padded convolution whose phases overhang its weights") {
-    CHECK(t.fault_in(convolution(t.input({1, 16, 9, 9}), t.weight({16, 16, 3, 3}), 1, {{3, 2, 1, 1}, {3, 2, 1, 1}})) ==
-          kNoFault);
-  }
-  SECTION("a transposed first factor") {
-    const Value x = transpose(t.input({20, 131}), {1, 0});
-    CHECK(t.fault_in(matmul(x, t.input({20, 130}))) == kNoFault);
-  }
-  SECTION("a transposed convolution") {
-    const Indices i = indices({6, 7, 4, 18});
-    const Element x = t.input({6, 7})({i[0], i[1]});
-    CHECK(t.fault_in(scatter_sum({18, 13}, {i[3], 2 * i[1] + i[2] - 1},
-                                 {x, t.input({6, 18, 4})({i[0], i[3], i[2]})})) == kNoFault);
-  }
-  SECTION("a long sum of prime length") { CHECK(t.fault_in(mean(exp(t.input({70001})), {0}, false)) == kNoFault); }
-  SECTION("a large transpose") { CHECK(t.fault_in(transpose(t.input({131, 259}), {1, 0})) == kNoFault); }
-  SECTION("pools whose gradients span many stretches of a raster") {
-    const Value x = t.input({2, 5, 67, 61});
-    const Combine combine = GENERATE(Combine::Max, Combine::Sum);
-    const Value pooled = pooling(combine, x, {{3, 2, 1, 1}, {3, 2, 1, 1}});
-    CHECK(t.fault_in(concat({pooled, pooled * 2}, 3)) == kNoFault);
-  }
-  SECTION("a wide depthwise window, most of whose positions lie at an edge") {
-    const Value x = t.input({2, 83, 9, 10});
-    CHECK(t.fault_in(convolution(x, t.input({83, 1, 5, 5}), 83, {{5, 1, 1, 2}, {5, 1, 1, 2}}) + t.weight({83, 1, 1})) ==
-          kNoFault);
-  }
-  SECTION("a convolution with too few results for a vector") {
-    const int64_t results = GENERATE(1, 3);
-    const Value y =
-        convolution(t.input({2, 17, 9, 21}), t.weight({results, 17, 3, 3}), 1, {{3, 1, 1, 1}, {3, 1, 1, 1}});
-    CHECK(t.fault_in(relu(y + t.weight({results, 1, 1}))) == kNoFault);
-  }
-  SECTION("few rows over a wide factor") {
-    CHECK(t.fault_in(matmul(t.input({7, 60}), t.input({60, 528}))) == kNoFault);
-  }
-  SECTION("rows") { CHECK(t.fault_in(softmax(t.input({300, 197}), 1)) == kNoFault); }
-}
-
-TEST_CASE("large products have the same bits however threads take over each other's rows", "[kernels][large]") {
-  Trial t;
-  const Value x = t.input({500, 700});
-  const Value y = tanh(matmul(x, t.input({700, 200})) * 0.01);
-  const Program program = extract(t.builder, t.gradients_of(y, y));
-  const std::vector<Tensor> alone = Executable(program, backend_with(1), {}).run(t.inputs);
-  for (const int threads : {2, 3}) {
-    const std::vector<Tensor> shared = Executable(program, backend_with(threads), {}).run(t.inputs);
-    for (size_t i = 0; i < alone.size(); ++i) CHECK((shared[i].to_vector<float>() == alone[i].to_vector<float>()));
-  }
-}
-
-TEST_CASE("vector functions are accurate over the whole range", "[kernels]") {
-  Trial t;
-  std::vector<float> points{0, 1e-20F, 88.7F, -86.0F, 200, -200};
-  for (int i = -4000; i <= 4000; ++i) points.push_back(std::sinh(static_cast<float>(i) / 900));
-  const Value x = t.input(Tensor::of<float>({std::ssize(points)}, points));
-  for (const Op op : {Op::Exp, Op::Tanh, Op::Erf, Op::Sigmoid, Op::Gelu, Op::GeluSlope}) {
-    const Program program = extract(t.builder, {apply(op, {x})});
-    const Numbers exact = interpret(program, {t.inputs[0].to_vector<double>()}).outputs[0];
-    const double floor = op == Op::Gelu || op == Op::GeluSlope ? 1 : 1e-37;
-    for (const std::string& instruction_set : cpu_instruction_sets()) {
-      const Numbers got =
-          Executable(program, backend_with(1, instruction_set), {}).run(t.inputs)[0].to_vector<double>();
-      size_t wrong = 0;
-      for (size_t i = 0; i < got.size(); ++i) {
-        const bool close = std::abs(got[i] - exact[i]) <= 1e-6 * std::abs(exact[i]) + 3e-7 * floor;
-        wrong += close || (std::isinf(got[i]) && exact[i] > 3.4e38) ? 0 : 1;
-      }
-      CAPTURE(name_of(op), instruction_set);
-      CHECK(wrong == 0);
-    }
-  }
 }
 
 TEST_CASE("updates see the old contents of every variable", "[passes]") {
@@ -273,6 +220,59 @@ TEST_CASE("updates see the old contents of every variable", "[passes]") {
   step.run({});
   CHECK(first->read().to_vector<float>() == std::vector<float>{12, 24});
   CHECK(second->read().to_vector<float>() == std::vector<float>{11, 22});
+}
+
+TEST_CASE("a large variable of zeros takes memory only where it changes", "[passes][large]") {
+  Trial t;
+  const Shape shape{8192, 1024};
+  const auto moment = Variable::zeros_like(Variable(Tensor(DType::Float32, shape), DType::Float32));
+  const Value old = t.builder.variable(moment, "moment");
+  const Value change = t.input(Tensor(DType::Float32, {shape[0], 1}));
+  t.inputs[0].values<float>()[4000] = 3;
+  Executable step(t.builder, {}, {{old, old * 0.5 + change}});
+  [[maybe_unused]] const int64_t before = process_residency().total_bytes;
+  step.run(t.inputs);
+  step.run(t.inputs);
+#ifdef __linux__  // elsewhere, reading a new page already takes it
+  CHECK(process_residency().total_bytes - before < moment->size_bytes() / 4);
+#endif
+  const std::vector<float> contents = moment->read().to_vector<float>();
+  CHECK(std::ranges::count(contents, 4.5F) == shape[1]);
+  CHECK(std::ranges::count(contents, 0.0F) == (shape[0] - 1) * shape[1]);
+  CHECK(contents[4000 * shape[1]] == 4.5F);
+}
+
+TEST_CASE("the gradient of a table is added to its sum row by row", "[passes]") {
+  Trial t;
+  const Shape shape{500, 8};
+  const Value table = t.input(Tensor(DType::Float32, shape));
+  const Value rows = t.input(Tensor::of<int64_t>({3}, {7, -1, 7}));
+  const Indices i = indices({3, 8});
+  const Value y = raster(i, table({0, i[1]}).indexed(0, rows({i[0]})));
+  const auto sum = Variable::zeros_like(Variable(Tensor(DType::Float32, shape), DType::Float32));
+  const Value so_far = t.builder.variable(sum, "sum");
+  const Value gradient = t.gradients_of(y, full(t.builder, y.shape(), 0.5, DType::Float32)).front();
+  Executable step(t.builder, {}, {{so_far, so_far + gradient}});
+  CHECK(step.plan().arena_bytes < sum->size_bytes() / 10);
+  step.run(t.inputs);
+  step.run(t.inputs);
+  std::vector<float> expected(element_count(shape));
+  std::fill_n(&expected[7 * shape[1]], shape[1], 2.0F);
+  std::fill_n(&expected[499 * shape[1]], shape[1], 1.0F);
+  CHECK(sum->read().to_vector<float>() == expected);
+  sum->clear();
+  CHECK(sum->read().to_vector<float>() == std::vector<float>(expected.size()));
+}
+
+TEST_CASE("an output that renames a temporary is computed in place", "[passes]") {
+  Trial t;
+  const Value x = t.input({4, 6});
+  const Value joined = concat({x, x * 2}, 0);
+  const Values outputs{reshape(joined, {48}), reshape(joined, {2, 24}), transpose(joined, {1, 0})};
+  CHECK(steps_for(t, outputs[0]) == steps_for(t, joined));
+  const Program program = extract(t.builder, outputs);
+  const Expected expected(program, {t.inputs[0].to_vector<double>()});
+  CHECK(expected.fault_in(Executable(program, backend_with(1), {}).run(t.inputs)) == kNoFault);
 }
 
 TEST_CASE("faults of rules, data and plans are refused", "[verify]") {
@@ -294,6 +294,54 @@ TEST_CASE("faults of rules, data and plans are refused", "[verify]") {
     tiles.operands.back().strides = {0};
     CHECK_THROWS_WITH(verify(plan, 1), mentions("one writer"));
   }
+}
+
+TEST_CASE("a program that a pass has broken is noticed", "[verify]") {
+  Trial t;
+  Program program = extract(t.builder, {-exp(t.input({4}))});
+  CHECK_NOTHROW(check_program("none", program));
+  SECTION("a read before its write") {
+    std::swap(program.commands.front(), program.commands.back());
+    CHECK_THROWS_WITH(check_program("swap", program), mentions("after pass swap") && mentions("written first"));
+  }
+  SECTION("a read past the end") {
+    Index& coordinate = program.commands.back().as<Map>()->operands[0].at[0];
+    coordinate = coordinate + 1;
+    CHECK_THROWS_WITH(check_program("shift", program), mentions("out of bounds"));
+  }
+}
+
+TEST_CASE("a name with a line break stays on its line of a printed program", "[passes]") {
+  Trial t;
+  t.builder.set_origin("node\nunary");
+  const std::string lines = to_string(extract(t.builder, {exp(t.builder.input("x\nunary", DType::Float32, {2}))}));
+  CHECK(std::ranges::count(lines, '\n') == 4);
+}
+
+TEST_CASE("a plan holds for all inputs and variables that take its branch", "[passes]") {
+  Trial t;
+  const auto threshold = std::make_shared<Variable>(Tensor::of<float>({}, {1}), DType::Float32);
+  const Value x = t.input(Tensor::of<float>({2}, {1, 2}));
+  t.builder.evaluate(less(t.builder.variable(threshold, "threshold"), sum(x, {0}, false)));
+  const Executable plan(t.builder, {-x});
+  CHECK(plan.accepts(std::vector{Tensor::of<float>({2}, {5, -3})}));
+  CHECK_FALSE(plan.accepts(std::vector{Tensor::of<float>({2}, {5, -4})}));
+  threshold->write(Tensor::of<float>({}, {3}));
+  CHECK_FALSE(plan.accepts(t.inputs));
+}
+
+TEST_CASE("a prepared plan compiles nothing more to test its branch", "[passes]") {
+  Trial t;
+  const Value x = t.input(Tensor::of<float>({2}, {1, 2}));
+  t.builder.evaluate(less(1.0, sum(x, {0}, false)));
+  int passes = 0;
+  CompileOptions options;
+  options.after_pass = [&](std::string_view, const Program&) { ++passes; };
+  Executable plan(t.builder, {-x}, {}, options);
+  plan.prepare();
+  passes = 0;
+  CHECK(plan.accepts(std::vector{Tensor::of<float>({2}, {5, -3})}));
+  CHECK(passes == 0);
 }
 
 TEST_CASE("a plan holds only for the contents that a shape was taken from", "[passes]") {

@@ -1,6 +1,7 @@
 // Seeded random programs. REGIO_TEST_SEEDS=FIRST:COUNT chooses other ones.
 #include <cstdlib>
 
+#include "geometry/builder/scan.hpp"
 #include "tests/engine/trial.hpp"
 #include "tests/support/catch.hpp"
 
@@ -29,7 +30,10 @@ class RandomProgram {
   static constexpr int64_t kWidths[] = {2, 4, 8, 12, 16, 19, 32, 35};
 
   int64_t any_axis(Value x) { return t_.pick(-x.rank(), x.rank() - 1); }
-  Value operand(const Shape& shape) { return t_.pick(0, 2) == 0 ? t_.weight(shape) : t_.input(shape); }
+  Value operand(const Shape& shape) {
+    const int64_t kind = t_.pick(0, 2);
+    return kind == 0 ? t_.weight(shape) : kind == 1 ? t_.variable(shape) : t_.input(shape);
+  }
 
   Value unary(Value x) {
     constexpr Op kOps[] = {Op::Neg, Op::Abs, Op::Tanh, Op::Erf, Op::Sigmoid, Op::Relu, Op::Gelu, Op::Sin};
@@ -64,7 +68,7 @@ class RandomProgram {
       case 4:
         return select(less(t_.weight(shape), 0), x, other);
       case 5:
-        return select(apply(Op::Not, {less(operand(shape), 0)}), x, other);
+        return select(apply(Op::Not, {less(t_.input(shape), 0)}), x, other);
       default:
         return x + other;
     }
@@ -149,6 +153,32 @@ class RandomProgram {
     return finished(convolution(x, operand(kernel), groups, axes), 1, kernel[1] * 3);
   }
 
+  /// A body of random moves, whose result is mixed back into the shape of the state.
+  Value scanned(Value x) {
+    if (x.size() > 400 || x.rank() > 3 || depth_ == 2) return unary(x);
+    const int64_t length = t_.pick(kShortScan + 1, kShortScan + 3);
+    Shape shape = x.shape();
+    shape.insert(shape.begin(), length);
+    const Values outside = earlier_;
+    const auto body = [&](const Turn& in) {
+      Value y = t_.pick(0, 3) == 0 ? in.states[0] : in.states[0] * in.entries[0] + in.states[1];
+      for (int64_t left = t_.pick(0, 2); left > 0; --left) {
+        earlier_.push_back(y);
+        const Value next = (this->*kMoves[t_.pick(0, std::ssize(kMoves) - 1)])(y.rank() == 0 ? reshape(y, {1}) : y);
+        if (next.size() <= 600) y = next;
+      }
+      const Value mixed = tanh(y.shape() == x.shape() ? y : in.entries[0] + mean(y, all_axes(y.rank()), false));
+      const Value choices[] = {mixed, in.states[0], in.states[1], in.entries[0], x};
+      return Turn{Values{mixed, choices[t_.pick(0, 4)]}, Values{y, choices[t_.pick(0, 4)]}};
+    };
+    ++depth_;
+    const Turn end = scan({Values{x, operand(x.shape())}, Values{x * operand(shape)}}, body, t_.pick(0, 1) == 0);
+    --depth_;
+    earlier_ = outside;
+    const Value results[] = {end.states[0], end.entries[0], end.entries[1] + end.states[1]};
+    return results[t_.pick(0, 2)];
+  }
+
   /// Often follows a product with what networks follow it with, and keeps its size in check.
   Value finished(Value y, int64_t channel, int64_t length) {
     earlier_.push_back(y);
@@ -163,13 +193,14 @@ class RandomProgram {
   static constexpr Value (RandomProgram::*kMoves[])(Value) = {
       &RandomProgram::unary,    &RandomProgram::binary,   &RandomProgram::transposed, &RandomProgram::reshaped,
       &RandomProgram::sliced,   &RandomProgram::gathered, &RandomProgram::reduced,    &RandomProgram::multiplied,
-      &RandomProgram::windowed, &RandomProgram::windowed, &RandomProgram::binary};
+      &RandomProgram::windowed, &RandomProgram::windowed, &RandomProgram::binary,     &RandomProgram::scanned};
 
   Trial& t_;
   Values earlier_;
+  int depth_ = 0;  ///< Of scans.
 };
 
-TEST_CASE("random programs agree with the interpreter in values and gradients", "[random]") {
+TEST_CASE("random programs agree with the interpreter in values, gradients and updates", "[random]") {
   uint32_t first = 0;
   uint32_t count = 300;
   if (char* seeds = std::getenv("REGIO_TEST_SEEDS")) {
@@ -180,7 +211,7 @@ TEST_CASE("random programs agree with the interpreter in values and gradients", 
   for (uint32_t seed = first; seed < first + count; ++seed) {
     CAPTURE(seed);
     Trial trial(seed);
-    CHECK(trial.fault_in(RandomProgram(trial).grow()) == "");  // NOLINT(readability-container-size-empty): prints it
+    CHECK(trial.fault_in(RandomProgram(trial).grow()) == kNoFault);
     close_calls += trial.was_close_call() ? 1 : 0;
   }
   CHECK(close_calls <= count / 10 + 1);

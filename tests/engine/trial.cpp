@@ -5,22 +5,15 @@
 #include <cstring>
 
 #include "core/text.hpp"
+#include "tests/engine/program_check.hpp"
 
 namespace regio::test {
 namespace {
 
-std::string difference(const std::vector<Tensor>& got, const std::vector<Numbers>& expected) {
-  // Rounding errors follow the largest numbers around, even in a result that cancels to nothing.
-  double scale = 1;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    for (const double number : expected[i]) scale = std::max(scale, std::abs(number));
-    const Numbers numbers = got[i].to_vector<double>();
-    for (size_t j = 0; j < numbers.size(); ++j) {
-      if (std::abs(numbers[j] - expected[i][j]) <= 1e-4 * scale) continue;
-      return text("element {} of output {} is {}, not {}", j, i, numbers[j], expected[i][j]);
-    }
-  }
-  return "";
+double largest_gap(const Numbers& a, const Numbers& b) {
+  double gap = 0;
+  for (size_t j = 0; j < a.size(); ++j) gap = std::max(gap, std::abs(a[j] - b[j]));
+  return gap;
 }
 
 bool same_bits(const Tensor& a, const Tensor& b) {
@@ -28,6 +21,27 @@ bool same_bits(const Tensor& a, const Tensor& b) {
 }
 
 }  // namespace
+
+Expected::Expected(const Program& program, const std::vector<Numbers>& inputs) : exact(interpret(program, inputs)) {
+  // Each result is judged by its own size. One that cancels to nothing may keep what rounding leaves of its terms.
+  const Interpretation noisy = interpret(program, inputs, 0x1p-23);
+  for (size_t i = 0; i < exact.outputs.size(); ++i) {
+    const Numbers& numbers = exact.outputs[i];
+    const double size = largest_gap(numbers, Numbers(numbers.size()));
+    tolerances.push_back(1e-4 * size + 30 * largest_gap(numbers, noisy.outputs[i]));
+  }
+}
+
+std::string Expected::fault_in(const std::vector<Tensor>& got) const {
+  for (size_t i = 0; i < exact.outputs.size(); ++i) {
+    const Numbers numbers = got[i].to_vector<double>();
+    for (size_t j = 0; j < numbers.size(); ++j) {
+      if (std::abs(numbers[j] - exact.outputs[i][j]) <= tolerances[i]) continue;
+      return text("element {} of output {} is {}, not {}", j, i, numbers[j], exact.outputs[i][j]);
+    }
+  }
+  return "";
+}
 
 Backend& backend_with(int threads, const std::string& instruction_set) {
   static std::map<std::pair<int, std::string>, std::unique_ptr<Backend>> backends;
@@ -50,6 +64,11 @@ Value Trial::input(const Tensor& contents) {
   return value;
 }
 
+Value Trial::variable(const Shape& shape) {
+  return variables_.emplace_back(
+      builder.variable(std::make_shared<Variable>(random_tensor(shape), DType::Float32), "variable"));
+}
+
 std::vector<Numbers> Trial::run(const Values& outputs) {
   std::vector<Numbers> results;
   for (const Tensor& output : Executable(builder, outputs).run(inputs)) results.push_back(output.to_vector<double>());
@@ -62,34 +81,49 @@ std::vector<Numbers> Trial::input_numbers() const {
   return numbers;
 }
 
-std::string Trial::engine_fault(const Values& outputs, const std::vector<Numbers>& expected) {
+std::vector<Tensor> Trial::checked_run(Program program, Backend& backend, CompileOptions options) const {
+  // Copies of the variables, so that every run starts from the same contents, and chooses their layouts itself.
+  for (ValueInfo& value : program.values) {
+    if (value.variable) value.variable = std::make_shared<Variable>(value.variable->read(), value.type);
+  }
+  options.after_pass = check_program;
+  std::vector<Tensor> results = Executable(program, backend, options).run(inputs);
+  for (const Update& update : program.updates) results.push_back(program.values[update.variable].variable->read());
+  return results;
+}
+
+std::string Trial::engine_fault(const Program& program, const Expected& expected) {
   const auto results = [&](Backend& backend, const CompileOptions& options) {
-    return Executable(extract(builder, outputs), backend, options).run(inputs);
+    return checked_run(program, backend, options);
   };
   for (const std::string& instruction_set : cpu_instruction_sets()) {
-    const std::string fault = difference(results(backend_with(1, instruction_set), {}), expected);
+    if (instruction_set.find('-') != std::string::npos) continue;  // only its integer kernels differ
+    const std::string fault = expected.fault_in(results(backend_with(1, instruction_set), {}));
     if (!fault.empty()) return text("{}: {}", instruction_set, fault);
   }
-  const std::pair<const char*, bool CompileOptions::*> passes[] = {
-      {"compose_views", &CompileOptions::compose_views},
-      {"choose_layouts", &CompileOptions::choose_layouts},
-      {"fuse", &CompileOptions::fuse},
-      {"fold_constants", &CompileOptions::fold_constants},
-      {"narrow", &CompileOptions::narrow},
-      {"simplify", &CompileOptions::simplify},
-      {"recompute", &CompileOptions::recompute},
-      {"winograd", &CompileOptions::winograd},
-      {"expand_constants", &CompileOptions::expand_constants}};
+  const std::pair<const char*, bool CompileOptions::*> passes[] = {{"compose_views", &CompileOptions::compose_views},
+                                                                   {"choose_layouts", &CompileOptions::choose_layouts},
+                                                                   {"fuse", &CompileOptions::fuse},
+                                                                   {"fold_constants", &CompileOptions::fold_constants},
+                                                                   {"narrow", &CompileOptions::narrow},
+                                                                   {"simplify", &CompileOptions::simplify},
+                                                                   {"recompute", &CompileOptions::recompute},
+                                                                   {"winograd", &CompileOptions::winograd}};
   for (const auto& [name, pass] : passes) {
     CompileOptions options;
     options.*pass = false;
-    const std::string fault = difference(results(backend_with(1), options), expected);
+    const std::string fault = expected.fault_in(results(backend_with(1), options));
     if (!fault.empty()) return text("without {}: {}", name, fault);
   }
+  if (const std::string fault = expected.fault_in(results(backend_with(1), {.weights = WeightStore().sparing()}));
+      !fault.empty())
+    return "with a sparing store: " + fault;
+  if (const std::string fault = expected.fault_in(results(backend_with(1), {.arena_target_bytes = 0})); !fault.empty())
+    return "in the smallest arena: " + fault;
   // Bands form at any size if they are asked to be small enough.
-  for (const int64_t band_bytes : {CompileOptions().band_bytes, int64_t{16} << pick(0, 7)}) {
+  for (const int64_t band_bytes : {backend_with(1).target().band_bytes, int64_t{16} << pick(0, 7)}) {
     const std::vector<Tensor> alone = results(backend_with(1), {.band_bytes = band_bytes});
-    if (const std::string fault = difference(alone, expected); !fault.empty())
+    if (const std::string fault = expected.fault_in(alone); !fault.empty())
       return text("in bands of {} bytes: {}", band_bytes, fault);
     for (const int threads : {2, 3}) {
       if (!std::ranges::equal(results(backend_with(threads), {.band_bytes = band_bytes}), alone, same_bits))
@@ -129,14 +163,25 @@ std::string Trial::gradient_fault(Value y, const Numbers& dy, const std::vector<
 
 std::string Trial::fault_in(Value y) {
   const Tensor dy = random_tensor(y.shape());
-  Values outputs = gradients_of(y, builder.constant(dy));
+  Values targets = float_inputs_;
+  targets.insert(targets.end(), variables_.begin(), variables_.end());
+  Values outputs = gradients({{y, builder.constant(dy)}}, targets);
+  // Steps of gradient descent, and for some variables the old contents of another, which are being replaced too.
+  builder.set_phase(Phase::Update);
+  std::vector<Assignment> updates;
+  for (size_t k = 0; k < variables_.size(); ++k) {
+    const Value other = variables_[pick(0, std::ssize(variables_) - 1)];
+    const bool takes_other = other.shape() == variables_[k].shape() && pick(0, 2) == 0;
+    updates.push_back({variables_[k], takes_other ? other : variables_[k] - 4 * outputs[float_inputs_.size() + k]});
+  }
+  outputs.resize(float_inputs_.size());
   outputs.insert(outputs.begin(), y);
-  const Program program = extract(builder, outputs);
-  Interpretation expected = interpret(program, input_numbers());
-  close_call_ = expected.closest_call < 2e-6;
-  if (close_call_) expected.outputs.resize(1);
-  std::string fault = engine_fault(outputs, expected.outputs);
-  if (fault.empty() && !close_call_) fault = gradient_fault(y, dy.to_vector<double>(), expected.outputs);
+  const Program program = extract(builder, outputs, updates);
+  Expected expected(program, input_numbers());
+  close_call_ = expected.exact.closest_call < 2e-6;
+  if (close_call_) expected.exact.outputs.resize(1);
+  std::string fault = engine_fault(program, expected);
+  if (fault.empty() && !close_call_) fault = gradient_fault(y, dy.to_vector<double>(), expected.exact.outputs);
   return fault.empty() ? fault : fault + " in\n" + to_string(program);
 }
 

@@ -11,7 +11,7 @@ inline void read_examples(const std::string& path, const std::string& ports, boo
   const std::string bytes = proto::model(ports);
   const Model model = Model::from_bytes(std::as_bytes(std::span(bytes)));
   succeeds([&] {
-    const data::Options options{.max_array_bytes = 1 << 20, .max_pixels = 1 << 18};
+    const data::Options options{.max_array_bytes = 1 << 20, .max_pixels = 1 << 18, .sample_rate = 8000};
     const auto examples = (labelled ? data::open_dataset : data::open_unlabelled)(path, model, options);
     const int64_t rows[] = {examples->size() - 1, 0};
     for (const auto& [name, input] : examples->read(rows, 1).inputs)

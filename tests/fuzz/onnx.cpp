@@ -1,6 +1,6 @@
 // The ONNX reader, and the writer on whatever it accepts.
 #include "harness.hpp"
-#include "schema/onnx_writer.hpp"
+#include "schema/onnx/onnx_writer.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   using namespace regio;

@@ -1,14 +1,19 @@
 #!/usr/bin/env bash
-# The shared library exports the pinned C functions, the public C++ API, and nothing else. Usage: LIBRARY NM
+# The shared library exports the pinned C functions, the public C++ API, and nothing else.
+# Usage: LIBRARY NM, or no arguments and the exported names on standard input.
 set -euo pipefail
 here=$(dirname "$0")
-symbols=$("$2" --dynamic --defined-only --demangle "$1" | cut -d ' ' -f 3-)
+if (($#)); then
+  symbols=$("$2" --dynamic --defined-only --demangle "$1" | cut -d ' ' -f 3-)
+else
+  symbols=$(c++filt)
+fi
 
 # A release may add to this list, and never take from it.
 diff "$here/c_symbols.txt" <(grep '^regio_' <<<"$symbols" | LC_ALL=C sort)
 
 # Every other symbol is, or belongs to, something that a public header marks with REGIO_API.
-marked=$(cat "$here"/../../{core,schema,geometry/api}/include/regio/*.hpp |
+marked=$(cat "$here"/../../{core,schema,tools/libregio}/include/regio/*.hpp |
   sed -nE 's/^(class|struct) REGIO_API (\w+).*/\2/p; s/^REGIO_API [^(]*\b(\w+)\(.*/\1/p' | sort -u | paste -sd '|')
 public="^((typeinfo|typeinfo name|vtable) for )?regio::(custom::)?($marked|operator[-+*])(::~?\w+|::operator.+)?(\[abi:\w+\])?(\(|$)"
 if grep -v '^regio_' <<<"$symbols" | grep -vE "$public"; then

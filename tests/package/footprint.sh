@@ -1,13 +1,15 @@
 #!/usr/bin/env bash
-# The stripped library is small, needs only the runtimes, and loads on 16 KB pages. Usage: LIBRARY STRIP READELF
+# The stripped library is small, needs only the runtimes, and loads on 16 KB pages.
 set -euo pipefail
-"$2" -o stripped.so "$1"
-size=$(wc -c <stripped.so)
-echo "$size bytes"
-((size <= 1500000))
+strip=$1 readelf=$2 library=$3 most_bytes=$4
+stripped=$(basename "$library").stripped
+"$strip" -o "$stripped" "$library"
+size=$(wc -c <"$stripped")
+echo "$size bytes, of at most $most_bytes"
+((size <= most_bytes))
 
-if "$3" --dynamic stripped.so | grep NEEDED | grep -vE '\[(libc|libm|libstdc\+\+|libgcc_s|ld-linux-aarch64)\.so'; then
+if "$readelf" --dynamic "$stripped" | grep NEEDED | grep -vE '\[(libc|libm|libstdc\+\+|libgcc_s|ld-linux-aarch64)\.so'; then
   exit 1
 fi
-alignments=$("$3" --segments --wide stripped.so | awk '$1 == "LOAD" { print $NF }')
+alignments=$("$readelf" --segments --wide "$stripped" | awk '$1 == "LOAD" { print $NF }')
 for alignment in ${alignments:-0}; do ((alignment >= 16384)); done

@@ -1,3 +1,4 @@
+import array
 import ast
 import re
 import signal
@@ -45,6 +46,104 @@ def test_the_examples_learn(tmp_path):
 def test_any_array_serves(x):
     y = regio.Runner(model_of(LINEAR)).run(x)["y"]
     np.testing.assert_array_equal(y, np.asarray(x, "f") @ W, strict=True)
+
+
+def test_flat_weights_and_deltas():
+    trainer = regio.Trainer(model_of(LINEAR))
+    np.testing.assert_array_equal(trainer.flat_weights(), W.ravel(), strict=True)
+    trainer.set_flat_weights([4, 2, 3, 8])
+    np.testing.assert_allclose(trainer.flat_delta(W.ravel(), clip_norm=1), [0.6, 0, 0, 0.8], rtol=1e-6)
+    for bad, reason in ((W, "one axis"), ([1, 2, 3], "but 4 values train"), ([1, 2, 3, 1e300], "not finite")):
+        with pytest.raises(regio.InvalidError, match=reason):
+            trainer.set_flat_weights(bad)
+    assert trainer.flat_size == 4
+    assert trainer.weight("w").tolist() == [[4, 2], [3, 8]]
+
+
+def test_a_class_is_added_by_name_and_the_others_are_kept():
+    model = regio.Model.load(DEMO / "fashion.onnx")
+    images = np.load(DEMO / "rotated-train.npz")["image"][:40]
+    data = regio.ArrayData(model, images, [0] * 40, class_names=["Sideways"])
+    trainer = regio.Trainer(model, data)
+    trainer.fit(data)
+    tuned = trainer.model()
+    assert tuned.class_names == [*model.class_names, "Sideways"]
+    np.testing.assert_array_equal(tuned.weight("head.weight")[:10], model.weight("head.weight"))
+    found = trainer.evaluate(data).classes[-1]
+    assert (found.name, found.labelled) == ("Sideways", len(data))
+    assert found.correct > 30
+    with pytest.raises(TypeError, match="ArrayData or TextData"):
+        regio.Trainer(model, images)
+
+
+class OnlyDLPack:
+    def __init__(self, values):
+        self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, values.__dlpack_device__
+
+
+def test_dlpack_and_buffers_serve():
+    file = onnx.parser.parse_model(HEADER + LINEAR).SerializeToString()
+    for buffer in (bytearray(file), memoryview(file), np.frombuffer(file, "B")):
+        assert regio.Model.from_bytes(buffer).weight_names == ["w"]
+    runner = regio.Runner(model_of(LINEAR))
+    for x in (OnlyDLPack(X), OnlyDLPack(np.asfortranarray(X)), memoryview(X)):
+        np.testing.assert_array_equal(runner.run(x)["y"], X @ W)
+    runner = regio.Runner(model_of("g (uint8[N] x) => (uint8[N] y) { y = Add(x, x) }"))
+    for x in (b"\1\2", bytearray([1, 2]), array.array("B", [1, 2])):
+        assert runner.run(x)["y"].tolist() == [2, 4]
+
+
+def run_script(body):
+    """In a process of its own, with a `runner` whose threads have worked on `x`."""
+    start = f"""
+import os, threading, time, warnings, numpy as np, regio
+model = regio.Model.load({str(DEMO / "fashion.onnx")!r})
+runner, x = regio.Runner(model, threads=2), np.ones((16, 1, 28, 28), "f")
+y, = runner.run(x).values()
+inside = threading.Event()
+"""
+    subprocess.run([sys.executable, "-c", start + body], check=True, timeout=60)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "inside.set() or runner.run(x)",
+        "runner.run(x, cancelled=lambda: inside.set() or time.sleep(0.001))",
+        "regio.Trainer(model).fit(x, [0] * 16, on_step=lambda _: inside.set())",
+    ],
+)
+def test_a_daemon_thread_may_be_in_a_call_at_exit(call):
+    run_script(f"""
+class SlowExit:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.1)
+def work():
+    while True:
+        {call}
+os.lingering = SlowExit()
+threading.Thread(target=work, daemon=True).start()
+inside.wait()
+""")
+
+
+def test_the_child_of_a_fork_does_not_hang():
+    run_script("""
+busy, idle = regio.Runner(model, threads=2), regio.Runner(model, threads=2)
+threading.Thread(target=lambda: busy.run(x, cancelled=lambda: inside.set() or time.sleep(99)), daemon=True).start()
+inside.wait()
+time.sleep(0.01)  # until the workers sleep
+warnings.simplefilter("ignore")
+if os.fork() == 0:
+    del idle
+    assert (next(iter(runner.run(x).values())) == y).all()
+    try:
+        busy.run(x)
+    except regio.InvalidError:
+        os._exit(0)
+    os._exit(1)
+assert os.wait()[1] == 0
+""")
 
 
 def test_arrays_are_not_copied():
@@ -127,6 +226,19 @@ def test_a_faulty_rule_is_refused_with_its_node():
         runner(lambda node: 1 / 0).run(X)
 
 
+def test_a_file_of_functions_defines_an_operator(tmp_path):
+    def with_functions(functions):
+        onnx.save(onnx.parser.parse_model(HEADER + "empty () => () {}" + functions), tmp_path / "ops.onnx")
+        model = model_of("g (float[N, 2] x) => (float[N, 2] y) { y = test.Square(x) }")
+        return model.with_functions(tmp_path / "ops.onnx")
+
+    with pytest.raises(regio.InvalidError, match="defines no ONNX function"):
+        with_functions("")
+    runner = regio.Runner(with_functions('<domain: "test"> Square (v) => (out) { out = Mul(v, v) }'))
+    np.testing.assert_array_equal(runner.run(X)["y"], X * X)
+    np.testing.assert_array_equal(runner.gradients(X, np.ones_like(X))["x"], 2 * X)
+
+
 def test_the_onnx_backend():
     np.testing.assert_array_equal(backend.run_model(onnx.parser.parse_model(HEADER + LINEAR), [X])["y"], X @ W)
     np.testing.assert_array_equal(backend.run_node(onnx.helper.make_node("Neg", ["x"], ["y"]), [X])[0], -X)
@@ -148,3 +260,16 @@ def test_the_stubs_list_what_exists(stub, module):
                 compare(stated[name].body, getattr(owner, name))
 
     compare(ast.parse((Path(regio.__file__).parent / stub).read_text()).body, module)
+
+
+def test_a_loss_may_be_a_rule_or_terms_over_named_arrays():
+    def squared_error(node):
+        error = node.input(0) - node.input(1)
+        i = custom.loops(error.shape)
+        return custom.sum([], i, error[tuple(i)], error[tuple(i)]) / 8
+
+    want = np.mean((X @ W - X) ** 2)
+    assert regio.Trainer(model_of(LINEAR), loss_rule=squared_error).step(X, X).loss == pytest.approx(want)
+    terms = ["output=y,labels=wanted,weight=2"]
+    report = regio.Trainer(model_of(LINEAR), loss_terms=terms).step({"x": X, "wanted": X})
+    assert report.loss == pytest.approx(2 * want)

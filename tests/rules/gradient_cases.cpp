@@ -39,6 +39,7 @@ GradientCases elementwise_cases() {
                          "ThresholdedRelu"}) {
     cases.push_back({text("y = {}(x)", op), {{"x", uniform({3, 5}, -4, 4)}}});
   }
+  cases.push_back({"y = Dropout(x, 0.25, bool:1)", {{"x", u({3, 5})}}});
   for (const char* op : {"Ceil", "Floor", "Round", "Sign"}) {
     cases.push_back({text("s = {}(x) y = Mul(s, x)", op), {{"x", uniform({9}, -4, 4)}}});
   }
@@ -154,7 +155,7 @@ GradientCases layer_cases() {
   const Tensors statistics{{"x", u({3, 2, 2})}, {"g", u({2})}, {"b", u({2})}, {"m", u({2})}, {"v", positive({2})}};
   const Tensors scores{{"x", u({3, 4, 2})}, {"t", ints({3, 2}, {0, 3, -7, 1, 1, 2})}, {"w", positive({4})}};
   const auto recurrent = [](int64_t gates) {
-    return Tensors{{"x", u({3, 2, 2})},
+    return Tensors{{"x", u({5, 2, 2})},
                    {"w", u({2, 2 * gates, 2})},
                    {"r", u({2, 2 * gates, 2})},
                    {"b", u({2, 4 * gates})},
@@ -184,7 +185,7 @@ GradientCases layer_cases() {
       {"y = Attention<q_num_heads=2, kv_num_heads=2>(x, x, x, _, _, _, [2, 0])", {{"x", u({2, 3, 4})}}},
       {"y = RotaryEmbedding<rotary_embedding_dim=4, interleaved=1>(x, c, s, i)",
        {{"x", u({1, 2, 2, 6})}, {"c", u({3, 2})}, {"s", u({3, 2})}, {"i", ints({1, 2}, {2, 0})}}},
-      {"y, y1 = RNN<direction='bidirectional'>(x, w, r, b, i32:[3, 2], h)", recurrent(1)},
+      {"y, y1 = RNN<direction='bidirectional'>(x, w, r, b, i32:[5, 2], h)", recurrent(1)},
       {"y, y1 = GRU<direction='bidirectional'>(x, w, r, b, _, h)", recurrent(3)},
       {"y, y1 = GRU<direction='bidirectional', linear_before_reset=1>(x, w, r, b, _, h)", recurrent(3)},
       {"y, y1, y2 = LSTM<direction='bidirectional'>(x, w, r, b, i32:[1, 3], h, c, p)", lstm},
@@ -203,9 +204,11 @@ GradientCases layer_cases() {
       {"y = If<then_branch={=> a: a = Sin(x)}, else_branch={=> b: b = Mul(x, x)}>(bool:0)", {{"x", u({3})}}},
       {"y, y1 = Loop<body={i, go, s => go, t, s: m = Mul(s, w) t = Tanh(m)}>(3, bool:1, x)",
        {{"x", u({2})}, {"w", u({2})}}},
+      {"y, y1 = Loop<body={i, go, s => go, t, s: e = Gather(w, i) m = Mul(s, e) t = Tanh(m)}>(6, bool:1, x)",
+       {{"x", u({2})}, {"w", u({7, 2})}}},
       {"y, y1 = Scan<num_scan_inputs=1, scan_input_directions=[1], scan_output_axes=[1], body={s, e => t, t: t = "
        "Mul(s, e)}>(x, w)",
-       {{"x", u({2})}, {"w", u({3, 2})}}},
+       {{"x", u({2})}, {"w", u({5, 2})}}},
   };
   for (const char* attributes :
        {"mode='linear'", "mode='cubic', padding_mode='border'", "padding_mode='reflection', align_corners=1"}) {
@@ -228,11 +231,56 @@ GradientCases quantized_cases() {
        "c = Clip(x, -32.75, 31.0) y = Transpose(c)"},
       {"q, s, z = DynamicQuantizeLinear(x) y = DequantizeLinear(q, s, z)", x, kNewestOpset, "y = Identity(x)"},
       {quantize + "p = MatMulInteger(q, w, u8:100, i8:1)" + rescale, x, kNewestOpset, weights + "y = MatMul(x, w)"},
+      {quantize + "s = MatMulInteger(q, w, u8:100, i8:1) p = Add(s, i32:[7])" + rescale, x, kNewestOpset,
+       weights + "y = MatMul(x, w)"},
       {quantize + "p = ConvInteger(q, w, u8:100, i8:1)" + rescale, x, kNewestOpset, weights + "y = Conv(x, w)"},
       {quantize + "p = QLinearMatMul(q, 0.25, u8:100, w, 1.0, i8:1, 0.5, u8:128)" + dequantize, x, kNewestOpset,
        weights + "y = MatMul(x, w)"},
       {quantize + "p = QLinearConv(q, 0.25, u8:100, w, 1.0, i8:1, 0.5, u8:128)" + dequantize, x, kNewestOpset,
        weights + "y = Conv(x, w)"},
+      {"y = com.microsoft.MatMulNBits<K=2, N=2, block_size=16, bits=2>(x, u8:[7, 0, 0, 0, 12, 0, 0, 0], s)",
+       {{"x", u({3, 2})}, {"s", u({2})}}},
+      {"y = com.microsoft.GatherBlockQuantized<quantize_axis=0>(u8:[7, 200], [3, 0], s)", {{"s", u({1})}}},
+  };
+}
+
+GradientCases quantized_contrib_cases() {
+  // Whole steps, so that only the results are rounded.
+  const Tensors x{{"x", reals({2, 2, 2}, {0.25, -1, 0.75, 2, -0.5, 1.25, 1, -1.5})}};
+  const auto between_roundings = [&](const std::string& node, const std::string& smooth) {
+    return GradientCase{"q = com.microsoft.QuantizeLinear(x, 0.25, u8:100) p = com.microsoft." + node +
+                            " y = com.microsoft.DequantizeLinear(p, 0.125, u8:128)",
+                        x, kNewestOpset, smooth};
+  };
+  const std::string in = "q, 0.25, u8:100, ";
+  const std::string out = "0.125, u8:128)";
+  const std::string codes = "w = Reshape(i8:[3, -2, 1, 4], [2, 2]) ";
+  const std::string weights = "w = Reshape([1.0, -1.5, 0.0, 1.5], [2, 2]) ";
+  const std::string quantize = codes + "q = QuantizeLinear(x, 0.25, u8:100) ";
+  return {
+      between_roundings("QLinearAdd(" + in + in + out, "y = Add(x, x)"),
+      between_roundings("QLinearMul(" + in + in + out, "y = Mul(x, x)"),
+      between_roundings("QLinearSigmoid(" + in + out, "y = Sigmoid(x)"),
+      between_roundings("QLinearLeakyRelu<alpha=0.5>(" + in + out, "y = LeakyRelu<alpha=0.5>(x)"),
+      between_roundings("QLinearSoftmax<axis=1, opset=13>(" + in + out, "y = Softmax<axis=1>(x)"),
+      between_roundings("QLinearWhere(bool:[0, 1], " + in + "u8:3, 0.5, u8:1, " + out,
+                        "y = Where(bool:[0, 1], x, 1.0)"),
+      between_roundings("QLinearConcat<axis=1>(0.125, u8:128, " + in + "q, 0.25, u8:100)", "y = Concat<axis=1>(x, x)"),
+      between_roundings("QLinearAveragePool<kernel_shape=[2]>(" + in + out, "y = AveragePool<kernel_shape=[2]>(x)"),
+      between_roundings("QLinearGlobalAveragePool<channels_last=1>(" + in + out, "y = ReduceMean(x, [1])"),
+      between_roundings("QLinearReduceMean<axes=[0], keepdims=0>(" + in + out, "y = ReduceMean<keepdims=0>(x, [0])"),
+      {quantize + "a = Flatten<axis=2>(q) y = com.microsoft.QGemm<transB=1>(a, 0.25, u8:100, w, 0.5, i8:1, i32:[8, 0])",
+       x, kNewestOpset, weights + "a = Flatten<axis=2>(x) y = Gemm<transB=1>(a, w, [1.0, 0])"},
+      {quantize + "y = com.microsoft.MatMulIntegerToFloat(q, w, 0.25, 0.5, u8:100, i8:1)", x, kNewestOpset,
+       weights + "y = MatMul(x, w)"},
+      {codes + "y = com.microsoft.DynamicQuantizeMatMul(x, w, 0.5, i8:1, [1.0, 2])", x, kNewestOpset,
+       weights + "y = MatMul(x, w)"},
+      {"w = Reshape(i8:[3, -2, 1, 4, 0, 2, -1, 3], [1, 2, 4]) r = Reshape(i8:[2, -1, 3, 0], [1, 1, 4]) "
+       "y = com.microsoft.DynamicQuantizeLSTM(x, w, r, _, _, _, _, _, [0.5], i8:[1], [0.25], i8:[0])",
+       {{"x", reals({1, 2, 2}, {-1.5, 0.25, 2.484375, -0.75})}},  // 255 steps of 1/64
+       kNewestOpset,
+       "w = Reshape([1, -0.5, -1.5, 0.5, 0, -1, 1.5, 1], [1, 4, 2]) r = Reshape([0.5, -0.25, 0.75, 0], [1, 4, 1]) "
+       "y = LSTM(x, w, r)"},
   };
 }
 
@@ -242,7 +290,8 @@ const GradientCases& gradient_cases() {
   static const GradientCases all = [] {
     reseed();
     GradientCases cases;
-    for (const auto group : {elementwise_cases, copy_cases, sum_cases, layer_cases, quantized_cases}) {
+    for (const auto group : {elementwise_cases, copy_cases, sum_cases, layer_cases, quantized_cases,
+                             quantized_contrib_cases, other_domain_cases}) {
       for (const GradientCase& one : group()) cases.push_back(one);
     }
     return cases;

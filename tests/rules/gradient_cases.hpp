@@ -15,5 +15,7 @@ struct GradientCase {
 using GradientCases = std::vector<GradientCase>;
 
 const GradientCases& gradient_cases();
+/// Those among them whose `smooth` is their definition in ONNX's own operators, and so gives their values too.
+GradientCases other_domain_cases();
 
 }  // namespace regio::test

@@ -1,8 +1,8 @@
 // Small graphs written as text, and running them on the engine.
 #pragma once
 
-#include "geometry/lower.hpp"
-#include "geometry/rule_table.hpp"
+#include "geometry/rules/lower.hpp"
+#include "geometry/rules/rule_table.hpp"
 
 namespace regio::test {
 

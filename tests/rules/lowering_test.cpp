@@ -23,12 +23,13 @@ TEST_CASE("Only the nodes between the given and the wanted names are lowered", "
   CHECK_THROWS_WITH(lower(builder, network, given, {"ghost"}), mentions("\"ghost\" has no value"));
 }
 
-TEST_CASE("Every unsupported operator is listed once, also inside subgraphs and functions", "[rules][lower]") {
-  Network network =
-      parse_network("a = Foo(x) b = Foo(a) c = local.F(b) y = If<then_branch={=> t: t = other.Bar(c)}>(c)");
+TEST_CASE("Every unsupported operator that is needed is listed once, also inside subgraphs and functions",
+          "[rules][lower]") {
+  Network network = parse_network(
+      "unread = Qux(x) a = Foo(x) b = Foo(a) c = local.F(b) y = If<then_branch={=> t: t = other.Bar(c)}>(c)");
   network.functions = {parse_function("F", "{p => q: q = Relu(p)}", kNewestOpset + 1),
                        parse_function("Unused", "{p => q: q = Baz(p)}")};
-  const std::vector<std::string> lines = unsupported_nodes(network);
+  const std::vector<std::string> lines = unsupported_nodes(network, {"y"});
   REQUIRE(lines.size() == 3);
   CHECK_THAT(lines[0], mentions("node \"a\" (Foo) and 1 more"));
   CHECK_THAT(lines[1], mentions("Bar of domain \"other\""));
@@ -58,7 +59,7 @@ TEST_CASE("A caller's rule runs and has a gradient", "[rules][lower]") {
                               return Values{raster({i}, r.input(0).padded({i - r.int_attr("by")}))};
                             }}};
   const Network network = parse_network("y = mine.Shift<by=1>(x)");
-  CHECK(unsupported_nodes(network, custom).empty());
+  CHECK(unsupported_nodes(network, {"y"}, custom).empty());
   CHECK(difference(run(network, kPair, {}, custom)[0], reals({2}, {0, 1})) == kNoDifference);
   CHECK(difference(run_gradients(network, kPair, {reals({2}, {3, 4})}, custom)["x"], reals({2}, {4, 0})) ==
         kNoDifference);
@@ -68,12 +69,42 @@ TEST_CASE("A loop stops on its condition, and at the limits", "[rules][lower]") 
   const Network network =
       parse_network("y, y1 = Loop<body={i, go, s => more, t, i: t = Add(s, 1.0) more = Less(t, end)}>(_, bool:1, 0.0)");
   const Tensors inputs{{"end", reals({}, {150})}};
-  const std::vector<Tensor> ys = run(network, inputs, {.nodes = 301, .loop_iterations = 150});
+  const std::vector<Tensor> ys = run(network, inputs, {.nodes = 20, .loop_iterations = 150});
   CHECK(difference(ys[0], reals({}, {150})) == kNoDifference);
   CHECK(ys[1].to_vector<int64_t>().back() == 149);
   CHECK_THROWS_WITH(run(network, inputs, {.loop_iterations = 149}), mentions("limit of 149 iterations"));
-  CHECK_THROWS_WITH(run(network, inputs, {.nodes = 300}), mentions("limit of 300 nodes"));
+  CHECK_THROWS_WITH(run(network, inputs, {.nodes = 2}), mentions("limit of 2 nodes"));
   CHECK(run("s, y = Loop<body={i, go, s => go, s, s:}>(0, _, 1.0)").size() == 0);
+}
+
+TEST_CASE("A loop is lowered once, unless its iterations differ", "[rules][lower]") {
+  const Limits few{.nodes = 30};
+  const auto last_of = [](const std::string& body, const Limits& limits) {
+    const Network network = parse_network("y = Loop<body={i, go, s => go, t: " + body + "}>(100, bool:1, x)");
+    return run(network, kPair, limits)[0];
+  };
+  CHECK(difference(last_of("t = Add(s, x)", few), reals({2}, {101, -202})) == kNoDifference);
+  const std::string grows = "t = Concat<axis=0>(s, x)";
+  CHECK(last_of(grows, {}).size() == 202);
+  CHECK_THROWS_WITH(last_of(grows, few), mentions("limit of 30 nodes"));
+  const std::string branches =
+      "early = Less(i, 40) t = If<then_branch={=> a: a = Add(s, x)}, else_branch={=> b: b = Sub(s, x)}>(early)";
+  CHECK(difference(last_of(branches, {}), reals({2}, {-19, 38})) == kNoDifference);
+
+  const Network sums = parse_network(
+      "t, y = Scan<num_scan_inputs=1, scan_input_directions=[1], scan_output_directions=[1], body={s, e => n, n: "
+      "n = Add(s, e)}>(0.0, x)");
+  CHECK(difference(run(sums, {{"x", reals({6}, {1, 2, 3, 4, 5, 6})}}, {.nodes = 2})[0],
+                   reals({6}, {21, 20, 18, 15, 11, 6})) == kNoDifference);
+}
+
+TEST_CASE("A counted loop does not tie its plan to the data", "[rules][lower]") {
+  const Network network =
+      parse_network("y = Loop<body={i, go, s => more, t: t = Sin(s) more = Less(i, 30)}>(_, bool:1, x)");
+  Builder builder(test_backend());
+  Bindings bound;
+  lower_outputs(builder, network, kPair, bound);
+  CHECK(builder.assumed_values().empty());
 }
 
 TEST_CASE("Subgraphs read outer names, down to the limit on depth", "[rules][lower]") {
@@ -82,6 +113,14 @@ TEST_CASE("Subgraphs read outer names, down to the limit on depth", "[rules][low
   CHECK(difference(run(network, kPair, {.subgraph_depth = 2})[0], reals({2}, {-1, 2})) == kNoDifference);
   CHECK_THROWS_WITH(run(network, kPair, {.subgraph_depth = 1}),
                     mentions("node \"y\" (If): node \"a\" (If): subgraphs nest"));
+}
+
+TEST_CASE("A subgraph may list its initializers as inputs, as before IR version 4", "[rules][lower]") {
+  Network network = parse_network("y = If(bool:1)");
+  Graph branch = parse_function("", "{w => t: t = Mul(x, w)}").body;
+  branch.initializers["w"] = reals({}, {3});
+  network.graph.nodes[0].attributes["then_branch"] = std::make_shared<const Graph>(branch);
+  CHECK(difference(run(network, kPair)[0], reals({2}, {3, -6})) == kNoDifference);
 }
 
 TEST_CASE("A plan is tied to the inputs that give shapes, and not to those that give data", "[rules][lower]") {
@@ -106,8 +145,9 @@ std::string operator_tables() {
   for (const RuleFamily& family : rule_families()) {
     page += text("\n## {}\n\n| Operator | Opsets | Gradient | Limits |\n| --- | --- | --- | --- |\n", family.title);
     for (const RuleInfo& row : family.rows()) {
-      const int since = std::max<int>(row.since, 7);
-      page += text("| {} | {}-{} | {} | {} |\n", row.op, since, kNewestOpset, words.at(row.gradient), row.limits);
+      const std::string opsets =
+          row.domain().empty() ? text("{}-{}", std::max<int>(row.since, 7), kNewestOpset) : text("from {}", row.since);
+      page += text("| {} | {} | {} | {} |\n", row.full_name, opsets, words.at(row.gradient), row.limits);
     }
   }
   return page;
@@ -132,7 +172,7 @@ TEST_CASE("docs/operators.md matches the rule table", "[rules][docs]") {
 
 TEST_CASE("No operator has two rules", "[rules][docs]") {
   for (const RuleFamily& family : rule_families()) {
-    for (const RuleInfo& row : family.rows()) CHECK(find_rule(row.op) == &row);
+    for (const RuleInfo& row : family.rows()) CHECK(find_rule(row.domain(), row.op) == &row);
   }
 }
 

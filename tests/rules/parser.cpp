@@ -17,7 +17,7 @@ class Parser {
       Node node{.outputs = names()};
       expect("=");
       node.op = word();
-      if (const size_t dot = node.op.find('.'); dot != std::string::npos) {
+      if (const size_t dot = node.op.rfind('.'); dot != std::string::npos) {
         node.domain = node.op.substr(0, dot);
         node.op.erase(0, dot + 1);
       }

@@ -87,7 +87,14 @@ TEST_CASE("Corners of copies, indices and selections", "[rules][values]") {
        "y = NonMaxSuppression(b, s, 9, 0.5)",
        {2, 3},
        {0, 0, 1, 0, 0, 2}},
-      {"y = Resize([1, 2, 3, 4, 5, 6, 7, 8, 9, 10], _, f32:[0.7])", {7}, {1, 3, 4, 6, 7, 8, 10}},
+      {"y = Resize([1, 2, 3, 4, 5, 6, 7, 8, 9, 10], _, f32:[0.7])", {7}, {1, 3, 4, 5, 7, 8, 10}},
+      {"x = Range(0, 30, 1) y = Resize<coordinate_transformation_mode='asymmetric', nearest_mode='floor'>(x, _, "
+       "f32:[0.2])",
+       {6},
+       {0, 5, 10, 15, 20, 25}},
+      {"y = Resize<mode='linear', coordinate_transformation_mode='align_corners'>([0.0, 1, 2, 3, 4], _, f32:[0.5])",
+       {2},
+       {0, 4}},
       {"y = Resize<mode='linear'>(u8:[0, 255], _, _, [4])", {4}, {0, 64, 191, 255}},
       {"g = Reshape([0.0, 0, 1, -1], [1, 1, 2, 2]) y = GridSample(image, g)", {1, 1, 1, 2}, {2.5, 0.5}},
       {"r = Reshape([0.0, 0, 0, 1, 0], [1, 5]) y = MaxRoiPool<pooled_shape=[1, 1]>(image, r)", {1, 1, 1, 1}, {2}},
@@ -114,6 +121,12 @@ TEST_CASE("Corners of arithmetic and types", "[rules][values]") {
       {"h = Relu(f16:[1]) y = CastLike([2049.0], h)", {1}, {2048}},
       {"y = Add(f16:2048, f16:1)", {}, {2049}},
       {"y = QuantizeLinear([0.5, 1.5, -300, 300], 1.0, i8:1)", {4}, {1, 3, -128, 127}},
+      {"y = com.microsoft.QLinearAdd(u8:[3, 250], 0.5, u8:1, u8:[4], 2.0, _, 0.25, u8:7)", {2}, {43, 255}},
+      {"y = com.microsoft.QLinearConcat<axis=0>(2.0, i8:1, i8:[8], 1.0, i8:0, i8:[3], 4.0, i8:5)", {2}, {5, -3}},
+      {"a = Reshape(u8:[3, 5], [1, 2]) b = Reshape(i8:[1, 2, 3, 4], [2, 2]) "
+       "y = com.microsoft.QGemm<alpha=2.0>(a, 0.5, u8:1, b, [1.0, 2], i8:[0, 1], i32:[2, -4], 0.5, u8:10)",
+       {1, 2},
+       {42, 50}},
       {"y = DequantizeLinear<axis=0, block_size=2>(i8:[1, 2, 3], [1.0, 10], i8:[0, 1])", {3}, {1, 2, 20}},
       {"a = Expand(u8:255, [1, 401]) b = Transpose(a) p = MatMulInteger(a, b) y = Mod(p, i32:1000)", {1, 1}, {25}},
       {"a = Reshape(i8:[-100, 100], [2, 1]) b = Reshape(i8:[3], [1, 1]) y = QLinearMatMul(a, 1.0, i8:0, b, 1.0, i8:0, "
@@ -195,7 +208,7 @@ TEST_CASE("A bad node is refused by name, with the cause", "[rules][errors]") {
       {"y = AveragePool<kernel_shape=[3, 3]>(image)", "the window spans 3"},
       {"y = Resize(m, _, f32:[1, 2], [2, 6])", "exactly one of scales and sizes"},
       {"y = LayerNormalization(m, v)", "does not broadcast"},
-      {"y = Dropout(m, 0.5, bool:1)", "evaluation mode"},
+      {"y = Dropout(m, 1.5, bool:1)", "ratio = 1.5"},
       {"y = SequenceAt(m, 0)", "must be a sequence"},
       {"y = If<then_branch={a => a:}>(bool:1)", "must have 0 inputs"},
   };

@@ -1,7 +1,5 @@
-#include <fcntl.h>
-
-#include "schema/descriptor.hpp"
-#include "schema/onnx_writer.hpp"
+#include "core/os/file.hpp"
+#include "schema/onnx/onnx_writer.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/folder.hpp"
 #include "tests/support/onnx_bytes.hpp"
@@ -89,9 +87,13 @@ TEST_CASE("Sparse tensors become dense, and unsupported ones become constants", 
   CHECK(graph_of(sparse({2, 2}, {0, 0, 1, 1})).initializers.at("s").to_vector<float>() == Floats{5, 0, 0, 6});
   CHECK_THROWS_WITH(graph_of(sparse({2}, {1, 4})), mentions("index 4"));
 
-  const Graph graph = graph_of(node("Identity", {"q"}, {"y"}) + initializer("q", 22, {2}, nested(9, "a")));
+  const Graph graph = graph_of(node("Identity", {"q"}, {"y"}) + initializer("q", 23, {2}, nested(9, "a")));
   CHECK(first_outputs(graph) == Names{"q", "y"});
-  CHECK_THAT(std::get<UnsupportedAttribute>(graph.nodes[0].attributes.at("value")).what, mentions("int4"));
+  CHECK_THAT(std::get<UnsupportedAttribute>(graph.nodes[0].attributes.at("value")).what, mentions("float4"));
+
+  const Tensor nibbles = graph_of(initializer("q", 22, {3}, nested(9, "\x9f\x07"))).initializers.at("q");
+  CHECK(nibbles.size_bytes() == 2);
+  CHECK(nibbles.to_vector<float>() == Floats{-1, -7, 7});
 }
 
 TEST_CASE("Attributes and functions are read", "[onnx]") {
@@ -184,9 +186,9 @@ TEST_CASE("Each limit admits its value and refuses the next", "[onnx]") {
   const Folder folder;
   const Bytes start = model("") + varint(99 << 3 | 2);
   const std::string holed = folder.write("m.onnx", start + varint(kMaxOnnxBytes - start.size() - 5));
-  std::filesystem::resize_file(holed, kMaxOnnxBytes);
+  std::filesystem::resize_file(to_path(holed), kMaxOnnxBytes);
   CHECK_NOTHROW(read_onnx_file(holed));
-  std::filesystem::resize_file(holed, kMaxOnnxBytes + 1);
+  std::filesystem::resize_file(to_path(holed), kMaxOnnxBytes + 1);
   CHECK_THROWS_WITH(read_onnx_file(holed), mentions("limit of 2 GiB"));
 }
 
@@ -196,7 +198,6 @@ TEST_CASE("External data is found beside the model, and nowhere else", "[onnx]")
   const auto load = [&](const Bytes& place) { return read_onnx_file(folder.write("in/m.onnx", with(place))); };
   folder.write("in/sub/w.data", raw<float>({1, 2, 3}));
   const std::string outside = folder.write("inn/secret", raw<float>({8, 9}));
-  std::filesystem::create_symlink(outside, folder / "in/link");
 
   CHECK(values_of(load(external("sub/w.data")), "w") == Floats{1, 2});
   CHECK(values_of(load(external("sub/w.data", "4", "8")), "w") == Floats{2, 3});
@@ -204,12 +205,18 @@ TEST_CASE("External data is found beside the model, and nowhere else", "[onnx]")
   CHECK_THROWS_WITH(load(external("sub/w.data", "-4")), mentions("-4"));
   CHECK_THROWS_WITH(load(external("gone.data")), mentions("gone.data") && mentions("8 bytes"));
   CHECK_THROWS_WITH(load(external("sub")), mentions("directory"));
-  for (const Bytes& location : {Bytes("../inn/secret"), outside, Bytes("link")}) {
+  for (const Bytes& location : {Bytes("../inn/secret"), outside}) {
     CHECK_THROWS_WITH(load(external(location)), mentions("outside"));
   }
   CHECK_THROWS_WITH(parsed(with(external("w.data"))), mentions("data directory"));
   CHECK(values_of(parsed(with(external("w.data")), {{}, folder / "in/sub"}), "w") == Floats{1, 2});
 
+  if (!kIsPosix) {
+    CHECK_THROWS_WITH(load(external("..\\inn\\secret")), mentions("outside"));
+    return;
+  }
+  std::filesystem::create_symlink(outside, folder / "in/link");
+  CHECK_THROWS_WITH(load(external("link")), mentions("outside"));
   std::filesystem::create_directory(folder / "snapshot");
   std::filesystem::create_symlink(folder.write("blobs/1", with(external("w.data"))), folder / "snapshot/m.onnx");
   std::filesystem::create_symlink(folder.write("blobs/2", raw<float>({5, 6})), folder / "snapshot/w.data");
@@ -219,7 +226,7 @@ TEST_CASE("External data is found beside the model, and nowhere else", "[onnx]")
 TEST_CASE("A model is read from the middle of an open file", "[onnx]") {
   const Folder folder;
   const Bytes bytes = model(linear_graph());
-  const Descriptor file(open(folder.write("app.apk", Bytes(5001, 'x') + bytes + "rest").c_str(), O_RDONLY));
+  const Descriptor file = open_to_read(folder.write("app.apk", Bytes(5001, 'x') + bytes + "rest"));
   CHECK(values_of(read_onnx_descriptor(file.number(), 5001, std::ssize(bytes)), "w") == Floats{1, 2, 3, 4});
   CHECK_THROWS_WITH(read_onnx_descriptor(file.number(), 5001, 9999), mentions("9999"));
 }
@@ -292,9 +299,7 @@ TEST_CASE("A written model keeps what was not edited, and stands alone", "[onnx]
   const OnnxModel result = parsed(bytes);
   CHECK(values_of(result, "w") == Floats{3, 4});
   CHECK(values_of(result, "frozen") == Floats{7, 8});
-  const auto subgraph =
-      std::get<std::shared_ptr<const Graph>>(result.network.graph.nodes[0].attributes.at("then_branch"));
-  CHECK(std::get<Tensor>(subgraph->nodes[0].attributes.at("value")).to_vector<float>() == Floats{9});
+  CHECK(values_of(result, "c") == Floats{9});
   CHECK(result.network.metadata.at("k") == "new");
   for (const Bytes& part : {kept, hint, Bytes("weight doc")}) CHECK(holds(bytes, part));
   for (const Bytes& part : {Bytes("stale"), Bytes("location"), raw<float>({1, 2})}) CHECK_FALSE(holds(bytes, part));
@@ -302,18 +307,54 @@ TEST_CASE("A written model keeps what was not edited, and stands alone", "[onnx]
   CHECK(bytes.find(raw<float>({7, 8})) % 8 == 0);
 }
 
+TEST_CASE("Weights are aligned without a number of more than five bytes", "[onnx]") {
+  const Folder folder;
+  const OnnxModel source = parsed(model(""));
+  for (size_t shift = 1; shift <= 8; ++shift) {
+    write_onnx(*source.source, {{pending(Bytes(shift, 'w'), Tensor::of<float>({2}, {3, 4}))}}, folder / "out.onnx");
+    const Bytes bytes = contents_of(folder / "out.onnx");
+    CHECK(bytes.find(raw<float>({3, 4})) % 8 == 0);
+    CHECK_FALSE(holds(bytes, Bytes(5, '\x80')));
+    CHECK(values_of(parsed(bytes), Bytes(shift, 'w')) == Floats{3, 4});
+  }
+}
+
+TEST_CASE("A model that is overwritten while in use is not saved, but one that is replaced is", "[onnx]") {
+  const Folder folder;
+  const auto overwrite = [](const std::filesystem::path& path) {
+    const auto before = std::filesystem::last_write_time(path);
+    std::ofstream(path, std::ios::in | std::ios::binary) << contents_of(path.string()).front();
+    std::filesystem::last_write_time(path, before + std::chrono::seconds(1));  // the clock may not have ticked
+  };
+  for (const std::string name : {"m.onnx", "d"}) {
+    folder.write("d", raw<float>({7, 8}));
+    const std::string path = folder.write("m.onnx", model(initializer("w", kFloat, {2}, external("d"))));
+    const OnnxModel by_path = read_onnx_file(path);
+    const OnnxModel by_descriptor = read_onnx_descriptor(open_to_read(path).number(), 0, -1, {{}, folder.path()});
+    overwrite(to_path(folder / name));
+    for (const OnnxModel& stale : {by_path, by_descriptor}) {
+      CHECK_THROWS_WITH(write_onnx(*stale.source, {}, folder / "out.onnx"), mentions("changed on disk"));
+      CHECK_THROWS_WITH(fingerprint(*stale.source), mentions("changed on disk"));
+    }
+  }
+  const OnnxModel replaced = read_onnx_file(folder / "m.onnx");
+  folder.write("d", raw<float>({1, 2}));
+  write_onnx(*replaced.source, {}, folder / "out.onnx");
+  CHECK(values_of(read_onnx_file(folder / "out.onnx"), "w") == Floats{7, 8});
+}
+
 TEST_CASE("A head can be replaced and attached", "[onnx]") {
   const Folder folder;
   const Bytes hint = nested(13, port("h", kFloat, {-1, 2}));
-  const Bytes graph = node("Constant", {}, {"b"}, attribute("value_float", 1, "")) + node("MatMul", {"x", "w"}, {"h"}) +
-                      node("Add", {"h", "b"}, {"y"}) + weight("w", {2, 2}, {1, 2, 3, 4}) + weight("old", {}, {0}) +
-                      input("x", {-1, 2}) + input("w", {2, 2}) + input("old", {}) + output("y", {-1, 2}) + hint;
+  const Bytes graph = node("Constant", {}, {"b"}, attribute("value_floats", 6, "")) +
+                      node("MatMul", {"x", "w"}, {"h"}) + node("Add", {"h", "b"}, {"y"}) +
+                      weight("w", {2, 2}, {1, 2, 3, 4}) + input("x", {-1, 2}) + input("w", {2, 2}) +
+                      output("y", {-1, 2}) + hint;
   OnnxEdits edits;
   edits.initializers = {pending("w", Tensor(DType::Float32, {2, 3})), pending("b", Tensor::of<float>({3}, {1, 2, 3}))};
   edits.nodes = {{"last", "", "Softmax", "", {"y"}, {"z"}, {{"axis", int64_t{-1}}}},
                  {"", "", "MatMul", "", {"r", "w"}, {"h"}},
                  {"", "", "Elu", "", {"x"}, {"r"}, {{"alpha", 0.5F}}}};
-  edits.removed = {"old"};
   edits.outputs = {{{"z", DType::Float32, {{{-1, "N"}, {3}}}}}};
   write_onnx(*parsed(model(graph, "", 3)).source, edits, folder / "out.onnx");
 
@@ -324,9 +365,10 @@ TEST_CASE("A head can be replaced and attached", "[onnx]") {
   CHECK(bytes.find("MatMul") < bytes.find("Add"));
   CHECK(std::get<float>(result.nodes[0].attributes.at("alpha")) == 0.5F);
   CHECK(std::get<int64_t>(result.nodes[3].attributes.at("axis")) == -1);
-  CHECK(result.initializers.size() == 2);
-  for (const Bytes& part : {input("w", {2, 3}), input("b", {3}), output("z", {-1, 3})}) CHECK(holds(bytes, part));
-  for (const Bytes& part : {hint, Bytes("old"), output("y", {-1, 2})}) CHECK_FALSE(holds(bytes, part));
+  CHECK(result.constant_nodes == std::set<std::string>{"b"});
+  CHECK(result.initializers.at("b").shape() == Shape{3});
+  for (const Bytes& part : {input("w", {2, 3}), output("z", {-1, 3})}) CHECK(holds(bytes, part));
+  for (const Bytes& part : {hint, output("y", {-1, 2})}) CHECK_FALSE(holds(bytes, part));
 }
 
 TEST_CASE("Weights keep their type, and go to a second file only when they must", "[onnx]") {

@@ -1,10 +1,13 @@
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "core/os/directory.hpp"
 #include "regio/error.hpp"
 #include "regio/files.hpp"
 #include "schema/checkpoint.hpp"
 #include "schema/checksum.hpp"
-#include "schema/onnx_writer.hpp"
+#include "schema/onnx/onnx_writer.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/failing_calls.hpp"
 #include "tests/support/folder.hpp"
@@ -53,32 +56,94 @@ TEST_CASE("Whichever write, sync, close or rename fails, one whole file remains"
     save();
     const std::string calls = call_log->letters;
     const std::string whole = contents_of(path);
-    REQUIRE(calls.ends_with("wscrs"));
+    const std::set<std::string> names = folder.names();
+    REQUIRE(names.size() == (kIsPosix ? 1 : 2));            // on Windows, the lock is a file
+    REQUIRE(calls.ends_with(kIsPosix ? "wscrs" : "wscr"));  // the rename of Windows syncs by itself
     for (size_t call = calls.find('w') + 1; call <= calls.size(); ++call) {
       CAPTURE(calls, call);
       folder.write("checkpoint.safetensors", "earlier");
       call_log = CallLog{call};
-      CHECK_THROWS_WITH(save(), mentions("No space left") && mentions(folder.path()));
+      CHECK_THROWS_WITH(save(), mentions(kFullDisk) && mentions(folder.path()));
       call_log.reset();
-      CHECK(contents_of(path) == (call == calls.size() ? whole : "earlier"));
-      CHECK(folder.names().size() == 1);
+      CHECK(contents_of(path) == (call > calls.rfind('r') + 1 ? whole : "earlier"));
+      CHECK(folder.names() == names);
     }
   }
   CHECK(open_files() == files_at_start);
 }
 
-TEST_CASE("An output file is checked without a trace, and keeps an earlier file's mode", "[storage]") {
+TEST_CASE("An output file is checked without a trace", "[storage]") {
   const Folder folder;
   OutputFile::check_writable(folder / "new");
   CHECK(folder.names().empty());
   CHECK_THROWS_WITH(OutputFile::check_writable(folder / "absent/new"), mentions("absent/new"));
   CHECK_THROWS_WITH(OutputFile::check_writable(folder.path()), mentions("directory"));
+}
 
-  const auto replace = [](const std::string& path) {
-    OutputFile file(path);
-    file.write("new");
-    file.commit();
-  };
+void replace(const std::string& path, std::string_view bytes = "new") {
+  OutputFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+TEST_CASE("A file that is mapped or open is replaced, and its readers keep the earlier bytes", "[storage]") {
+  const Folder folder;
+  const std::string path = folder.write("model", "first");
+  {
+    const FileBytes mapped = FileBytes::map(path);
+    replace(path, "second");
+    const std::shared_ptr<File> opened = File::open(path);
+    replace(path, "third");
+    CHECK(contents_of(path) == "third");
+    CHECK(mapped.bytes() == "first");
+    CHECK_NOTHROW(mapped.require_unchanged());
+    CHECK(opened->start(10) == "second");
+  }
+  CHECK(folder.names() == std::set<std::string>{"model"});
+}
+
+TEST_CASE("A scratch file passes 4 GiB, knows its disk, and leaves nothing", "[storage]") {
+  const Folder folder;
+  {
+    const std::shared_ptr<File> file = File::scratch(folder.path());
+    CHECK(file->free_bytes() > 0);
+    constexpr int64_t kFar = (int64_t{1} << 32) + 70'001;  // a hole takes no room
+    file->write(0, "near", 4);
+    file->write(kFar, "far", 3);
+    CHECK(file->read(kFar, 3) == "far");
+    CHECK(FileBytes::map(file->descriptor(), kFar, 3, "scratch").bytes() == "far");
+    CHECK(file->start(4) == "near");
+  }
+  CHECK(folder.names().empty());
+}
+
+TEST_CASE("A path may be longer than the 260 characters of Windows", "[storage]") {
+  const Folder folder;
+  const std::string directory = folder / (std::string(150, 'a') + "/" + std::string(150, 'b'));
+  create_directories(directory, "it");
+  replace(directory + "/file", "first");
+  replace(directory + "/file", "second");
+  CHECK(File::open(directory + "/file")->start(10) == "second");
+}
+
+#ifdef _WIN32
+TEST_CASE("Paths may have backslashes and name devices, and must be UTF-8", "[storage]") {
+  const Folder folder;
+  folder.write("in/file", "old");
+  replace(to_path(folder / "in/file").make_preferred().string());
+  CHECK(contents_of(folder / "in/file") == "new");
+  CHECK_NOTHROW(replace("NUL"));
+  CHECK_THROWS_WITH(File::open(folder / "caf\xE9"), mentions("not UTF-8"));
+  const std::pair<std::string, std::string> places[] = {
+      {"a", "."}, {"C:a", "C:."}, {"C:\\a", "C:\\."}, {"\\a", "\\."}, {"C:/b\\a", "C:/b"}, {"\\\\h\\s\\a", "\\\\h\\s"}};
+  for (const auto& [path, directory] : places) {
+    CHECK(directory_of(path) == directory);
+    CHECK(file_name_of(path) == "a");
+  }
+}
+#else
+TEST_CASE("An output file keeps an earlier file's mode, and a pipe stays one", "[storage]") {
+  const Folder folder;
   REQUIRE(chmod(folder.write("private", "old").c_str(), 0600) == 0);
   replace(folder / "private");
   CHECK(std::filesystem::status(folder / "private").permissions() == std::filesystem::perms(0600));
@@ -90,6 +155,24 @@ TEST_CASE("An output file is checked without a trace, and keeps an earlier file'
   CHECK(read(reader.number(), received, 7) == 3);
   CHECK(std::filesystem::is_fifo(folder / "pipe"));
 }
+
+TEST_CASE("An output file is written through links, which stay", "[storage]") {
+  const Folder folder;
+  folder.write("store/old", "old");
+  std::filesystem::create_symlink("store/old", folder / "link");
+  std::filesystem::create_symlink(folder / "link", folder / "chain");
+  std::filesystem::create_symlink("store/new", folder / "dangling");
+  std::filesystem::create_symlink("circle", folder / "circle");
+  for (const auto& [link, target] : {std::pair("chain", "store/old"), std::pair("dangling", "store/new")}) {
+    OutputFile file(folder / link);
+    file.write("fresh");
+    file.commit();
+    CHECK(std::filesystem::is_symlink(folder / link));
+    CHECK(contents_of(folder / target) == "fresh");
+  }
+  CHECK_THROWS_WITH(OutputFile::check_writable(folder / "circle"), mentions("circle"));
+}
+#endif
 
 TEST_CASE("safetensors files round-trip, aligned", "[storage]") {
   const Folder folder;
@@ -147,7 +230,7 @@ TEST_CASE("A checkpoint directory is created, locked and cleaned", "[storage]") 
   }
   const std::string partial = folder.write("a/b/.regio-partial-1-0", "left by a killed run");
   check_sample_state(CheckpointDirectory(directory).load().value());
-  CHECK_FALSE(std::filesystem::exists(partial));
+  CHECK_FALSE(std::filesystem::exists(to_path(partial)));
   CHECK_THROWS_WITH(CheckpointDirectory(folder.write("file", "")), mentions("checkpoint directory"));
 }
 

@@ -1,7 +1,7 @@
 // System calls that can be made to fail, in a suite that regio_wrap_system_calls has prepared.
 #pragma once
 
-#include <filesystem>
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -13,8 +13,16 @@ struct CallLog {
 };
 
 /// Calls are counted while it is set.
-extern std::optional<CallLog> call_log;
+inline std::optional<CallLog> call_log;
 
-inline auto open_files() { return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}); }
+/// Counts a call, and says whether it is the one to fail.
+inline bool call_fails(char letter) { return call_log && (call_log->letters += letter).size() == call_log->failing; }
+
+constexpr size_t kLongestWrite = 30'000;  // writes may be short
+
+/// How the system words the failure.
+extern const char* const kFullDisk;
+
+int64_t open_files();
 
 }  // namespace regio::test

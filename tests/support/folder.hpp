@@ -1,20 +1,22 @@
 // A temporary folder for the files of one test.
 #pragma once
 
-#include <unistd.h>
-
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <random>
 #include <set>
 #include <sstream>
 #include <string>
+
+#include "core/os/path.hpp"
+#include "tests/support/system.hpp"
 
 namespace regio::test {
 
 inline std::string contents_of(const std::string& path) {
   std::ostringstream contents;
-  contents << std::ifstream(path, std::ios::binary).rdbuf();
+  contents << std::ifstream(to_path(path), std::ios::binary).rdbuf();
   return contents.str();
 }
 
@@ -26,16 +28,21 @@ inline void keep_as_seed(const std::string& bytes, const std::string& extension)
   std::ofstream(std::filesystem::path(seeds) / name, std::ios::binary) << bytes;
 }
 
+/// Its path is not ASCII, nor in any one code page of Windows.
 class Folder {
  public:
-  Folder() : path_(std::filesystem::temp_directory_path() / "regio-test-XXXXXX") {
-    if (mkdtemp(path_.data()) == nullptr) throw std::runtime_error("cannot create " + path_);
+  Folder() {
+    do {
+      root_ = std::filesystem::temp_directory_path() / ("regio-test-" + std::to_string(std::random_device()()));
+    } while (!std::filesystem::create_directory(root_));
+    path_ = (root_ / u8"größe-名前").generic_string();
+    std::filesystem::create_directory(to_path(path_));
   }
   Folder(const Folder&) = delete;
   Folder& operator=(const Folder&) = delete;
   ~Folder() {
     std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
+    std::filesystem::remove_all(root_, ignored);
   }
 
   const std::string& path() const { return path_; }
@@ -43,29 +50,26 @@ class Folder {
 
   /// Creates the folders on the way, and returns the path.
   std::string write(const std::string& name, const std::string& bytes) const {
-    const std::filesystem::path path = *this / name;
+    const std::filesystem::path path = to_path(*this / name);
     std::filesystem::create_directories(path.parent_path());
-    std::filesystem::remove(path);  // a mapping of the earlier file stays valid
+    // A mapping of the earlier file stays valid. Windows could not remove it.
+    if (std::filesystem::exists(path)) std::filesystem::rename(path, root_ / std::to_string(++replaced_files_));
     std::ofstream(path, std::ios::binary) << bytes;
-    keep_as_seed(bytes, path.extension());
-    return path;
+    keep_as_seed(bytes, path.extension().string());
+    return path.string();
   }
 
   std::set<std::string> names() const {
     std::set<std::string> all;
-    for (const auto& entry : std::filesystem::directory_iterator(path_)) all.insert(entry.path().filename());
+    for (const auto& entry : std::filesystem::directory_iterator(to_path(path_)))
+      all.insert(entry.path().filename().string());
     return all;
   }
 
  private:
+  std::filesystem::path root_;
   std::string path_;
+  mutable int replaced_files_ = 0;
 };
-
-/// The process's resident memory.
-inline int64_t resident_bytes() {
-  int64_t pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  return pages * sysconf(_SC_PAGESIZE);
-}
 
 }  // namespace regio::test

@@ -1,7 +1,7 @@
 // Turns the graphs that tests build in memory into seeds for the fuzzers.
 #pragma once
 
-#include "schema/onnx_encoding.hpp"
+#include "schema/onnx/onnx_encoding.hpp"
 #include "schema/tensor_stream.hpp"
 #include "tests/support/folder.hpp"
 #include "tests/support/onnx_bytes.hpp"

@@ -13,6 +13,7 @@ using Names = std::vector<std::string>;
 
 constexpr int kFloat = 1;
 constexpr int kUInt8 = 2;
+constexpr int kInt16 = 5;
 constexpr int kInt64 = 7;
 
 inline Bytes varint(uint64_t value) {

@@ -16,6 +16,8 @@ struct Arguments {
 
   std::string model;
   std::string adapter;
+  bool any_base = false;
+  std::vector<std::string> functions;
   LoadOptions load;
   int threads = 0;
   bool json = false;
@@ -28,12 +30,22 @@ struct Arguments {
   data::Options data_options;
   TrainOptions train;
 
+  std::string tokenizer;
+  int64_t max_length = 0;
+  std::string prompt;
+  std::optional<std::string> system;
+  bool raw = false;
+  GenerateOptions generate;
+
   std::string out;
   std::string adapter_out;
+  bool peft_format = false;
+  bool requantise = false;
   std::string log;
   std::string curve;
 
   bool lowered = false;
+  std::string after_pass;
   bool profile = false;
   double seconds = 1;
   int64_t top = 1;

@@ -56,7 +56,7 @@ void print_profile(const std::vector<CommandProfile>& profile) {
 void bench_command(const Arguments& arguments) {
   const Tensors inputs = load_inputs(arguments);
   const Stopwatch since_load;
-  Runner runner(load_model(arguments), {.threads = arguments.threads});
+  Runner runner(load_model(arguments), run_options(arguments));
   const Tensors outputs = runner.run(inputs);
   const double first_ms = since_load.seconds() * 1000;
 

@@ -13,6 +13,8 @@ void finetune_command(const Arguments& arguments);
 void eval_command(const Arguments& arguments);
 void predict_command(const Arguments& arguments);
 void inspect_command(const Arguments& arguments);
+void tokenize_command(const Arguments& arguments);
+void generate_command(const Arguments& arguments);
 void demo_command(const Arguments& arguments);
 
 }  // namespace regio::cli

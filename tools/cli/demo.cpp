@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "commands.hpp"
+#include "core/os/path.hpp"
 #include "evaluation.hpp"
 #include "finetune.hpp"
 #include "regio/files.hpp"
@@ -25,32 +26,33 @@ std::string shell_word(const std::string& word) {
 }  // namespace
 
 void demo_command(const Arguments& arguments) {
-  const std::filesystem::path folder = arguments.out.empty() ? "regio-demo" : arguments.out;
+  const std::filesystem::path folder = to_path(arguments.out.empty() ? "regio-demo" : arguments.out);
   std::error_code failed;
   std::filesystem::create_directories(folder, failed);
   if (failed) throw std::system_error(failed, "cannot create the folder " + folder.string());
+  const auto in_folder = [&](std::string_view name) { return (folder / name).generic_string(); };
   for (const EmbeddedFile& embedded : demo_files()) {
-    OutputFile file(folder / embedded.name);
+    OutputFile file(in_folder(embedded.name));
     file.write(embedded.bytes);
     file.commit();
   }
 
   // The demo runs the very command that it prints. With --keep-last, the held-out images choose nothing.
-  const std::string tuned = folder / "fashion-tuned.onnx";
+  const std::string tuned = in_folder("fashion-tuned.onnx");
   const std::vector<std::string> words{"regio",
                                        "finetune",
-                                       folder / "fashion.onnx",
+                                       in_folder("fashion.onnx"),
                                        "--data",
-                                       folder / "rotated-train.npz",
+                                       in_folder("rotated-train.npz"),
                                        "--val",
-                                       folder / "rotated-test.npz",
+                                       in_folder("rotated-test.npz"),
                                        "--epochs",
                                        "4",
                                        "--lr",
                                        "0.002",
                                        "--keep-last",
                                        "--curve",
-                                       folder / "fashion-loss.svg",
+                                       in_folder("fashion-loss.svg"),
                                        "--out",
                                        tuned};
   std::vector<const char*> pointers;

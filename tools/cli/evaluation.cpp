@@ -15,11 +15,18 @@ std::string percentage(int64_t part, int64_t whole) {
   return whole == 0 ? "-" : fmt::format("{:.1f}%", 100.0 * static_cast<double>(part) / static_cast<double>(whole));
 }
 
+Evaluation evaluated(const Model& model, Dataset& examples, const Arguments& arguments) {
+  const TrainOptions& train = arguments.train;
+  return evaluate(model, examples, {train.loss, train.batch_size, arguments.threads, train.memory_budget_bytes});
+}
+
 }  // namespace
 
 std::string summary_of(const Evaluation& evaluation) {
-  const std::string loss = fmt::format("loss {:.4f}", evaluation.loss);
-  return evaluation.accuracy ? fmt::format("{}, accuracy {:.1f}%", loss, 100 * *evaluation.accuracy) : loss;
+  std::string summary = fmt::format("loss {:.4f}", evaluation.loss);
+  if (evaluation.accuracy) summary += fmt::format(", accuracy {:.1f}%", 100 * *evaluation.accuracy);
+  if (evaluation.iou) summary += fmt::format(", IoU {:.1f}%", 100 * *evaluation.iou);
+  return summary;
 }
 
 Json to_json(const Evaluation& evaluation) {
@@ -30,6 +37,7 @@ Json to_json(const Evaluation& evaluation) {
   }
   return {{"loss", evaluation.loss},
           {"accuracy", evaluation.accuracy ? Json(*evaluation.accuracy) : Json()},
+          {"iou", evaluation.iou ? Json(*evaluation.iou) : Json()},
           {"examples", evaluation.examples},
           {"classes", classes}};
 }
@@ -53,15 +61,29 @@ void print_classes(const Evaluation& evaluation) {
   print_table("lrrr", rows);
 }
 
+std::pair<Model, std::optional<Evaluation>> requantise(const Model& model, Dataset* examples,
+                                                       const Arguments& arguments) {
+  const Model rounded = model.requantised();
+  if (examples == nullptr) {
+    say("warning: rounding may have lost much of the adapter; --data measures how much.");
+    return {rounded, std::nullopt};
+  }
+  const Evaluation before = evaluated(model, *examples, arguments);
+  const Evaluation after = evaluated(rounded, *examples, arguments);
+  say(fmt::format("On {} examples, with the adapters apart: {}. Rounded into the weights: {}.", after.examples,
+                  summary_of(before), summary_of(after)));
+  return {rounded, after};
+}
+
 void eval_command(const Arguments& arguments) {
   const Model model = load_model(arguments);
   const std::unique_ptr<Dataset> examples =
-      data::open_dataset(arguments.data, model, reporting_data_options(arguments));
-  const Evaluation evaluation =
-      evaluate(model, *examples, {arguments.train.loss, arguments.train.batch_size, arguments.threads});
+      open_examples(arguments.data, model, arguments, reporting_data_options(arguments));
+  const Evaluation evaluation = evaluated(model, *examples, arguments);
   if (arguments.json) return print(to_line(to_json(evaluation)));
   print(fmt::format("loss {:.6g}", evaluation.loss));
   if (evaluation.accuracy) print(fmt::format("accuracy {:.4f}", *evaluation.accuracy));
+  if (evaluation.iou) print(fmt::format("iou {:.4f}", *evaluation.iou));
   print(fmt::format("examples {}", evaluation.examples));
   print_classes(evaluation);
 }

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "commands.hpp"
+#include "core/os/path.hpp"
 #include "evaluation.hpp"
 #include "interrupt.hpp"
 #include "job.hpp"
@@ -17,7 +18,7 @@ std::unique_ptr<Dataset> open_validation(const Arguments& arguments, const Model
   data::Options options = reporting_data_options(arguments);
   options.like = training.metadata();
   options.images.flip = options.images.crop = false;
-  return data::open_dataset(arguments.validation, model, options);
+  return open_examples(arguments.validation, model, arguments, options);
 }
 
 FitResult fit_in_view(Trainer& trainer, Dataset& training, Dataset* validation, TrainingLog& log) {
@@ -35,11 +36,15 @@ FitResult fit_in_view(Trainer& trainer, Dataset& training, Dataset* validation, 
     log.add_validation(step, evaluation);
     say(fmt::format("step {}  validation {}", step, summary_of(evaluation)));
   };
-  callbacks.on_note = say;
-  callbacks.on_warning = [](const std::string& warning) { say("warning: " + warning); };
+  callbacks.on_note = [](const std::string& note) { say(with_flags(note)); };
+  callbacks.on_warning = [](const std::string& warning) { say("warning: " + with_flags(warning)); };
   callbacks.cancelled = interrupted;
   defer_interrupts();
   return trainer.fit(training, validation, callbacks);
+}
+
+void save_adapter(const Arguments& arguments, const Trainer& trainer, const std::string& path) {
+  arguments.peft_format ? trainer.save_peft_adapter(path) : trainer.save_adapter(path);
 }
 
 /// Keeps the work of an interrupted run, though not under the name of a finished one. Returns what to tell the user.
@@ -49,10 +54,10 @@ std::string keep_interrupted(const Arguments& arguments, const Trainer& trainer,
   if (!directory.empty()) {
     return fmt::format("interrupted after step {}. The same command resumes from {}.", steps, directory);
   }
-  std::filesystem::path path = arguments.out.empty() ? arguments.adapter_out : arguments.out;
+  std::filesystem::path path = to_path(arguments.out.empty() ? arguments.adapter_out : arguments.out);
   if (std::filesystem::is_other(path)) return fmt::format("interrupted after step {}.", steps);
-  path.replace_extension(".interrupted" + path.extension().string());
-  arguments.out.empty() ? trainer.save_adapter(path) : trainer.save_model(path);
+  path.replace_extension(to_path(".interrupted" + path.extension().string()));
+  arguments.out.empty() ? save_adapter(arguments, trainer, path.string()) : trainer.save_model(path.string());
   return fmt::format("interrupted after step {}. The weights so far are in {}; --checkpoint DIR makes a run resumable.",
                      steps, path.string());
 }
@@ -63,9 +68,11 @@ FitResult finetune(const Arguments& arguments) {
   const Model model = load_model(arguments);
   check_outputs(arguments, model);
   const std::unique_ptr<Dataset> training =
-      data::open_dataset(arguments.data, model, reporting_data_options(arguments));
+      open_examples(arguments.data, model, arguments, reporting_data_options(arguments));
   const std::unique_ptr<Dataset> validation = open_validation(arguments, model, *training);
   Trainer trainer(model, arguments.train, *training);
+  // What PEFT's format cannot hold is better known now than after the run.
+  if (arguments.peft_format && !arguments.adapter_out.empty()) trainer.check_peft_adapter();
   TrainingLog log(arguments.log, arguments.curve);
   FitResult result = fit_in_view(trainer, *training, validation.get(), log);
   if (result.end == FitEnd::Cancelled) {
@@ -73,8 +80,15 @@ FitResult finetune(const Arguments& arguments) {
     log.finish();
     throw Error(ErrorKind::Cancelled, outcome);
   }
-  if (!arguments.adapter_out.empty()) trainer.save_adapter(arguments.adapter_out);
-  if (!arguments.out.empty()) trainer.save_model(arguments.out);
+  if (!arguments.adapter_out.empty()) save_adapter(arguments, trainer, arguments.adapter_out);
+  if (!arguments.out.empty() && arguments.requantise) {
+    const auto [rounded, evaluation] =
+        requantise(trainer.model(), validation ? validation.get() : training.get(), arguments);
+    rounded.save(arguments.out);
+    result.after = validation ? evaluation : std::nullopt;  // any other figure is not this file's
+  } else if (!arguments.out.empty()) {
+    trainer.save_model(arguments.out);
+  }
   log.finish();
   return result;
 }

@@ -30,6 +30,7 @@ class Flags {
   }
 
   void heading(const char* title) { heading_ = title; }
+  CLI::Option* find(const char* name) { return command_->get_option(name); }
 
   template <class Value>
   CLI::Option* value(const char* name, const char* placeholder, Value& target, const char* help) {
@@ -52,18 +53,6 @@ class Flags {
       return true;
     };
     return command_->add_option(name, take_all, help)->type_name(placeholder)->group(heading_);
-  }
-
-  template <class Choice>
-  CLI::Option* choice(const char* name, Choice& target, const std::vector<std::pair<std::string, Choice>>& choices,
-                      const char* help) {
-    std::string all;
-    for (const auto& [word, meaning] : choices) all += (all.empty() ? "" : "|") + word;
-    return custom(name, all, help, [&target, choices](const std::string& word) {
-      const auto found = std::find_if(choices.begin(), choices.end(), [&](auto& row) { return row.first == word; });
-      if (found != choices.end()) target = found->second;
-      return found != choices.end();
-    });
   }
 
   CLI::Option* toggle(const char* name, const char* help, const std::function<void()>& set) {

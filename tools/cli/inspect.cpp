@@ -75,7 +75,7 @@ void print_inspection(const Model& model, const Inspection& found) {
   print_list("Notes", found.notes);
   print_list("It cannot run:", found.run_blockers);
   print_list("It cannot train:", found.train_blockers);
-  if (!found.run_blockers.empty()) return;
+  if (!found.run_blockers.empty() || found.forward_flops + found.peak_bytes == 0) return;
 
   print("Cost of one batch");
   rows = {{"forward_flops", std::to_string(found.forward_flops), count_text(static_cast<double>(found.forward_flops))}};
@@ -92,8 +92,13 @@ void print_inspection(const Model& model, const Inspection& found) {
 void inspect_command(const Arguments& arguments) {
   const Model model = load_model(arguments);
   std::unique_ptr<Dataset> examples;
-  if (!arguments.data.empty()) examples = data::open_dataset(arguments.data, model, reporting_data_options(arguments));
-  const Inspection found = inspect(model, arguments.train, {examples.get(), load_inputs(arguments), arguments.lowered});
+  if (!arguments.data.empty())
+    examples = open_examples(arguments.data, model, arguments, reporting_data_options(arguments));
+  Inspection found = inspect(model, arguments.train,
+                             {examples.get(), load_inputs(arguments), arguments.lowered, arguments.after_pass});
+  for (std::vector<std::string>* sentences : {&found.notes, &found.run_blockers, &found.train_blockers}) {
+    for (std::string& sentence : *sentences) sentence = with_flags(sentence);
+  }
   if (arguments.json) {
     Json result = inspection_json(model, found);
     if (arguments.lowered) result["lowered"] = found.lowered;

@@ -3,45 +3,75 @@
 #include <filesystem>
 #include <set>
 
+#include "core/os/path.hpp"
+#include "regio/options.hpp"
 #include "terminal.hpp"
 
 namespace regio::cli {
 
 Model load_model(const Arguments& arguments) {
-  const Model model = Model::load(arguments.model, arguments.load);
-  return arguments.adapter.empty() ? model : model.with_adapter(arguments.adapter);
+  Model model = Model::load(arguments.model, arguments.load);
+  for (const std::string& path : arguments.functions) model = model.with_functions(path);
+  if (arguments.adapter.empty()) return model;
+  return arguments.any_base ? model.with_foreign_adapter(arguments.adapter) : model.with_adapter(arguments.adapter);
 }
+
+RunOptions run_options(const Arguments& arguments) {
+  return {.threads = arguments.threads, .memory_budget_bytes = arguments.train.memory_budget_bytes};
+}
+
+std::string with_flags(const std::string& sentence) { return with_options_as(OptionStyle::Flag, sentence); }
 
 Tensors load_inputs(const Arguments& arguments) {
   return arguments.inputs.empty() ? Tensors() : data::read_arrays(arguments.inputs);
 }
 
+language::Tokenizer load_tokenizer(const Arguments& arguments) {
+  return arguments.tokenizer.empty() ? language::Tokenizer::beside(arguments.model)
+                                     : language::Tokenizer::load(arguments.tokenizer);
+}
+
+std::unique_ptr<Dataset> open_examples(const std::string& path, const Model& model, const Arguments& arguments,
+                                       const data::Options& options, Labels labels) {
+  if (!language::holds_text(path, model, options)) {
+    return (labels == Labels::Needed ? data::open_dataset : data::open_unlabelled)(path, model, options);
+  }
+  const auto open_text = labels == Labels::Needed ? language::open_dataset : language::open_unlabelled;
+  return open_text(path, model, load_tokenizer(arguments), {options, arguments.max_length});
+}
+
 data::Options reporting_data_options(const Arguments& arguments) {
   data::Options options = arguments.data_options;
+  const LossOptions& loss = arguments.train.loss;
+  options.labels_optional = !loss.terms.empty() || !loss.file.empty() || !loss.minimize.empty();
   options.on_note = say;
   options.on_progress = [bar = std::make_shared<ProgressBar>()](int64_t done, int64_t total) {
-    bar->show("image", done, total, "");
+    bar->show("file", done, total, "");
   };
   return options;
 }
 
 void check_outputs(const Arguments& arguments, const Model& model) {
   std::vector<std::string> inputs{arguments.model};
-  inputs.insert(inputs.end(), {arguments.adapter, arguments.inputs, arguments.output_gradients, arguments.data,
-                               arguments.validation});
+  inputs.insert(inputs.end(), {arguments.adapter, arguments.train.loss.file, arguments.inputs,
+                               arguments.output_gradients, arguments.data, arguments.validation});
+  inputs.insert(inputs.end(), arguments.functions.begin(), arguments.functions.end());
   std::set<std::filesystem::path> outputs;
   for (const std::string& output : {arguments.out, arguments.adapter_out, arguments.log, arguments.curve}) {
     if (output.empty()) continue;
-    model.check_destination(output);
+    const std::filesystem::path path = to_path(output);
     std::error_code absent;
-    if (std::filesystem::is_other(output, absent)) continue;  // such as /dev/null
+    const bool is_folder =
+        arguments.peft_format && output == arguments.adapter_out && std::filesystem::is_directory(path, absent);
+    model.check_destination(is_folder ? output + "/adapter_config.json" : output);
+    if (std::filesystem::is_other(path, absent)) continue;  // such as /dev/null
     for (const std::string& input : inputs) {
-      if (std::filesystem::equivalent(output, input, absent)) {
+      if (std::filesystem::equivalent(path, to_path(input), absent)) {
         throw Error(ErrorKind::Invalid,
                     fmt::format("cannot write {}: it is the input {}. Choose another name.", output, input));
       }
     }
-    if (!outputs.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(output))).second) {
+    if (!outputs.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(path))).second) {
       throw UsageError(fmt::format("{} is named for two results", output));
     }
   }

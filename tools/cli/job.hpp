@@ -2,13 +2,23 @@
 #pragma once
 
 #include "arguments.hpp"
+#include "regio/text.hpp"
 
 namespace regio::cli {
 
-/// The model, with its adapter.
+/// The model, with its functions and its adapter.
 Model load_model(const Arguments& arguments);
 /// The arrays of --inputs; none without that flag.
+RunOptions run_options(const Arguments& arguments);
+/// A sentence of the library, with flags for the options that it names.
+std::string with_flags(const std::string& sentence);
 Tensors load_inputs(const Arguments& arguments);
+/// The one that --tokenizer names, or the one beside the model.
+language::Tokenizer load_tokenizer(const Arguments& arguments);
+enum class Labels { Needed, Unused };
+/// Examples of any kind, text included.
+std::unique_ptr<Dataset> open_examples(const std::string& path, const Model& model, const Arguments& arguments,
+                                       const data::Options& options, Labels labels = Labels::Needed);
 /// The data flags, with notes and progress going to the terminal.
 data::Options reporting_data_options(const Arguments& arguments);
 

@@ -1,15 +1,16 @@
-#include <csignal>
 #include <cstdio>
 #include <new>
 
 #include "arguments.hpp"
+#include "core/os/program.hpp"
 #include "interrupt.hpp"
+#include "job.hpp"
 #include "terminal.hpp"
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only reporting an error can still throw
 int main(int count, char** words) {
   using namespace regio::cli;
-  std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size is then an error like a full disk
+  regio::prepare_program();
   try {
     const Arguments arguments = parse_arguments(count, words);
     if (arguments.command != nullptr) arguments.command(arguments);
@@ -22,7 +23,7 @@ int main(int count, char** words) {
   } catch (const std::bad_alloc&) {
     std::fputs("regio: out of memory\n", stderr);
   } catch (const std::exception& error) {
-    say(fmt::format("regio: {}", error.what()));
+    say("regio: " + with_flags(error.what()));
   }
   resume_interrupt();
   return 1;

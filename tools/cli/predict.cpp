@@ -23,8 +23,8 @@ std::vector<double> probabilities_of(std::vector<double> scores, bool are_probab
 
 class PredictionPrinter {
  public:
-  PredictionPrinter(const Model& model, const Arguments& arguments)
-      : names_(model.class_names()), gives_probabilities_(model.gives_probabilities()), arguments_(arguments) {}
+  PredictionPrinter(const Model& model, const Tensors& inputs, const Arguments& arguments)
+      : names_(model.class_names()), gives_probabilities_(model.gives_probabilities(inputs)), arguments_(arguments) {}
 
   void show(const std::string& example, const std::vector<double>& scores) const {
     if (std::any_of(scores.begin(), scores.end(), [](double score) { return std::isnan(score); })) {
@@ -57,12 +57,12 @@ class PredictionPrinter {
   const Arguments& arguments_;
 };
 
-/// One example at a time suits a model whose batch is fixed.
-int64_t prediction_batch(const Model& model, int64_t wanted) {
-  const auto is_fixed = [](const TensorSpec& input) {
-    return input.shape && !input.shape->empty() && (*input.shape)[0] >= 0;
-  };
-  return std::any_of(model.inputs().begin(), model.inputs().end(), is_fixed) ? 1 : wanted;
+/// The batch size that the file was exported for, or 0 if it takes any.
+int64_t fixed_batch_size(const Model& model) {
+  for (const TensorSpec& input : model.inputs()) {
+    if (input.shape && input.batch_axis) return std::max<int64_t>((*input.shape)[*input.batch_axis], 0);
+  }
+  return 0;
 }
 
 void require_class_scores(const std::string& name, const Tensor& output, int64_t rows) {
@@ -76,26 +76,40 @@ void require_class_scores(const std::string& name, const Tensor& output, int64_t
                           name, to_string(shape), rows));
 }
 
+/// How many rows from `first` on make a batch without padding, which could change their scores.
+int64_t rows_of_one_length(const Dataset& examples, int64_t first, int64_t most) {
+  const int64_t end = std::min(first + most, examples.size());
+  int64_t next = first + 1;
+  while (next < end && examples.length(next) == examples.length(first)) ++next;
+  return next - first;
+}
+
 }  // namespace
 
 void predict_command(const Arguments& arguments) {
   const Model model = load_model(arguments);
   if (model.outputs().empty()) throw Error(ErrorKind::Invalid, arguments.model + " has no output");
-  const std::string& output = model.outputs()[0].name;
-  const int64_t batch = prediction_batch(model, arguments.train.batch_size);
-  const PredictionPrinter printer(model, arguments);
-  Runner runner(model, {.threads = arguments.threads});
+  const std::string output = model.scored_output();
+  const int64_t fixed = fixed_batch_size(model);
+  const int64_t batch = fixed > 0 ? fixed : arguments.train.batch_size;
+  std::optional<PredictionPrinter> printer;
+  RunOptions chosen = run_options(arguments);
+  chosen.eval_mode = true;
+  Runner runner(model, chosen);
   data::Options options = reporting_data_options(arguments);
   for (const std::string& path : arguments.files) {
-    const std::unique_ptr<Dataset> examples = data::open_unlabelled(path, model, options);
+    const std::unique_ptr<Dataset> examples = open_examples(path, model, arguments, options, Labels::Unused);
     options.like = examples->metadata();  // so that defaults are announced once
-    for (int64_t first = 0; first < examples->size(); first += batch) {
-      std::vector<int64_t> rows(std::min(batch, examples->size() - first));
-      std::iota(rows.begin(), rows.end(), first);
-      const Tensor scores = runner.run(examples->read(rows, std::nullopt).inputs).at(output);
+    for (int64_t first = 0, count = 0; first < examples->size(); first += count) {
+      count = rows_of_one_length(*examples, first, batch);
+      std::vector<int64_t> rows(std::max(count, fixed), first);  // a fixed batch is filled up with its first example
+      std::iota(rows.begin(), rows.begin() + count, first);
+      const Tensors inputs = examples->read(rows, std::nullopt).inputs;
+      const Tensor scores = runner.run(inputs).at(output);
+      if (!printer) printer.emplace(model, inputs, arguments);
       require_class_scores(output, scores, std::ssize(rows));
-      for (int64_t k = 0; k < std::ssize(rows); ++k) {
-        printer.show(examples->describe(rows[k]), scores.rows(k, k + 1).to_vector<double>());
+      for (int64_t k = 0; k < count; ++k) {
+        printer->show(examples->describe(rows[k]), scores.rows(k, k + 1).to_vector<double>());
       }
     }
   }

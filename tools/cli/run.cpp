@@ -1,5 +1,6 @@
 // The commands that turn files into one file.
 #include "commands.hpp"
+#include "evaluation.hpp"
 #include "job.hpp"
 
 namespace regio::cli {
@@ -7,14 +8,14 @@ namespace regio::cli {
 void run_command(const Arguments& arguments) {
   const Model model = load_model(arguments);
   check_outputs(arguments, model);
-  Runner runner(model, {.threads = arguments.threads});
+  Runner runner(model, run_options(arguments));
   data::write_npz(arguments.out, runner.run(load_inputs(arguments)));
 }
 
 void grad_command(const Arguments& arguments) {
   const Model model = load_model(arguments);
   check_outputs(arguments, model);
-  Runner runner(model, {.threads = arguments.threads});
+  Runner runner(model, run_options(arguments));
   const Tensors inputs = load_inputs(arguments);
   const Tensors arriving = data::read_arrays(arguments.output_gradients);
   data::write_npz(arguments.out, runner.gradients(inputs, arriving, arguments.train.train.pattern));
@@ -23,7 +24,11 @@ void grad_command(const Arguments& arguments) {
 void merge_command(const Arguments& arguments) {
   const Model model = load_model(arguments);
   check_outputs(arguments, model);
-  model.save(arguments.out);
+  if (!arguments.requantise) return model.save(arguments.out);
+  std::unique_ptr<Dataset> examples;
+  if (!arguments.data.empty())
+    examples = open_examples(arguments.data, model, arguments, reporting_data_options(arguments));
+  requantise(model, examples.get(), arguments).first.save(arguments.out);
 }
 
 }  // namespace regio::cli

@@ -1,12 +1,13 @@
 #include "terminal.hpp"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
+#include <unicode/uchar.h>
+#include <unicode/utf8.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <utility>
 
+#include "core/os/program.hpp"
 #include "quantities.hpp"
 
 namespace regio::cli {
@@ -16,18 +17,13 @@ bool progress_is_shown = false;
 
 /// The bytes of the printable UTF-8 character that starts `text`, or 0.
 size_t printable_length(std::string_view text) {
-  const auto lead = static_cast<uint8_t>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7F ? 1 : 0;
-  const size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (lead < 0xC2 || lead > 0xF4 || text.size() < length) return 0;
-  uint32_t code = lead & (0x7F >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if ((byte & 0xC0) != 0x80) return 0;
-    code = code << 6 | (byte & 0x3F);
-  }
-  const uint32_t least = length == 2 ? 0xA0 : length == 3 ? 0x800 : 0x10000;
+  UChar32 code = 0;
+  size_t length = 0;
+  U8_NEXT(text, length, text.size(), code);
+  if (code < 0) return 0;
+  const bool controls = (U_GET_GC_MASK(code) & (U_GC_CC_MASK | U_GC_ZL_MASK | U_GC_ZP_MASK)) != 0;
   const bool turns_text = (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
-  return code >= least && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF) && !turns_text ? length : 0;
+  return controls || turns_text ? 0 : length;
 }
 
 std::string escaped(std::string_view text, bool keep_newlines) {
@@ -89,7 +85,7 @@ void say(std::string_view message) {
 }
 
 void ProgressBar::show(std::string_view unit, int64_t done, int64_t total, std::string_view detail) {
-  static const bool on_terminal = isatty(STDERR_FILENO) != 0;
+  static const bool on_terminal = terminal_columns().has_value();
   if (first_ < 0 || done < first_) *this = {}, first_ = done;
   if (done >= total) return clear_progress();
   const double now = watch_.seconds();
@@ -101,8 +97,8 @@ void ProgressBar::show(std::string_view unit, int64_t done, int64_t total, std::
   if (!on_terminal) return say(status);
   constexpr int64_t kBarWidth = 20;
   const int64_t filled = done * kBarWidth / total;
-  winsize window{};
-  const size_t columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 80;
+  const int reported_columns = terminal_columns().value_or(0);
+  const size_t columns = reported_columns > 0 ? reported_columns : 80;
   const std::string line =
       fmt::format("[{}{}] {}", std::string(filled, '#'), std::string(kBarWidth - filled, '.'), status);
   put(stderr, "\r" + line.substr(0, columns - 1) + "\033[K");

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "core/os/path.hpp"
 #include "regio/files.hpp"
 
 namespace regio::cli {
@@ -41,25 +42,26 @@ void TrainingLog::plot(const Json& record) {
 }
 
 void TrainingLog::resume_before(const Json& record) {
+  const std::filesystem::path path = to_path(log_path_);
   std::error_code failed;
-  if (!std::filesystem::is_regular_file(log_path_, failed)) return;
+  if (!std::filesystem::is_regular_file(path, failed)) return;
   uintmax_t kept_bytes = 0;
   if (position_of(record) > 2) {
-    std::ifstream earlier(log_path_);
+    std::ifstream earlier(path, std::ios::binary);
     for (std::string line; std::getline(earlier, line) && !earlier.eof(); kept_bytes += line.size() + 1) {
       const Json old = Json::parse(line, nullptr, false);
       if (!old.contains("step") || !old["step"].is_number_integer() || position_of(old) >= position_of(record)) break;
       plot(old);
     }
   }
-  std::filesystem::resize_file(log_path_, kept_bytes);
+  std::filesystem::resize_file(path, kept_bytes);
 }
 
 void TrainingLog::write(const Json& record) {
   if (!log_path_.empty() && first_errno_ == 0) {
     if (!file_) {
       resume_before(record);
-      file_.reset(std::fopen(log_path_.c_str(), "a"));
+      file_.reset(std::fopen(log_path_.c_str(), "ab"));
     }
     const std::string line = to_line(record) + "\n";
     if (!file_ || std::fputs(line.c_str(), file_.get()) < 0 || std::fflush(file_.get()) != 0) first_errno_ = errno;

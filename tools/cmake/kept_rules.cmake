@@ -1,11 +1,11 @@
-# Leaves out every rule that neither REGIO_MODELS nor REGIO_OPERATORS asks for.
+# Leaves out every rule that neither REGIO_MODELS nor REGIO_OPERATORS asks for; see core/built.hpp.
 if(NOT REGIO_MODELS AND NOT REGIO_OPERATORS)
   return()
 endif()
 include(${CMAKE_CURRENT_LIST_DIR}/onnx_operators.cmake)
 
 # Training adds these to a graph, for new heads and for adapters.
-set(kept Add Cast Constant Div Flatten GlobalAveragePool MatMul Mul Reshape Transpose)
+set(kept Add Cast Constant Div Flatten GlobalAveragePool MatMul Mul Reshape Sub Transpose)
 string(REPLACE "," ";" named "${REGIO_OPERATORS}")
 list(APPEND kept ${named})
 foreach(model ${REGIO_MODELS})
@@ -18,4 +18,7 @@ list(REMOVE_DUPLICATES kept)
 list(SORT kept)
 list(JOIN kept "," kept)
 message(STATUS "regio keeps the rules of ${kept}")
-target_compile_definitions(regio_geometry PUBLIC REGIO_OPERATORS="${kept}")
+target_compile_definitions(regio_core PUBLIC REGIO_OPERATORS="${kept}")
+if(NOT kept MATCHES "Quantize|QLinear|QGemm|Integer|NBits")
+  target_compile_definitions(regio_core PUBLIC REGIO_NO_INTEGER_PRODUCTS)
+endif()

@@ -1,16 +1,19 @@
-# Defines regio::regio (static) and regio::shared; with the component "data", regio::data too.
+# Defines regio::regio (static) and regio::shared; with the component "data", regio::data too; with "text",
+# regio::data and regio::text.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 include(${CMAKE_CURRENT_LIST_DIR}/regio-targets.cmake)
 
 foreach(regio_component ${regio_FIND_COMPONENTS})
-  if(regio_component STREQUAL "data" AND EXISTS ${CMAKE_CURRENT_LIST_DIR}/regio-data-targets.cmake)
+  if(EXISTS ${CMAKE_CURRENT_LIST_DIR}/regio-${regio_component}-targets.cmake)
     find_dependency(fmt)
     find_dependency(ZLIB)
     find_dependency(JPEG)
     find_dependency(PNG)
+    find_dependency(ICU COMPONENTS i18n uc)
     include(${CMAKE_CURRENT_LIST_DIR}/regio-data-targets.cmake)
-    set(regio_data_FOUND TRUE)
+    include(${CMAKE_CURRENT_LIST_DIR}/regio-${regio_component}-targets.cmake)
+    set(regio_${regio_component}_FOUND TRUE)
   elseif(regio_FIND_REQUIRED_${regio_component})
     set(regio_FOUND FALSE)
     set(regio_NOT_FOUND_MESSAGE "This installation of regio has no component \"${regio_component}\".")

@@ -2,10 +2,60 @@
 
 #include "array_file.hpp"
 #include "fail.hpp"
-#include "sources.hpp"
+#include "sequence_dataset.hpp"
 
 namespace regio::data {
 namespace {
+
+/// The first axis after the batch that the model leaves open; 0 if there is none.
+size_t open_axis_of(const TensorSpec& port) {
+  const Shape shape = port.shape.value_or(Shape{-1, -1});
+  const auto open = shape.empty() ? shape.end() : std::find(shape.begin() + 1, shape.end(), -1);
+  return open == shape.end() ? 0 : open - shape.begin();
+}
+
+/// Arrays of sequences that were padded to one length. A batch keeps only as many steps as it needs.
+class PaddedSequences {
+ public:
+  PaddedSequences() = default;
+  PaddedSequences(const StoredArrays& inputs, const Tensor& lengths, const Request& request) {
+    for (const TensorSpec& port : request.inputs) {
+      const auto array = inputs.size() == 1 ? inputs.begin() : inputs.find(port.name);
+      const size_t axis = open_axis_of(port);
+      if (axis == 0 || array == inputs.end() || axis >= array->second.shape().size()) continue;
+      if (time_axes_.empty()) width_ = array->second.shape()[axis];
+      if (array->second.shape()[axis] == width_) time_axes_[array->first] = axis;
+    }
+    if (time_axes_.empty()) fail("the model fixes the length of its inputs, so leave --lengths out");
+    if (lengths.rank() != 1 || is_float(lengths.dtype())) fail("the lengths must be one integer for each example");
+    lengths_ = lengths.to_vector<int64_t>();
+    for (size_t row = 0; row < lengths_.size(); ++row) {
+      if (lengths_[row] < 1 || lengths_[row] > width_)
+        fail("row {}: its length {} is outside 1 to {}", row, lengths_[row], width_);
+    }
+    label_time_axis_ = request.outputs.empty() ? 0 : open_axis_of(request.outputs[0]);
+  }
+
+  int64_t length(int64_t row) const { return lengths_.empty() ? 0 : lengths_.at(row); }
+
+  void shorten(Batch& batch, std::span<const int64_t> rows) const {
+    if (lengths_.empty()) return;
+    int64_t longest = 0;
+    for (const int64_t row : rows) longest = std::max(longest, length(row));
+    const int64_t steps = std::min(length_bucket(longest), width_);
+    for (const auto& [name, axis] : time_axes_) batch.inputs[name] = with_extent(batch.inputs[name], axis, steps);
+    if (label_time_axis_ == 0 || batch.labels.rank() < 2) return;
+    // Class numbers lack the output's axis of classes, which may come before that of time.
+    const size_t axis = std::min<size_t>(label_time_axis_, batch.labels.rank() - 1);
+    if (batch.labels.shape()[axis] == width_) batch.labels = with_extent(batch.labels, axis, steps);
+  }
+
+ private:
+  std::vector<int64_t> lengths_;
+  std::map<std::string, size_t> time_axes_;
+  size_t label_time_axis_ = 0;
+  int64_t width_ = 0;
+};
 
 class ArrayDataset : public Dataset {
  public:
@@ -14,41 +64,76 @@ class ArrayDataset : public Dataset {
     const std::string label = request.options.label.empty() ? "labels" : request.options.label;
     for (const std::string& name : request.options.ignored) inputs_.erase(name);
     std::vector<std::string> names;
-    for (const auto& [name, array] : inputs_) {
-      if (array.shape().empty()) fail("array \"{}\" is a scalar, but needs one row for each example", name);
-      if (names.empty()) size_ = array.shape()[0];
-      if (array.shape()[0] != size_) {
-        fail("\"{}\" has {} rows, but \"{}\" has {}", names[0], size_, name, array.shape()[0]);
-      }
-      names.push_back(name);
-    }
-    if (size_ == 0) fail("it is empty: it holds no examples");
-
+    for (const auto& [name, array] : inputs_) names.push_back(name);
     const auto labels = inputs_.find(label);
-    if (request.labelled && labels == inputs_.end()) {
+    const bool may_lack_labels = request.options.labels_optional && request.options.label.empty();
+    if (request.labelled && labels == inputs_.end() && !may_lack_labels) {
       fail("it has no array \"{}\", only {}. Save the labels beside the inputs, or name their array with --label",
            label, quoted_list(names));
     }
-    if (request.labelled) labels_ = labels->second;
-    const auto is_label = [&](const TensorSpec& input) { return input.name == label; };
-    if (std::none_of(request.inputs.begin(), request.inputs.end(), is_label)) inputs_.erase(label);
+    if (request.labelled && labels != inputs_.end()) labels_ = labels->second;
+    const auto drop_unless_input = [&](const std::string& name) {
+      const auto is_it = [&](const TensorSpec& input) { return input.name == name; };
+      if (std::none_of(request.inputs.begin(), request.inputs.end(), is_it)) inputs_.erase(name);
+    };
+    drop_unless_input(label);
+    find_examples(label, request.inputs);
+
+    const std::string& lengths = request.options.lengths;
+    if (lengths.empty()) return;
+    if (!inputs_.contains(lengths)) fail("it has no array \"{}\" of lengths, only {}", lengths, quoted_list(names));
+    const Tensor steps = inputs_.at(lengths).read_all();
+    drop_unless_input(lengths);
+    sequences_ = PaddedSequences(inputs_, steps, request);
   }
 
   int64_t size() const override { return size_; }
 
   Batch read(std::span<const int64_t> rows, std::optional<uint64_t> /*augmentation*/) override {
-    Batch batch{{}, read_labels(rows)};
-    for (const auto& [name, array] : inputs_) batch.inputs[name] = array.read_rows(rows);
+    Batch batch{{}, labels_ ? labels_->read_rows(rows) : Tensor()};
+    for (const auto& [name, array] : inputs_) {
+      const auto axis = batch_axes_.find(name);
+      batch.inputs[name] = axis == batch_axes_.end() ? array.read_all() : array.read_rows(rows, axis->second);
+    }
+    sequences_.shorten(batch, rows);
     return batch;
   }
 
   Tensor read_labels(std::span<const int64_t> rows) override { return labels_ ? labels_->read_rows(rows) : Tensor(); }
+  int64_t length(int64_t row) const override { return sequences_.length(row); }
 
   std::string describe(int64_t row) const override { return fmt::format("row {} of {}", row, path_); }
 
  private:
+  void find_examples(const std::string& label, const std::vector<TensorSpec>& specs) {
+    if (labels_ && labels_->shape().empty())
+      fail("array \"{}\" is a scalar, but needs one row for each example", label);
+    if (labels_) count_examples(label, labels_->shape(), 0);
+    for (const auto& [name, array] : inputs_) {
+      const std::optional<int64_t> axis = batch_axis_of(specs, name, inputs_.size(), array.shape());
+      if (!axis) continue;
+      count_examples(name, array.shape(), *axis);
+      batch_axes_[name] = *axis;
+    }
+    if (counted_by_.empty()) size_ = inputs_.empty() ? 0 : 1;
+    if (size_ == 0) fail("it is empty: it holds no examples");
+  }
+
+  void count_examples(const std::string& name, const Shape& shape, int64_t axis) {
+    if (counted_by_.empty()) {
+      counted_by_ = "\"" + name + "\"";
+      size_ = shape[axis];
+    }
+    if (shape[axis] == size_) return;
+    fail("{} has {} rows, but \"{}\" has {}{}", counted_by_, size_, name, shape[axis],
+         axis == 0 ? "" : fmt::format(" on axis {}, where the model takes its examples", axis));
+  }
+
   StoredArrays inputs_;
+  std::map<std::string, int64_t> batch_axes_;  ///< An array without one serves every example.
+  std::string counted_by_;
   std::optional<StoredArray> labels_;
+  PaddedSequences sequences_;
   std::string path_;
   int64_t size_ = 0;
 };

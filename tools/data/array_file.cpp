@@ -1,5 +1,7 @@
 #include "array_file.hpp"
 
+#include <algorithm>
+
 #include "fail.hpp"
 #include "zip.hpp"
 
@@ -31,13 +33,16 @@ StoredArrays open_npz(const std::shared_ptr<const File>& file, const Options& op
   StoredArrays arrays;
   std::shared_ptr<File> unpacked;
   const std::vector<ZipMember> members = list_zip(*file);
+  bool holds_npy = false;
   for (const ZipMember& member : members) {
     if (!member.name.ends_with(".npy") || member.name.starts_with("__MACOSX/")) continue;
     const std::string name = member.name.substr(0, member.name.size() - 4);
+    holds_npy = true;
+    if (std::count(options.ignored.begin(), options.ignored.end(), name) > 0) continue;  // it may hold strings
     if (arrays.contains(name)) fail("it holds two arrays called \"{}\"", name);
     within(fmt::format("array \"{}\"", name), [&] {
-      if (!member.deflated) {
-        unpack(*file, member, [](std::string_view) {});
+      if (member.method == 0) {
+        unpack(*file, member, [](std::string_view) {});  // for its CRC
         arrays.emplace(name, open_npy(file, member.offset_bytes, member.size_bytes, options));
         return;
       }
@@ -51,7 +56,7 @@ StoredArrays open_npz(const std::shared_ptr<const File>& file, const Options& op
       arrays.emplace(name, open_npy(unpacked, start, member.size_bytes, options));
     });
   }
-  if (arrays.empty() && !members.empty()) {
+  if (!holds_npy && !members.empty()) {
     fail("it is a zip archive without NumPy arrays. Unpack it if it holds images; export a spreadsheet as CSV");
   }
   return arrays;

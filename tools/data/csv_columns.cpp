@@ -18,13 +18,13 @@ class ColumnNames {
   explicit ColumnNames(const std::vector<std::string>& names) {
     for (size_t column = 0; column < names.size(); ++column) {
       exact_.emplace(names[column], column);
-      folded_.emplace(lower_case(names[column]), column);
+      folded_.emplace(case_folded(names[column]), column);
     }
   }
 
   std::optional<size_t> find(const std::string& name) const {
     const auto& index = exact_.contains(name) ? exact_ : folded_;
-    const std::string key = exact_.contains(name) ? name : lower_case(name);
+    const std::string key = exact_.contains(name) ? name : case_folded(name);
     if (index.count(key) > 1) fail("two columns are called \"{}\"", name);
     return index.contains(key) ? std::optional(index.find(key)->second) : std::nullopt;
   }
@@ -50,6 +50,10 @@ std::vector<size_t> used_columns(const CsvLayout& layout, const Request& request
   return columns;
 }
 
+std::vector<std::string> usual_label_names(const Request& request) {
+  return {request.recorded_value(kLabelKey), "label", "labels", "class", "target"};
+}
+
 std::optional<size_t> find_label(const CsvLayout& layout, const Request& request) {
   const ColumnNames names(layout.names);
   if (const std::string& given = request.options.label; !given.empty()) {
@@ -58,8 +62,7 @@ std::optional<size_t> find_label(const CsvLayout& layout, const Request& request
     return column;
   }
   if (layout.has_header) {
-    for (const std::string& name : {request.recorded_value(kLabelKey), std::string("label"), std::string("labels"),
-                                    std::string("class"), std::string("target")}) {
+    for (const std::string& name : usual_label_names(request)) {
       if (const auto column = name.empty() ? std::nullopt : names.find(name)) return column;
     }
   }
@@ -125,6 +128,13 @@ Shape example_shape_of(const TensorSpec& input, const std::vector<size_t>& colum
 }
 
 }  // namespace
+
+ExpectedNames expected_names(const Request& request) {
+  ExpectedNames expected{usual_label_names(request), split(request.recorded_value(kColumnsKey), '\n')};
+  expected.any.push_back(request.options.label);
+  expected.any.insert(expected.any.end(), request.options.ignored.begin(), request.options.ignored.end());
+  return expected;
+}
 
 ColumnRoles assign_columns(const CsvLayout& layout, const Request& request) {
   ColumnRoles roles;

@@ -20,6 +20,7 @@ struct ColumnRoles {
   Metadata record;  ///< Lets later tables be matched by name.
 };
 
+ExpectedNames expected_names(const Request& request);
 ColumnRoles assign_columns(const CsvLayout& layout, const Request& request);
 
 }  // namespace regio::data

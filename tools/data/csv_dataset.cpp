@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "class_list.hpp"
 #include "csv_columns.hpp"
 #include "csv_numbers.hpp"
 #include "fail.hpp"
@@ -16,13 +17,18 @@ constexpr size_t kSpillNumbers = 8192;
 
 bool is_whole(double value) { return std::abs(value) <= 0x1p53 && value == std::floor(value); }
 
+[[noreturn]] void fail_as_missing(const std::string& cell) {
+  fail("the value is missing ({}). Fill it in, or remove the row", cell.empty() ? "an empty cell" : cell);
+}
+
 /// The table is parsed once, into a scratch file that holds for each row its line, its label and its inputs.
 class CsvDataset : public Dataset {
  public:
   CsvDataset(const std::shared_ptr<const File>& file, const Request& request)
       : path_(file->name()),
-        layout_(find_csv_layout(file, request.options.max_row_bytes)),
-        roles_(assign_columns(layout_, request)) {
+        layout_(find_csv_layout(file, request.options.max_row_bytes, expected_names(request))),
+        roles_(assign_columns(layout_, request)),
+        class_list_(request.classes) {
     if (roles_.label && layout_.holds_text[*roles_.label]) collect_classes(file, request);
     parse(file, request);
     const std::optional<Shape> output = request.outputs.empty() ? std::nullopt : request.outputs[0].shape;
@@ -73,7 +79,7 @@ class CsvDataset : public Dataset {
     CsvReader reader(file, layout_.delimiter, request.options.max_row_bytes);
     const size_t width = layout_.names.size();
     for (CsvRow row; reader.next(row);) {
-      if (row.line < layout_.first_line) continue;
+      if (row.line < layout_.first_line || (row.is_comment() && !layout_.holds_text[0])) continue;
       while (row.cells.size() > width && row.cells.back().empty()) row.cells.pop_back();
       if (row.cells.size() != width) {
         fail("line {}, column {}: the row has {} cells, but the table has {} columns", row.line,
@@ -86,36 +92,52 @@ class CsvDataset : public Dataset {
   template <class Work>
   auto in_cell(const CsvRow& row, size_t column, const Work& work) const {
     try {
-      const std::string& cell = row.cells[column];
-      if (is_missing(cell))
-        fail("the value is missing ({}). Fill it in, or remove the row", cell.empty() ? "an empty cell" : cell);
-      return work(cell);
+      return work(row.cells[column]);
     } catch (const Error& error) {
       const std::string name = layout_.has_header ? fmt::format(" (\"{}\")", layout_.names[column]) : "";
       fail(error.kind(), "line {}, column {}{}: {}", row.line, column + 1, name, error.what());
     }
   }
 
+  /// R writes a missing value as NA, and the word as "NA".
+  void require_class_name(const CsvRow& row) const {
+    const std::string& cell = row.cells[*roles_.label];
+    if (cell.empty()) fail_as_missing(cell);
+    const bool is_quoted = std::binary_search(row.quoted.begin(), row.quoted.end(), *roles_.label);
+    if (is_quoted || !is_missing_label(cell) || class_list_.is_known_to_model(cell)) return;
+    fail("the value is missing ({0}). Fill it in, or remove the row. If {0} is a class, put it in quotes", cell);
+  }
+
   void collect_classes(const std::shared_ptr<const File>& file, const Request& request) {
     std::map<std::string, std::string> by_lower_case;
+    std::map<std::string, int64_t> counts;
+    std::string first;
     for_each_row(file, request, [&](const CsvRow& row) {
-      in_cell(row, *roles_.label, [&](const std::string& cell) {
-        const std::string name = as_utf8(cell);
-        if (!class_numbers_.emplace(name, 0).second) return;
-        if (class_numbers_.size() > kMostClasses) fail(ErrorKind::Limit, "it names more than {} classes", kMostClasses);
-        const auto [twin, is_new] = by_lower_case.emplace(lower_case(name), name);
+      in_cell(row, *roles_.label, [&](const std::string& name) {
+        require_class_name(row);
+        if (first.empty()) first = name;
+        if (counts[name]++ > 0 || !class_list_.add(name)) return;
+        if (class_list_.size() > kMostClasses) fail(ErrorKind::Limit, "it names more than {} classes", kMostClasses);
+        const auto [twin, is_new] = by_lower_case.emplace(case_folded(name), name);
         if (!is_new)
           request.note(fmt::format("\"{}\" and \"{}\" (line {}) count as two classes.", twin->second, name, row.line));
       });
     });
-    for (auto& [name, number] : class_numbers_) {
-      number = std::ssize(classes_);
-      classes_.push_back(name);
-    }
+    classes_ = class_list_.finish();
+
+    const auto lone_classes =
+        std::count_if(counts.begin(), counts.end(), [](auto& entry) { return entry.second == 1; });
+    const bool first_stands_out = counts[first] == 1 && lone_classes == 1 && counts.size() > 2;
+    if (layout_.has_header || !first_stands_out || class_list_.is_known_to_model(first)) return;
+    fail(
+        "line {0} may be a header of numbers, or the only example of class \"{1}\". If it is a header, give --label "
+        "\"{1}\"; if not, put a header above it",
+        layout_.first_line, first);
   }
 
   double number_in(const CsvRow& row, size_t column, DType type) {
     return in_cell(row, column, [&](const std::string& cell) {
+      if (is_missing(cell)) fail_as_missing(cell);
       std::optional<double> value = parse_number(cell);
       if (!value) fail("\"{}\" is not a number", cell.substr(0, 40));
       if (!std::isfinite(*value)) fail("{} is not finite", cell);
@@ -130,7 +152,7 @@ class CsvDataset : public Dataset {
 
   double label_in(const CsvRow& row) {
     if (!roles_.label) return 0;
-    if (!classes_.empty()) return static_cast<double>(class_numbers_.at(as_utf8(row.cells[*roles_.label])));
+    if (!classes_.empty()) return static_cast<double>(class_list_.number_of(row.cells[*roles_.label]));
     const double label = number_in(row, *roles_.label, DType::Float64);
     labels_are_whole_ &= is_whole(label);
     return label;
@@ -163,9 +185,9 @@ class CsvDataset : public Dataset {
   std::string path_;
   CsvLayout layout_;
   ColumnRoles roles_;
+  ClassList class_list_;
   DecimalMarks marks_;
   std::vector<std::string> classes_;
-  std::map<std::string, int64_t> class_numbers_;
   bool labels_are_whole_ = true;
   bool label_is_column_ = false;  ///< Targets take the shape of an output that is [N, 1].
   std::unique_ptr<StoredArray> table_;

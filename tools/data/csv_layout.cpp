@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <span>
 
 #include "csv_numbers.hpp"
 #include "fail.hpp"
+#include "words.hpp"
 
 namespace regio::data {
 namespace {
@@ -85,66 +87,120 @@ bool counts_columns(const CsvRow& row, size_t width) {
   return count >= 4 && first + count + 1 >= width;
 }
 
+/// Whether most of a column's cells are no numbers. Among numbers, a mark such as "NA" is neither.
+bool mostly_text(const Sample& sample, size_t column) {
+  size_t words = 0;
+  size_t marks = 0;
+  size_t numbers = 0;
+  for (const CsvRow& row : sample.rows) {
+    if (width_of(row) != sample.width || row.cells[column].empty()) continue;
+    const std::string& cell = row.cells[column];
+    if (is_missing(cell)) {
+      ++marks;
+    } else {
+      ++(is_text(cell) ? words : numbers);
+    }
+  }
+  const size_t header = sample.rows.size() > 1 ? 1 : 0;
+  if (numbers == 0 && words > 0) words += marks;
+  return words > numbers + header;
+}
+
+/// A word that comes again in its column is a class, such as "target", and no name.
+bool has_expected_names(const CsvRow& row, const Sample& sample, const ExpectedNames& expected) {
+  for (size_t column = 0; column < row.cells.size(); ++column) {
+    const std::string& cell = row.cells[column];
+    const auto names_it = [&](const std::string& name) { return case_folded(name) == case_folded(cell); };
+    if (!is_text(cell) || std::none_of(expected.any.begin(), expected.any.end(), names_it)) continue;
+    const auto holds_it = [&](const CsvRow& other) {
+      return column < other.cells.size() && other.cells[column] == cell;
+    };
+    if (std::count_if(sample.rows.begin(), sample.rows.end(), holds_it) == 1) return true;
+  }
+  const std::set<std::string_view> cells(row.cells.begin(), row.cells.end());
+  const auto is_there = [&](const std::string& name) { return cells.contains(name); };
+  return &row == sample.rows.data() && expected.all.size() > 1 &&
+         std::all_of(expected.all.begin(), expected.all.end(), is_there);
+}
+
+/// Takes the mark off the comments that lead the file, and counts them. A lone "#" may also name a column.
+size_t uncomment(Sample& sample) {
+  size_t count = 0;
+  for (CsvRow& row : sample.rows) {
+    if (!row.is_comment()) break;
+    if (row.cells[0] != "#") {
+      row.cells[0].erase(0, 2);
+    } else if (sample.delimiter == ' ' && row.cells.size() > 1 && width_of(row) != sample.width) {
+      row.cells.erase(row.cells.begin());
+    }
+    ++count;
+  }
+  return count;
+}
+
+/// Titles and headers have words where the data has numbers. One stray word in a row of numbers is an error instead.
+bool is_heading(const CsvRow& row, const Sample& sample, const std::vector<bool>& holds_text) {
+  const size_t width = width_of(row);
+  size_t words = 0;
+  size_t numbers = 0;
+  for (size_t column = 0; column < width; ++column) {
+    if (width == sample.width && holds_text[column]) continue;
+    if (!is_missing(row.cells[column])) ++(is_text(row.cells[column]) ? words : numbers);
+  }
+  const bool is_title = width < sample.width && is_text(row.cells[0]) && !holds_text[0];
+  return words > numbers || is_title || (&row == sample.rows.data() && counts_columns(row, width));
+}
+
+/// The heading that names the most columns: a title above it and units below it name fewer.
+const CsvRow* header_among(std::span<const CsvRow> headings, const Sample& sample, const ExpectedNames& expected) {
+  const CsvRow* header = nullptr;
+  size_t most_names = std::min<size_t>(1, sample.width - 1);
+  for (const CsvRow& row : headings) {
+    if (width_of(row) == sample.width && has_expected_names(row, sample, expected)) return &row;
+    std::set<std::string_view> names(row.cells.begin(), row.cells.end());
+    names.erase("");
+    const bool is_sentence = sample.delimiter == ' ' && width_of(row) > sample.width;
+    if (!is_sentence && (names.size() > most_names || (header == nullptr && width_of(row) >= sample.width))) {
+      header = &row;
+      most_names = names.size();
+    }
+  }
+  const bool is_title = header != nullptr && width_of(*header) < sample.width && header != &headings.back();
+  return is_title ? nullptr : header;
+}
+
 }  // namespace
 
-CsvLayout find_csv_layout(const std::shared_ptr<const File>& file, int64_t max_row_bytes) {
-  const Sample sample = best_sample(file, max_row_bytes);
+CsvLayout find_csv_layout(const std::shared_ptr<const File>& file, int64_t max_row_bytes,
+                          const ExpectedNames& expected) {
+  Sample sample = best_sample(file, max_row_bytes);
   const std::vector<CsvRow>& rows = sample.rows;
   if (rows.empty()) fail("it is empty: it holds no examples");
   if (sample.numbers == 0) {
     fail(rows.size() == 1 ? ErrorKind::Invalid : ErrorKind::Unsupported,
          "it holds no examples: line {} and those after it have no numbers{}", rows[0].line,
-         rows.size() == 1 ? "" : ". Text must be turned into token ids first, and numbers need plain digits");
+         rows.size() == 1
+             ? ""
+             : ". Text needs a column called \"text\" and a model that takes token ids; numbers need plain digits");
   }
+  const size_t comments = uncomment(sample);
   CsvLayout layout{sample.delimiter};
-  for (size_t column = 0; column < sample.width; ++column) {
-    const auto holds = [&](bool text) {
-      return std::count_if(rows.begin(), rows.end(), [&](const CsvRow& row) {
-        return width_of(row) == sample.width && !row.cells[column].empty() && is_text(row.cells[column]) == text;
-      });
-    };
-    layout.holds_text.push_back(holds(true) > holds(false) + (rows.size() > 1 ? 1 : 0));  // one may be the header
-  }
+  for (size_t column = 0; column < sample.width; ++column) layout.holds_text.push_back(mostly_text(sample, column));
 
-  // Titles and headers have words where the data has numbers. One stray word in a row of numbers is an error instead.
-  const auto is_heading = [&](const CsvRow& row) {
-    size_t words = 0;
-    size_t numbers = 0;
-    for (size_t column = 0; column < width_of(row); ++column) {
-      const std::string& cell = row.cells[column];
-      if (width_of(row) == sample.width && layout.holds_text[column]) continue;
-      if (!is_missing(cell)) ++(is_text(cell) ? words : numbers);
-    }
-    const bool is_title = width_of(row) < sample.width && is_text(row.cells[0]) && !layout.holds_text[0];
-    return words > numbers || is_title || (&row == &rows[0] && counts_columns(row, width_of(row)));
-  };
-  const auto data = std::find_if_not(rows.begin(), rows.end(), is_heading);
+  const auto data = std::find_if_not(rows.begin() + comments, rows.end(), [&](const CsvRow& row) {
+    return is_heading(row, sample, layout.holds_text) || has_expected_names(row, sample, expected);
+  });
   if (data == rows.end()) fail("it holds no examples: no row of numbers follows line {}", rows[0].line);
   layout.first_line = data->line;
 
-  // The header is the heading that names the most columns: a title above it and units below it name fewer.
-  const CsvRow* header = nullptr;
-  size_t most_names = std::min<size_t>(1, sample.width - 1);
-  for (auto row = rows.begin(); row != data; ++row) {
-    std::set<std::string_view> names(row->cells.begin(), row->cells.end());
-    names.erase("");
-    if (names.size() > most_names || (header == nullptr && width_of(*row) >= sample.width)) {
-      header = &*row;
-      most_names = names.size();
-    }
-  }
-  if (header != nullptr && width_of(*header) < sample.width && header != &data[-1]) header = nullptr;
+  const CsvRow* header = header_among({rows.data(), static_cast<size_t>(data - rows.begin())}, sample, expected);
   layout.has_header = header != nullptr;
   const size_t width = layout.has_header ? width_of(*header) : sample.width;
   for (size_t column = 0; column < width; ++column) {
-    layout.names.push_back(layout.has_header ? as_utf8(header->cells[column]) : std::to_string(column + 1));
+    layout.names.push_back(layout.has_header ? header->cells[column] : std::to_string(column + 1));
   }
   layout.holds_text.resize(width);
-  if (layout.has_header) {
-    std::string& first = layout.names[0];
-    if (first.starts_with("# ")) first.erase(0, 2);  // NumPy's savetxt
-    layout.has_index = first.empty() || first == "Unnamed: 0";
-  }
+  layout.has_index = layout.has_header && (layout.names[0].empty() || layout.names[0] == "Unnamed: 0");
   return layout;
 }
 

@@ -14,6 +14,13 @@ struct CsvLayout {
   std::vector<bool> holds_text;    ///< Whether most of a column's first cells are no numbers.
 };
 
-CsvLayout find_csv_layout(const std::shared_ptr<const File>& file, int64_t max_row_bytes);
+/// What tells a header that is mostly numbers, such as wavelengths, from a row of data.
+struct ExpectedNames {
+  std::vector<std::string> any;  ///< One of these is enough, in any case.
+  std::vector<std::string> all;  ///< Or all of these.
+};
+
+CsvLayout find_csv_layout(const std::shared_ptr<const File>& file, int64_t max_row_bytes,
+                          const ExpectedNames& expected = {});
 
 }  // namespace regio::data

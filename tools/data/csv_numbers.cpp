@@ -1,7 +1,8 @@
 #include "csv_numbers.hpp"
 
+#include <fast_float/fast_float.h>
+
 #include <algorithm>
-#include <charconv>
 
 #include "fail.hpp"
 #include "words.hpp"
@@ -24,7 +25,7 @@ std::optional<double> parse_number(std::string_view cell) {
   if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
   double value = 0;
   const auto parses = [&value](std::string_view digits) {
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+    const auto [end, error] = fast_float::from_chars(digits.data(), digits.data() + digits.size(), value);
     return error == std::errc() && end == digits.data() + digits.size();
   };
   if (parses(cell)) return value;
@@ -38,6 +39,11 @@ std::optional<double> parse_number(std::string_view cell) {
 bool is_missing(std::string_view cell) {
   constexpr std::string_view kMarks[] = {"", "na", "n/a", "#n/a", "nan", "null", "?"};
   return cell.size() <= 4 && std::find(std::begin(kMarks), std::end(kMarks), lower_case(cell)) != std::end(kMarks);
+}
+
+bool is_missing_label(std::string_view cell) {
+  constexpr std::string_view kMarks[] = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"};
+  return std::find(std::begin(kMarks), std::end(kMarks), cell) != std::end(kMarks);
 }
 
 void DecimalMarks::see(const std::string& cell, int64_t line) {

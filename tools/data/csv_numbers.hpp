@@ -12,6 +12,8 @@ std::optional<double> parse_number(std::string_view cell);
 
 /// Whether the cell is empty or says that a value is missing, as "NA" does.
 bool is_missing(std::string_view cell);
+/// The same among words, where only the exact marks of R, pandas and spreadsheets count: "Na" is sodium.
+bool is_missing_label(std::string_view cell);
 
 /// Sees to it that the numbers of one file agree on their decimal mark, since "1,234" alone has two readings.
 class DecimalMarks {

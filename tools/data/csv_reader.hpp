@@ -3,39 +3,17 @@
 
 #include <vector>
 
-#include "regio/files.hpp"
+#include "text_reader.hpp"
 
 namespace regio::data {
-
-/// A file's text as UTF-8, with every kind of line end as '\n'. It may be stored as UTF-16.
-class TextReader {
- public:
-  static constexpr int kEnd = -1;
-
-  explicit TextReader(std::shared_ptr<const File> file);
-  int peek() { return position_ < text_.size() || refill() ? static_cast<uint8_t>(text_[position_]) : kEnd; }
-  int take() {
-    const int byte = peek();
-    position_ += byte == kEnd ? 0 : 1;
-    return byte;
-  }
-
- private:
-  enum class Encoding { Bytes, Utf16Little, Utf16Big };
-  bool refill();
-  void append(uint32_t unit);
-
-  std::shared_ptr<const File> file_;
-  Encoding encoding_ = Encoding::Bytes;
-  int64_t offset_bytes_ = 0;
-  std::string text_;
-  size_t position_ = 0;
-  uint32_t previous_unit_ = 0;
-};
 
 struct CsvRow {
   std::vector<std::string> cells;  ///< Without quotes and outer spaces.
   int64_t line = 0;                ///< Where it starts, from 1.
+  std::vector<size_t> quoted;      ///< The cells that were in quotes.
+
+  /// Whether it starts as NumPy's headers and footers do.
+  bool is_comment() const { return cells[0] == "#" || cells[0].starts_with("# "); }
 };
 
 class CsvReader {
@@ -58,8 +36,5 @@ class CsvReader {
   int64_t row_bytes_ = 0;
   int64_t line_ = 1;
 };
-
-/// `text` if it is UTF-8; otherwise it is taken for Windows-1252 and converted.
-std::string as_utf8(const std::string& text);
 
 }  // namespace regio::data

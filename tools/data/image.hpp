@@ -2,29 +2,11 @@
 #pragma once
 
 #include <functional>
-#include <span>
-#include <vector>
 
 #include "regio/files.hpp"
+#include "tools/libregio/images/shrinking.hpp"
 
 namespace regio::data {
-
-struct ImageSize {
-  int64_t height = 0;
-  int64_t width = 0;
-};
-
-/// Rows of 8-bit RGB pixels.
-struct Image {
-  ImageSize size;
-  std::vector<uint8_t> pixels;
-};
-
-/// The centre of an image is kept: `kept` pixels of it, after the whole has been scaled to `scaled`.
-struct Framing {
-  ImageSize scaled;
-  ImageSize kept;
-};
 
 /// Chooses the framing from the size of the upright image.
 using FramingRule = std::function<Framing(ImageSize)>;

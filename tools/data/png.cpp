@@ -1,5 +1,7 @@
 #include <png.h>
 
+#include <algorithm>
+
 #include "image_decoder.hpp"
 
 namespace regio::data {
@@ -34,10 +36,21 @@ class PngDecoder : public ImageDecoder {
 
   ImageSize size() const override { return {png_get_image_height(png_, info_), png_get_image_width(png_, info_)}; }
 
+  /// libpng would reach a block that follows the pixels only after they have been turned.
   std::string exif() const override {
-    png_uint_32 count = 0;
-    png_bytep block = nullptr;
-    return png_get_eXIf_1(png_, info_, &count, &block) == 0 ? "" : std::string(block, block + count);
+    constexpr int64_t kSignatureBytes = 8;
+    constexpr int64_t kChunkHeadBytes = 8;
+    constexpr int64_t kCrcBytes = 4;
+    constexpr int64_t kMostExifBytes = 1 << 16;  // all that a JPEG can hold
+    for (int64_t at = kSignatureBytes; at + kChunkHeadBytes <= file_.size_bytes();) {
+      const std::string head = file_.read(at, kChunkHeadBytes);
+      const int64_t length = png_get_uint_32(reinterpret_cast<png_const_bytep>(head.data()));
+      at += kChunkHeadBytes;
+      if (head.ends_with("IEND") || length > file_.size_bytes() - at) break;
+      if (head.ends_with("eXIf")) return file_.read(at, std::min(length, kMostExifBytes));
+      at += length + kCrcBytes;
+    }
+    return "";
   }
 
   int64_t start(int64_t /*most_shrinking*/) override {
@@ -60,12 +73,8 @@ class PngDecoder : public ImageDecoder {
   std::span<const uint8_t> next_row() override {
     uint8_t* row = &rows_[passes_ > 1 ? rows_given_++ * row_bytes_ : 0];
     if (passes_ == 1) read_row(row);
-    const size_t width = row_bytes_ / 4;
-    for (size_t x = 0; x < width; ++x) {
-      const int alpha = row[4 * x + 3];
-      for (size_t c = 0; c < 3; ++c) row[3 * x + c] = (row[4 * x + c] * alpha + 255 * (255 - alpha) + 127) / 255;
-    }
-    return {row, 3 * width};
+    lay_on_white({row, row_bytes_}, Alpha::Straight, row);
+    return {row, row_bytes_ / 4 * 3};
   }
 
  private:

@@ -3,7 +3,8 @@
 #include <filesystem>
 
 #include "array_file.hpp"
-#include "image.hpp"
+#include "core/os/path.hpp"
+#include "media_dataset.hpp"
 #include "words.hpp"
 
 namespace regio::data {
@@ -12,22 +13,31 @@ namespace {
 Request request_for(const Model& model, const Options& options, bool labelled) {
   Metadata recorded = options.like;
   recorded.insert(model.metadata().begin(), model.metadata().end());
-  return {model.inputs(), model.outputs(), recorded, labelled, options};
+  return {model.inputs(), model.outputs(), recorded, labelled, options, model.class_names()};
+}
+
+std::unique_ptr<Dataset> open_media(const std::string& path, const Request& request) {
+  MediaFiles media = list_media(path, request);
+  if (media.medium == Medium::Sound) return open_sound_dataset(std::move(media), request);
+  if (media.medium == Medium::Recording) return open_recording_dataset(std::move(media), request);
+  return open_image_dataset(std::move(media), request);
 }
 
 }  // namespace
 
 std::unique_ptr<Dataset> open_source(const std::string& path, const Request& request) {
   std::error_code absent;
-  if (std::filesystem::is_directory(path, absent)) return open_image_dataset(path, request);
+  if (std::filesystem::is_directory(to_path(path), absent)) return open_media(path, request);
   const std::shared_ptr<const File> file = File::open(path);
-  if (looks_like_image(*file)) return open_image_dataset(path, request);
+  if (medium_by_content(*file) != Medium::None) return open_media(path, request);
+  const Medium named = medium_by_extension(path);
+  if (named == Medium::Recording && !request.labelled && takes_recordings(request)) return open_media(path, request);
   // Content decides. The extension only picks the right complaint about a file that is no such thing.
-  const std::string extension = lower_case(std::filesystem::path(path).extension().string());
+  const std::string extension = lower_case(to_path(path).extension().string());
   if (holds_arrays(*file) || extension == ".npz" || extension == ".npy" || extension == ".safetensors") {
     return open_array_dataset(file, request);
   }
-  if (extension == ".jpg" || extension == ".jpeg" || extension == ".png") return open_image_dataset(path, request);
+  if (named == Medium::Image || named == Medium::Sound) return open_media(path, request);
   return open_csv_dataset(file, request);
 }
 

@@ -13,6 +13,7 @@ struct Request {
   Metadata recorded;  ///< How earlier data was prepared: Options::like, on top of the model's metadata.
   bool labelled = true;
   Options options;
+  std::vector<std::string> classes;  ///< Those that the model names.
 
   /// Empty when nothing is recorded.
   std::string recorded_value(const std::string& key) const { return recorded.contains(key) ? recorded.at(key) : ""; }
@@ -24,6 +25,5 @@ struct Request {
 std::unique_ptr<Dataset> open_source(const std::string& path, const Request& request);
 std::unique_ptr<Dataset> open_array_dataset(const std::shared_ptr<const File>& file, const Request& request);
 std::unique_ptr<Dataset> open_csv_dataset(const std::shared_ptr<const File>& file, const Request& request);
-std::unique_ptr<Dataset> open_image_dataset(const std::string& path, const Request& request);
 
 }  // namespace regio::data

@@ -96,18 +96,24 @@ Tensor StoredArray::read_all() const {
   return normalised(std::move(all));
 }
 
-Tensor StoredArray::read_rows(std::span<const int64_t> rows) const {
+Tensor StoredArray::read_rows(std::span<const int64_t> rows, int64_t axis) const {
+  if (axis > 0 && layout_.fortran_order) {
+    fail("an array whose examples lie on axis {} must be in C order; save np.ascontiguousarray of it", axis);
+  }
   Shape extents = shape();
-  extents[0] = 1;
-  const int64_t row_bytes = array_bytes(layout_.type, extents);
-  extents[0] = std::ssize(rows);
+  const int64_t available = std::exchange(extents[axis], std::ssize(rows));
+  const int64_t blocks = element_count({extents.begin(), extents.begin() + axis});
+  const int64_t row_bytes = array_bytes(layout_.type, {extents.begin() + axis + 1, extents.end()});
   for (const int64_t row : rows) {
-    if (row < 0 || row >= shape()[0]) fail("row {} is outside the {} examples", row, shape()[0]);
+    if (row < 0 || row >= available) fail("row {} is outside the {} examples", row, available);
   }
   Tensor picked(layout_.type, extents);
-  for (size_t first = 0, end = 0; first < rows.size(); first = end) {
-    for (++end; end < rows.size() && rows[end] == rows[end - 1] + 1;) ++end;
-    file_->read(offset_bytes_ + rows[first] * row_bytes, picked.data() + first * row_bytes, (end - first) * row_bytes);
+  for (int64_t block = 0; block < blocks; ++block) {
+    for (size_t first = 0, end = 0; first < rows.size(); first = end) {
+      for (++end; end < rows.size() && rows[end] == rows[end - 1] + 1;) ++end;
+      file_->read(offset_bytes_ + (block * available + rows[first]) * row_bytes,
+                  picked.data() + (block * rows.size() + first) * row_bytes, (end - first) * row_bytes);
+    }
   }
   return normalised(std::move(picked));
 }

@@ -15,7 +15,7 @@ class StoredArray {
   const Shape& shape() const { return layout_.shape; }
   Tensor read_all() const;
   /// Entries of the first axis.
-  Tensor read_rows(std::span<const int64_t> rows) const;
+  Tensor read_rows(std::span<const int64_t> rows, int64_t axis = 0) const;
 
  private:
   void gather_rows(const std::string& scratch_directory);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,18 @@ inline std::string lower_case(std::string_view text) {
   for (char& letter : lower) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
   return lower;
 }
+
+/// One of Unicode's four: NFD unless it says otherwise.
+struct NormalForm {
+  bool composes = false;
+  bool compatible = false;
+};
+/// Nothing if `text` is not UTF-8.
+std::optional<std::string> normalized(const std::string& text, NormalForm form);
+/// Normal form C. What is not UTF-8, as a folder's name need not be, stays as it is.
+std::string composed(const std::string& text);
+/// Equal for texts that differ only in case, or in how their accents are encoded.
+std::string case_folded(const std::string& text);
 
 /// An empty text has no parts.
 inline std::vector<std::string> split(std::string_view text, char separator) {

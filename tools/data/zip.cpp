@@ -115,20 +115,21 @@ std::vector<ZipMember> list_zip(const File& file) {
   int64_t stored_bytes = 0;
   for (std::string_view rest = directory; !rest.empty();) {
     if (!rest.starts_with(kDirectoryEntry)) damaged_zip("its directory has a bad entry");
-    const int64_t method = number_at(rest, 10, 2);
     const std::string_view name = part_at(rest, kDirectoryEntryBytes, number_at(rest, 28, 2));
     const std::string_view extra = part_at(rest, kDirectoryEntryBytes + name.size(), number_at(rest, 30, 2));
-    ZipMember member{std::string(name),      method == Z_DEFLATED,   static_cast<uint32_t>(number_at(rest, 16, 4)),
-                     number_at(rest, 42, 4), number_at(rest, 20, 4), number_at(rest, 24, 4)};
-    if ((number_at(rest, 8, 2) & 1) != 0) fail(ErrorKind::Unsupported, "member \"{}\" is encrypted", name);
-    if (method != 0 && !member.deflated) {
-      fail(ErrorKind::Unsupported, "member \"{}\" is packed by zip method {}; save it with NumPy", name, method);
-    }
+    ZipMember member{.name = std::string(name),
+                     .method = number_at(rest, 10, 2),
+                     .encrypted = (number_at(rest, 8, 2) & 1) != 0,
+                     .crc = static_cast<uint32_t>(number_at(rest, 16, 4)),
+                     .offset_bytes = number_at(rest, 42, 4),
+                     .stored_bytes = number_at(rest, 20, 4),
+                     .size_bytes = number_at(rest, 24, 4)};
     read_zip64_sizes(extra, member);
     // The local header has an extra field of its own, and its sizes may be placeholders.
     const std::string local = file.read(member.offset_bytes, kLocalHeaderBytes);
     if (!local.starts_with(kLocalHeader)) damaged_zip("a member is not where the directory says");
     member.offset_bytes += kLocalHeaderBytes + number_at(local, 26, 2) + number_at(local, 28, 2);
+    // Members that overlap would let a small file take any time to read.
     stored_bytes += member.stored_bytes;
     if (stored_bytes > file.size_bytes()) damaged_zip("its members are larger than the file");
     members.push_back(std::move(member));
@@ -139,6 +140,10 @@ std::vector<ZipMember> list_zip(const File& file) {
 }
 
 void unpack(const File& file, const ZipMember& member, const std::function<void(std::string_view)>& sink) {
+  if (member.encrypted) fail(ErrorKind::Unsupported, "it is encrypted");
+  if (member.method != 0 && member.method != Z_DEFLATED) {
+    fail(ErrorKind::Unsupported, "it is packed by zip method {}; save it with NumPy", member.method);
+  }
   uint32_t crc = 0;
   int64_t size_bytes = 0;
   const auto take = [&](std::string_view piece) {
@@ -148,7 +153,7 @@ void unpack(const File& file, const ZipMember& member, const std::function<void(
     sink(piece);
   };
   std::optional<Inflater> inflater;
-  if (member.deflated) inflater.emplace();
+  if (member.method == Z_DEFLATED) inflater.emplace();
   for (int64_t done = 0; done < member.stored_bytes; done += kZipPieceBytes) {
     std::string piece = file.read(member.offset_bytes + done, std::min(kZipPieceBytes, member.stored_bytes - done));
     inflater ? inflater->feed(piece, take) : take(piece);

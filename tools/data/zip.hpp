@@ -1,9 +1,8 @@
-// As much of the zip format as npz files use. minizip 1.1 misreads the zip64 sizes of members over 2 GiB, and libzip
-// brings OpenSSL along.
+// As much of the zip format as npz files use, over zlib. minizip 1.1 misreads the zip64 sizes of members over 2 GiB,
+// libarchive loses names that the process's locale cannot spell, and Debian has no libzip for MinGW.
 #pragma once
 
 #include <functional>
-#include <span>
 #include <string_view>
 #include <vector>
 
@@ -13,7 +12,8 @@ namespace regio::data {
 
 struct ZipMember {
   std::string name;
-  bool deflated = false;
+  int64_t method = 0;  ///< 0 if it is not compressed.
+  bool encrypted = false;
   uint32_t crc = 0;
   int64_t offset_bytes = 0;  ///< Of its data.
   int64_t stored_bytes = 0;

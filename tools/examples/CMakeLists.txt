@@ -8,6 +8,9 @@ endif()
 add_executable(finetune_c finetune.c)
 target_link_libraries(finetune_c PRIVATE regio::shared)
 
+add_executable(tones_c tones.c)
+target_link_libraries(tones_c PRIVATE regio::shared)
+
 add_executable(correlation_cpp correlation.cpp)
 target_link_libraries(correlation_cpp PRIVATE regio::shared)
 

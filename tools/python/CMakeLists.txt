@@ -8,7 +8,7 @@ set(batches ${CMAKE_UNITY_BUILD})
 set(CMAKE_UNITY_BUILD OFF)  # nanobind's own sources are compiled as it intends
 nanobind_add_module(regio_python NB_SUPPRESS_WARNINGS ${sources})
 target_compile_options(nanobind-static PRIVATE -w)
-target_link_libraries(regio_python PRIVATE regio::regio)
+target_link_libraries(regio_python PRIVATE regio::text)
 target_compile_definitions(regio_python PRIVATE REGIO_VERSION="${PROJECT_VERSION}")
 
 # The build tree holds the whole package, for PYTHONPATH=build/python.

@@ -22,18 +22,36 @@ constexpr std::pair<DType, nb::dlpack::dtype> kElementTypes[] = {
 
 DType held_by_numpy(DType type) { return type == DType::BFloat16 ? DType::Float32 : type; }
 
+using View = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+
+Tensor borrowed(DType type, const View& view) {
+  const Shape shape(view.shape_ptr(), view.shape_ptr() + view.ndim());
+  if (view.size() == 0) return {type, shape};
+  return Tensor::borrow(type, shape, const_cast<void*>(view.data()), std::make_shared<const View>(view));
+}
+
+nb::object as_numpy(const nb::module_& numpy, nb::handle array) {
+  const SleepAtExit sleep;
+  if (nb::hasattr(array, "__dlpack__") && !nb::hasattr(array, "__array__")) return numpy.attr("from_dlpack")(array);
+  // NumPy takes bytes for a string, unlike every other buffer.
+  if (nb::isinstance<nb::bytes>(array)) return numpy.attr("frombuffer")(array, "uint8");
+  return numpy.attr("asarray")(array);
+}
+
 }  // namespace
 
 Tensor tensor_of(nb::handle array) {
   const nb::module_ numpy = nb::module_::import_("numpy");
-  const nb::object given = numpy.attr("asarray")(array);
+  if (View view; nb::hasattr(array, "__dlpack__") && !nb::isinstance(array, numpy.attr("ndarray"))) {
+    const bool numpy_lacks_type = nb::try_cast(array, view) && view.dtype() == element(Code::Bfloat, 16);
+    if (numpy_lacks_type) return borrowed(DType::BFloat16, view);
+  }
+  const nb::object given = as_numpy(numpy, array);
   const std::string name = nb::cast<std::string>(given.attr("dtype").attr("name"));
   for (const auto& [type, kind] : kElementTypes) {
     if (to_string(type) != name) continue;
-    using View = nb::ndarray<nb::ro>;
-    const auto view = std::make_shared<const View>(nb::cast<View>(numpy.attr("require")(given, name, "CA")));
-    const Shape shape(view->shape_ptr(), view->shape_ptr() + view->ndim());
-    return view->size() == 0 ? Tensor(type, shape) : Tensor::borrow(type, shape, const_cast<void*>(view->data()), view);
+    const SleepAtExit sleep;  // NumPy gives up the GIL while it copies
+    return borrowed(type, nb::cast<View>(numpy.attr("require")(given, name, "CA")));
   }
   if (name == "bfloat16") return tensor_of(given.attr("astype")("float32"));
   throw nb::type_error(("expected an array of numbers, but its type is " + name).c_str());

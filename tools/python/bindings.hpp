@@ -12,6 +12,8 @@
 #include <mutex>
 #include <thread>
 
+#include "gil.hpp"
+#include "regio/custom.hpp"
 #include "regio/regio.hpp"
 
 namespace regio::python {
@@ -20,7 +22,8 @@ namespace nb = nanobind;
 using namespace nb::literals;
 using Path = std::filesystem::path;
 
-/// Shares the memory of an aligned, contiguous array. Anything else that NumPy takes for an array is copied.
+/// Shares the memory of an aligned, contiguous array. Any other DLPack tensor or buffer, and
+/// whatever NumPy takes for an array, is copied.
 Tensor tensor_of(nb::handle array);
 /// A mapping of names to arrays, or a lone array for the only one of `ports`.
 Tensors tensors_of(nb::handle arrays, const std::vector<TensorSpec>& ports);
@@ -37,6 +40,7 @@ class Turns {
     if (holder_ == std::this_thread::get_id()) {
       throw Error(ErrorKind::Invalid, "a callback cannot use the runner or trainer that called it");
     }
+    require_intact_after_fork();
     std::optional<nb::python_error> raised;
     try {
       auto result = in_turn(call, cancel_check(cancelled, raised));
@@ -47,13 +51,17 @@ class Turns {
     throw std::move(*raised);
   }
 
+  /// Call once, when the module loads.
+  static void watch_forks();
+
  private:
+  void require_intact_after_fork();
   /// An exception of Python's is kept in `raised`, so that the call can first end in good order.
   static CancelCheck cancel_check(nb::handle cancelled, std::optional<nb::python_error>& raised);
 
   template <class Call>
   auto in_turn(const Call& call, const CancelCheck& check) {
-    const nb::gil_scoped_release release;
+    const WithoutGil unlocked;
     const std::scoped_lock lock(mutex_);
     struct Holding {
       std::atomic<std::thread::id>& holder;
@@ -64,11 +72,18 @@ class Turns {
     return call(check);
   }
 
+  static inline int forks_so_far = 0;
+
+  int forks_seen_ = forks_so_far;
   std::mutex mutex_;
   std::atomic<std::thread::id> holder_;
 };
 
+/// The function is called, and released, with the GIL.
+custom::Rule rule_of(const nb::callable& function);
+
 void bind_training(nb::module_& module);
+void bind_text(nb::module_& module);
 void bind_custom(nb::module_& module);
 
 }  // namespace regio::python

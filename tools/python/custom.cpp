@@ -24,22 +24,6 @@ nb::object call_rule(const nb::callable& function, const Node& node) {
   }
 }
 
-/// The function is called, and released, with the GIL.
-custom::Rule rule_of(const nb::callable& function) {
-  const std::shared_ptr<nb::callable> kept(new nb::callable(function), [](nb::callable* pointer) {
-    const nb::gil_scoped_acquire gil;
-    delete pointer;
-  });
-  return [kept](const Node& node) {
-    const nb::gil_scoped_acquire gil;
-    const nb::object result = call_rule(*kept, node);
-    if (nb::isinstance<Value>(result)) return custom::Values{nb::cast<Value>(result)};
-    if (custom::Values values; nb::try_cast(result, values)) return values;
-    throw Error(ErrorKind::Invalid,
-                std::string("a rule must return a Value or a list of them, not ") + nb::inst_name(result).c_str());
-  };
-}
-
 Indices coordinates_of(nb::handle key) {
   Indices at;
   if (nb::try_cast(nb::isinstance<nb::tuple>(key) ? nb::borrow(key) : nb::object(nb::make_tuple(key)), at)) return at;
@@ -123,6 +107,21 @@ void bind_functions(nb::module_& module) {
 }
 
 }  // namespace
+
+custom::Rule rule_of(const nb::callable& function) {
+  const std::shared_ptr<nb::callable> kept(new nb::callable(function), [](nb::callable* pointer) {
+    const WithGil gil;
+    delete pointer;
+  });
+  return [kept](const Node& node) {
+    const WithGil gil;
+    const nb::object result = call_rule(*kept, node);
+    if (nb::isinstance<Value>(result)) return custom::Values{nb::cast<Value>(result)};
+    if (custom::Values values; nb::try_cast(result, values)) return values;
+    throw Error(ErrorKind::Invalid,
+                std::string("a rule must return a Value or a list of them, not ") + nb::inst_name(result).c_str());
+  };
+}
 
 void bind_custom(nb::module_& module) {
   bind_index(module);

@@ -2,6 +2,7 @@
 #include <chrono>
 
 #include "bindings.hpp"
+#include "regio/options.hpp"
 
 namespace regio::python {
 
@@ -13,7 +14,7 @@ CancelCheck Turns::cancel_check(nb::handle cancelled, std::optional<nb::python_e
     if (raised) return true;
     if (cancelled.is_none() && Clock::now() < due) return false;
     due = Clock::now() + kSignalInterval;
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     try {
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
       return !cancelled.is_none() && static_cast<bool>(nb::bool_(cancelled()));
@@ -22,6 +23,22 @@ CancelCheck Turns::cancel_check(nb::handle cancelled, std::optional<nb::python_e
       return true;
     }
   };
+}
+
+void Turns::watch_forks() {
+  const nb::object on_fork = nb::getattr(nb::module_::import_("os"), "register_at_fork", nb::none());
+  if (!on_fork.is_none()) on_fork("after_in_child"_a = nb::cpp_function([] { ++forks_so_far; }));
+}
+
+// The child of a fork has lost the thread whose turn it was, in the middle of its work.
+void Turns::require_intact_after_fork() {
+  if (forks_seen_ == forks_so_far) return;
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) {
+    throw Error(ErrorKind::Invalid,
+                "another thread was using this runner or trainer when the process forked; make a new one");
+  }
+  forks_seen_ = forks_so_far;
 }
 
 namespace {
@@ -35,12 +52,14 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
     static_assert(std::size(kClasses) == static_cast<size_t>(ErrorKind::Internal) + 1);
     const nb::object type = nb::module_::import_("regio._errors").attr(kClasses[static_cast<size_t>(error.kind())]);
     // Names from a file need not be UTF-8.
-    PyErr_SetObject(type.ptr(), nb::bytes(error.what()).attr("decode")("utf-8", "replace").ptr());
+    PyErr_SetObject(
+        type.ptr(),
+        nb::bytes(with_options_as(OptionStyle::Name, error.what()).c_str()).attr("decode")("utf-8", "replace").ptr());
   }
 }
 
 void bind_model(nb::module_& module) {
-  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+  using Unlocked = nb::call_guard<WithoutGil>;
   nb::class_<TensorSpec>(module, "TensorSpec", "An input or output as the model declares it.")
       .def_ro("name", &TensorSpec::name)
       .def_prop_ro("dtype", [](const TensorSpec& spec) { return spec.type ? numpy_type(*spec.type) : nb::none(); })
@@ -52,9 +71,10 @@ void bind_model(nb::module_& module) {
           "load", [](const Path& path) { return Model::load(path); }, "path"_a, Unlocked())
       .def_static(
           "from_bytes",
-          [](const nb::bytes& data, const Path& data_directory) {
-            const std::span bytes(static_cast<const std::byte*>(data.data()), data.size());
-            const nb::gil_scoped_release release;
+          [](nb::handle data, const Path& data_directory) {
+            const Tensor buffer = tensor_of(nb::module_::import_("builtins").attr("memoryview")(data));
+            const std::span<const std::byte> bytes(buffer.data(), buffer.size_bytes());
+            const WithoutGil unlocked;
             return Model::from_bytes(bytes, {.data_directory = data_directory});
           },
           "data"_a, "data_directory"_a = "")
@@ -62,10 +82,18 @@ void bind_model(nb::module_& module) {
           "with_adapter", [](const Model& model, const Path& path) { return model.with_adapter(path); }, "path"_a,
           Unlocked())
       .def(
+          "with_foreign_adapter", [](const Model& model, const Path& path) { return model.with_foreign_adapter(path); },
+          "path"_a, Unlocked())
+      .def("requantised", &Model::requantised, Unlocked())
+      .def(
+          "with_functions", [](const Model& model, const Path& path) { return model.with_functions(path); }, "path"_a,
+          Unlocked())
+      .def(
           "save", [](const Model& model, const Path& path) { model.save(path); }, "path"_a, Unlocked())
       .def_prop_ro("inputs", &Model::inputs, nb::rv_policy::copy)
       .def_prop_ro("outputs", &Model::outputs, nb::rv_policy::copy)
       .def_prop_ro("metadata", &Model::metadata)
+      .def_prop_ro("scored_output", &Model::scored_output)
       .def_prop_ro("class_names", &Model::class_names)
       .def_prop_ro("weight_names", &Model::weight_names)
       .def(
@@ -73,7 +101,9 @@ void bind_model(nb::module_& module) {
 }
 
 struct SharedRunner {
-  SharedRunner(const Model& loaded, int threads) : model(loaded), runner(loaded, {.threads = threads}) {}
+  SharedRunner(const Model& loaded, int threads, bool eval_mode, int64_t budget_bytes)
+      : model(loaded),
+        runner(loaded, {.threads = threads, .eval_mode = eval_mode, .memory_budget_bytes = budget_bytes}) {}
 
   nb::dict run(nb::handle inputs, nb::handle cancelled) {
     const Tensors given = tensors_of(inputs, model.inputs());
@@ -99,14 +129,18 @@ NB_MODULE(_native, module) {
   using namespace regio::python;
   // A model that holds a rule, whose globals hold the model, lives until the process ends.
   nb::set_leak_warnings(false);
+  SleepAtExit::watch_interpreter();
+  Turns::watch_forks();
   nb::register_exception_translator(translate_error);
   module.attr("__version__") = REGIO_VERSION;
   bind_model(module);
   nb::class_<SharedRunner>(module, "Runner", "Runs a model. Calls from several threads take turns.")
-      .def(nb::init<const regio::Model&, int>(), "model"_a, nb::kw_only(), "threads"_a = 0)
+      .def(nb::init<const regio::Model&, int, bool, int64_t>(), "model"_a, nb::kw_only(), "threads"_a = 0,
+           "eval_mode"_a = false, "memory_budget_bytes"_a = 0)
       .def("run", &SharedRunner::run, "inputs"_a, nb::kw_only(), "cancelled"_a = nb::none())
       .def("gradients", &SharedRunner::gradients, "inputs"_a, "output_gradients"_a, "weights"_a = "");
   bind_training(module);
+  bind_text(module);
   nb::module_ custom = module.def_submodule("custom", "Custom operators: one rule gives forward and gradient.");
   bind_custom(custom);
 }

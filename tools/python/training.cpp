@@ -1,116 +1,109 @@
+#include <algorithm>
+
 #include "bindings.hpp"
+#include "regio/options.hpp"
 
 namespace regio::python {
 namespace {
 
-/// Keyword arguments, each of which must be taken once.
-class Keywords {
- public:
-  explicit Keywords(const nb::kwargs& given) : left_(nb::cast<nb::dict>(given.attr("copy")())) {}
+/// Sets one option from its keyword argument, by the type of its field.
+struct Keyword {
+  const TrainOption& option;
+  nb::handle given;
 
-  template <class T>
-  void take(const char* name, T& option) {
-    if (!left_.contains(name)) return;
-    const nb::object value = left_.attr("pop")(name);
-    if (!nb::try_cast(value, option)) {
-      throw nb::type_error((std::string(name) + " cannot be " + nb::repr(value).c_str()).c_str());
-    }
+  template <class Value>
+  void operator()(Value* value) const {
+    if (nb::try_cast(given, *value)) return;
+    throw nb::type_error((std::string(option.name) + " cannot be " + nb::repr(given).c_str()).c_str());
   }
 
-  void take_path(const char* name, std::string& option) {
+  void operator()(std::string* value) const {
+    if (option.values != TrainOption::Values::Path) return operator()<std::string>(value);
     std::optional<Path> path;
-    take(name, path);
-    if (path) option = *path;
+    (*this)(&path);
+    if (path) *value = *path;
   }
 
-  /// `names` are in the order of the enumeration, whose first is the default.
-  template <class Choice>
-  void take_choice(const char* name, Choice& option, const std::vector<std::string>& names) {
-    std::string given = names[0];
-    take(name, given);
+  void operator()(ChoiceField choice) const {
+    std::string word;
+    (*this)(&word);
     std::string known;
-    for (size_t k = 0; k < names.size(); ++k) {
-      option = static_cast<Choice>(k);
-      if (names[k] == given) return;
-      known += " " + names[k];
+    for (int number = 0; const std::string& name : option.choices()) {
+      if (name == word) return choice.set(number);
+      ++number;
+      known += " " + name;
     }
-    throw Error(ErrorKind::Invalid, std::string(name) + " is \"" + given + "\", but must be one of:" + known);
+    throw Error(ErrorKind::Invalid, std::string(option.name) + " is \"" + word + "\", but must be one of:" + known);
   }
-
-  void refuse_the_rest() const {
-    if (left_.empty()) return;
-    throw nb::type_error((std::string("Trainer has no option ") + nb::repr(left_.keys()[0]).c_str()).c_str());
-  }
-
- private:
-  nb::dict left_;
 };
 
 TrainOptions options_of(const nb::kwargs& given) {
   TrainOptions options;
-  Keywords keywords(given);
-  keywords.take_choice("loss", options.loss.kind, {"auto", "cross_entropy", "mse", "binary_cross_entropy"});
-  keywords.take("loss_output", options.loss.output);
-  keywords.take("label_smoothing", options.loss.label_smoothing);
-  keywords.take("ignore_index", options.loss.ignore_index);
-  keywords.take("class_weights", options.loss.class_weights);
-  keywords.take("balance_classes", options.loss.balance_classes);
-  keywords.take_choice("optimizer", options.optimizer, {"adamw", "sgd"});
-  keywords.take("learning_rate", options.learning_rate);
-  keywords.take("momentum", options.momentum);
-  keywords.take("weight_decay", options.weight_decay);
-  keywords.take_choice("schedule", options.schedule, {"auto", "constant", "cosine", "linear"});
-  keywords.take("warmup_steps", options.warmup_steps);
-  keywords.take("clip_norm", options.clip_norm);
-  keywords.take("batch_size", options.batch_size);
-  keywords.take("epochs", options.epochs);
-  keywords.take("steps", options.steps);
-  keywords.take("shuffle", options.shuffle);
-  keywords.take("seed", options.seed);
-  keywords.take("train_pattern", options.train.pattern);
-  keywords.take("train_head", options.train.head);
-  keywords.take("train_biases", options.train.biases);
-  keywords.take("train_last_layers", options.train.last_layers);
-  keywords.take("lora_rank", options.lora.rank);
-  keywords.take("lora_alpha", options.lora.alpha);
-  keywords.take("lora_pattern", options.lora.pattern);
-  keywords.take("head_classes", options.head_classes);
-  keywords.take_choice("head_change", options.head_change, {"auto", "replace", "grow", "attach"});
-  keywords.take("validation_split", options.validation_split);
-  keywords.take("patience", options.patience);
-  keywords.take("keep_best", options.keep_best);
-  keywords.take("memory_budget_bytes", options.memory_budget_bytes);
-  keywords.take("cache_frozen_prefix", options.cache_frozen_prefix);
-  keywords.take_path("scratch_directory", options.scratch_directory);
-  keywords.take_path("checkpoint_directory", options.checkpoint_directory);
-  keywords.take("checkpoint_every", options.checkpoint_every);
-  keywords.take("threads", options.threads);
-  keywords.refuse_the_rest();
+  const std::span<const TrainOption> table = train_option_table();
+  for (const auto& [keyword, value] : given) {
+    if (nb::cast<std::string>(keyword) == "loss_rule") {
+      if (!value.is_none()) options.loss.rule = custom::as_loss(rule_of(nb::cast<nb::callable>(value)));
+      continue;
+    }
+    const auto option = std::ranges::find(table, nb::cast<std::string>(keyword), &TrainOption::name);
+    if (option == table.end()) {
+      throw nb::type_error((std::string("Trainer has no option ") + nb::repr(keyword).c_str()).c_str());
+    }
+    std::visit(Keyword{*option, value}, option->in(options));
+  }
   return options;
+}
+
+/// A float32 vector. Any other shape is refused, since a list of arrays is no flat vector.
+Tensor flat_of(nb::handle array) {
+  const Tensor given = tensor_of(array);
+  if (given.rank() == 1) return given.cast(DType::Float32);
+  throw Error(ErrorKind::Invalid, "flat weights have one axis, not the shape " + to_string(given.shape()));
+}
+
+Batch batch_of(const Model& model, nb::handle inputs, nb::handle labels) {
+  return {tensors_of(inputs, model.inputs()), labels.is_none() ? Tensor() : tensor_of(labels)};
+}
+
+/// Null unless it is ArrayData or TextData.
+Dataset* dataset_in(nb::handle data) {
+  if (nb::isinstance<TensorDataset>(data)) return nb::cast<TensorDataset*>(data);
+  return nb::isinstance<Dataset>(data) ? nb::cast<Dataset*>(data) : nullptr;
+}
+
+Trainer trainer_for(const Model& model, nb::handle data, const TrainOptions& options) {
+  if (data.is_none()) return {model, options};
+  if (Dataset* dataset = dataset_in(data)) return {model, options, *dataset};
+  throw nb::type_error("data must be ArrayData or TextData");
 }
 
 class SharedTrainer {
  public:
-  SharedTrainer(const Model& model, const nb::kwargs& options) : model_(model), trainer_(model, options_of(options)) {}
+  SharedTrainer(const Model& model, nb::handle data, const nb::kwargs& options)
+      : model_(model), trainer_(trainer_for(model, data, options_of(options))) {}
 
   FitResult fit(nb::handle inputs, nb::handle labels, nb::handle validation, nb::handle on_step, nb::handle cancelled) {
-    TensorDataset data(batch_of(inputs, labels));
-    std::optional<TensorDataset> held_out;
-    if (!validation.is_none()) held_out.emplace(batch_of(validation[0], validation[1]));
+    const std::shared_ptr<Dataset> data = dataset_of(inputs, labels);
+    std::shared_ptr<Dataset> held_out;
+    if (dataset_in(validation) != nullptr) {
+      held_out = dataset_of(validation, nb::none());
+    } else if (!validation.is_none()) {
+      held_out = dataset_of(validation[0], validation[1]);
+    }
     FitCallbacks callbacks;
     callbacks.on_warning = [](const std::string& sentence) {
-      const nb::gil_scoped_acquire gil;
-      nb::module_::import_("warnings").attr("warn")(sentence);
+      const WithGil gil;
+      nb::module_::import_("warnings").attr("warn")(with_options_as(OptionStyle::Name, sentence));
     };
     if (!on_step.is_none()) {
       callbacks.on_step = [on_step](const StepReport& report) {
-        const nb::gil_scoped_acquire gil;
+        const WithGil gil;
         on_step(nb::cast(report, nb::rv_policy::copy));
       };
     }
     const auto call = [&](const CancelCheck& check) {
       callbacks.cancelled = check;
-      FitResult result = trainer_.fit(data, held_out ? &*held_out : nullptr, callbacks);
+      FitResult result = trainer_.fit(*data, held_out.get(), callbacks);
       if (result.end == FitEnd::Cancelled) throw Error(ErrorKind::Cancelled, "cancelled");
       return result;
     };
@@ -118,7 +111,7 @@ class SharedTrainer {
   }
 
   StepReport step(nb::handle inputs, nb::handle labels) {
-    const Batch batch = batch_of(inputs, labels);
+    const Batch batch = batch_of(model_, inputs, labels);
     return turns_.take([&](const CancelCheck& check) { return trainer_.step(batch, check); });
   }
 
@@ -134,8 +127,8 @@ class SharedTrainer {
   }
 
   Evaluation evaluate(nb::handle inputs, nb::handle labels) {
-    TensorDataset data(batch_of(inputs, labels));
-    return turns_.take([&](const CancelCheck& check) { return trainer_.evaluate(data, check); });
+    const std::shared_ptr<Dataset> data = dataset_of(inputs, labels);
+    return turns_.take([&](const CancelCheck& check) { return trainer_.evaluate(*data, check); });
   }
 
   /// Calls a method that takes no cancel check, and gives its result or else None.
@@ -152,8 +145,12 @@ class SharedTrainer {
   }
 
  private:
-  Batch batch_of(nb::handle inputs, nb::handle labels) const {
-    return {tensors_of(inputs, model_.inputs()), tensor_of(labels)};
+  /// Arrays and their labels, or a dataset, which has its own.
+  std::shared_ptr<Dataset> dataset_of(nb::handle inputs, nb::handle labels) const {
+    Dataset* given = dataset_in(inputs);
+    if (given == nullptr) return std::make_shared<TensorDataset>(model_, batch_of(model_, inputs, labels));
+    if (!labels.is_none()) throw nb::type_error("ArrayData and TextData take no labels");
+    return {std::shared_ptr<void>(), given};  // the caller holds it
   }
 
   Model model_;
@@ -171,10 +168,17 @@ void bind_reports(nb::module_& module) {
       .def_ro("gradient_norm", &StepReport::gradient_norm)
       .def_ro("step_ms", &StepReport::step_ms)
       .def_ro("skipped", &StepReport::skipped);
+  nb::class_<ClassResult>(module, "ClassResult")
+      .def_ro("name", &ClassResult::name)
+      .def_ro("labelled", &ClassResult::labelled)
+      .def_ro("predicted", &ClassResult::predicted)
+      .def_ro("correct", &ClassResult::correct);
   nb::class_<Evaluation>(module, "Evaluation")
+      .def_ro("classes", &Evaluation::classes, nb::rv_policy::copy)
       .def_ro("examples", &Evaluation::examples)
       .def_ro("loss", &Evaluation::loss)
-      .def_ro("accuracy", &Evaluation::accuracy);
+      .def_ro("accuracy", &Evaluation::accuracy)
+      .def_ro("iou", &Evaluation::iou);
   nb::class_<FitResult>(module, "FitResult")
       .def_ro("steps", &FitResult::steps)
       .def_ro("skipped_steps", &FitResult::skipped_steps)
@@ -189,16 +193,30 @@ void bind_reports(nb::module_& module) {
 void bind_training(nb::module_& module) {
   using Self = SharedTrainer;
   bind_reports(module);
+  nb::class_<TensorDataset>(module, "ArrayData", "Arrays and their labels, with the names of the classes.")
+      .def(
+          "__init__",
+          [](TensorDataset* self, const Model& model, nb::handle inputs, nb::handle labels,
+             const std::vector<std::string>& class_names) {
+            new (self) TensorDataset(model, batch_of(model, inputs, labels), class_names);
+          },
+          "model"_a, "inputs"_a, "labels"_a = nb::none(), nb::kw_only(), "class_names"_a = nb::tuple())
+      .def("__len__", &TensorDataset::size);
   nb::class_<Self>(module, "Trainer", "Fine-tunes a model, which itself never changes.")
-      .def(nb::init<const Model&, const nb::kwargs&>(), "model"_a, "options"_a)
-      .def("fit", &Self::fit, "inputs"_a, "labels"_a, nb::kw_only(), "validation"_a = nb::none(),
+      .def(nb::init<const Model&, nb::handle, const nb::kwargs&>(), "model"_a, "data"_a = nb::none(), "options"_a)
+      .def("fit", &Self::fit, "inputs"_a, "labels"_a = nb::none(), nb::kw_only(), "validation"_a = nb::none(),
            "on_step"_a = nb::none(), "cancelled"_a = nb::none())
-      .def("step", &Self::step, "inputs"_a, "labels"_a)
+      .def("step", &Self::step, "inputs"_a, "labels"_a = nb::none())
       .def("step_with_gradients", &Self::step_with_gradients, "inputs"_a, "output_gradients"_a)
       .def("run", &Self::run, "inputs"_a)
-      .def("evaluate", &Self::evaluate, "inputs"_a, "labels"_a)
+      .def("evaluate", &Self::evaluate, "inputs"_a, "labels"_a = nb::none())
       .def_prop_ro("weight_names", &Self::call<&Trainer::weight_names>)
-      .def_prop_ro("notes", &Self::call<&Trainer::notes>)
+      .def_prop_ro("notes",
+                   [](Self& self) {
+                     std::vector<std::string> notes = self.call<&Trainer::notes>();
+                     for (std::string& note : notes) note = with_options_as(OptionStyle::Name, note);
+                     return notes;
+                   })
       .def(
           "weight", [](Self& self, const std::string& name) { return array_of(self.call<&Trainer::weight>(name)); },
           "name"_a)
@@ -208,9 +226,25 @@ void bind_training(nb::module_& module) {
             self.call<&Trainer::set_weight>(name, tensor_of(value));
           },
           "name"_a, "value"_a)
+      .def_prop_ro("flat_size", &Self::call<&Trainer::flat_size>)
+      .def("flat_weights", [](Self& self) { return array_of(self.call<&Trainer::flat_weights>()); })
+      .def(
+          "set_flat_weights",
+          [](Self& self, nb::handle weights) {
+            self.call<&Trainer::set_flat_weights>(flat_of(weights).values<float>());
+          },
+          "weights"_a)
+      .def(
+          "flat_delta",
+          [](Self& self, nb::handle start, double clip_norm, double noise_multiplier) {
+            return array_of(
+                self.call<&Trainer::flat_delta>(flat_of(start).values<float>(), clip_norm, noise_multiplier));
+          },
+          "start"_a, nb::kw_only(), "clip_norm"_a = 0, "noise_multiplier"_a = 0)
       .def("model", &Self::call<&Trainer::model>)
       .def("save_model", &Self::call<&Trainer::save_model, Path>, "path"_a)
       .def("save_adapter", &Self::call<&Trainer::save_adapter, Path>, "path"_a)
+      .def("save_peft_adapter", &Self::call<&Trainer::save_peft_adapter, Path>, "folder"_a)
       .def("save_checkpoint", &Self::call<&Trainer::save_checkpoint, Path>, "directory"_a)
       .def("load_checkpoint", &Self::call<&Trainer::load_checkpoint, Path>, "directory"_a);
 }

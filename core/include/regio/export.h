@@ -1,7 +1,9 @@
 /* Marks the declarations that the shared library exports. */
 #pragma once
 
-#if defined(__GNUC__)
+#if defined(REGIO_BUILDS_DLL)
+#define REGIO_API __declspec(dllexport)
+#elif defined(__GNUC__)
 #define REGIO_API __attribute__((visibility("default")))
 #else
 #define REGIO_API

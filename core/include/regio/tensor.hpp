@@ -28,8 +28,12 @@ enum class DType : uint8_t {
   UInt32 = 12,
   UInt64 = 13,
   BFloat16 = 16,
+  /// Two to a byte, the first in the low half. They only hold a model's weights; `cast` unpacks them.
+  UInt4 = 21,
+  Int4 = 22,
 };
 
+/// Throws for the types of four bits.
 REGIO_API int64_t element_bytes(DType type);
 REGIO_API bool is_float(DType type);
 /// NumPy's name for the type, such as "float32".
@@ -80,7 +84,7 @@ class REGIO_API Tensor {
   const Shape& shape() const { return shape_; }
   int64_t rank() const { return static_cast<int64_t>(shape_.size()); }
   int64_t size() const { return size_; }
-  int64_t size_bytes() const { return size_ * element_bytes(type_); }
+  int64_t size_bytes() const;
   std::byte* data() const { return data_; }
 
   /// The elements. Throws unless T is the tensor's type.

@@ -47,8 +47,8 @@ class REGIO_API File {
 };
 
 /// A file that appears whole or not at all. It is written under another name and renamed by `commit`; without that
-/// call nothing remains and an earlier file stays as it was. A device or a pipe is written directly.
-/// Failures throw ErrorKind::Io.
+/// call nothing remains and an earlier file stays as it was. A link stays, and its target is replaced.
+/// A device or a pipe is written directly. Failures throw ErrorKind::Io.
 class REGIO_API OutputFile {
  public:
   explicit OutputFile(std::string path);

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "regio/dataset.hpp"
+#include "regio/image_options.hpp"
 
 namespace regio::data {
 
@@ -14,22 +15,7 @@ REGIO_API Tensors read_arrays(const std::string& path);
 /// The file appears whole or not at all. bfloat16, which NumPy lacks, is written as float32.
 REGIO_API void write_npz(const std::string& path, const Tensors& arrays);
 
-/// What is left unset follows Options::like, then what the model has recorded, then the default.
-struct ImageOptions {
-  /// {side} or {height, width}, for a model that does not fix them; 224 by default.
-  std::vector<int64_t> size;
-  /// The shorter side before the centre is cut out. By default the image just covers `size`; with `crop`, 8/7 of that.
-  std::optional<int64_t> resize;
-  /// Squeezes the whole image into `size` instead.
-  std::optional<bool> stretch;
-  /// One number, or one for each channel, for pixels in [0, 1]. By default ImageNet's for colour, and 0 and 1 for grey.
-  std::vector<double> mean;
-  std::vector<double> deviation;
-
-  bool flip = false;  ///< In training, mirrors half of the images.
-  bool crop = false;  ///< In training, cuts at a random place, not at the centre.
-  bool skip_unreadable = false;
-};
+using regio::ImageOptions;
 
 struct Options {
   /// The array or the CSV column that holds the labels. A column may be given by its number, from 1.
@@ -40,7 +26,7 @@ struct Options {
   /// The Dataset::metadata of the training data, when opening data that must be prepared in the same way.
   Metadata like;
 
-  /// Where unpacked arrays, parsed tables and shrunk images are kept, in files without a name; by default the system's
+  /// Where unpacked arrays, parsed tables and decoded media are kept, in files without a name; by default the system's
   /// temporary folder.
   std::string scratch_directory;
   int64_t max_array_bytes = int64_t{64} << 30;  ///< Of one array, once unpacked.
@@ -49,16 +35,26 @@ struct Options {
 
   /// A sentence on something that was decided or skipped.
   std::function<void(const std::string&)> on_note;
-  /// Hears how many images have been read, and how many there are. It may throw.
+  /// Hears how many files of a folder have been read, and how many there are. It may throw.
   std::function<void(int64_t done, int64_t total)> on_progress;
+
+  /// Of sounds, in Hz. Left unset, it follows `like`, then what the model has recorded, then the files if they all
+  /// agree.
+  std::optional<int64_t> sample_rate;
+  /// The array that says how many steps of each padded sequence count.
+  std::string lengths;
+  /// Leaves out the files of a folder that cannot be read.
+  bool skip_unreadable = false;
+  /// A file of arrays may lack "labels", as for a loss that names its own arrays.
+  bool labels_optional = false;
 };
 
-/// Labelled examples for `model`, from an npz, safetensors or CSV file, or from a folder of class folders of images.
-/// They stay on disk, and are read as they are needed.
+/// Labelled examples for `model`, from an npz, safetensors or CSV file, or from a folder of class folders of images,
+/// sounds or recordings. They stay on disk, and are read as they are needed.
 REGIO_API std::unique_ptr<Dataset> open_dataset(const std::string& path, const Model& model,
                                                 const Options& options = {});
 
-/// Examples without labels: those of one array or CSV file, one image, or all the images under a folder.
+/// Examples without labels: those of one array or CSV file, one image or sound, or all those under a folder.
 REGIO_API std::unique_ptr<Dataset> open_unlabelled(const std::string& path, const Model& model,
                                                    const Options& options = {});
 

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "backend_cpu/kernels/decoding/nibble_product.hpp"
+
+namespace regio::cpu {
+
+using FourFloats [[gnu::vector_size(16)]] = float;
+using FourInts [[gnu::vector_size(16)]] = int32_t;
+
+/// What the instruction sets of 128 bits share. It names the `Isa` only so that each file has its own instance.
+template <class Isa>
+struct FourLanes {
+  static constexpr int64_t kLanes = 4;
+  using Floats = FourFloats;
+  using Ints = FourInts;
+
+  static Floats by_group(float first, float /*last*/) { return Floats{first, first, first, first}; }
+  static Ints read_groups(const std::byte* from, int64_t /*count*/) { return read_vector<Isa, Ints>(from); }
+  static float sum_of_lanes(Floats x) { return (x[0] + x[2]) + (x[1] + x[3]); }
+  static int32_t largest_lane(Ints x) {
+    const auto larger = [](int32_t a, int32_t b) { return a > b ? a : b; };
+    return larger(larger(x[0], x[1]), larger(x[2], x[3]));
+  }
+};
+
+}  // namespace regio::cpu

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <arm_neon.h>
+
+#include "backend_cpu/kernels/decoding/four_lanes.hpp"
+
+namespace regio::cpu {
+
+/// All but the products of bytes.
+template <class Isa>
+struct NeonLanes : FourLanes<Isa> {
+  using Floats = FourFloats;
+  using Ints = FourInts;
+
+  static uint16x4_t shorts(const std::byte* from) { return read_vector<Isa, uint16x4_t>(from); }
+  static Ints from_bytes(const std::byte* from) {
+    const uint8x8_t bytes = vcreate_u8((read_vector<Isa, uint32_t>(from)));
+    return Ints(vmovl_u16(vget_low_u16(vmovl_u8(bytes))));
+  }
+  static Ints from_shorts(const std::byte* from) { return Ints(vmovl_u16(shorts(from))); }
+  static Floats from_halves(const std::byte* from) { return vcvt_f32_f16(vreinterpret_f16_u16(shorts(from))); }
+  static Floats fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
+
+  static Ints nearest(Floats x) { return vcvtnq_s32_f32(x); }
+  static void store_even_and_odd(const Ints (&x)[8], int8_t* even, int8_t* odd) {
+    const auto shorts_from = [&](int v) { return vmovn_high_s32(vmovn_s32(x[v]), x[v + 1]); };
+    const auto bytes_from = [&](int v) { return vmovn_high_s16(vmovn_s16(shorts_from(v)), shorts_from(v + 2)); };
+    vst1q_s8(even, vuzp1q_s8(bytes_from(0), bytes_from(4)));
+    vst1q_s8(odd, vuzp2q_s8(bytes_from(0), bytes_from(4)));
+  }
+};
+
+}  // namespace regio::cpu

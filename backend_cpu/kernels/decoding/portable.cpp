@@ -1,0 +1,54 @@
+#include "backend_cpu/kernels/decoding/four_lanes.hpp"
+#include "backend_cpu/kernels/portable_vectors.hpp"
+
+namespace regio::cpu {
+namespace {
+
+using portable::Bytes;
+using portable::Words;
+
+struct PortableDecoding : FourLanes<PortableDecoding> {
+  using Partial = Words;
+
+  static Ints from_bytes(const std::byte* from) {
+    const Bytes words = portable::interleave_low(portable::read_lane<int32_t>(from), Bytes{});
+    return Ints(portable::interleave_low(words, Bytes{}));
+  }
+  static Ints from_shorts(const std::byte* from) {
+    return Ints(__builtin_shufflevector(Words(portable::read_lane<int64_t>(from)), Words{}, 0, 8, 1, 9, 2, 10, 3, 11));
+  }
+  static Floats from_halves(const std::byte* from) {
+    constexpr int32_t kRebias = (127 - 15) << 23;
+    const Ints bits = from_shorts(from);
+    const Ints magnitude = bits & 0x7fff;
+    const Ints is_infinite_or_nan = magnitude >= 0x7c00;
+    const Ints normal = (magnitude << 13) + kRebias + (is_infinite_or_nan & kRebias);
+    const Ints subnormal = Ints(__builtin_convertvector(magnitude, Floats) * 0x1p-24F);
+    return Floats((magnitude < 0x400 ? subnormal : normal) | (bits & 0x8000) << 16);
+  }
+  static Floats fma(Floats a, Floats b, Floats c) { return a * b + c; }
+
+  static Ints nearest(Floats x) { return portable::nearest_small(x); }
+  static void store_even_and_odd(const Ints (&x)[8], int8_t* even, int8_t* odd) {
+    const Bytes first = portable::low_bytes(x);
+    const Bytes last = portable::low_bytes(x + 4);
+    write_vector<PortableDecoding>(even, portable::even_bytes(first, last));
+    write_vector<PortableDecoding>(odd, portable::odd_bytes(first, last));
+  }
+
+  static Partial products(Ints codes, Ints bytes) {
+    return (Words(codes) & 0xff) * (Words(bytes) << 8 >> 8) + (Words(codes) >> 8) * (Words(bytes) >> 8);
+  }
+  static Partial add_products(Partial sums, Ints codes, Ints bytes) { return sums + products(codes, bytes); }
+  static Ints totals(Partial sums) { return portable::word_products(Ints(sums), Ints(Words{} + 1)); }
+};
+
+constexpr WideningKernels kPortableWidening = widening_kernels_for<PortableDecoding>();
+constexpr NibbleKernels kPortableNibbles = nibble_kernels_for<PortableDecoding>();
+
+}  // namespace
+
+const WideningKernels& portable_widening_kernels() { return kPortableWidening; }
+const NibbleKernels& portable_nibble_kernels() { return kPortableNibbles; }
+
+}  // namespace regio::cpu

@@ -1,0 +1,15 @@
+// What the sources of this folder share. They serve Android too.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace regio {
+
+/// A short file in which the system describes itself. Empty if it cannot be read.
+std::string read_system_file(const std::string& path);
+
+/// `available_processors` for these `allowed` ones, as Linux describes them in the folders sys and proc under `root`.
+int available_processors(const std::vector<int>& allowed, const std::string& root);
+
+}  // namespace regio

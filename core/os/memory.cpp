@@ -1,0 +1,48 @@
+#include "core/os/memory.hpp"
+
+#include <atomic>
+#include <cstring>
+#include <new>
+
+#include "core/arithmetic.hpp"
+#include "core/os/pages.hpp"
+
+namespace regio {
+namespace {
+
+constexpr std::align_val_t kCacheLine{64};
+constexpr int64_t kOwnPagesBytes = 128 << 10;
+
+std::atomic<int64_t>& own_pages_count() {
+  static std::atomic<int64_t> size_bytes = 0;
+  return size_bytes;
+}
+
+[[noreturn]] void out_of_memory(int64_t size_bytes) {
+  fail(ErrorKind::Limit, "out of memory: cannot allocate {} bytes", size_bytes);
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate_zeroed(int64_t size_bytes) {
+  const size_t size = addressable(size_bytes);
+  if (!has_own_pages(size_bytes)) {
+    void* block = ::operator new(size, kCacheLine, std::nothrow);
+    if (block == nullptr) out_of_memory(size_bytes);
+    std::memset(block, 0, size);
+    return {static_cast<std::byte*>(block), [](std::byte* start) { ::operator delete(start, kCacheLine); }};
+  }
+  void* pages = allocate_pages(size);
+  if (pages == nullptr) out_of_memory(size_bytes);
+  own_pages_count() += size_bytes;
+  return {static_cast<std::byte*>(pages), [size_bytes](std::byte* start) {
+            free_pages(start, size_bytes);
+            own_pages_count() -= size_bytes;
+          }};
+}
+
+bool has_own_pages(int64_t size_bytes) { return size_bytes >= kOwnPagesBytes; }
+
+int64_t own_pages_bytes() { return own_pages_count(); }
+
+}  // namespace regio

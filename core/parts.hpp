@@ -1,0 +1,40 @@
+// The parts of the library that a build may leave out, with the CMake option REGIO_LEAVE_OUT.
+#pragma once
+
+#include <string_view>
+
+#include "core/text.hpp"
+
+namespace regio {
+
+#ifdef REGIO_LEAVE_OUT
+constexpr std::string_view kLeftOut = REGIO_LEAVE_OUT;
+#else
+constexpr std::string_view kLeftOut;
+#endif
+
+struct Part {
+  const char* name;
+  bool is_built = kLeftOut.find(name) == std::string_view::npos;
+};
+inline constexpr Part kBuffersPart{"buffers"};
+inline constexpr Part kCustomPart{"custom"};
+inline constexpr Part kDatasetsPart{"datasets"};
+inline constexpr Part kFleetsPart{"fleets"};
+inline constexpr Part kImagesPart{"images"};
+inline constexpr Part kInspectPart{"inspect"};
+inline constexpr Part kKeepingPart{"keeping"};
+inline constexpr Part kLoraPart{"lora"};
+inline constexpr Part kLossesPart{"losses"};
+inline constexpr Part kPatternsPart{"patterns"};
+inline constexpr Part kPeftPart{"peft"};
+inline constexpr Part kRequantisePart{"requantise"};
+
+/// Opens each way into a part. If it is left out, the compiler drops what follows, and the linker what only that used.
+template <const Part& kPart>
+[[gnu::always_inline]] inline void require_built() {
+  if constexpr (!kPart.is_built)
+    fail(ErrorKind::Unsupported, "this build of regio leaves out \"{}\"; see REGIO_LEAVE_OUT", kPart.name);
+}
+
+}  // namespace regio

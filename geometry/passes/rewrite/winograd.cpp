@@ -1,0 +1,274 @@
+// Winograd's F(4, 3) along one axis: four results of a three-tap window take six products, not twelve.
+//
+// A convolution and both its gradients are one sum of signal[o + k] * filter[k] * response[o], with a different one of
+// the three as the result. Each of the three is taken to six points by a small matrix, the sum runs point by point,
+// and the result comes back by its matrix. The transforms are themselves sums of products.
+//
+//   y[o] = sum(x[o + k - 1] * w[k]) over k      ->      u[t, p] = sum(B[p, e] * x[4 * t + e - 1]) over e
+//                                                       v[p] = sum(G[p, k] * w[k]) over k
+//                                                       y[4 * t + e] = sum(A[p, e] * (u[t, p] * v[p])) over p
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "core/arithmetic.hpp"
+#include "geometry/passes/passes.hpp"
+#include "geometry/passes/rewrite/editing.hpp"
+
+namespace regio {
+namespace {
+
+constexpr int64_t kTile = 4;
+constexpr int64_t kTaps = 3;
+constexpr int64_t kPoints = kTile + kTaps - 1;
+
+// For the points 0, 1, -1, 2, -2 and infinity; one row for each.
+// clang-format off
+constexpr float kSignalMatrix[] = {4,  0, -5,  0, 1, 0,
+                                   0, -4, -4,  1, 1, 0,
+                                   0,  4, -4, -1, 1, 0,
+                                   0, -2, -1,  2, 1, 0,
+                                   0,  2, -1, -2, 1, 0,
+                                   0,  4,  0, -5, 0, 1};
+constexpr float kFilterMatrix[] = { 1.0F / 4,   0,          0,
+                                   -1.0F / 6,  -1.0F / 6,  -1.0F / 6,
+                                   -1.0F / 6,   1.0F / 6,  -1.0F / 6,
+                                    1.0F / 24,  1.0F / 12,  1.0F / 6,
+                                    1.0F / 24, -1.0F / 12,  1.0F / 6,
+                                    0,          0,          1};
+constexpr float kResponseMatrix[] = {1,  0, 0,  0,
+                                     1,  1, 1,  1,
+                                     1, -1, 1, -1,
+                                     1,  2, 4,  8,
+                                     1, -2, 4, -8,
+                                     0,  0, 0,  1};
+// clang-format on
+
+/// One of the three tensors of the sum, and how its window axis goes to the points and back.
+struct WindowOperand {
+  Access* access = nullptr;
+  size_t axis = 0;
+  std::span<const float> matrix;
+  int64_t tiles = 1;
+  int64_t start = 0;  ///< Of the first tile.
+  bool reversed = false;
+};
+
+struct ThreeTapWindow {
+  Loop position;
+  Loop tap;
+  WindowOperand signal;
+  WindowOperand filter;
+  WindowOperand response;
+};
+
+/// The operand that has `loop` as a whole axis and lacks `other`.
+std::optional<WindowOperand> operand_with(Access& access, const Loop& loop, const Loop& other, const Program& program) {
+  const auto axis = std::ranges::find(access.at, Index(loop));
+  if (axis == access.at.end() || uses(access, other)) return std::nullopt;
+  const size_t number = axis - access.at.begin();
+  const bool once = std::ranges::count_if(access.at, [&](const Index& each) { return each.factor_of(loop) != 0; }) == 1;
+  return once && program.values[access.value].shape[number] == loop.extent
+             ? std::optional(WindowOperand{&access, number})
+             : std::nullopt;
+}
+
+std::optional<ThreeTapWindow> window_on(const Program& program, Reduce& reduce, size_t factor, size_t axis) {
+  Access& signal = reduce.factors[factor];
+  const Index& coordinate = signal.at[axis];
+  if (coordinate.terms().size() != 2) return std::nullopt;
+  const bool tap_first = coordinate.terms()[0].loop.extent == kTaps;
+  const Index::Term tap = coordinate.terms()[tap_first ? 0 : 1];
+  const Index::Term position = coordinate.terms()[tap_first ? 1 : 0];
+  if (tap.loop.extent != kTaps || std::abs(tap.factor) != 1 || position.factor != 1) return std::nullopt;
+  const auto names_window = [&](const Index& index) {
+    return index.factor_of(tap.loop) != 0 || index.factor_of(position.loop) != 0;
+  };
+  const Guard inside{coordinate, 0, program.values[signal.value].shape[axis]};
+  if (std::ranges::count_if(signal.at, names_window) != 1 ||
+      std::ranges::any_of(reduce.guards,
+                          [&](const Guard& guard) { return names_window(guard.index) && guard != inside; })) {
+    return std::nullopt;
+  }
+  const bool sums_taps = contains(reduce.over, tap.loop);
+  Access& other = reduce.factors[1 - factor];
+  const auto filter = operand_with(sums_taps ? other : reduce.target, tap.loop, position.loop, program);
+  const auto response = operand_with(sums_taps ? reduce.target : other, position.loop, tap.loop, program);
+  if (!filter || !response) return std::nullopt;
+  const int64_t tiles = ceil_div(position.loop.extent, kTile);
+  return ThreeTapWindow{position.loop, tap.loop, WindowOperand{&signal, axis, kSignalMatrix, tiles, coordinate.min()},
+                        WindowOperand{filter->access, filter->axis, kFilterMatrix, 1, 0, tap.factor < 0},
+                        WindowOperand{response->access, response->axis, kResponseMatrix, tiles}};
+}
+
+bool pays(const Program& program, const Reduce& reduce, const ThreeTapWindow& window, const Target& target) {
+  // A transformed filter is float32, and twice as long. Large encoded ones keep their own size instead.
+  constexpr int64_t kLargestEncodedFilter = 160 << 10;
+  const ValueInfo& filter = program.values[window.filter.access->value];
+  if (filter.weight && filter.weight->encoding && element_count(filter.shape) > kLargestEncodedFilter) return false;
+  const auto size = [&](const WindowOperand& operand) {
+    return static_cast<double>(element_count(program.values[operand.access->value].shape));
+  };
+  const auto positions = static_cast<double>(window.position.extent);
+  const double growth = static_cast<double>(kPoints * window.signal.tiles) / positions;
+  const double products = static_cast<double>(element_count(program.values[reduce.target.value].shape)) *
+                          static_cast<double>(element_count(extents_of(reduce.over)));
+  const double direct_share = 1 - 2 / (kTaps * positions);  // the two padded taps cost nothing
+  const double saved = products * (direct_share - growth / kTaps);
+  const bool folds = program.values[window.filter.access->value].role == Role::Constant;
+  // Each transform is written once and read once. That of a filter has twice its size.
+  const double moved_tiles = 2 * growth * (size(window.signal) + size(window.response));
+  const double moved_filter = size(window.filter) * (folds ? 1 : 5);
+  return saved > target.move_cost * (moved_tiles + moved_filter);
+}
+
+/// The four results of a tile share six inputs, so a huge value or a NaN reaches results whose own taps miss it. Along
+/// a sequence those are earlier frames, and the value may be padding. So only a centred window over an image is taken.
+bool is_centred_on_image(const Program& program, const ThreeTapWindow& window) {
+  const Access& signal = *window.signal.access;
+  const int64_t extent = program.values[signal.value].shape[window.signal.axis];
+  const auto slides = [](const Index& coordinate) { return !coordinate.simplified().is_injective(); };
+  return window.signal.start == -1 && window.position.extent == extent && std::ranges::count_if(signal.at, slides) > 1;
+}
+
+class WinogradRewriter {
+ public:
+  WinogradRewriter(Program& program, std::vector<Command>& commands, Command& site)
+      : program_(program), commands_(commands), site_(site) {}
+
+  void rewrite(ThreeTapWindow window) {
+    Reduce& reduce = *site_.as<Reduce>();
+    if (program_.values[window.filter.access->value].role == Role::Constant)
+      order_axes(window.filter, *window.signal.access);
+    const Index tile = index(window.signal.tiles).simplified();
+    const Index point = index(kPoints);
+    const ValueId result = reduce.target.value;
+    const WindowOperand* back = nullptr;
+    for (const WindowOperand* operand : {&window.signal, &window.filter, &window.response}) {
+      Access& access = *operand->access;
+      const ValueId plain =
+          std::exchange(access.value, with_extent(access.value, operand->axis, operand->tiles * kPoints));
+      access.at[operand->axis] = operand == &window.filter ? point : tile * kPoints + point;
+      if (&access == &reduce.target) {
+        back = operand;
+      } else {
+        to_points(*operand, plain, access.value);
+      }
+    }
+    const bool sums_tiles = contains(reduce.over, window.position);
+    reduce.over = without(reduce.over, {window.position, window.tap});
+    if (sums_tiles) collect_loops(tile, reduce.over);
+    std::erase_if(reduce.guards, [&](const Guard& guard) { return guard.index.factor_of(window.tap) != 0; });
+    commands_.push_back(site_);
+    from_points(*back, reduce.target.value, result);
+  }
+
+ private:
+  struct Transform {
+    Access matrix;
+    Access plain;
+    Access at_points;
+    Loop point;
+    Loop entry;
+  };
+
+  /// A constant is folded in row-major order. So a copy of it gets the axes in the order in which the product reads
+  /// them, which gives the transform and the packing long rows.
+  void order_axes(WindowOperand& filter, const Access& signal) {
+    Access& access = *filter.access;
+    std::multimap<int64_t, size_t> by_stride;
+    for (size_t axis = 0; axis < access.at.size(); ++axis) {
+      const Loops loops = loops_of({access.at[axis]});
+      by_stride.emplace(loops.empty() ? INT64_MIN : -std::abs(stride_along(program_, signal, loops.back())), axis);
+    }
+    const Access source{access.value, varying_indices(program_.values[access.value].shape)};
+    Access copy;
+    Indices at;
+    const size_t window_axis = filter.axis;
+    for (const auto& [stride, axis] : by_stride) {
+      if (axis == window_axis) filter.axis = at.size();
+      copy.at.push_back(source.at[axis]);
+      at.push_back(access.at[axis]);
+    }
+    copy.value = add_value(program_, DType::Float32, extents_of(copy.at), all_axes(std::ssize(at)));
+    access = {copy.value, at};
+    emit(Map{Op::Cast, {source}, copy});
+  }
+
+  ValueId with_extent(ValueId model, size_t axis, int64_t extent) {
+    Shape shape = program_.values[model].shape;
+    shape[axis] = extent;
+    return add_value(program_, DType::Float32, shape, program_.values[model].layout);
+  }
+
+  Transform transform(const WindowOperand& operand, ValueId plain, ValueId at_points) {
+    const Loop point = new_loop(kPoints);
+    const Loop entry = new_loop(std::ssize(operand.matrix) / kPoints);
+    const ValueId matrix = add_constant(
+        program_, Tensor::of<float>({kPoints, entry.extent}, {operand.matrix.begin(), operand.matrix.end()}));
+    const Indices at = varying_indices(program_.values[plain].shape);
+    Transform result{Access{matrix, {point, operand.reversed ? entry.extent - 1 - Index(entry) : entry}},
+                     Access{plain, at}, Access{at_points, at}, point, entry};
+    const Index tile = index(operand.tiles).simplified();
+    result.plain.at[operand.axis] = tile * kTile + entry + operand.start;
+    result.at_points.at[operand.axis] = tile * kPoints + point;
+    return result;
+  }
+
+  void to_points(const WindowOperand& operand, ValueId plain, ValueId at_points) {
+    const Transform t = transform(operand, plain, at_points);
+    const Guard inside{t.plain.at[operand.axis], 0, program_.values[plain].shape[operand.axis]};
+    emit(Reduce{Combine::Sum, {t.matrix, t.plain}, t.at_points, {t.entry}, {inside}});
+  }
+
+  void from_points(const WindowOperand& operand, ValueId at_points, ValueId result) {
+    const int64_t extent = operand.tiles * std::ssize(operand.matrix) / kPoints;
+    const bool overhangs = extent != program_.values[result].shape[operand.axis];
+    const Transform t = transform(operand, overhangs ? with_extent(result, operand.axis, extent) : result, at_points);
+    emit(Reduce{Combine::Sum, {t.matrix, t.at_points}, t.plain, {t.point}});
+    if (!overhangs) return;
+    const Indices at = varying_indices(program_.values[result].shape);
+    emit(Raster{{Copy{Access{t.plain.value, at}, Access{result, at}}}, false, true});
+  }
+
+  void emit(decltype(Command::body) body) { commands_.push_back({std::move(body), site_.origin, site_.phase}); }
+
+  Program& program_;
+  std::vector<Command>& commands_;
+  Command& site_;
+};
+
+/// The outermost window in memory, so that the transforms work on long contiguous rows.
+std::optional<ThreeTapWindow> best_window(const Program& program, Reduce& reduce, const Target& target) {
+  if (reduce.factors.size() != 2 || program.values[reduce.factors[0].value].type != DType::Float32) return std::nullopt;
+  for (size_t factor = 0; factor < 2; ++factor) {
+    for (const int64_t axis : program.values[reduce.factors[factor].value].layout) {
+      const std::optional<ThreeTapWindow> window = window_on(program, reduce, factor, axis);
+      if (!window || !is_centred_on_image(program, *window)) continue;
+      const bool has_rows = stride_along(program, *window->signal.access, window->position) > 1;
+      if (has_rows && pays(program, reduce, *window, target)) return window;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool apply_winograd(Program& program, const Target& target) {
+  std::vector<Command> commands;
+  commands.reserve(program.commands.size());
+  for (Command& command : program.commands) {
+    auto* reduce = command.as<Reduce>();
+    if (const std::optional<ThreeTapWindow> window =
+            reduce != nullptr ? best_window(program, *reduce, target) : std::nullopt) {
+      WinogradRewriter(program, commands, command).rewrite(*window);
+    } else {
+      commands.push_back(std::move(command));
+    }
+  }
+  const bool changed = commands.size() != program.commands.size();
+  program.commands = std::move(commands);
+  return changed;
+}
+
+}  // namespace regio

@@ -1,0 +1,249 @@
+// Attention scores and widened channels are written by one step and read by the next few, and are far larger than the
+// cache. Run for one head or one example at a time, those steps keep them in it, and need room for one band of them.
+//
+//   s = q * k;  p = softmax(s);  y = p * v      ->      for each head: s = q * k;  p = softmax(s);  y = p * v
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/arithmetic.hpp"
+#include "geometry/passes/passes.hpp"
+#include "geometry/passes/schedule/band_loops.hpp"
+
+namespace regio {
+namespace {
+
+/// How far a group reaches from its first step.
+constexpr size_t kWindow = 16;
+/// Bounds the search for a number of bands, however large a tensor is.
+constexpr int64_t kMostBands = 4096;
+/// What every band reads anew, such as weights, must be this many times smaller than a band.
+constexpr int64_t kSharedShare = 4;
+
+/// For a tensor of this many cache-sized bands, memory comes before speed.
+constexpr int64_t kHugeBands = 32;
+
+/// What the search knows of the buffers.
+struct Usage {
+  const Program& program;
+  std::vector<std::vector<size_t>> steps;  ///< That touch each, in order. An output ends with SIZE_MAX.
+  std::set<BufferId> updates;              ///< Their steps stay alone, where they can write the variable itself.
+  int64_t band_bytes;
+
+  int64_t size_of(BufferId id) const { return element_count(program.values[id].shape); }
+  int64_t bytes_of(BufferId id) const { return size_of(id) * element_bytes(program.values[id].type); }
+};
+
+/// The largest buffer that the step writes, or -1.
+BufferId largest_result(const Step& step, const Usage& usage) {
+  BufferId largest = -1;
+  for_each_operand(step, [&](const Strided& operand, const Shape&, bool writes) {
+    if (writes && (largest < 0 || usage.bytes_of(operand.buffer) >= usage.bytes_of(largest))) largest = operand.buffer;
+  });
+  return largest;
+}
+
+/// The steps from one on that can run in a given number of bands. Those between them that cannot wait until after, but
+/// for small ones that need nothing of the group, such as a mask. These go first.
+class BandGroup {
+ public:
+  BandGroup(const std::vector<Step>& steps, const Usage& usage, size_t first, int64_t count)
+      : usage_(&usage), large_bytes_(usage.bytes_of(largest_result(steps[first], usage)) / 2), band_{count} {
+    band_.is_huge = one_band_bytes() > kHugeBands * usage.band_bytes;
+    size_t useful = 0;
+    size_t reach = first;
+    for (size_t number = first; number <= reach && number < steps.size(); ++number) {
+      const int64_t before = passed_bytes_;
+      const bool joins = take(steps[number]);
+      if (!joins && number > first && can_go_first(steps[number])) {
+        forerunners_.push_back(number);
+        continue;
+      }
+      if (joins) members_.push_back(number);
+      if (passed_bytes_ > before) useful = members_.size();
+      for_each_operand(steps[number], [&](const Strided& operand, const Shape&, bool writes) {
+        if (!writes) return;
+        writer_[operand.buffer] = joins ? std::ssize(members_) - 1 : kWaits;
+        if (!joins || !is_large(operand.buffer)) return;
+        for (const size_t reader : usage.steps[operand.buffer])
+          reach = reader < first + kWindow ? std::max(reach, reader) : reach;
+      });
+    }
+    members_.resize(useful);
+    band_.steps.resize(useful);
+    band_.loops.resize(useful);
+    for (const auto& [id, member] : writer_) {
+      if (member != kWaits && member < std::ssize(members_) && is_local(id)) band_.locals.push_back(id);
+    }
+    std::erase_if(forerunners_, [&](size_t number) { return members_.empty() || number > members_.back(); });
+  }
+
+  /// About the bytes that no longer go through main memory.
+  int64_t merit() const {
+    const bool stays_in_cache = one_band_bytes() <= 2 * usage_->band_bytes;
+    if (stays_in_cache) return 2 * passed_bytes_;
+    const bool saves_room = std::ranges::any_of(band_.locals, [&](BufferId id) { return is_large(id); });
+    return saves_room ? passed_bytes_ : 0;
+  }
+
+  /// Finer bands often fit the cache only by leaving out a step that sums over them. What that step reads then needs
+  /// room for all bands, which a huge tensor must not have.
+  bool is_better_than(const BandGroup& other) const {
+    if (merit() == 0) return false;
+    if (!is_huge_tensor()) return merit() > other.merit();
+    if (local_bytes() != other.local_bytes()) return local_bytes() > other.local_bytes();
+    return merit() > other.merit() || (merit() == other.merit() && other.band_.is_huge);
+  }
+
+  const std::vector<size_t>& forerunners() const { return forerunners_; }
+  const std::vector<size_t>& members() const { return members_; }
+  BandStep& band() { return band_; }
+
+ private:
+  static constexpr int64_t kWaits = -1;
+
+  /// Of the first step's largest result.
+  int64_t one_band_bytes() const { return 2 * large_bytes_ / band_.count; }
+  bool is_huge_tensor() const { return 2 * large_bytes_ > kHugeBands * usage_->band_bytes; }
+  bool is_large(BufferId id) const { return usage_->bytes_of(id) >= large_bytes_; }
+
+  int64_t local_bytes() const {
+    int64_t total_bytes = 0;
+    for (const BufferId id : band_.locals) total_bytes += is_large(id) ? usage_->bytes_of(id) : 0;
+    return total_bytes;
+  }
+
+  bool can_go_first(const Step& step) const {
+    bool can = true;
+    for_each_operand(step, [&](const Strided& operand, const Shape&, bool writes) {
+      const BufferId id = operand.buffer;
+      can &= writes ? !is_large(id) && !usage_->updates.contains(id) : !writer_.contains(id);
+    });
+    return can;
+  }
+
+  bool take(const Step& original) {
+    if (result_loops(original).empty()) return false;
+    std::set<BufferId> passed;
+    bool updates = false;
+    for_each_operand(original, [&](const Strided& operand, const Shape&, bool writes) {
+      if (writer_.contains(operand.buffer)) passed.insert(operand.buffer);
+      updates |= writes && usage_->updates.contains(operand.buffer);
+    });
+    if (updates || std::ranges::any_of(passed, [&](BufferId id) { return writer_[id] == kWaits; })) return false;
+    const BufferId guide = passed.empty() ? largest_result(original, *usage_) : *passed.begin();
+    if (passed.empty() && !is_large(guide)) return false;
+    Step step = original;
+    const std::optional<Axes> loops = band_loops_of(step, guide, usage_->size_of(guide), band_.count);
+    if (!loops || rereads_much(step, *loops)) return false;
+    for (const BufferId id : passed) {
+      if (!keeps_to_band(step, *loops, id, usage_->size_of(id)) || !keeps(writer_[id], id)) return false;
+    }
+    for (const BufferId id : passed) passed_bytes_ += is_large(id) ? usage_->bytes_of(id) : 0;
+    band_.steps.push_back(std::move(step));
+    band_.loops.push_back(*loops);
+    return true;
+  }
+
+  bool keeps(size_t member, BufferId id) const {
+    return keeps_to_band(band_.steps[member], band_.loops[member], id, usage_->size_of(id));
+  }
+
+  bool rereads_much(const Step& step, const Axes& loops) const {
+    // Bands that leave the cache anyway are formed for their room, and a mask as large as one is no reason against.
+    const int64_t share = one_band_bytes() > 2 * usage_->band_bytes && is_huge_tensor() ? 1 : kSharedShare;
+    bool much = false;
+    for_each_operand(step, [&](const Strided& operand, const Shape&, bool) {
+      const bool shared = std::ranges::all_of(loops, [&](int64_t loop) { return operand.strides[loop] == 0; });
+      much |= shared && usage_->bytes_of(operand.buffer) * share > one_band_bytes();
+    });
+    return much;
+  }
+
+  bool is_local(BufferId id) const {
+    return std::ranges::all_of(usage_->steps[id], [&](size_t number) {
+      const auto member = std::ranges::find(members_, number);
+      return member != members_.end() && keeps(member - members_.begin(), id);
+    });
+  }
+
+  const Usage* usage_;
+  int64_t large_bytes_;
+  BandStep band_;
+  std::vector<size_t> members_;
+  std::vector<size_t> forerunners_;
+  std::map<BufferId, int64_t> writer_;  ///< The member that writes a buffer.
+  int64_t passed_bytes_ = 0;
+};
+
+/// The numbers of bands that the outer loops of the first steps suggest, as far as the first whose bands fit the cache.
+std::set<int64_t> likely_counts(std::span<const Step> steps, int64_t enough) {
+  const int64_t most = 4 * enough;
+  std::set<int64_t> counts;
+  for (const Step& step : steps.first(std::min<size_t>(steps.size(), 2))) {
+    int64_t outer = 1;  // the bands that the loops so far give when taken whole
+    for (const int64_t extent : result_loops(step)) {
+      if (outer >= enough) break;
+      int64_t parts = std::min(extent, ceil_div(enough, outer));
+      while (extent % parts != 0 && parts * outer <= most) ++parts;
+      if (parts > 1 && parts * outer <= most) counts.insert(outer * parts);
+      outer *= extent;
+    }
+  }
+  return counts;
+}
+
+/// Where nothing else needs a reduction's plain sums, they are taken in the place of its last result.
+void sum_in_result(Step& step, const Usage& usage, std::vector<BufferId>& locals) {
+  auto* reduce = std::get_if<ReduceStep>(&step.body);
+  if (reduce == nullptr || !reduce->epilogue || reduce->target_escapes) return;
+  const BufferId sums = reduce->target.buffer;
+  const BufferId result = reduce->epilogue->operands.back().buffer;
+  if (usage.program.values[result].type != usage.program.values[sums].type) return;
+  for (Strided* operand : operands_of(step)) operand->buffer = operand->buffer == sums ? result : operand->buffer;
+  std::erase(locals, sums);
+}
+
+}  // namespace
+
+std::vector<Step> form_bands(const Program& program, std::vector<Step> steps, int64_t band_bytes) {
+  Usage usage{program, std::vector<std::vector<size_t>>(program.values.size()), {}, band_bytes};
+  for (size_t number = 0; number < steps.size(); ++number) {
+    for_each_operand(steps[number], [&](const Strided& operand, const Shape&, bool) {
+      usage.steps[operand.buffer].push_back(number);
+    });
+  }
+  for (const ValueId output : program.outputs) usage.steps[output].push_back(SIZE_MAX);
+  for (const Update& update : program.updates) usage.updates.insert(update.value);
+
+  std::vector<Step> banded;
+  for (size_t first = 0; first < steps.size(); ++first) {
+    const int64_t size_bytes =
+        result_loops(steps[first]).empty() ? 0 : usage.bytes_of(largest_result(steps[first], usage));
+    std::optional<BandGroup> best;
+    if (size_bytes >= 3 * band_bytes) {
+      for (const int64_t count :
+           likely_counts(std::span(steps).subspan(first), std::min(size_bytes / band_bytes, kMostBands))) {
+        BandGroup group(steps, usage, first, count);
+        if (best ? group.is_better_than(*best) : group.merit() > 0) best = std::move(group);
+      }
+    }
+    if (!best) {
+      banded.push_back(std::move(steps[first]));
+      continue;
+    }
+    for (Step& step : best->band().steps) sum_in_result(step, usage, best->band().locals);
+    for (const size_t number : best->forerunners()) banded.push_back(std::move(steps[number]));
+    banded.push_back({std::move(best->band()), steps[first].origin});
+    for (const size_t member : best->members()) {
+      for (; first < member; ++first) {
+        if (!std::ranges::binary_search(best->forerunners(), first)) banded.push_back(std::move(steps[first]));
+      }
+      ++first;
+    }
+    --first;
+  }
+  return banded;
+}
+
+}  // namespace regio

@@ -1,0 +1,67 @@
+#include "regio/text.h"
+#include "tests/text/fixtures.hpp"
+
+namespace regio::test {
+namespace {
+
+TEST_CASE("the C API goes from a file of chats to an answer", "[capi]") {
+  const Folder folder;
+  byte_tokenizer(folder);
+  const std::string chats = folder.write("chats.jsonl", R"({"prompt": "q", "completion": "é!"})");
+  const std::string file = folder.write("model.onnx", tiny_decoder(Cache::Buffer).bytes());
+  regio_error error;
+  regio_tokenizer* tokenizer = nullptr;
+  regio_model* base = nullptr;
+  REQUIRE(regio_tokenizer_load(folder.path().c_str(), &tokenizer, &error) == REGIO_OK);
+  REQUIRE(regio_model_load(file.c_str(), nullptr, &base, &error) == REGIO_OK);
+
+  regio_train_options recipe;
+  regio_train_options_init(&recipe, sizeof recipe);
+  recipe.steps = 60;
+  recipe.learning_rate = 0.05;
+  regio_trainer* trainer = nullptr;
+  regio_model* tuned = nullptr;
+  REQUIRE(regio_trainer_create(base, &recipe, &trainer, &error) == REGIO_OK);
+  const regio_status fitted = regio_trainer_fit_text(trainer, tokenizer, chats.c_str(), nullptr, 0, &error);
+  INFO(error.message);
+  REQUIRE(fitted == REGIO_OK);
+  REQUIRE(regio_trainer_model(trainer, &tuned, &error) == REGIO_OK);
+
+  const regio_message question{"user", "q"};
+  int64_t prompt[16];
+  size_t count = 0;
+  CHECK(regio_tokenizer_encode(tokenizer, "abc", prompt, 2, &count, &error) == REGIO_LIMIT);
+  CHECK(count == 3);
+  REQUIRE(regio_tokenizer_encode_prompt(tokenizer, &question, 1, prompt, 16, &count, &error) == REGIO_OK);
+
+  std::string heard;
+  regio_generate_options options;
+  regio_generate_options_init(&options, sizeof options);
+  options.user = &heard;
+  options.on_token = [](void* user, int64_t, const char* text) {
+    static_cast<std::string*>(user)->append(text) += '|';
+  };
+  regio_run_options running;
+  regio_run_options_init(&running, sizeof running);
+  running.user = &heard;
+  running.cancelled = [](void* user) { return static_cast<std::string*>(user)->size() > 8 ? 1 : 0; };
+  regio_generator* generator = nullptr;
+  regio_generated result{sizeof result};
+  REQUIRE(regio_generator_create(tuned, &running, &generator, &error) == REGIO_OK);
+  REQUIRE(regio_generator_answer(generator, tokenizer, prompt, count, &options, &result, &error) == REGIO_OK);
+  CHECK(std::string(result.text) == "é!");
+  CHECK(result.ending == REGIO_ENDING_END_TOKEN);
+  CHECK(heard == "|é|!||");
+
+  CHECK(regio_generator_generate(generator, prompt, count, &options, &result, &error) == REGIO_CANCELLED);
+  CHECK(Ids(result.tokens, result.tokens + result.token_count) == ids_of("é"));
+
+  regio_generator_free(generator);
+  regio_trainer_free(trainer);
+  regio_model_free(tuned);
+  regio_model_free(base);
+  regio_tokenizer_free(tokenizer);
+}
+
+}  // namespace
+}  // namespace regio::test

@@ -1,0 +1,139 @@
+#include <algorithm>
+#include <cmath>
+
+#include "regio/custom.hpp"
+#include "tests/text/fixtures.hpp"
+
+namespace regio::test {
+namespace {
+
+Ids some_tokens(int64_t count) {
+  Ids ids;
+  for (int64_t k = 0; k < count; ++k) ids.push_back(k * k % 251);
+  return ids;
+}
+
+/// The likeliest token after the prompt and after each token of the answer but the last, from one run without a cache.
+Ids likeliest_along(const Model& model, Ids text, const Ids& answer) {
+  const int64_t start = std::ssize(text) - 1;
+  text.insert(text.end(), answer.begin(), answer.end() - 1);
+  const Shape shape{1, std::ssize(text)};
+  const Tensors inputs = token_inputs(model, Tensor::of(shape, text), Tensor::of(shape, Ids(text.size(), 1)));
+  const Tensor logits = Runner(model, {.threads = 1}).run(inputs).at("logits");
+  Ids best;
+  for (int64_t at = start; at < shape[1]; ++at) {
+    const std::span<float> row = logits.values<float>().subspan(at * kVocabulary, kVocabulary);
+    best.push_back(std::max_element(row.begin(), row.end()) - row.begin());
+  }
+  return best;
+}
+
+/// Takes no notice of the text: row k of `logits` always follows token k.
+Model lookup_model(const Tensor& logits) {
+  return OnnxBuilder()
+      .input("input_ids", {-1, -1}, DType::Int64)
+      .output("logits", {-1, -1, logits.shape()[1]})
+      .weight("table", logits)
+      .node("Gather", "table input_ids", "logits")
+      .model();
+}
+
+TEST_CASE("decoding gives what one run of the whole text gives", "[generator]") {
+  const Cache cache = GENERATE(Cache::None, Cache::Appended, Cache::WithoutPositions, Cache::Buffer);
+  CAPTURE(cache);
+  const Model model = tiny_decoder(cache).model();
+  Generator generator(model, {.threads = 1});
+  // One token; a padded window; a shared start; past the first capacity; a shorter text in a cache full of old rows.
+  for (const int64_t length : {1, 12, 253, 3}) {
+    CAPTURE(length);
+    const Ids prompt = some_tokens(length);
+    const Generated answer = generator.generate(prompt, {.max_tokens = 7, .context_length = kLastPosition + 1});
+    CHECK(answer.ending == Ending::MaxTokens);
+    CHECK(answer.tokens == likeliest_along(model, prompt, answer.tokens));
+  }
+  // Two windows, whose padding must stay inside the table of positions.
+  const Ids prompt = some_tokens(kLastPosition);
+  const Generated answer = Generator(model, {.threads = 1}).generate(prompt, {.context_length = kLastPosition + 1});
+  CHECK(answer.ending == Ending::ContextFull);
+  CHECK(answer.tokens.size() == 2);
+  CHECK(answer.tokens == likeliest_along(model, prompt, answer.tokens));
+}
+
+TEST_CASE("one plan serves every token", "[generator]") {
+  int lowered = 0;
+  const auto counted = [&](const custom::Node& node) {
+    ++lowered;
+    return custom::Values{node.input(0)};
+  };
+  const Model model = tiny_decoder(GENERATE(Cache::Appended, Cache::Buffer), "Counted").model();
+  Generator generator(custom::with_operator(model, "", "Counted", counted), {.threads = 1});
+  CHECK(generator.generate(some_tokens(9), {.max_tokens = 100}).tokens.size() == 100);
+  CHECK(lowered <= 2);
+}
+
+TEST_CASE("generation ends at an end token, and can be cancelled and taken up again", "[generator]") {
+  Generator generator(tiny_decoder(Cache::Buffer).model(), {.threads = 1});
+  const Ids prompt = some_tokens(4);
+  Ids heard;
+  const Generated start = generator.generate(
+      prompt, {}, [&](int64_t token) { heard.push_back(token); }, [&] { return heard.size() == 3; });
+  CHECK(start.ending == Ending::Cancelled);
+  REQUIRE(start.tokens.size() == 3);
+  CHECK(start.tokens == heard);
+
+  const Generated ended = generator.generate(prompt, {.end_tokens = {heard[2]}});
+  CHECK(ended.ending == Ending::EndToken);
+  CHECK(ended.tokens == Ids(heard.begin(), std::find(heard.begin(), heard.end(), heard[2]) + 1));
+
+  CHECK_THROWS_WITH(generator.generate({}), mentions("no tokens"));
+  CHECK_THROWS_WITH(generator.generate(prompt, {.context_length = 3}),
+                    mentions("4 tokens, but the model takes only 3"));
+  CHECK_THROWS_WITH(generator.generate(prompt, {.top_p = 0}), mentions("top_p"));
+  CHECK_THROWS_WITH(Generator(perceptron().model()), mentions("takes no tokens"));
+}
+
+TEST_CASE("draws follow the temperature, top_p and the seed", "[generator]") {
+  std::vector<float> logits(9);
+  for (int k = 0; k < 9; ++k) logits[k] = std::log(std::array{0.1F, 0.6F, 0.3F}[k % 3]);
+  Generator generator(lookup_model(Tensor::of({3, 3}, logits)), {.threads = 1});
+  const auto draws = [&](double temperature, double top_p, uint64_t seed, int64_t count = 15) {
+    return generator.generate(Ids{0}, {count, temperature, top_p, seed}).tokens;
+  };
+  const auto shares = [&](double temperature, double top_p) {
+    std::vector<double> seen(3);
+    for (uint64_t seed = 0; seed < 200; ++seed) {
+      for (const int64_t token : draws(temperature, top_p, seed)) seen[token] += 1.0 / 3000;
+    }
+    return seen;
+  };
+  CHECK(shares(1, 1)[0] == Approx(0.1).margin(0.02));
+  CHECK(shares(0.5, 1)[1] == Approx(0.36 / 0.46).margin(0.03));
+  const std::vector<double> nucleus = shares(1, 0.7);
+  CHECK(nucleus[0] == 0);
+  CHECK(nucleus[2] == Approx(1.0 / 3).margin(0.03));
+  CHECK(draws(0, 1, 0, 3) == Ids{1, 1, 1});
+  CHECK(draws(1, 1, 7) == draws(1, 1, 7));
+  CHECK(draws(1, 1, 7) != draws(1, 1, 8));
+  CHECK_THROWS_WITH(Generator(lookup_model(Tensor::of<float>({1, 2}, {1, NAN}))).generate(Ids{0}), mentions("nan"));
+}
+
+TEST_CASE("an answer streams in whole characters", "[generator]") {
+  const Folder folder;
+  const language::Tokenizer tokenizer = byte_tokenizer(folder);
+  const Ids chain = ids_of(":x€<over>");
+  const Tensor table(DType::Float32, {kVocabulary, kVocabulary});
+  for (size_t k = 1; k < chain.size(); ++k) table.values<float>()[chain[k - 1] * kVocabulary + chain[k]] = 1;
+  Generator generator(lookup_model(table), {.threads = 1});
+  const Ids prompt = tokenizer.encode_prompt({{"user", "Hi"}});
+
+  std::vector<std::string> pieces;
+  const language::Answer whole =
+      answer(generator, tokenizer, prompt, {}, [&](int64_t, std::string_view piece) { pieces.emplace_back(piece); });
+  CHECK(pieces == std::vector<std::string>{"x", "", "", "€", ""});
+  CHECK(whole.text == "x€");
+  CHECK(whole.ending == Ending::EndToken);
+  CHECK(answer(generator, tokenizer, prompt, {.max_tokens = 3}).text == "x");
+}
+
+}  // namespace
+}  // namespace regio::test

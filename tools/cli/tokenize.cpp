@@ -1,0 +1,17 @@
+#include "commands.hpp"
+#include "json.hpp"
+#include "regio/text.hpp"
+#include "terminal.hpp"
+
+namespace regio::cli {
+
+void tokenize_command(const Arguments& arguments) {
+  const auto show = [](const language::Tokens& tokens) {
+    Json row{{"ids", tokens.ids}};
+    if (!tokens.trains.empty()) row["trains"] = tokens.trains;
+    print(to_line(row));
+  };
+  language::tokenize_rows(arguments.data, language::Tokenizer::load(arguments.tokenizer), show, arguments.data_options);
+}
+
+}  // namespace regio::cli

@@ -1,0 +1,36 @@
+// Finding the images, sounds or recordings in a folder.
+#pragma once
+
+#include "sources.hpp"
+
+namespace regio::data {
+
+enum class Medium { None, Image, Sound, Recording };
+
+struct MediaFile {
+  std::string path;
+  Medium medium = Medium::None;
+  int64_t label = 0;
+};
+
+struct MediaFiles {
+  std::string root;
+  Medium medium = Medium::Image;
+  std::vector<MediaFile> files;
+  std::vector<std::string> classes;  ///< Empty without labels.
+
+  /// Such as "images".
+  const char* plural() const;
+  /// Throws unless there is a file, and one of each class.
+  void require_examples() const;
+};
+
+/// What the start of a file shows it to be, even in a format that cannot be read.
+Medium medium_by_content(const File& file);
+Medium medium_by_extension(const std::string& path);
+
+/// The files in the class folders of `root`; without labels, all under it, or that file itself. Where images and sounds
+/// lie together, the model's input chooses. Tables and arrays count only where there are neither.
+MediaFiles list_media(const std::string& root, const Request& request);
+
+}  // namespace regio::data

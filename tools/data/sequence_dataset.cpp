@@ -1,0 +1,111 @@
+#include "sequence_dataset.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "fail.hpp"
+#include "words.hpp"
+
+namespace regio::data {
+namespace {
+
+bool is_named_for(const TensorSpec& input, std::string_view word, size_t rank) {
+  return lower_case(input.name).find(word) != std::string::npos && input.shape && input.shape->size() == rank;
+}
+
+void set_input(Batch& batch, const TensorSpec& input, const Tensor& values) {
+  batch.inputs[input.name] = values.cast(input.type.value_or(values.dtype()));
+}
+
+}  // namespace
+
+SequenceInputs::SequenceInputs(const Request& request) {
+  std::vector<std::string> others;
+  for (const TensorSpec& input : request.inputs) {
+    const bool is_alone = request.inputs.size() == 1;
+    if (!is_alone && !mask && is_named_for(input, "mask", 2)) {
+      mask = input;
+    } else if (!is_alone && !lengths && is_named_for(input, "len", 1)) {
+      lengths = input;
+    } else {
+      values = input;
+      others.push_back(input.name);
+    }
+  }
+  if (others.size() == 1) return;
+  fail("each file feeds one input, beside a mask and lengths, but the model has {}. Save the examples as npz",
+       others.empty() ? "none" : quoted_list(others));
+}
+
+Tensor with_extent(const Tensor& tensor, size_t axis, int64_t extent) {
+  Shape shape = tensor.shape();
+  const int64_t before = std::exchange(shape[axis], extent);
+  if (before == extent) return tensor;
+  Tensor result(tensor.dtype(), shape);
+  const int64_t runs = element_count(Shape(shape.begin(), shape.begin() + axis));
+  const int64_t step_bytes =
+      element_count(Shape(shape.begin() + axis + 1, shape.end())) * element_bytes(tensor.dtype());
+  for (int64_t run = 0; run < runs; ++run) {
+    std::copy_n(tensor.data() + run * before * step_bytes, std::min(before, extent) * step_bytes,
+                result.data() + run * extent * step_bytes);
+  }
+  return result;
+}
+
+void SequenceDataset::decode_sequences(const Request& request,
+                                       const std::function<Tensor(const std::string& path)>& decode) {
+  decode_all(request, decode);
+  int64_t shortest = INT64_MAX;
+  int64_t too_long = 0;
+  for (int64_t row = 0; row < size(); ++row) {
+    shortest = std::min(shortest, steps_of(row));
+    longest_ = std::max(longest_, steps_of(row));
+    too_long += fixed_length_ >= 0 && steps_of(row) > fixed_length_ ? 1 : 0;
+  }
+  differ_ = fixed_length_ < 0 && shortest < longest_;
+  if (too_long > 0) {
+    request.note(fmt::format("Cut {} of {} files to the first {} steps, which the model takes.", too_long, size(),
+                             fixed_length_));
+  }
+  if (differ_ && request.labelled && !inputs_.mask && !inputs_.lengths) {
+    request.note(
+        fmt::format("The files have {} to {} steps. In a batch they end in zeros, which the model sees: it has no "
+                    "input for a mask or lengths.",
+                    shortest, longest_));
+  }
+}
+
+int64_t SequenceDataset::padded_length(std::span<const int64_t> rows) const {
+  if (fixed_length_ >= 0) return fixed_length_;
+  int64_t longest = 0;
+  for (const int64_t row : rows) longest = std::max(longest, steps_of(row));
+  // A prediction should be what an app gets, which does not pad.
+  return is_labelled() ? std::min(length_bucket(longest), longest_) : longest;
+}
+
+Batch SequenceDataset::read(std::span<const int64_t> rows, std::optional<uint64_t> /*augmentation*/) {
+  Batch batch = batch_of_labels(rows);
+  if (rows.empty()) return batch;
+  const int64_t count = std::ssize(rows);
+  const int64_t width = padded_length(rows);
+  Shape shape = decoded_shape(rows[0]);
+  shape[time_axis_] = width;
+  shape.insert(shape.begin(), count);
+
+  const Tensor values(inputs_.values.type.value_or(DType::Float32), shape);
+  const Tensor mask(DType::UInt8, {count, inputs_.mask ? width : 0});
+  const Tensor lengths(DType::Int64, {count});
+  for (int64_t k = 0; k < count; ++k) {
+    const Tensor example = with_extent(decoded(rows[k]), time_axis_, width).cast(values.dtype());
+    std::copy_n(example.data(), example.size_bytes(), values.rows(k, k + 1).data());
+    const int64_t steps = std::min(steps_of(rows[k]), width);
+    lengths.values<int64_t>()[k] = steps;
+    if (inputs_.mask) std::fill_n(&mask.values<uint8_t>()[k * width], steps, 1);
+  }
+  set_input(batch, inputs_.values, values);
+  if (inputs_.mask) set_input(batch, *inputs_.mask, mask);
+  if (inputs_.lengths) set_input(batch, *inputs_.lengths, lengths);
+  return batch;
+}
+
+}  // namespace regio::data

@@ -1,0 +1,17 @@
+// Decoding sound files, over libsndfile and libsamplerate.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "regio/files.hpp"
+
+namespace regio::data {
+
+/// Nothing if the file cannot be read.
+std::optional<int64_t> sample_rate_of(const std::string& path);
+
+/// The mean of the channels at `sample_rate`, with full scale at 1. Decoding stops after `most_samples`.
+std::vector<float> read_sound(const std::string& path, int64_t sample_rate, int64_t most_samples);
+
+}  // namespace regio::data

@@ -1,0 +1,22 @@
+// Takes the place of sound.cpp where REGIO_SOUND is off.
+#include "fail.hpp"
+#include "sound.hpp"
+
+namespace regio::data {
+namespace {
+
+[[noreturn]] void refuse_sound() {
+  fail(ErrorKind::Unsupported,
+       "this build of regio reads no sound files. Give the samples as arrays, or build it with REGIO_SOUND=ON, which "
+       "needs libsndfile and libsamplerate");
+}
+
+}  // namespace
+
+std::optional<int64_t> sample_rate_of(const std::string& /*path*/) { refuse_sound(); }
+
+std::vector<float> read_sound(const std::string& /*path*/, int64_t /*sample_rate*/, int64_t /*most_samples*/) {
+  refuse_sound();
+}
+
+}  // namespace regio::data

@@ -1,0 +1,96 @@
+#include "regio/generator.hpp"
+
+#include <algorithm>
+
+#include "core/built.hpp"
+#include "core/text.hpp"
+#include "tools/libregio/api/model_state.hpp"
+#include "tools/libregio/session/decoder.hpp"
+#include "tools/libregio/session/sampling.hpp"
+
+namespace regio {
+
+namespace {
+
+/// Inlined, it lets the compiler drop what follows.
+[[gnu::always_inline]] inline void require_generation() {
+  if (kBuildsGeneration) return;
+  fail(ErrorKind::Unsupported, "this reduced build cannot run a language model. Add the model to REGIO_MODELS");
+}
+
+}  // namespace
+
+std::string to_string(Ending ending) {
+  constexpr const char* kNames[] = {"end_token", "max_tokens", "context_full", "cancelled"};
+  return kNames[static_cast<int>(ending)];
+}
+
+bool takes_tokens(const Model& model) {
+  if (!kBuildsGeneration) return false;
+  const TokenPorts ports(model.state()->network->graph());
+  return ports.ids != nullptr && ports.unknown == nullptr;
+}
+
+Tensors token_inputs(const Model& model, const Tensor& ids, const Tensor& mask) {
+  require_generation();
+  if (ids.rank() != 2 || mask.shape() != ids.shape()) {
+    fail("the ids have shape {} and the mask {}, but both must be [batch, length]", to_string(ids.shape()),
+         to_string(mask.shape()));
+  }
+  const TokenPorts ports(model.state()->network->graph());
+  ports.require_known();
+  Tensors inputs = ports.feeds(ids, mask, 0, false);
+  for (const TokenPorts::Cache& cache : ports.caches) {
+    inputs[cache.past->name] = Tensor(cache.type(), cache.shape(ids.shape()[0], 0));
+  }
+  return inputs;
+}
+
+struct [[gnu::visibility("hidden")]] Generator::State : Decoder {
+  using Decoder::Decoder;
+};
+
+Generator::Generator(const Model& model, const RunOptions& options) {
+  require_generation();
+  const Model::State& shared = *model.state();
+  shared.network->require_supported();
+  state_ = std::make_unique<State>(shared.network, shared.shared_backend(options.threads), options.cached_plans,
+                                   options.memory_budget_bytes);
+}
+
+Generator::Generator(Generator&&) noexcept = default;
+Generator& Generator::operator=(Generator&&) noexcept = default;
+Generator::~Generator() = default;
+
+Generated Generator::generate(std::span<const int64_t> prompt, const GenerateOptions& options,
+                              const std::function<void(int64_t)>& on_token, const CancelCheck& cancelled) {
+  require_generation();
+  check_options(options);
+  int64_t context = options.context_length > 0 ? options.context_length : INT64_MAX;
+  if (state_->fixed_length() > 0) context = std::min(context, state_->fixed_length());
+  if (prompt.empty()) fail("the prompt has no tokens");
+  if (std::ssize(prompt) > context) {
+    fail(ErrorKind::Limit, "the prompt has {} tokens, but the model takes only {}. Shorten it.", prompt.size(),
+         context);
+  }
+  if (*std::ranges::min_element(prompt) < 0) fail("the prompt holds a negative token");
+
+  Random random(options.seed, Draw::Token);
+  std::vector<int64_t> text(prompt.begin(), prompt.end());
+  Generated generated;
+  while (std::ssize(generated.tokens) < options.max_tokens) {
+    if (std::ssize(text) > context) return {generated.tokens, Ending::ContextFull};
+    try {
+      text.push_back(sample_token(state_->logits_after(text, context, cancelled), options, random));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Cancelled) throw;
+      return {generated.tokens, Ending::Cancelled};
+    }
+    generated.tokens.push_back(text.back());
+    if (on_token) on_token(text.back());
+    if (std::ranges::count(options.end_tokens, text.back()) > 0) return {generated.tokens, Ending::EndToken};
+  }
+  return generated;
+}
+
+}  // namespace regio

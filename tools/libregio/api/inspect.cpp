@@ -1,0 +1,193 @@
+#include "regio/inspect.hpp"
+
+#include <algorithm>
+
+#include "core/parts.hpp"
+#include "core/text.hpp"
+#include "tools/libregio/api/model_state.hpp"
+#include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/train/fit.hpp"
+#include "tools/libregio/train/loss_terms.hpp"
+
+namespace regio {
+namespace {
+
+/// Runs `work`. What it throws becomes a line of `blockers`, and then the result is false.
+bool attempt(std::vector<std::string>& blockers, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Internal || error.kind() == ErrorKind::Io) throw;
+    blockers.emplace_back(error.what());
+  }
+  return blockers.empty();
+}
+
+/// Labels that fit an output of this shape: class numbers where it could be a classifier's.
+Tensor placeholder_labels(Shape shape, int64_t rows, Loss loss) {
+  if (loss == Loss::Ctc) return Tensor::of({rows, 1}, std::vector<int64_t>(rows, 1));
+  if (shape.empty()) shape = {1};
+  const size_t class_axis = shape.size() < 4 ? shape.size() - 1 : 1;
+  const bool classes = shape.size() > 1 && shape[class_axis] > 1 && (loss == Loss::Auto || loss == Loss::CrossEntropy);
+  if (classes) shape.erase(shape.begin() + class_axis);
+  shape[0] = rows;
+  return {classes ? DType::Int64 : DType::Float32, shape};
+}
+
+/// Forward, and backward to the weights that train or, with none, to the float inputs.
+std::string lowered_text(const Session& session, const Tuning& tuning, Tensors inputs, const std::string& pass) {
+  const Graph& graph = tuning.network->graph();
+  std::vector<std::string> names;
+  for (const WeightChoice& weight : tuning.weights) {
+    if (weight.trains) names.push_back(weight.name);
+  }
+  for (const auto& [name, tensor] : inputs) {
+    if (tuning.problem && is_float(tensor.dtype())) names.push_back(name);
+  }
+  for (const std::string& name : names) {
+    if (inputs.contains(name)) continue;
+    const Tensor& weight = graph.initializers.at(name);
+    inputs[name] = weight.cast(computed_type(weight.dtype()));
+  }
+  std::string lines;
+  session.trace(inputs, [&](Trace& trace) {
+    Values results = trace.lower(output_names(graph));
+    const Value output = trace.lower({tuning.output})[0];
+    Values targets;
+    for (const std::string& name : names) targets.push_back(trace.bindings.at(name));
+    if (is_float(output.dtype()) && gradient_blockers({output}, targets).empty()) {
+      const Value arriving = trace.builder.input("gradient of " + tuning.output, output.dtype(), output.shape());
+      for (const Value& gradient : gradients({{output, arriving}}, targets)) results.push_back(gradient);
+    }
+    const Program program = extract(trace.builder, results);
+    lines = to_string(pass.empty() ? program : program_after(pass, program, session.backend()));
+  });
+  return lines;
+}
+
+/// A batch, and what the model makes of its first micro-batch.
+struct Trial {
+  Batch batch;
+  Tensors first_part;
+  Shape output_shape;
+  int64_t forward_flops = 0;
+};
+
+Trial trial_of(Session& session, const std::string& output, Batch batch) {
+  const BatchLayout& layout = session.batch_layout();
+  const Graph& graph = session.network().graph();
+  const std::vector<MicroBatch> parts = micro_batching_of(layout).cut(layout.rows_of(batch.inputs));
+  Trial trial{.first_part = parts.empty() ? batch.inputs : parts[0].of_inputs(layout, batch.inputs)};
+  trial.batch = std::move(batch);
+  const Executable& forward = session.forward_plan(trial.first_part, output_names(graph));
+  trial.forward_flops = flops_of(forward.plan()) * std::ssize(parts);
+  trial.output_shape =
+      forward.output_kinds()[&port_named(graph.outputs, output, "output") - graph.outputs.data()].shape;
+  session.forget_plans();
+  return trial;
+}
+
+/// Tries sizes for what the model leaves open. That none of them suits it is a note, since the guesses are to blame.
+std::optional<Trial> guessed_trial(Session& session, const std::string& output, int64_t batch_size,
+                                   Inspection& result) {
+  const BatchLayout& layout = session.batch_layout();
+  const int64_t rows = layout.fixed_size > 1 ? layout.fixed_size : batch_size;
+  const bool guesses_lengths = has_open_lengths(session.network().graph(), layout);
+  std::vector<std::pair<int64_t, int64_t>> guesses{{rows, 0}};
+  if (guesses_lengths) guesses.insert(guesses.end(), {{rows, 512}, {rows, 48}, {rows, 16000}});
+  if (layout.fixed_size == 0 && rows > 1) guesses.emplace_back(1, 0);
+  std::string first_failure;
+  for (const auto& [count, length] : guesses) {
+    try {
+      Trial trial = trial_of(session, output, {placeholder_inputs(session.network().graph(), layout, count, length)});
+      if (count < rows) result.notes.push_back(text("It needs TrainOptions::batch_size to be 1: {}.", first_failure));
+      return trial;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Invalid && error.kind() != ErrorKind::Limit) throw;
+      if (first_failure.empty()) first_failure = error.what();
+    }
+  }
+  if (!guesses_lengths) fail("{}", first_failure);
+  result.notes.push_back(
+      text("There are no figures, since no size that was guessed for the inputs suits the model ({}). Give "
+           "InspectOptions::data or InspectOptions::inputs.",
+           first_failure));
+  return std::nullopt;
+}
+
+/// What a dry run of training adds to the result.
+void inspect_training(TrainStep& step, Trial& trial, const Workload& workload, Inspection& result) {
+  const std::string& output = step.tuning().output;
+  const LossOptions& loss = step.options().loss;
+  if (!has_own_loss(loss)) result.train_blockers = step.blockers({output}, trial.first_part);
+  if (!result.train_blockers.empty()) return;
+  Batch& batch = trial.batch;
+  const int64_t rows = step.session().batch_layout().rows_of(batch.inputs);
+  if (rows == 0) fail("the batch has no examples");
+  if (lacks_labels(batch) && has_own_loss(loss) && loss.minimize.empty()) {
+    return step.note(
+        "There are no figures for a step, since the loss reads arrays of its own. Give InspectOptions::data.");
+  }
+  if (lacks_labels(batch)) batch.labels = placeholder_labels(trial.output_shape, rows, loss.kind);
+  const std::unique_ptr<Objective> objective = choose_objective(step.session(), output, loss, batch);
+  if (has_own_loss(loss)) result.train_blockers = step.blockers(objective->values(), trial.first_part);
+  if (!result.train_blockers.empty()) return;
+  if (!objective->note().empty()) step.note(objective->note());
+  const auto describe = [](int64_t row) { return text("example {}", row); };
+  const StepCost cost = step.dry_run(*objective, objective->minibatch(batch, describe), workload);
+  result.peak_bytes = cost.peak_bytes;
+  result.micro_batch = cost.micro_batch;
+  result.step_flops = cost.flops;
+  result.train_blockers = cost.blockers;
+}
+
+}  // namespace
+
+Inspection inspect(const Model& model, const TrainOptions& given, const InspectOptions& what) {
+  require_built<kInspectPart>();
+  const TrainOptions options = settled_options(model, given);
+  Inspection result{model.inputs()};
+  const std::shared_ptr<const ReadyNetwork>& base = model.state()->network;
+  result.run_blockers = unsupported_nodes(base->network(), output_names(base->graph()), base->tuned().custom_rules);
+  std::unique_ptr<Backend> backend = make_backend(options.threads);
+  Tuning tuning;
+  if (!attempt(result.train_blockers, [&] { tuning = tune(base, options, {what.data}, *backend); })) {
+    tuning = tune(base, {}, {}, *backend);
+  }
+  result.weights = tuning.weights;
+  result.notes = tuning.notes;
+  if (tuning.problem && result.train_blockers.empty()) result.train_blockers = {*tuning.problem};
+  if (!result.run_blockers.empty()) return result;
+
+  Session session(tuning.network, backend->fork(1), 1, true);
+  const std::string& output = tuning.output;
+  std::optional<Trial> trial;
+  Workload workload{.evaluates = options.validation_split > 0, .pads = true};
+  attempt(result.run_blockers, [&] {
+    if (what.data != nullptr) {
+      const Examples examples(*what.data, *tuning.network, tuning.classes);
+      workload = workload_of_fit(examples, options, workload.evaluates);
+      trial = trial_of(session, output, examples.first(options.batch_size));
+    } else if (!what.inputs.empty()) {
+      trial = trial_of(session, output,
+                       {conformed_inputs(session.network().graph(), what.inputs, &session.batch_layout())});
+    } else {
+      trial = guessed_trial(session, output, options.batch_size, result);
+      if (trial)
+        workload.reading_bytes = total_bytes(trial->batch.inputs);  // placeholders take no memory, but data would
+    }
+  });
+  if (!trial) return result;
+  for (TensorSpec& spec : result.inputs) spec.shape = trial->batch.inputs.at(spec.name).shape();
+  result.forward_flops = trial->forward_flops;
+  if (result.train_blockers.empty()) {
+    TrainState state = initial_state(tuning, options);
+    TrainStep step(tuning, options, state, std::move(backend),
+                   [&](const std::string& note) { result.notes.push_back(note); });
+    attempt(result.train_blockers, [&] { inspect_training(step, *trial, workload, result); });
+  }
+  if (what.lowered) result.lowered = lowered_text(session, tuning, trial->first_part, what.after_pass);
+  return result;
+}
+
+}  // namespace regio

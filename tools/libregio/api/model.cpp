@@ -1,0 +1,136 @@
+#include <algorithm>
+
+#include "backend_cpu/cpu_backend.hpp"
+#include "core/text.hpp"
+#include "schema/onnx/onnx_writer.hpp"
+#include "tools/libregio/api/model_state.hpp"
+#include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/tune/adapter_file.hpp"
+#include "tools/libregio/tune/classes.hpp"
+#include "tools/libregio/tune/head.hpp"
+#include "tools/libregio/tune/lora.hpp"
+#include "tools/libregio/tune/output_meaning.hpp"
+#include "tools/libregio/tune/tuning.hpp"
+
+namespace regio {
+namespace {
+
+OnnxReadOptions read_options(const LoadOptions& options) {
+  return {options.limits, options.data_directory, options.scratch_directory};
+}
+
+Model model_of(OnnxModel file, const LoadOptions& options) {
+  // scikit-learn's classifiers give a label as a string beside their scores, which are of use without it.
+  std::vector<Port>& outputs = file.network.graph.outputs;
+  const auto is_string = [](const Port& output) { return output.unsupported == "string"; };
+  if (!std::all_of(outputs.begin(), outputs.end(), is_string)) std::erase_if(outputs, is_string);
+  TunedNetwork tuned{std::move(file.network), std::move(file.source), options.limits};
+  tuned.stored_weights = std::make_shared<const Tensors>(tuned.network.graph.initializers);
+  return Model(std::make_shared<const Model::State>(std::move(tuned)));
+}
+
+void check_threads(int threads) {
+  if (threads < 0) fail("the number of threads is {}, but must be at least 0", threads);
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(int threads) {
+  check_threads(threads);
+  return make_cpu_backend(threads);
+}
+
+Model::State::State(TunedNetwork tuned) : network(std::make_shared<const ReadyNetwork>(std::move(tuned))) {
+  for (const Port* port : required_inputs(network->graph())) {
+    inputs.push_back(spec_of(*port));
+    inputs.back().batch_axis = network->batch_layout().input_axes.at(port->name);
+  }
+  for (const Port& port : network->graph().outputs) outputs.push_back(spec_of(port));
+}
+
+std::unique_ptr<Backend> Model::State::shared_backend(int threads) const {
+  check_threads(threads);
+  const std::scoped_lock lock(mutex_);
+  if (!first_backend_) first_backend_ = make_backend(1);
+  return first_backend_->fork(threads);
+}
+
+Model Model::load(const std::string& path, const LoadOptions& options) {
+  return model_of(read_onnx_file(path, read_options(options)), options);
+}
+
+Model Model::from_bytes(std::span<const std::byte> bytes, const LoadOptions& options,
+                        std::shared_ptr<const void> owner) {
+  return model_of(read_onnx_buffer(bytes, read_options(options), std::move(owner)), options);
+}
+
+Model Model::from_descriptor(int descriptor, int64_t offset, int64_t size_bytes, const LoadOptions& options) {
+  return model_of(read_onnx_descriptor(descriptor, offset, size_bytes, read_options(options)), options);
+}
+
+Model Model::with_adapter(const std::string& path) const {
+  return Model(std::make_shared<const State>(with_adapter_file(state_->network->tuned(), path, AdapterBase::Own)));
+}
+
+Model Model::with_foreign_adapter(const std::string& path) const {
+  return Model(std::make_shared<const State>(with_adapter_file(state_->network->tuned(), path, AdapterBase::Any)));
+}
+
+Model Model::requantised() const {
+  TunedNetwork tuned = state_->network->tuned();
+  requantise_adapters(tuned);
+  return Model(std::make_shared<const State>(std::move(tuned)));
+}
+
+void Model::save(const std::string& path) const { export_onnx(state_->network->tuned(), {}, path); }
+
+void Model::check_destination(const std::string& path) const {
+  check_onnx_destination(*state_->network->tuned().source, path);
+}
+
+const std::vector<TensorSpec>& Model::inputs() const { return state_->inputs; }
+
+const std::vector<TensorSpec>& Model::outputs() const { return state_->outputs; }
+
+const Metadata& Model::metadata() const { return state_->network->network().metadata; }
+
+std::string Model::scored_output() const {
+  // Another tool may have edited the graph and kept the record.
+  const auto recorded = metadata().find(kScoredOutputKey);
+  const bool is_known =
+      recorded != metadata().end() && std::ranges::count(outputs(), recorded->second, &TensorSpec::name) > 0;
+  return labelled_output(state_->network->graph(), is_known ? recorded->second : "");
+}
+
+std::vector<std::string> Model::class_names() const { return recorded_classes(metadata()); }
+
+bool Model::gives_probabilities() const {
+  const ReadyNetwork& network = *state_->network;
+  try {
+    return gives_probabilities(placeholder_inputs(network.graph(), network.batch_layout(), 1));
+  } catch (const Error& error) {  // the sizes were guesses
+    if (error.kind() == ErrorKind::Internal || error.kind() == ErrorKind::Io) throw;
+  }
+  return is_plainly_probability(GraphIndex(network.graph()), scored_output());
+}
+
+bool Model::gives_probabilities(const Tensors& inputs) const {
+  const ReadyNetwork& network = *state_->network;
+  const Session session(state_->network, state_->shared_backend(1), 1, true);
+  const Tensors conformed = conformed_inputs(network.graph(), inputs, &network.batch_layout());
+  return read_output(session, conformed, scored_output()).kind != OutputMeaning::Kind::Scores;
+}
+
+std::vector<std::string> Model::weight_names() const {
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : state_->network->graph().initializers) names.push_back(name);
+  return names;
+}
+
+Tensor Model::weight(const std::string& name) const {
+  const Tensors& weights = state_->network->graph().initializers;
+  if (!weights.contains(name)) fail("the model has no weight \"{}\"", name);
+  return weights.at(name).clone();
+}
+
+}  // namespace regio

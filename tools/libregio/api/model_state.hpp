@@ -1,0 +1,32 @@
+#pragma once
+
+#include <mutex>
+
+#include "regio/train_options.hpp"
+#include "tools/libregio/session/session.hpp"
+#include "tools/libregio/tune/ready_network.hpp"
+
+namespace regio {
+
+struct [[gnu::visibility("hidden")]] Model::State {
+  explicit State(TunedNetwork tuned);
+
+  /// A backend that shares its prepacked weights with every other that this model has given out.
+  std::unique_ptr<Backend> shared_backend(int threads) const;
+
+  std::shared_ptr<const ReadyNetwork> network;
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<Backend> first_backend_;
+};
+
+/// Checks the options, and names the output that the labels are for.
+TrainOptions settled_options(const Model& model, TrainOptions options);
+
+/// The one place that picks a backend.
+std::unique_ptr<Backend> make_backend(int threads);
+
+}  // namespace regio

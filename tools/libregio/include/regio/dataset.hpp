@@ -1,0 +1,73 @@
+#pragma once
+
+#include "regio/model.hpp"
+
+namespace regio {
+
+/// Examples, stacked along the first axis of the labels and the batch axis (TensorSpec::batch_axis) of each input.
+struct Batch {
+  Tensors inputs;  ///< Named and converted as for Runner::run.
+  /// Class numbers, one for each example or token; or targets in the shape of the output. A loss that
+  /// names its arrays (see LossOptions) may need none.
+  Tensor labels;
+};
+
+/// The batch axis of the one of `count` arrays that is called `name`, as data for a model with these inputs.
+REGIO_API std::optional<int64_t> batch_axis_of(const std::vector<TensorSpec>& inputs, const std::string& name,
+                                               size_t count, const Shape& shape);
+
+/// Examples that are read when they are needed, so that memory does not grow with their number.
+class REGIO_API Dataset {
+ public:
+  virtual ~Dataset();
+
+  virtual int64_t size() const = 0;
+  /// The examples of these rows, in this order. Training passes an `augmentation` seed, one for each epoch: a random
+  /// flip or crop must follow from it and the row alone. Without one, every read of a row must give the same example.
+  virtual Batch read(std::span<const int64_t> rows, std::optional<uint64_t> augmentation) = 0;
+
+  /// Whether `read` uses its seed. What frozen layers make of such examples cannot be cached.
+  virtual bool augments() const { return false; }
+  /// What label 0, 1, ... is called, if the source names its classes.
+  virtual std::vector<std::string> class_names() const { return {}; }
+  /// What the tuned file should record, such as the preprocessing.
+  virtual Metadata metadata() const { return {}; }
+  /// Names an example in a message.
+  virtual std::string describe(int64_t row) const { return "row " + std::to_string(row); }
+
+  /// Every example is read once before training, to check it and to tie checkpoints to the data. A source whose inputs
+  /// are slow to read and always finite, such as photos, avoids that by returning a text that changes when they do
+  /// (say, file names and sizes), and by overriding `read_labels`.
+  virtual std::optional<std::string> fingerprint() const { return std::nullopt; }
+  virtual Tensor read_labels(std::span<const int64_t> rows) { return read(rows, std::nullopt).labels; }
+
+  /// For sequences that differ in length: that of a row. Batches are then made of rows of like length, which `read`
+  /// should pad to the `length_bucket` of their longest.
+  virtual int64_t length(int64_t /*row*/) const { return 0; }
+};
+
+/// The least of 16, 32, 48, 64, 96, 128, 192, 256, ... that holds `length`. Few lengths need few plans.
+REGIO_API int64_t length_bucket(int64_t length);
+
+/// Examples that are already in memory.
+class REGIO_API TensorDataset : public Dataset {
+ public:
+  /// Shares the tensors' elements. Throws unless all but scalars have the same number of rows.
+  explicit TensorDataset(Batch examples, std::vector<std::string> class_names = {});
+  /// Likewise, for inputs whose batch axis may be another, or none.
+  TensorDataset(const Model& model, Batch examples, std::vector<std::string> class_names = {});
+
+  int64_t size() const override;
+  Batch read(std::span<const int64_t> rows, std::optional<uint64_t> augmentation) override;
+  Tensor read_labels(std::span<const int64_t> rows) override;
+  std::vector<std::string> class_names() const override { return class_names_; }
+
+ private:
+  TensorDataset(const std::vector<TensorSpec>& specs, Batch examples, std::vector<std::string> class_names);
+
+  Batch examples_;
+  std::map<std::string, int64_t> batch_axes_;  ///< Of the inputs that have one.
+  std::vector<std::string> class_names_;
+};
+
+}  // namespace regio

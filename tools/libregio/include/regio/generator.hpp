@@ -1,0 +1,51 @@
+// Models that take tokens. The library regio::text turns text into tokens and back.
+#pragma once
+
+#include "regio/runner.hpp"
+
+namespace regio {
+
+/// Whether the model's inputs are token ids and what `token_inputs` can supply.
+REGIO_API bool takes_tokens(const Model& model);
+/// Every input of the model for `ids`, [batch, length] and padded on the right, and `mask`, which is 0 for padding:
+/// those two, the positions, token types of 0 and empty caches.
+REGIO_API Tensors token_inputs(const Model& model, const Tensor& ids, const Tensor& mask);
+
+struct GenerateOptions {
+  int64_t max_tokens = 256;
+  double temperature = 0;  ///< Divides the logits. 0 takes the likeliest token.
+  double top_p = 1;        ///< Draws among the fewest likeliest tokens that together have this probability.
+  uint64_t seed = 0;
+  std::vector<int64_t> end_tokens;
+  int64_t context_length = 0;  ///< The most tokens that the model can be given, prompt included; 0 if unknown.
+};
+
+enum class Ending { EndToken, MaxTokens, ContextFull, Cancelled };
+/// Such as "end_token".
+REGIO_API std::string to_string(Ending ending);
+
+struct Generated {
+  std::vector<int64_t> tokens;  ///< With the end token, if there was one.
+  Ending ending = Ending::MaxTokens;
+};
+
+/// Continues sequences of tokens with a causal language model. It keeps the keys and values of the last sequence, so a
+/// prompt that starts alike, as the next turn of a chat does, costs only its new tokens. One thread at a time may use
+/// it.
+class REGIO_API Generator {
+ public:
+  explicit Generator(const Model& model, const RunOptions& options = {});
+  Generator(Generator&&) noexcept;
+  Generator& operator=(Generator&&) noexcept;
+  ~Generator();
+
+  /// `on_token` hears of each token as it is chosen. A cancelled call returns the tokens so far.
+  Generated generate(std::span<const int64_t> prompt, const GenerateOptions& options = {},
+                     const std::function<void(int64_t)>& on_token = {}, const CancelCheck& cancelled = {});
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace regio

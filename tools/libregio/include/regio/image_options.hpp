@@ -1,0 +1,27 @@
+// How photos become a model's input: files in regio::data, and pixels in the C API.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace regio {
+
+/// What is left unset follows data::Options::like, then what the model has recorded, then the default.
+struct ImageOptions {
+  /// {side} or {height, width}, for a model that does not fix them; 224 by default.
+  std::vector<int64_t> size;
+  /// The shorter side before the centre is cut out. By default the image just covers `size`; with `crop`, 8/7 of that.
+  std::optional<int64_t> resize;
+  /// Squeezes the whole image into `size` instead.
+  std::optional<bool> stretch;
+  /// One number, or one for each channel, for pixels in [0, 1]. By default ImageNet's for colour, and 0 and 1 for grey.
+  std::vector<double> mean;
+  std::vector<double> deviation;
+
+  bool flip = false;             ///< In training, mirrors half of the images.
+  bool crop = false;             ///< In training, cuts at a random place, not at the centre.
+  bool skip_unreadable = false;  ///< As data::Options::skip_unreadable.
+};
+
+}  // namespace regio

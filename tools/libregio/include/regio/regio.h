@@ -1,0 +1,527 @@
+/* The C API of regio, which runs and fine-tunes ONNX models. C99; see docs/embedding.md.
+ *
+ * Errors.   A function that can fail returns a regio_status and, unless `error` is NULL, writes a message there. None
+ *           throws, aborts or prints, and there is no global state. A handle that is to be made is NULL on failure.
+ * Structs.  One that starts with `struct_size` may grow in later releases. Set options with their *_init function, or
+ *           pass NULL for the defaults; set `struct_size` of a result before the call that fills it.
+ * Memory.   Arguments need to live only during the call. Strings and shapes that a handle gives out live as long as
+ *           it does, unless said otherwise. Handles may be freed in any order, and freeing NULL does nothing.
+ * Threads.  Any number of threads may use one model at once; its runners share its weights. One thread at a time may
+ *           use a runner or a trainer. Callbacks run on the thread that made the call, and must not use its handle.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "regio/export.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct regio_model regio_model;
+typedef struct regio_runner regio_runner;
+typedef struct regio_trainer regio_trainer;
+
+typedef enum regio_status {
+  REGIO_OK = 0,
+  REGIO_INVALID = 1,     /* A file, an argument or data is wrong. */
+  REGIO_UNSUPPORTED = 2, /* Valid, but regio cannot run it or cannot train through it. */
+  REGIO_IO = 3,          /* The system refused to read or write. */
+  REGIO_LIMIT = 4,       /* A stated limit, the memory budget or the machine's memory is exceeded. */
+  REGIO_CANCELLED = 5,   /* The cancel callback asked to stop. The handle stays usable. */
+  REGIO_INTERNAL = 6     /* A fault in regio. */
+} regio_status;
+
+typedef struct regio_error {
+  char message[2048]; /* Ends with a zero byte, and with "..." before it if it was cut. */
+} regio_error;
+
+/* Element types, numbered as in ONNX. */
+enum {
+  REGIO_UNKNOWN_TYPE = 0,
+  REGIO_FLOAT32 = 1,
+  REGIO_UINT8 = 2,
+  REGIO_INT8 = 3,
+  REGIO_UINT16 = 4,
+  REGIO_INT16 = 5,
+  REGIO_INT32 = 6,
+  REGIO_INT64 = 7,
+  REGIO_BOOL = 9,
+  REGIO_FLOAT16 = 10,
+  REGIO_FLOAT64 = 11,
+  REGIO_UINT32 = 12,
+  REGIO_UINT64 = 13,
+  REGIO_BFLOAT16 = 16
+};
+
+/* A dense row-major array in the caller's memory or, without `data`, the description of one. */
+typedef struct regio_tensor {
+  const char* name; /* May be NULL for a model's only input or output, and for labels. */
+  int32_t type;
+  int32_t rank;         /* -1 where a model does not state it. */
+  const int64_t* shape; /* An extent is -1 where a model leaves it open. */
+  void* data;           /* Aligned for the type. Inputs are only read. */
+} regio_tensor;
+
+/* Asked between the commands of a call. Nonzero ends the call with REGIO_CANCELLED; no weight is half updated. */
+typedef int (*regio_cancel_callback)(void* user);
+
+/* An entry of a file's metadata_props. */
+typedef struct regio_entry {
+  const char* key;
+  const char* value;
+} regio_entry;
+
+/* Such as "0.1.0". */
+REGIO_API const char* regio_version(void);
+/* The bytes of a tensor's elements, or -1 if its type or an extent is unknown. */
+REGIO_API int64_t regio_tensor_bytes(const regio_tensor* tensor);
+
+/* ---- Models ---- */
+
+typedef struct regio_load_options {
+  size_t struct_size;
+  const char* data_directory; /* Holds the external data of a model that comes from a buffer or a descriptor. */
+  /* Past one of these limits, loading or running ends with REGIO_LIMIT. */
+  int64_t max_rank;
+  int64_t max_nodes;
+  int64_t max_subgraph_depth;
+  int64_t max_call_depth;
+  int64_t max_functions;
+  int64_t max_loop_iterations;
+  int64_t max_tensor_bytes;
+  const char* scratch_directory; /* Keeps weights that the file does not align; NULL copies them to memory. */
+} regio_load_options;
+
+/* Writes the defaults. Pass sizeof *options, here and to the other *_init functions. */
+REGIO_API void regio_load_options_init(regio_load_options* options, size_t struct_size);
+
+/* Maps the file, which must not change while the model, or anything made from it, lives. */
+REGIO_API regio_status regio_model_load(const char* path, const regio_load_options* options, regio_model** model,
+                                        regio_error* error);
+/* Copies the bytes. */
+REGIO_API regio_status regio_model_load_buffer(const void* bytes, size_t size, const regio_load_options* options,
+                                               regio_model** model, regio_error* error);
+/* Maps a part of an open file, such as an asset in an APK. The caller may close the file afterwards. */
+REGIO_API regio_status regio_model_load_descriptor(int descriptor, int64_t offset, int64_t size,
+                                                   const regio_load_options* options, regio_model** model,
+                                                   regio_error* error);
+/* `base` with a file of regio_trainer_save_adapter, or a folder of PEFT's. The two models share the base weights. */
+REGIO_API regio_status regio_model_with_adapter(const regio_model* base, const char* path, regio_model** model,
+                                                regio_error* error);
+/* Likewise, though the adapter records other weights as its base. */
+REGIO_API regio_status regio_model_with_foreign_adapter(const regio_model* base, const char* path, regio_model** model,
+                                                        regio_error* error);
+/* `adapted`, with its adapters rounded into its quantised weights. That is faster and less exact. */
+REGIO_API regio_status regio_model_requantised(const regio_model* adapted, regio_model** model, regio_error* error);
+/* Writes an ONNX file that needs no other, whole or not at all. */
+REGIO_API regio_status regio_model_save(const regio_model* model, const char* path, regio_error* error);
+/* `base` with the ONNX functions of another file as the definitions of its custom operators. */
+REGIO_API regio_status regio_model_with_functions(const regio_model* base, const char* path, regio_model** model,
+                                                  regio_error* error);
+REGIO_API void regio_model_free(regio_model* model);
+
+/* Describe the inputs that must be given, and the outputs, as the file declares them. */
+REGIO_API const regio_tensor* regio_model_inputs(const regio_model* model, size_t* count);
+REGIO_API const regio_tensor* regio_model_outputs(const regio_model* model, size_t* count);
+/* An entry of the file's metadata_props, or NULL. */
+REGIO_API const char* regio_model_metadata(const regio_model* model, const char* key);
+/* The name of a class of the first output, if a fine-tune has recorded it, or NULL. */
+REGIO_API const char* regio_model_class_name(const regio_model* model, size_t number);
+/* All entries, in the order of their keys. */
+REGIO_API const regio_entry* regio_model_entries(const regio_model* model, size_t* count);
+/* Finds the output that scores the classes, among regio_model_outputs, and whether it holds probabilities or logits. */
+REGIO_API regio_status regio_model_describe_scores(const regio_model* model, size_t* output, int* are_probabilities,
+                                                   regio_error* error);
+
+/* ---- Inference ---- */
+
+typedef struct regio_run_options {
+  size_t struct_size;
+  int64_t threads;      /* 0 takes one for each processor. */
+  int64_t cached_plans; /* How many sets of input shapes stay planned. */
+  regio_cancel_callback cancelled;
+  void* user;
+  int64_t eval_mode;           /* Nonzero makes a file that was exported for training act as in PyTorch's eval(). */
+  int64_t memory_budget_bytes; /* Bounds the peak resident memory of the process; 0 for no bound. */
+} regio_run_options;
+
+REGIO_API void regio_run_options_init(regio_run_options* options, size_t struct_size);
+
+REGIO_API regio_status regio_runner_create(const regio_model* model, const regio_run_options* options,
+                                           regio_runner** runner, regio_error* error);
+REGIO_API void regio_runner_free(regio_runner* runner);
+
+/* Describes every output for these inputs. The descriptions live until this is next called on the runner. */
+REGIO_API regio_status regio_runner_describe_outputs(regio_runner* runner, const regio_tensor* inputs,
+                                                     size_t input_count, const regio_tensor** outputs,
+                                                     size_t* output_count, regio_error* error);
+/* Computes the outputs that `outputs` names into their `data`. Their types and shapes must be the right ones. */
+REGIO_API regio_status regio_runner_run(regio_runner* runner, const regio_tensor* inputs, size_t input_count,
+                                        const regio_tensor* outputs, size_t output_count, regio_error* error);
+
+/* ---- Language models. regio/text.h adds text. ---- */
+
+typedef struct regio_generator regio_generator;
+
+enum { REGIO_ENDING_END_TOKEN, REGIO_ENDING_MAX_TOKENS, REGIO_ENDING_CONTEXT_FULL, REGIO_ENDING_CANCELLED };
+
+/* The fields mean what those of regio::GenerateOptions do, in generator.hpp. */
+typedef struct regio_generate_options {
+  size_t struct_size;
+  int64_t max_tokens;
+  double temperature;
+  double top_p;
+  uint64_t seed;
+  const int64_t* end_tokens;
+  size_t end_token_count;
+  int64_t context_length;
+  /* Hears of each token. With a tokenizer, `text` holds the whole characters that it completes; else it is empty. */
+  void (*on_token)(void* user, int64_t token, const char* text);
+  void* user;
+} regio_generate_options;
+
+/* What it points to lives until the generator's next call. */
+typedef struct regio_generated {
+  size_t struct_size;
+  const int64_t* tokens;
+  size_t token_count;
+  int64_t ending;   /* REGIO_ENDING_* */
+  const char* text; /* Empty without a tokenizer. */
+} regio_generated;
+
+REGIO_API void regio_generate_options_init(regio_generate_options* options, size_t struct_size);
+
+/* One thread at a time may use a generator. */
+REGIO_API regio_status regio_generator_create(const regio_model* model, const regio_run_options* options,
+                                              regio_generator** generator, regio_error* error);
+REGIO_API void regio_generator_free(regio_generator* generator);
+/* Continues the prompt. `result` may be NULL; a cancelled call fills it with the tokens so far. */
+REGIO_API regio_status regio_generator_generate(regio_generator* generator, const int64_t* prompt, size_t prompt_count,
+                                                const regio_generate_options* options, regio_generated* result,
+                                                regio_error* error);
+
+/* ---- Training ---- */
+
+enum {
+  REGIO_LOSS_AUTO,
+  REGIO_LOSS_CROSS_ENTROPY,
+  REGIO_LOSS_MEAN_SQUARED_ERROR,
+  REGIO_LOSS_BINARY_CROSS_ENTROPY,
+  REGIO_LOSS_L1,
+  REGIO_LOSS_CTC
+};
+enum { REGIO_OPTIMIZER_ADAMW, REGIO_OPTIMIZER_SGD };
+enum { REGIO_SCHEDULE_AUTO, REGIO_SCHEDULE_CONSTANT, REGIO_SCHEDULE_COSINE, REGIO_SCHEDULE_LINEAR };
+enum { REGIO_HEAD_AUTO, REGIO_HEAD_REPLACE, REGIO_HEAD_GROW, REGIO_HEAD_ATTACH };
+/* Leaves the choice to regio, in the options that say so. */
+enum { REGIO_AUTO = -1 };
+
+typedef struct regio_step_report {
+  size_t struct_size;
+  int64_t step;        /* Counts from 1. */
+  int64_t total_steps; /* 0 when unknown. */
+  int64_t epoch;       /* Counts from 1 in regio_trainer_fit; 0 elsewhere. */
+  double loss;
+  double learning_rate;
+  double gradient_norm; /* Before clipping. */
+  double step_ms;
+  int64_t skipped; /* 1 if the loss or a gradient was not finite, so that nothing was updated. */
+} regio_step_report;
+
+typedef struct regio_class_result {
+  const char* name;  /* Its number, where classes have no names. */
+  int64_t labelled;  /* Examples of this class. */
+  int64_t predicted; /* Examples that were taken for it. */
+  int64_t correct;
+} regio_class_result;
+
+typedef struct regio_evaluation {
+  size_t struct_size;
+  int64_t examples;
+  double loss;
+  double accuracy; /* A fraction; NaN where no classes are picked. */
+  double iou;      /* The intersection over union of masks; otherwise NaN. */
+  /* Those that were labelled or predicted. They live until the trainer's next evaluation, or for the callback. */
+  const regio_class_result* classes;
+  size_t class_count;
+} regio_evaluation;
+
+/* The fields mean what those of regio::TrainOptions do, in train_options.hpp. */
+typedef struct regio_train_options {
+  size_t struct_size;
+
+  int64_t loss;            /* REGIO_LOSS_* */
+  const char* loss_output; /* The output that the labels are for; NULL for the first. */
+  double label_smoothing;
+  int64_t ignore_index;
+  const double* class_weights;
+  size_t class_weight_count;
+  int64_t balance_classes;
+
+  int64_t optimizer;    /* REGIO_OPTIMIZER_* */
+  double learning_rate; /* Or REGIO_AUTO. */
+  double momentum;
+  double weight_decay;  /* Or REGIO_AUTO. */
+  int64_t schedule;     /* REGIO_SCHEDULE_* */
+  int64_t warmup_steps; /* Or REGIO_AUTO. */
+  double clip_norm;     /* 0 for no bound, or REGIO_AUTO. */
+
+  int64_t batch_size;
+  int64_t epochs;
+  int64_t steps;
+  int64_t shuffle;
+  uint64_t seed;
+
+  /* With none of these four set, every weight that is used as a parameter trains. */
+  const char* train_pattern; /* A regular expression that finds a match in a weight's name. */
+  int64_t train_head;
+  int64_t train_biases;
+  int64_t train_last_layers;
+
+  int64_t lora_rank;
+  double lora_alpha; /* Or REGIO_AUTO. */
+  const char* lora_pattern;
+  int64_t head_classes; /* Gives the head this many classes; 0 leaves it. */
+  int64_t head_change;  /* REGIO_HEAD_* */
+
+  double validation_split;
+  int64_t patience;
+  int64_t keep_best;
+
+  int64_t memory_budget_bytes;
+  int64_t cache_frozen_prefix;
+  const char* scratch_directory;
+  const char* checkpoint_directory; /* regio_trainer_fit saves there, also when cancelled, and resumes from there. */
+  int64_t checkpoint_every;
+  int64_t threads;
+
+  /* These three are called by regio_trainer_fit. */
+  void (*on_step)(void* user, const regio_step_report* report);
+  void (*on_validation)(void* user, int64_t step, const regio_evaluation* evaluation);
+  void (*on_message)(void* user, int is_warning, const char* sentence);
+  regio_cancel_callback cancelled; /* Also asked while the trainer is created. */
+  void* user;
+
+  const char* freeze; /* Weights with a match of this regular expression stay, whatever else chose them. */
+
+  int64_t train_mode;
+  /* Other ways to state the loss. The arrays that they name go among the inputs of the examples. */
+  const char* const* loss_terms; /* Each is "output=NAME,labels=ARRAY[,loss=KIND][,weight=X]". */
+  size_t loss_term_count;
+  const char* loss_file;
+  const char* minimize;
+
+  int64_t keep_classes;
+  int64_t record_classes;
+} regio_train_options;
+
+/* Examples in memory, stacked along the first axis of the labels and the batch axis of each input that has one. */
+typedef struct regio_examples {
+  const regio_tensor* inputs;
+  size_t input_count;
+  regio_tensor labels; /* Class numbers, or targets in the shape of the output. All zero if the loss needs none. */
+} regio_examples;
+
+REGIO_API void regio_train_options_init(regio_train_options* options, size_t struct_size);
+
+/* The trainer changes its own copy of the weights that train, never the model. */
+REGIO_API regio_status regio_trainer_create(const regio_model* model, const regio_train_options* options,
+                                            regio_trainer** trainer, regio_error* error);
+REGIO_API void regio_trainer_free(regio_trainer* trainer);
+
+/* Checks every example, then trains to the end of the run. After a cancel, another call goes on from there.
+ * `validation` may be NULL. */
+REGIO_API regio_status regio_trainer_fit(regio_trainer* trainer, const regio_examples* data,
+                                         const regio_examples* validation, regio_error* error);
+/* One update. `report` may be NULL, here and below. */
+REGIO_API regio_status regio_trainer_step(regio_trainer* trainer, const regio_examples* batch,
+                                          regio_step_report* report, regio_error* error);
+/* One update from the gradient of the caller's own loss at one or more outputs. */
+REGIO_API regio_status regio_trainer_step_with_gradients(regio_trainer* trainer, const regio_tensor* inputs,
+                                                         size_t input_count, const regio_tensor* output_gradients,
+                                                         size_t gradient_count, regio_step_report* report,
+                                                         regio_error* error);
+/* As regio_runner_run, with the current weights. */
+REGIO_API regio_status regio_trainer_run(regio_trainer* trainer, const regio_tensor* inputs, size_t input_count,
+                                         const regio_tensor* outputs, size_t output_count, regio_error* error);
+REGIO_API regio_status regio_trainer_evaluate(regio_trainer* trainer, const regio_examples* data,
+                                              regio_evaluation* evaluation, regio_error* error);
+
+/* Describes the weights that train. */
+REGIO_API regio_status regio_trainer_describe_weights(regio_trainer* trainer, const regio_tensor** weights,
+                                                      size_t* count, regio_error* error);
+/* Copy the weight that `weight` names to, and from, its `data`. */
+REGIO_API regio_status regio_trainer_read_weight(const regio_trainer* trainer, const regio_tensor* weight,
+                                                 regio_error* error);
+REGIO_API regio_status regio_trainer_write_weight(regio_trainer* trainer, const regio_tensor* weight,
+                                                  regio_error* error);
+
+/* All that trains as one vector of `count` floats, for a fleet of devices; see docs/fleets.md. */
+REGIO_API regio_status regio_trainer_flat_size(const regio_trainer* trainer, size_t* count, regio_error* error);
+REGIO_API regio_status regio_trainer_read_flat_weights(const regio_trainer* trainer, float* weights, size_t count,
+                                                       regio_error* error);
+/* Starts a round from these weights, with a new optimiser and schedule. A wrong count or a value that is not finite is
+ * refused, and nothing changes. */
+REGIO_API regio_status regio_trainer_write_flat_weights(regio_trainer* trainer, const float* weights, size_t count,
+                                                        regio_error* error);
+/* Writes the flat weights less `start` to `delta`, which may be the same memory. It is scaled down to an L2 norm of at
+ * most `clip_norm` unless that is 0, and then gets normal noise with a deviation of `noise_multiplier * clip_norm`. */
+REGIO_API regio_status regio_trainer_flat_delta(const regio_trainer* trainer, const float* start, float* delta,
+                                                size_t count, double clip_norm, double noise_multiplier,
+                                                regio_error* error);
+
+/* A model with a copy of the current weights. */
+REGIO_API regio_status regio_trainer_model(const regio_trainer* trainer, regio_model** model, regio_error* error);
+/* Writes the model's graph with the current weights, as an ONNX file that appears whole or not at all. */
+REGIO_API regio_status regio_trainer_save_model(const regio_trainer* trainer, const char* path, regio_error* error);
+/* Writes only what trained, as a safetensors file. */
+REGIO_API regio_status regio_trainer_save_adapter(const regio_trainer* trainer, const char* path, regio_error* error);
+/* Writes LoRA adapters as a folder that PEFT loads. */
+REGIO_API regio_status regio_trainer_save_peft_adapter(const regio_trainer* trainer, const char* folder,
+                                                       regio_error* error);
+/* Saves weights, optimiser and position. */
+REGIO_API regio_status regio_trainer_save_checkpoint(const regio_trainer* trainer, const char* directory,
+                                                     regio_error* error);
+/* Sets `found` to 0, and changes nothing, if the directory holds no checkpoint. */
+REGIO_API regio_status regio_trainer_load_checkpoint(regio_trainer* trainer, const char* directory, int* found,
+                                                     regio_error* error);
+
+/* ---- Datasets ---- */
+
+/* Examples that are read when they are needed, so that memory does not grow with their number. */
+typedef struct regio_dataset {
+  size_t struct_size;
+  int64_t size; /* How many examples `read` has. */
+  /* Sets `example`, which starts as zeros, to a batch of the one example `row`. All must have the same types and
+   * shapes. What it points to is copied, and must live until the next call. `chance` is 0 or, in training and if
+   * `augments` is set, the random bits from which alone a flip or a crop must follow. Another status than REGIO_OK
+   * ends the caller's call, with the message that is left in `error`. */
+  regio_status (*read)(void* user, int64_t row, uint64_t chance, regio_examples* example, regio_error* error);
+  void* user;
+  int64_t augments;
+  const regio_examples* examples; /* In place of `size` and `read`: examples that are in memory. */
+  const char* const* class_names; /* What label 0, 1, ... is called. Names are compared by their bytes. */
+  size_t class_count;
+  const regio_entry* metadata; /* What the tuned file should record, such as regio_image_recipe_entries. */
+  size_t metadata_count;
+} regio_dataset;
+
+/* Also fits the head to the classes that `data` names, and takes over its metadata. It may read the first example, and
+ * does not keep `data`. The classes of the tuned model, which regio_trainer_step goes by, may have other numbers. */
+REGIO_API regio_status regio_trainer_create_for(const regio_model* model, const regio_train_options* options,
+                                                const regio_dataset* data, regio_trainer** trainer, regio_error* error);
+/* As regio_trainer_fit and regio_trainer_evaluate. Named classes are matched with the trainer's by name. */
+REGIO_API regio_status regio_trainer_fit_dataset(regio_trainer* trainer, const regio_dataset* data,
+                                                 const regio_dataset* validation, regio_error* error);
+REGIO_API regio_status regio_trainer_evaluate_dataset(regio_trainer* trainer, const regio_dataset* data,
+                                                      regio_evaluation* evaluation, regio_error* error);
+
+/* ---- Images: pixels become an input exactly as those of a PNG file do on the command line. ---- */
+
+/* Neither ever changes, so any number of threads may use them at once. */
+typedef struct regio_image_recipe regio_image_recipe;
+typedef struct regio_image regio_image;
+
+/* The fields mean what those of regio::ImageOptions do, in image_options.hpp. What is left as the *_init function sets
+ * it follows what the model has recorded, and then the default. */
+typedef struct regio_image_options {
+  size_t struct_size;
+  int64_t height; /* Set both or neither. */
+  int64_t width;
+  int64_t resize;
+  int64_t stretch; /* 0, 1 or REGIO_AUTO. */
+  const double* mean;
+  size_t mean_count;
+  const double* deviation;
+  size_t deviation_count;
+  int64_t flip;
+  int64_t crop;
+} regio_image_options;
+
+/* Rows of red, green, blue and alpha bytes, from the top. Transparent pixels lie on white. */
+typedef struct regio_pixels {
+  size_t struct_size;
+  const void* data;
+  size_t size; /* In bytes. */
+  int64_t height;
+  int64_t width;
+  int64_t row_bytes;     /* From the start of one row to the next; 0 for 4 * width. */
+  int64_t premultiplied; /* Nonzero if the colours are multiplied by alpha, as in Android's bitmaps. */
+  int64_t orientation;   /* EXIF's code from 1 to 8, by which the image is turned upright; or 0. */
+} regio_pixels;
+
+REGIO_API void regio_image_options_init(regio_image_options* options, size_t struct_size);
+
+REGIO_API regio_status regio_image_recipe_create(const regio_model* model, const regio_image_options* options,
+                                                 regio_image_recipe** recipe, regio_error* error);
+REGIO_API void regio_image_recipe_free(regio_image_recipe* recipe);
+/* Describes the model's input for a batch of one image. */
+REGIO_API const regio_tensor* regio_image_recipe_input(const regio_image_recipe* recipe);
+/* The recipe, for regio_dataset::metadata. A model that has recorded it gives the same recipe without options. */
+REGIO_API const regio_entry* regio_image_recipe_entries(const regio_image_recipe* recipe, size_t* count);
+
+/* Keeps a small copy: 3 bytes for each pixel that the recipe can need. */
+REGIO_API regio_status regio_image_create(const regio_image_recipe* recipe, const regio_pixels* pixels,
+                                          regio_image** image, regio_error* error);
+REGIO_API void regio_image_free(regio_image* image);
+/* Writes the `data` of `input`, whose type and shape must be those of regio_image_recipe_input. With a `chance` of 0 it
+ * takes the centre; with another, the recipe's `flip` and `crop` apply. */
+REGIO_API regio_status regio_image_fill(const regio_image* image, uint64_t chance, const regio_tensor* input,
+                                        regio_error* error);
+
+/* ---- Files in memory ---- */
+
+typedef struct regio_buffer regio_buffer;
+
+REGIO_API const void* regio_buffer_data(const regio_buffer* buffer, size_t* size);
+REGIO_API void regio_buffer_free(regio_buffer* buffer);
+
+/* The bytes that the functions of these names without "_buffer" write. They are no part of a memory budget. */
+REGIO_API regio_status regio_model_save_buffer(const regio_model* model, regio_buffer** buffer, regio_error* error);
+REGIO_API regio_status regio_trainer_save_model_buffer(const regio_trainer* trainer, regio_buffer** buffer,
+                                                       regio_error* error);
+REGIO_API regio_status regio_trainer_save_adapter_buffer(const regio_trainer* trainer, regio_buffer** buffer,
+                                                         regio_error* error);
+/* As regio_model_with_adapter or, if `foreign` is nonzero, regio_model_with_foreign_adapter. It copies the bytes. */
+REGIO_API regio_status regio_model_with_adapter_buffer(const regio_model* base, const void* bytes, size_t size,
+                                                       int foreign, regio_model** model, regio_error* error);
+
+/* ---- A dry run of training ---- */
+
+/* A float initializer, or a weight that training would add. */
+typedef struct regio_weight_choice {
+  regio_tensor weight;
+  const char* reason; /* Such as "weight of Conv" or "a mask". */
+  int64_t trains;
+} regio_weight_choice;
+
+/* The fields mean what those of regio::Inspection do, in inspect.hpp. Later releases may add more at the end. */
+typedef struct regio_inspection {
+  int64_t forward_flops;
+  int64_t step_flops;
+  int64_t peak_bytes; /* The resident memory that this process would reach in training. */
+  int64_t micro_batch;
+  const regio_tensor* inputs; /* With the shapes that the figures are for. */
+  size_t input_count;
+  const regio_weight_choice* weights;
+  size_t weight_count;
+  const char* const* run_blockers;
+  size_t run_blocker_count;
+  const char* const* train_blockers;
+  size_t train_blocker_count;
+  const char* const* notes;
+  size_t note_count;
+} regio_inspection;
+
+/* What blocks training is listed, and is no failure. Without `data`, open extents are guessed. */
+REGIO_API regio_status regio_model_inspect(const regio_model* model, const regio_train_options* options,
+                                           const regio_dataset* data, regio_inspection** inspection,
+                                           regio_error* error);
+REGIO_API void regio_inspection_free(regio_inspection* inspection);
+
+#ifdef __cplusplus
+}
+#endif

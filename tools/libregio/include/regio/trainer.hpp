@@ -1,0 +1,133 @@
+#pragma once
+
+#include "regio/dataset.hpp"
+#include "regio/train_options.hpp"
+
+namespace regio {
+
+struct StepReport {
+  int64_t step = 0;         ///< Counts from 1.
+  int64_t total_steps = 0;  ///< 0 when unknown.
+  int64_t epoch = 0;        ///< Counts from 1 in `fit`; 0 elsewhere.
+  double loss = 0;
+  double learning_rate = 0;
+  double gradient_norm = 0;  ///< Before clipping.
+  double step_ms = 0;        ///< Wall time of forward, backward and update.
+  bool skipped = false;      ///< The loss or a gradient was not finite, so nothing was updated.
+};
+
+struct ClassResult {
+  std::string name;       ///< Its number, where classes have no names.
+  int64_t labelled = 0;   ///< Examples of this class.
+  int64_t predicted = 0;  ///< Examples that were taken for it.
+  int64_t correct = 0;
+};
+
+struct Evaluation {
+  int64_t examples = 0;
+  double loss = 0;
+  std::optional<double> accuracy;    ///< A fraction. Absent where no classes are picked.
+  std::vector<ClassResult> classes;  ///< Those that were labelled or predicted.
+  /// For masks: the foreground's intersection over union, or the mean of that over several classes.
+  std::optional<double> iou;
+};
+
+/// All are optional, and are called on the thread that called `fit`.
+struct FitCallbacks {
+  std::function<void(const StepReport&)> on_step;
+  /// Before the first step (with step 0) and after each epoch.
+  std::function<void(int64_t step, const Evaluation&)> on_validation;
+  /// A sentence on something that was decided or that happened: a new head, micro-batches, a resume.
+  std::function<void(const std::string&)> on_note;
+  std::function<void(const std::string&)> on_warning;
+  CancelCheck cancelled;
+};
+
+enum class FitEnd { Finished, StoppedEarly, Cancelled };
+
+struct FitResult {
+  FitEnd end = FitEnd::Finished;
+  int64_t steps = 0;  ///< With those before a resume.
+  int64_t skipped_steps = 0;
+  std::optional<Evaluation> before;  ///< On the validation data, if there is any.
+  std::optional<Evaluation> after;   ///< Of the weights as they will be saved; absent when cancelled.
+  int64_t kept_step = 0;             ///< The step that gave those weights.
+};
+
+/// Fine-tunes a model, which itself never changes. One thread at a time may use a trainer.
+/// A step is atomic: after an error or a cancel the trainer is as it was before that step.
+class REGIO_API Trainer {
+ public:
+  Trainer(const Model& model, const TrainOptions& options);
+  /// Also fits the head to the classes that `data` names, and takes over its metadata. It does not keep `data`.
+  Trainer(const Model& model, const TrainOptions& options, Dataset& data);
+  /// Either of those, as `data` is null or not. A cancel throws ErrorKind::Cancelled.
+  Trainer(const Model& model, const TrainOptions& options, Dataset* data, const CancelCheck& cancelled);
+  Trainer(Trainer&&) noexcept;
+  Trainer& operator=(Trainer&&) noexcept;
+  ~Trainer();
+
+  /// Checks every example, then trains to the end of the run. After a cancel, another call goes on from there.
+  FitResult fit(Dataset& data, Dataset* validation = nullptr, const FitCallbacks& callbacks = {});
+  /// One update. A cancel throws ErrorKind::Cancelled.
+  StepReport step(const Batch& batch, const CancelCheck& cancelled = {});
+  /// One update from the gradient of the caller's own loss at one or more outputs. The report's loss is 0.
+  StepReport step(const Tensors& inputs, const Tensors& output_gradients, const CancelCheck& cancelled = {});
+
+  /// As Runner::run, with the current weights.
+  Tensors run(const Tensors& inputs, const CancelCheck& cancelled = {});
+  Evaluation evaluate(Dataset& data, const CancelCheck& cancelled = {});
+
+  /// The names of the weights that train.
+  std::vector<std::string> weight_names() const;
+  /// A copy of one of them, in the type that it trains in.
+  Tensor weight(const std::string& name) const;
+  void set_weight(const std::string& name, const Tensor& value);
+
+  /// All that trains, as one float32 vector: each weight row-major, in the order of `weight_names`, and then train
+  /// mode's running statistics. See docs/fleets.md.
+  Tensor flat_weights() const;
+  int64_t flat_size() const;
+  /// Starts a round from these weights, with a new optimiser and schedule. A wrong count or a value that is not finite
+  /// is refused, and nothing changes.
+  void set_flat_weights(std::span<const float> weights);
+  /// The flat weights less `start`, scaled down to an L2 norm of at most `clip_norm` unless that is 0. Then each value
+  /// gets normal noise with a deviation of `noise_multiplier * clip_norm`, from the system's entropy and not the seed.
+  Tensor flat_delta(std::span<const float> start, double clip_norm = 0, double noise_multiplier = 0) const;
+
+  /// What was decided so far, as sentences. `fit` also passes them to FitCallbacks::on_note.
+  const std::vector<std::string>& notes() const;
+
+  /// Writes the user's graph with the current weights, as Model::save does.
+  void save_model(const std::string& path) const;
+  /// Writes only what trained, as a safetensors file for Model::with_adapter.
+  void save_adapter(const std::string& path) const;
+  /// Writes LoRA adapters as a folder that PEFT loads onto the original model. Throws if other weights trained.
+  void save_peft_adapter(const std::string& folder) const;
+  /// Throws what that would. Ask before a long fine-tune.
+  void check_peft_adapter() const;
+  /// A model with a copy of the current weights.
+  Model model() const;
+
+  /// Saves weights, optimiser and position. A checkpoint of another model or recipe is refused, not overwritten.
+  void save_checkpoint(const std::string& directory) const;
+  /// False when the directory holds no checkpoint.
+  bool load_checkpoint(const std::string& directory);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+struct EvaluateOptions {
+  LossOptions loss;
+  int64_t batch_size = 16;
+  int threads = 0;
+  int64_t memory_budget_bytes = 0;  ///< As in TrainOptions.
+};
+
+/// Where both the model and the data name their classes, they are matched by name.
+REGIO_API Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& options = {},
+                              const CancelCheck& cancelled = {});
+
+}  // namespace regio

@@ -1,0 +1,219 @@
+#include "tools/libregio/session/session.hpp"
+
+#include <algorithm>
+
+#include "core/os/memory.hpp"
+#include "core/os/residency.hpp"
+#include "core/text.hpp"
+#include "schema/onnx/onnx_source.hpp"
+#include "tools/libregio/session/feeds.hpp"
+
+namespace regio {
+
+std::vector<Tensor> in_order(const Tensors& feeds) {
+  std::vector<Tensor> all;
+  all.reserve(feeds.size());
+  for (const auto& [name, tensor] : feeds) all.push_back(tensor);
+  return all;
+}
+
+Values Trace::lower(const std::vector<std::string>& wanted) const {
+  context.draws.clear();
+  context.updates.clear();
+  const auto watch = [this] {
+    if (cancelled != nullptr) stop_if(*cancelled);
+  };
+  return regio::lower(builder, shared.network(), bindings, wanted, shared.custom_rules(), watch, &context);
+}
+
+Session::Session(std::shared_ptr<const SharedNetwork> network, std::unique_ptr<Backend> backend, int64_t cached_plans,
+                 bool sparing)
+    : network_(std::move(network)),
+      backend_(std::move(backend)),
+      cached_plans_(std::max<int64_t>(cached_plans, 1)),
+      weights_(sparing ? network_->network().weights.sparing() : network_->network().weights) {}
+
+void Session::trace(const Tensors& feeds, const std::function<void(Trace&)>& build) const {
+  Builder builder(*backend_, network_->limits());
+  Trace trace{builder, *network_, cancelled_};
+  trace.context = {.mode = mode_, .random_key = builder.variable(random_key_, "regio.random_key")};
+  for (const auto& [name, tensor] : feeds) trace.bindings[name] = builder.input(name, tensor);
+  for (const auto& [name, variable] : variables_) {
+    if (!trace.bindings.contains(name)) trace.bindings[name] = builder.variable(variable, name);
+  }
+  build(trace);
+}
+
+std::vector<Shape> Session::shapes_of(const Tensors& inputs, const std::vector<std::string>& wanted) const {
+  std::vector<Shape> shapes;
+  trace(inputs, [&](Trace& trace) {
+    for (const Value& value : trace.lower(wanted)) shapes.push_back(value.shape());
+  });
+  return shapes;
+}
+
+Executable& Session::plan(const std::string& purpose, const Tensors& feeds, const Define& define) {
+  std::string key = purpose;
+  for (const auto& [name, tensor] : feeds) key += key_of({name});
+  const std::vector<Tensor> inputs = in_order(feeds);
+  const auto found = std::ranges::find_if(
+      plans_, [&](const CachedPlan& cached) { return cached.key == key && cached.executable.accepts(inputs); });
+  if (found != plans_.end()) {
+    plans_.splice(plans_.begin(), plans_, found);
+    return found->executable;
+  }
+  compile(key, feeds, define);
+  if (plans_.size() > cached_plans_) plans_.pop_back();
+  return plans_.front().executable;
+}
+
+void Session::compile(const std::string& key, const Tensors& feeds, const Define& define) {
+  make_room();
+  plans_fit_ = false;
+  if (budget_bytes_ > 0) ledger_.start_compiling();
+  trace(feeds, [&](Trace& trace) {
+    const Values outputs = define(trace);
+    if (!trace.context.draws.empty()) {
+      const Value key_now = trace.context.random_key;
+      trace.assignments.push_back({key_now, key_now + trace.builder.constant(RandomKey{.run = 1}.to_tensor())});
+    }
+    CompileOptions options{.weights = weights_};
+    options.arena_target_bytes = arena_target_bytes_;
+    plans_.push_front({key, Executable(trace.builder, outputs, trace.assignments, options)});
+    if (budget_bytes_ == 0) return;
+    plans_.front().executable.prepare();  // so that what the backend holds for it is measured
+    ledger_.end_compiling(network_->source());
+  });
+}
+
+Executable& Session::forward_plan(const Tensors& inputs, const std::vector<std::string>& wanted) {
+  return plan("forward " + key_of(wanted) + " of ", inputs, [&](Trace& trace) { return trace.lower(wanted); });
+}
+
+std::vector<Tensor> Session::run(Executable& plan, const Tensors& feeds, const CancelCheck& cancelled) {
+  return plan.run(in_order(feeds), hooks(cancelled));
+}
+
+std::vector<Tensor> Session::run(const std::string& purpose, const Tensors& feeds, const Define& define,
+                                 const CancelCheck& cancelled) {
+  stop_if(cancelled);
+  const Watch watch(*this, cancelled);
+  return run(plan(purpose, feeds, define), feeds, cancelled);
+}
+
+Tensors Session::run_graph(const Tensors& given, const CancelCheck& cancelled) {
+  stop_if(cancelled);
+  const Watch watch(*this, cancelled);
+  const Graph& graph = network_->graph();
+  const Tensors feeds = conformed_inputs(graph, given);
+  const std::vector<Tensor> results = run(forward_plan(feeds, output_names(graph)), feeds, cancelled);
+  Tensors outputs;
+  for (size_t k = 0; k < results.size(); ++k) {
+    outputs[graph.outputs[k].name] = results[k].cast(delivered_type(graph.outputs[k], results[k].dtype()));
+  }
+  return outputs;
+}
+
+RunHooks Session::hooks(const CancelCheck& cancelled) {
+  if (budget_bytes_ > 0 && !plans_fit_) admit_plans();
+  // One plan's arena must not meet the variables that only another uses.
+  if (spill_.has_started() && last_run_ != &plans_.front().executable) release_working_memory();
+  last_run_ = &plans_.front().executable;
+  if (!file_page_limit_) return {cancelled};
+  return {[this, &cancelled] {
+    if (process_residency().file_bytes.value_or(INT64_MAX) > *file_page_limit_) network_->source().release_all();
+    return cancelled && cancelled();
+  }};
+}
+
+void Session::admit_plans() {
+  MemoryForecast need = forecast();
+  // Part of the reserve may be taken already, as the feeds, so it alone is no reason to drop a plan or to refuse.
+  for (MemoryForecast bare = need; bare.least_bytes > budget_bytes_;) {
+    bare = forecast({});
+    if (bare.least_bytes <= budget_bytes_) break;
+    if (plans_.size() == 1) fail(ErrorKind::Limit, "{}", bare.shortfall(budget_bytes_, budget_option_));
+    plans_.pop_back();
+    need = forecast();
+  }
+  if (need.unspilled_bytes > budget_bytes_ || spill_.has_started()) spill_.start();
+  const int64_t spare_bytes = budget_bytes_ - (spill_.has_started() ? need.least_bytes : need.unspilled_bytes);
+  file_page_limit_.reset();
+  if (need.roomy_bytes > budget_bytes_) file_page_limit_ = need.code_bytes + spare_bytes;
+  plans_fit_ = true;
+}
+
+void Session::set_budget(int64_t budget_bytes, const char* option) {
+  if (budget_bytes < 0) fail("the memory budget ({}) is {}, but must be at least 0", option, budget_bytes);
+  budget_bytes_ = budget_bytes;
+  budget_option_ = option;
+}
+
+void Session::reserve(const MemoryReserve& reserve) {
+  reserve_ = reserve;
+  plans_fit_ = false;
+}
+
+bool Session::try_reserve(int64_t size_bytes, int64_t margin_bytes) {
+  const MemoryReserve larger{reserve_.beside_runs_bytes + size_bytes, reserve_.between_runs_bytes};
+  if (forecast(larger).least_bytes + margin_bytes > budget_bytes_) return false;
+  reserve(larger);
+  return true;
+}
+
+MemoryForecast Session::forecast(const MemoryReserve& reserve) {
+  std::vector<const Executable*> plans;
+  for (const CachedPlan& cached : plans_) plans.push_back(&cached.executable);
+  release_working_memory();
+  return ledger_.forecast(plans, budget_bytes_ > 0, *backend_, network_->source(), spill_, reserve);
+}
+
+void Session::release_working_memory() {
+  backend_->release_memory();
+  network_->source().release_all();
+  spill_.drop_pages();
+  last_run_ = nullptr;
+  if (budget_bytes_ > 0) trim_heap();
+}
+
+void Session::make_room() {
+  if (budget_bytes_ > 0) release_working_memory();
+}
+
+void Session::require_room(int64_t size_bytes) {
+  if (budget_bytes_ == 0) return;
+  const MemoryForecast need = forecast({.between_runs_bytes = size_bytes});
+  if (need.least_bytes > budget_bytes_) fail(ErrorKind::Limit, "{}", need.shortfall(budget_bytes_, budget_option_));
+}
+
+void Session::forget_plans() {
+  plans_.clear();
+  ledger_.forget_compiling();
+}
+
+void Session::release_memory() {
+  forget_plans();
+  release_working_memory();
+}
+
+DType delivered_type(const Port& port, DType computed) {
+  return port.type && computed_type(*port.type) == computed ? *port.type : computed;
+}
+
+std::string key_of(const std::vector<std::string>& names) {
+  std::string key;
+  for (const std::string& name : names) key += text("{}:{}", name.size(), name);
+  return key;
+}
+
+int64_t flops_of(const Plan& plan) {
+  int64_t flops = 0;
+  for (const Step& step : plan.steps) flops += flops_of(step);
+  return flops;
+}
+
+void stop_if(const CancelCheck& cancelled) {
+  if (cancelled && cancelled()) fail(ErrorKind::Cancelled, "cancelled");
+}
+
+}  // namespace regio

@@ -1,0 +1,149 @@
+// Lowering a network for given tensors, and keeping the plans.
+#pragma once
+
+#include <list>
+#include <utility>
+
+#include "geometry/passes/compile.hpp"
+#include "regio/model.hpp"
+#include "tools/libregio/session/memory_budget.hpp"
+#include "tools/libregio/session/shared_network.hpp"
+
+namespace regio {
+
+/// A plan's inputs are its feeds in the order of their names.
+std::vector<Tensor> in_order(const Tensors& feeds);
+
+/// A program under construction, whose feeds and variables are bound.
+struct Trace {
+  Builder& builder;
+  const SharedNetwork& shared;
+  const CancelCheck* cancelled;  ///< May be null.
+  Bindings bindings;
+  std::vector<Assignment> assignments;  ///< What the plan writes to variables.
+  mutable RunContext context;           ///< Holds what the latest `lower` drew and updated.
+
+  Values lower(const std::vector<std::string>& wanted) const;
+};
+
+/// A network, a backend, the variables that stand in for weights, and a bounded cache of plans. A feed stands in for
+/// the graph's value of its name; one that the graph does not know, such as the labels, is named "regio.*".
+class Session {
+ public:
+  /// A `sparing` one is so towards the network's weight store: it leaves large frozen weights where the file is mapped.
+  Session(std::shared_ptr<const SharedNetwork> network, std::unique_ptr<Backend> backend, int64_t cached_plans,
+          bool sparing = false);
+
+  /// While it lives, the session's lowering asks `cancelled` at each turn of a loop, since a loop may be endless.
+  class Watch {
+   public:
+    Watch(Session& session, const CancelCheck& cancelled)
+        : session_(session), earlier_(std::exchange(session.cancelled_, &cancelled)) {}
+    Watch(const Watch&) = delete;
+    Watch& operator=(const Watch&) = delete;
+    ~Watch() { session_.cancelled_ = earlier_; }
+
+   private:
+    Session& session_;
+    const CancelCheck* earlier_;
+  };
+
+  const SharedNetwork& network() const { return *network_; }
+  const BatchLayout& batch_layout() const { return network_->batch_layout(); }
+  Backend& backend() const { return *backend_; }
+  const WeightStore& weights() const { return weights_; }
+  /// Later plans read this weight from `variable`.
+  void bind(const std::string& name, std::shared_ptr<Variable> variable) { variables_[name] = std::move(variable); }
+
+  /// The mode of later plans, unless their definitions choose another. It starts as Mode::Eval.
+  void set_mode(Mode mode) { mode_ = mode; }
+  /// Each run of a plan that draws random numbers adds 1 to the key's `run`.
+  void set_random_key(const RandomKey& key) { random_key_->write(key.to_tensor()); }
+
+  /// Builds a program without compiling it.
+  void trace(const Tensors& feeds, const std::function<void(Trace&)>& build) const;
+  /// The shapes of the values named `wanted`.
+  std::vector<Shape> shapes_of(const Tensors& inputs, const std::vector<std::string>& wanted) const;
+
+  /// Gives the outputs of a plan.
+  using Define = std::function<Values(Trace&)>;
+  /// The plan that `define` gives for such feeds. Equal `purpose`s must mean equal definitions. It lives until the
+  /// next call.
+  Executable& plan(const std::string& purpose, const Tensors& feeds, const Define& define);
+  /// The plan that computes the values named `wanted`.
+  Executable& forward_plan(const Tensors& inputs, const std::vector<std::string>& wanted);
+  /// Runs the plan that was given last.
+  std::vector<Tensor> run(Executable& plan, const Tensors& feeds, const CancelCheck& cancelled);
+  std::vector<Tensor> run(const std::string& purpose, const Tensors& feeds, const Define& define,
+                          const CancelCheck& cancelled);
+  /// Every output of the graph, in its declared type, from the caller's inputs.
+  Tensors run_graph(const Tensors& given, const CancelCheck& cancelled);
+
+  /// Hooks for a run of the plan that was given last. They refer to `cancelled`. Under a budget, other plans are
+  /// dropped until that one fits; if it does not fit alone, this throws ErrorKind::Limit.
+  RunHooks hooks(const CancelCheck& cancelled);
+
+  /// Bounds the peak resident memory of the process; 0 does not. Messages call it `option`.
+  void set_budget(int64_t budget_bytes, const char* option);
+  /// Lets these variables wait in a scratch file while plans run that do not use them, should the budget need it.
+  void allow_spilling(const std::vector<std::shared_ptr<Variable>>& variables, const std::string& scratch_directory) {
+    spill_.allow(variables, scratch_directory);
+  }
+  /// As CompileOptions::arena_target_bytes, for later plans.
+  void set_arena_target(std::optional<int64_t> size_bytes) { arena_target_bytes_ = size_bytes; }
+  void reserve(const MemoryReserve& reserve);
+  /// Reserves this much more beside runs, unless that would leave less than `margin_bytes` of the budget.
+  bool try_reserve(int64_t size_bytes, int64_t margin_bytes);
+  /// For running the plans that are cached, and for the reserve.
+  MemoryForecast forecast() { return forecast(reserve_); }
+  /// Under a budget, gives back what only runs need, so that the caller may take what it reserved between them.
+  void make_room();
+  /// Likewise, and throws ErrorKind::Limit unless the caller may then allocate this much.
+  void require_room(int64_t size_bytes);
+
+  void forget_plans();
+  /// Also gives back what runs need.
+  void release_memory();
+
+ private:
+  struct CachedPlan {
+    std::string key;
+    Executable executable;
+  };
+
+  void compile(const std::string& key, const Tensors& feeds, const Define& define);
+  void release_working_memory();
+  MemoryForecast forecast(const MemoryReserve& reserve);
+  void admit_plans();
+
+  std::shared_ptr<const SharedNetwork> network_;
+  std::unique_ptr<Backend> backend_;
+  Variables variables_;
+  std::list<CachedPlan> plans_;  ///< The most recently used first.
+  size_t cached_plans_;
+  WeightStore weights_;
+  const CancelCheck* cancelled_ = nullptr;
+  Mode mode_ = Mode::Eval;
+  std::shared_ptr<Variable> random_key_ = std::make_shared<Variable>(RandomKey().to_tensor(), DType::UInt64);
+
+  int64_t budget_bytes_ = 0;
+  const char* budget_option_ = "";
+  MemoryReserve reserve_;
+  MemoryLedger ledger_;
+  Spill spill_;
+  std::optional<int64_t> arena_target_bytes_;
+  const Executable* last_run_ = nullptr;  ///< Only compared.
+  bool plans_fit_ = false;                ///< All the cached plans are known to fit the budget together.
+  /// Between steps, runs release the model's files whenever more than this of the process is pages of files.
+  std::optional<int64_t> file_page_limit_;
+};
+
+/// The type in which the caller gets a value that is computed in `computed`.
+DType delivered_type(const Port& port, DType computed);
+/// The names, each after its length, so that different lists give different texts.
+std::string key_of(const std::vector<std::string>& names);
+int64_t flops_of(const Plan& plan);
+/// Throws ErrorKind::Cancelled if the caller asks for it.
+void stop_if(const CancelCheck& cancelled);
+
+}  // namespace regio

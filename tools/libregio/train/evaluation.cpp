@@ -1,0 +1,70 @@
+#include "tools/libregio/train/evaluation.hpp"
+
+#include <cmath>
+
+#include "core/arithmetic.hpp"
+#include "tools/libregio/session/non_finite.hpp"
+
+namespace regio {
+namespace {
+
+double loss_among(const std::vector<Tensor>& results) { return results.back().to_vector<double>()[0]; }
+
+/// Tries the examples of a micro-batch alone, each padded so that it needs no new plan.
+[[noreturn]] void fail_on_nan(const EvaluationSetup& setup, const Minibatch& batch, const MicroBatch& part,
+                              const Describe& describe) {
+  Session& session = setup.session;
+  const auto loss = [&](Trace& trace) { return Values{setup.objective.lower(trace).sum}; };
+  for (int64_t row = part.begin; row < part.end; ++row) {
+    const Tensors feeds = batch.feeds(session.batch_layout(), {row, row + 1, part.rows});
+    if (!std::isnan(loss_among(session.run(evaluation_plan(session, setup.objective, feeds), feeds, {})))) continue;
+    fail(
+        "{}: the loss of this example is NaN{}. Mend or remove it or, if training has led here, lower "
+        "TrainOptions::learning_rate",
+        describe(row), place_not_finite(session, feeds, loss));
+  }
+  fail("the loss of the examples from {} to {} together is NaN{}", describe(part.begin), describe(part.end - 1),
+       place_not_finite(session, batch.feeds(session.batch_layout(), part), loss));
+}
+
+}  // namespace
+
+Executable& evaluation_plan(Session& session, const Objective& objective, const Tensors& feeds) {
+  return session.plan("evaluation of ", feeds, [&](Trace& trace) {
+    LoweredLoss loss = objective.lower(trace);
+    loss.figures.push_back(loss.sum);
+    return loss.figures;
+  });
+}
+
+Evaluation evaluate_examples(const EvaluationSetup& setup, const Examples& examples, const CancelCheck& cancelled,
+                             const std::function<Batch(Positions)>& read) {
+  Session& session = setup.session;
+  Evaluation evaluation{examples.size()};
+  const std::unique_ptr<Tally> tally = setup.objective.tally();
+  const bool keeps_whole = setup.objective.mixes_examples() && session.batch_layout().fixed_size == 0;
+  const MicroBatching micro_batching = keeps_whole ? MicroBatching() : setup.micro_batching;
+  double total = 0;
+  for (int64_t number = 0; number < ceil_div(examples.size(), setup.batch_size); ++number) {
+    const std::vector<int64_t> positions = examples.in_turn(setup.batch_size, number);
+    const Describe describe = examples.describer(positions);
+    const Minibatch batch = setup.objective.minibatch(read ? read(positions) : examples.read(positions), describe);
+    total += batch.targets.total;
+    for (const MicroBatch& part : micro_batching.cut(batch.rows)) {
+      stop_if(cancelled);
+      session.set_random_key({.run = static_cast<uint64_t>(positions[part.begin])});
+      const Tensors feeds = batch.feeds(session.batch_layout(), part);
+      const std::vector<Tensor> results =
+          session.run(evaluation_plan(session, setup.objective, feeds), feeds, cancelled);
+      if (std::isnan(loss_among(results))) fail_on_nan(setup, batch, part, describe);
+      evaluation.loss += loss_among(results);
+      if (tally) tally->add(feeds, results);
+    }
+  }
+  require_counted_labels(total);
+  evaluation.loss /= total;
+  if (tally) tally->report(setup.classes, evaluation);
+  return evaluation;
+}
+
+}  // namespace regio

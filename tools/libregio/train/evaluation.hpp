@@ -1,0 +1,23 @@
+#pragma once
+
+#include "tools/libregio/train/examples.hpp"
+
+namespace regio {
+
+struct EvaluationSetup {
+  Session& session;
+  const Objective& objective;
+  const ClassNames& classes;
+  int64_t batch_size;
+  MicroBatching micro_batching;
+};
+
+/// The plan that gives the objective's figures, and then the sum of the losses.
+Executable& evaluation_plan(Session& session, const Objective& objective, const Tensors& feeds);
+
+/// The mean loss and the objective's tally. An example whose loss is NaN is an error. `read`, if set, stands in for
+/// Examples::read.
+Evaluation evaluate_examples(const EvaluationSetup& setup, const Examples& examples, const CancelCheck& cancelled,
+                             const std::function<Batch(Positions)>& read = {});
+
+}  // namespace regio

@@ -1,0 +1,194 @@
+#include "tools/libregio/train/examples.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/arithmetic.hpp"
+#include "schema/checksum.hpp"
+#include "schema/tensor_stream.hpp"
+#include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/session/random.hpp"
+#include "tools/libregio/train/counted_positions.hpp"
+
+namespace regio {
+namespace {
+
+void require_label_rows(const Tensor& labels, size_t rows) {
+  if (labels.rank() > 0 && labels.shape()[0] == rows) return;
+  fail("the dataset gave labels of shape {} for {} examples", to_string(labels.shape()), rows);
+}
+
+void require_finite_inputs(const BatchLayout& layout, const Tensors& inputs, const Describe& describe) {
+  for (const auto& [name, tensor] : inputs) {
+    const int64_t at = first_non_finite(tensor);
+    if (at < 0) continue;
+    int64_t row = 0;
+    if (const auto axis = layout.axis_of(name, tensor.rank())) {
+      const Shape& shape = tensor.shape();
+      row = at / element_count({shape.begin() + *axis + 1, shape.end()}) % shape[*axis];
+    }
+    fail("{}: input \"{}\" holds a value that is not finite (NaN or infinity)", describe(row), name);
+  }
+}
+
+std::string example_shapes(const BatchLayout& layout, const Batch& batch) {
+  std::string shapes = to_string(with_extent(batch.labels.shape(), 0, 1));
+  for (const auto& [name, tensor] : batch.inputs) {
+    const std::optional<int64_t> axis = layout.axis_of(name, tensor.rank());
+    shapes += to_string(axis ? with_extent(tensor.shape(), *axis, 1) : tensor.shape());
+  }
+  return shapes;
+}
+
+}  // namespace
+
+Examples::Examples(Dataset& data, const SharedNetwork& network, const ClassNames& classes)
+    : data_(&data), network_(&network), class_numbers_(class_numbers(classes, data.class_names())) {
+  if (data.size() <= 0) fail("the data is empty: it has no examples");
+  rows_ = all_axes(data.size());
+  order_by_length();
+}
+
+Examples Examples::split_off(double share, uint64_t seed) {
+  const int64_t count = std::max<int64_t>(std::llround(share * size()), 1);
+  if (count >= size())
+    fail("a validation split of {} leaves none of the {} examples to train on; lower TrainOptions::validation_split",
+         share, size());
+  Random(seed, Draw::Split).shuffle(rows_);
+  Examples part = *this;
+  part.rows_.resize(count);
+  rows_.erase(rows_.begin(), rows_.begin() + count);
+  std::ranges::sort(rows_);
+  std::ranges::sort(part.rows_);
+  order_by_length();
+  part.order_by_length();
+  return part;
+}
+
+std::vector<int64_t> Examples::rows_at(Positions positions) const {
+  std::vector<int64_t> rows;
+  for (const int64_t position : positions) rows.push_back(rows_[position]);
+  return rows;
+}
+
+Tensor Examples::renumbered(const Tensor& labels, Positions positions) const {
+  require_label_rows(labels, positions.size());
+  if (class_numbers_.empty()) return labels;
+  Tensor numbers = converted(labels, DType::Int64, "the tensor of labels").clone();
+  for (int64_t i = 0; int64_t & label : numbers.values<int64_t>()) {
+    const int64_t row = i++ / (labels.size() / labels.shape()[0]);
+    if (label < 0) continue;  // ignored, or refused later
+    if (label >= class_numbers_.size()) {
+      fail("{}: label {} is none of the {} named classes", describer(positions)(row), label, class_numbers_.size());
+    }
+    label = class_numbers_[label];
+  }
+  return numbers;
+}
+
+Batch Examples::read(Positions positions, std::optional<uint64_t> augmentation) const {
+  Batch batch = data_->read(rows_at(positions), augmentation);
+  if (!lacks_labels(batch)) batch.labels = renumbered(batch.labels, positions);
+  return conformed_batch(network_->graph(), network_->batch_layout(), batch);
+}
+
+std::vector<int64_t> Examples::in_turn(int64_t batch_size, int64_t number) const {
+  std::vector<int64_t> positions(std::min(batch_size, size() - number * batch_size));
+  std::iota(positions.begin(), positions.end(), number * batch_size);
+  if (!by_length_.empty()) {
+    for (int64_t& position : positions) position = by_length_[position];
+  }
+  return positions;
+}
+
+void Examples::sort_by_bucket(std::span<int64_t> positions) const {
+  std::vector<std::pair<int64_t, int64_t>> buckets;  // each with its place, so that equal ones keep their order
+  const std::vector<int64_t> given(positions.begin(), positions.end());
+  buckets.reserve(given.size());
+  for (const int64_t position : given) buckets.emplace_back(bucket_of(position), std::ssize(buckets));
+  std::sort(buckets.begin(), buckets.end());
+  for (size_t k = 0; k < positions.size(); ++k) positions[k] = given[buckets[k].second];
+}
+
+void Examples::order_by_length() {
+  bool differ = false;
+  for (int64_t position = 1; position < size() && !differ; ++position) differ = bucket_of(position) != bucket_of(0);
+  by_length_ = all_axes(differ ? size() : 0);
+  sort_by_bucket(by_length_);
+}
+
+std::vector<int64_t> Examples::shuffled(int64_t batch_size, Random random) const {
+  constexpr int64_t kBatchesInAPool = 50;
+  std::vector<int64_t> order = all_axes(size());
+  random.shuffle(order);
+  if (by_length_.empty() || batch_size >= size()) return order;
+
+  // Sorting pools, not everything, lets an example meet others in each epoch. The short last batch stays as drawn.
+  std::vector<int64_t> batches = all_axes(size() / batch_size);
+  const int64_t in_full_batches = std::ssize(batches) * batch_size;
+  for (int64_t first = 0; first < in_full_batches; first += kBatchesInAPool * batch_size) {
+    sort_by_bucket(std::span(order).subspan(first, std::min(kBatchesInAPool * batch_size, in_full_batches - first)));
+  }
+  random.shuffle(batches);
+  std::vector<int64_t> grouped = order;
+  for (int64_t k = 0; k < std::ssize(batches); ++k) {
+    std::ranges::copy(batch_of(order, batch_size, batches[k]), grouped.begin() + k * batch_size);
+  }
+  return grouped;
+}
+
+int64_t Examples::conversion_bytes(int64_t count) const {
+  const Batch example = data_->read(rows_at(all_axes(1)), std::nullopt);
+  Tensors stored = example.inputs;
+  for (const auto& [name, input] : conformed_batch(network_->graph(), network_->batch_layout(), example).inputs) {
+    std::erase_if(stored, [kept = input.data()](const auto& entry) { return entry.second.data() == kept; });
+  }
+  return total_bytes(stored) * std::min(count, size());
+}
+
+Describe Examples::describer(Positions positions) const {
+  return [this, positions](int64_t row) { return data_->describe(rows_[positions[row]]); };
+}
+
+Survey Examples::survey(const Objective& objective, int64_t chunk, const CancelCheck& cancelled) const {
+  const BatchLayout& layout = network_->batch_layout();
+  const auto is_array = [](const std::string& name) { return name.starts_with(kArrayPrefix); };
+  const bool reads_arrays = std::ranges::any_of(objective.values(), is_array);
+  const std::optional<std::string> known = reads_arrays ? std::nullopt : data_->fingerprint();
+  Survey survey{checksum(known.value_or(""))};
+  survey.uniform = by_length_.empty();
+  double total = 0;
+  std::string shapes;
+  for (int64_t number = 0; number < ceil_div(size(), chunk); ++number) {
+    stop_if(cancelled);
+    const std::vector<int64_t> positions = in_turn(chunk, number);
+    const Batch batch =
+        known ? Batch{{}, renumbered(data_->read_labels(rows_at(positions)), positions)} : read(positions);
+    require_finite_inputs(layout, batch.inputs, describer(positions));
+    const Targets targets = objective.targets(batch, describer(positions));
+    total += targets.total;
+    for (const auto& [label, count] : targets.class_counts) survey.class_counts[label] += count;
+    if (number == 0) shapes = example_shapes(layout, batch);
+    survey.uniform &= shapes == example_shapes(layout, batch);
+    const int64_t example_bytes = (total_bytes(batch.inputs) + batch.labels.size_bytes()) / std::ssize(positions);
+    if (example_bytes > survey.largest_bytes) {
+      survey.largest = positions;
+      survey.largest_bytes = example_bytes;
+    }
+    for (const Tensors* tensors : {&batch.inputs, &targets.feeds}) {
+      for (const auto& [name, tensor] : *tensors) {
+        if (name != kCountedFeed) survey.fingerprint = checksum(bytes_of(tensor), survey.fingerprint);
+      }
+    }
+  }
+  require_counted_labels(total);
+  return survey;
+}
+
+Positions batch_of(const std::vector<int64_t>& order, int64_t batch_size, int64_t number) {
+  const Positions rest = Positions(order).subspan(number * batch_size);
+  return rest.first(std::min<size_t>(rest.size(), batch_size));
+}
+
+}  // namespace regio

@@ -1,0 +1,63 @@
+// A dataset, or a part of one, as a model takes it.
+#pragma once
+
+#include "tools/libregio/session/random.hpp"
+#include "tools/libregio/train/objective.hpp"
+
+namespace regio {
+
+using Positions = std::span<const int64_t>;
+
+/// What reading every example has shown.
+struct Survey {
+  uint64_t fingerprint = 0;
+  ClassCounts class_counts;      ///< As in Targets.
+  bool uniform = true;           ///< All examples have the same shapes.
+  std::vector<int64_t> largest;  ///< The positions of the batch with the largest examples.
+  int64_t largest_bytes = -1;    ///< Of each of those.
+};
+
+/// Its examples have positions 0, 1, ...; each stands for a row of the dataset, which must outlive it.
+class Examples {
+ public:
+  /// Labels are renumbered to the model's `classes`. Throws if there is no example.
+  Examples(Dataset& data, const SharedNetwork& network, const ClassNames& classes);
+
+  /// Moves a random share of the examples into a new set.
+  Examples split_off(double share, uint64_t seed);
+
+  int64_t size() const { return static_cast<int64_t>(rows_.size()); }
+  bool augments() const { return data_->augments(); }
+  Batch read(Positions positions, std::optional<uint64_t> augmentation = std::nullopt) const;
+  /// The positions of batch `number`, in their own order or else by length. The last batch may be short.
+  std::vector<int64_t> in_turn(int64_t batch_size, int64_t number) const;
+  /// Every position, in a random order in which examples of like length share a batch.
+  std::vector<int64_t> shuffled(int64_t batch_size, Random random) const;
+  /// The first `count` examples, or all there are.
+  Batch first(int64_t count) const { return read(in_turn(count, 0)); }
+  /// What reading a batch of `count` takes beside the batch: its inputs before they are converted.
+  int64_t conversion_bytes(int64_t count) const;
+  /// Names the example at each row of the batch of these positions, which must outlive the result.
+  Describe describer(Positions positions) const;
+
+  /// Checks every example, `chunk` at a time.
+  Survey survey(const Objective& objective, int64_t chunk, const CancelCheck& cancelled) const;
+
+ private:
+  std::vector<int64_t> rows_at(Positions positions) const;
+  Tensor renumbered(const Tensor& labels, Positions positions) const;
+  int64_t bucket_of(int64_t position) const { return length_bucket(data_->length(rows_[position])); }
+  void sort_by_bucket(std::span<int64_t> positions) const;
+  void order_by_length();
+
+  Dataset* data_;
+  const SharedNetwork* network_;
+  std::vector<int64_t> rows_;
+  std::vector<int64_t> by_length_;  ///< The positions; empty if all examples are padded alike.
+  std::vector<int64_t> class_numbers_;
+};
+
+/// Batch `number` of `order`; the last may be short.
+Positions batch_of(const std::vector<int64_t>& order, int64_t batch_size, int64_t number);
+
+}  // namespace regio

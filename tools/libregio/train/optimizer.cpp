@@ -1,0 +1,114 @@
+#include "tools/libregio/train/optimizer.hpp"
+
+#include <cmath>
+
+#include "core/text.hpp"
+#include "geometry/builder/ops.hpp"
+
+namespace regio {
+namespace {
+
+constexpr double kFirstMomentDecay = 0.9;
+constexpr double kSecondMomentDecay = 0.999;
+constexpr double kAdamEpsilon = 1e-8;
+
+/// The elements of `update_scalars`.
+enum class UpdateScalar : uint8_t { Rate, CorrectedRate, InverseRootCorrection, Applies };
+
+Value scalar_among(Value scalars, UpdateScalar which) { return raster({}, scalars({static_cast<int64_t>(which)})); }
+
+/// Lowers the update of one weight.
+class WeightUpdate {
+ public:
+  WeightUpdate(const ParameterGradient& item, double boost, Value scalars, Value accepted,
+               std::vector<Assignment>& assignments)
+      : item_(item), boost_(boost), scalars_(scalars), accepted_(accepted), assignments_(assignments) {}
+
+  void sgd(const Recipe& recipe, Value g) {
+    const Value w = item_.weight;
+    if (recipe.weight_decay > 0) g = g + w * recipe.weight_decay;
+    if (recipe.momentum > 0) {
+      const Value m = moment(0);
+      g = assign(m, m * recipe.momentum + g);
+    }
+    assign(w, w - g * rate(UpdateScalar::Rate));
+  }
+
+  void adamw(const Recipe& recipe, Value g) {
+    const Value w = item_.weight;
+    const Value old_mean = moment(0);
+    const Value old_square = moment(1);
+    const Value mean = assign(old_mean, old_mean * kFirstMomentDecay + g * (1 - kFirstMomentDecay));
+    const Value square = assign(old_square, old_square * kSecondMomentDecay + g * g * (1 - kSecondMomentDecay));
+    const Value deviation = sqrt(square) * scalar(UpdateScalar::InverseRootCorrection) + kAdamEpsilon;
+    const Value decayed = recipe.weight_decay > 0 ? w * (1.0 - rate(UpdateScalar::Rate) * recipe.weight_decay) : w;
+    assign(w, decayed - mean / deviation * rate(UpdateScalar::CorrectedRate));
+  }
+
+ private:
+  Value moment(size_t k) const {
+    return scalars_.builder().variable(item_.parameter->moments[k], text("{}.moment{}", item_.parameter->name, k + 1));
+  }
+  Value scalar(UpdateScalar which) const { return cast(scalar_among(scalars_, which), item_.weight.dtype()); }
+  Value rate(UpdateScalar which) const { return boost_ == 1 ? scalar(which) : scalar(which) * boost_; }
+  Value assign(Value variable, Value updated) {
+    assignments_.push_back({variable, select(accepted_, updated, variable)});
+    return assignments_.back().value;
+  }
+
+  const ParameterGradient& item_;
+  double boost_;
+  Value scalars_;
+  Value accepted_;
+  std::vector<Assignment>& assignments_;
+};
+
+}  // namespace
+
+int moment_count(const TrainOptions& options) {
+  if (options.optimizer == Optimizer::AdamW) return 2;
+  return options.momentum > 0 ? 1 : 0;
+}
+
+Tensor scalars_of_no_update() { return {DType::Float32, {4}}; }
+
+Tensor update_scalars(double learning_rate, int64_t number) {
+  const double first = 1 - std::pow(kFirstMomentDecay, number);
+  const double second = 1 - std::pow(kSecondMomentDecay, number);
+  return Tensor::of<double>({4}, {learning_rate, learning_rate / first, 1 / std::sqrt(second), 1}).cast(DType::Float32);
+}
+
+Value squared_norm(Value gradient) {
+  const Indices all = indices(gradient.shape());
+  return cast(contract({}, all, gradient(all), gradient(all)), DType::Float32);
+}
+
+Value lower_update(const Recipe& recipe, const std::vector<ParameterGradient>& gradients, Value loss, Value scalars,
+                   const std::vector<Assignment>& statistics, std::vector<Assignment>& assignments) {
+  Builder& builder = scalars.builder();
+  builder.set_phase(Phase::Update);
+  builder.set_origin("gradient norm");
+  Values squares;
+  for (const ParameterGradient& item : gradients) squares.push_back(reshape(item.squared_norm, {1}));
+  const Value total = sum(concat(squares, 0), {0}, false);
+  const Value is_finite = logical_and(less(total, INFINITY), less(abs(loss), INFINITY));
+  const Value accepted = logical_and(is_finite, less(0.0, scalar_among(scalars, UpdateScalar::Applies)));
+  const Value shrink = minimum(recipe.clip_norm / (sqrt(total) + 1e-6), 1.0);
+
+  for (const ParameterGradient& item : gradients) {
+    builder.set_origin(text("update of \"{}\"", item.parameter->name));
+    const Value g = recipe.clip_norm > 0 ? item.gradient * cast(shrink, item.gradient.dtype()) : item.gradient;
+    WeightUpdate weight(item, recipe.boost_of(item.parameter->name), scalars, accepted, assignments);
+    if (recipe.optimizer == Optimizer::Sgd) {
+      weight.sgd(recipe, g);
+    } else {
+      weight.adamw(recipe, g);
+    }
+  }
+  builder.set_origin("update of the statistics");
+  for (const auto& [statistic, next] : statistics)
+    assignments.push_back({statistic, select(accepted, next, statistic)});
+  return total;
+}
+
+}  // namespace regio

@@ -1,0 +1,192 @@
+#include "tools/libregio/train/prefix_cache.hpp"
+
+#include <algorithm>
+
+#include "core/arithmetic.hpp"
+#include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/session/stopwatch.hpp"
+
+namespace regio {
+namespace {
+
+/// The results of the nodes that draw random numbers in a step.
+Names drawn_values(TrainStep& step, const Objective& objective, const Minibatch& sample) {
+  const Session& session = step.session();
+  Names drawn;
+  session.trace(step.micro_batching().cut(sample.rows)[0].of_inputs(session.batch_layout(), sample.inputs),
+                [&](Trace& trace) {
+                  if (step.options().train_mode) trace.context.mode = Mode::Train;
+                  trace.lower(objective.values());
+                  for (const auto& [name, count] : trace.context.draws) drawn.insert(name);
+                });
+  return drawn;
+}
+
+/// The values that a frozen matrix or filter, and no trained weight, statistic or random number, has a part in.
+std::vector<std::string> frozen_layer_results(const GraphIndex& index, const TrainState& state, Names changing,
+                                              const Names& needed) {
+  for (const Parameter& parameter : state.parameters) changing.insert(parameter.name);
+  const Names trained = index.computed_from(changing);
+  Names matrices;
+  for (const auto& [name, tensor] : index.graph().initializers) {
+    if (tensor.rank() >= 2) matrices.insert(name);
+  }
+  std::vector<std::string> names;
+  for (const std::string& name : index.computed_from(matrices)) {
+    if (needed.contains(name) && index.is_activation(name) && !trained.contains(name)) names.push_back(name);
+  }
+  return names;
+}
+
+/// The type and shape for one example of those of `names` whose first extent is `rows` in a batch of so many. None if
+/// a shape depends on the data, or if the model does not take such a batch.
+using ExampleKinds = std::map<std::string, Builder::Result>;
+ExampleKinds probe_batch(const Session& session, const std::vector<std::string>& names, const Objective& objective,
+                         const Minibatch& sample, int64_t rows) {
+  ExampleKinds kinds;
+  try {
+    session.trace(MicroBatch{0, 1, rows}.of_inputs(session.batch_layout(), sample.inputs), [&](Trace& trace) {
+      const Values values = trace.lower(names);
+      trace.lower(objective.values());
+      for (size_t k = 0; k < names.size() && trace.builder.assumed_inputs().empty(); ++k) {
+        if (values[k].rank() == 0 || values[k].extent(0) != rows) continue;
+        kinds[names[k]] = {values[k].dtype(), with_extent(values[k].shape(), 0, 1)};
+      }
+    });
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Cancelled || error.kind() == ErrorKind::Internal) throw;
+  }
+  return kinds;
+}
+
+/// Those of `names` whose first axis, and no other, counts the examples.
+ExampleKinds per_example_values(TrainStep& step, const std::vector<std::string>& names, const Objective& objective,
+                                const Minibatch& sample) {
+  const Session& session = step.session();
+  const int64_t fixed = session.batch_layout().fixed_size;
+  if (fixed > 1) return {};  // there is no second size to compare with
+  if (fixed == 1 || step.options().batch_size == 1) return probe_batch(session, names, objective, sample, 1);
+  ExampleKinds kinds = probe_batch(session, names, objective, sample, 2);
+  const ExampleKinds of_three = probe_batch(session, names, objective, sample, 3);
+  std::erase_if(kinds, [&](const auto& kind) {
+    return !of_three.contains(kind.first) || of_three.at(kind.first).shape != kind.second.shape;
+  });
+  return kinds;
+}
+
+int64_t row_bytes(const Tensor& tensor) { return tensor.size_bytes() / tensor.shape()[0]; }
+
+}  // namespace
+
+std::optional<FrozenPrefix> find_frozen_prefix(TrainStep& step, const Objective& objective, const Minibatch& sample) {
+  Session& session = step.session();
+  const GraphIndex index(session.network().graph());
+  if (frozen_layer_results(index, step.state(), {}, index.needed_for(objective.values())).empty()) return std::nullopt;
+  Names drawn;
+  for (const std::string& name : drawn_values(step, objective, sample)) {
+    const Node* node = index.producer(name);
+    if (node == nullptr) return std::nullopt;  // it lies in a function
+    drawn.insert(node->outputs.begin(), node->outputs.end());
+  }
+  const auto candidates = frozen_layer_results(index, step.state(), drawn, index.needed_for(objective.values()));
+  if (candidates.empty()) return std::nullopt;
+  const ExampleKinds kinds = per_example_values(step, candidates, objective, sample);
+  Names cacheable;
+  for (const auto& [name, kind] : kinds) cacheable.insert(name);
+
+  FrozenPrefix prefix;
+  for (const std::string& name : index.needed_for(objective.values(), cacheable)) {
+    if (cacheable.contains(name)) {
+      prefix.example_bytes += element_count(kinds.at(name).shape) * element_bytes(kinds.at(name).type);
+    } else if (const auto input = sample.inputs.find(name); input != sample.inputs.end()) {
+      const std::optional<int64_t> axis = session.batch_layout().axis_of(name, input->second.rank());
+      if (!axis) continue;
+      if (*axis != 0) return std::nullopt;
+      prefix.example_bytes += row_bytes(input->second);
+    } else {
+      continue;
+    }
+    prefix.values.push_back(name);
+  }
+  if (cacheable.empty()) return std::nullopt;
+  const int64_t step_flops = flops_of(step.gradient_plan(objective, sample).plan());
+  const Tensors part = step.micro_batching().cut(sample.rows)[0].of_inputs(session.batch_layout(), sample.inputs);
+  if (flops_of(session.forward_plan(part, prefix.values).plan()) <= step_flops / 10) return std::nullopt;
+  return prefix;
+}
+
+PrefixCache::PrefixCache(TrainStep& step, FrozenPrefix prefix, const Examples& examples, std::vector<int64_t> order)
+    : step_(step),
+      prefix_(std::move(prefix)),
+      examples_(examples),
+      order_(std::move(order)),
+      block_at_(order_.size()),
+      filled_(ceil_div(examples.size(), step.options().batch_size)),
+      file_(File::scratch(step.options().scratch_directory)) {
+  for (int64_t k = 0; k < examples.size(); ++k) block_at_[order_[k]] = k / step.options().batch_size;
+  if (static_cast<double>(prefix_.example_bytes) * examples.size() >= file_->free_bytes() / 4.0) {
+    fail(ErrorKind::Io, "the scratch directory (TrainOptions::scratch_directory) has too little room");
+  }
+}
+
+void PrefixCache::fill(int64_t block, const CancelCheck& cancelled) {
+  Session& session = step_.session();
+  const Positions positions = batch_of(order_, step_.options().batch_size, block);
+  const Batch batch = examples_.read(positions);
+  for (const auto& [name, input] : batch.inputs) {
+    const std::optional<int64_t> axis = session.batch_layout().axis_of(name, input.rank());
+    const int64_t most_rows = std::min(step_.options().batch_size, examples_.size());
+    if (blank_inputs_.contains(name)) continue;
+    blank_inputs_[name] = axis ? Tensor(input.dtype(), with_extent(input.shape(), *axis, most_rows)) : input;
+  }
+  const Stopwatch stopwatch;
+  for (const MicroBatch& part : step_.micro_batching().cut(std::ssize(positions))) {
+    stop_if(cancelled);
+    const Tensors feeds = part.of_inputs(session.batch_layout(), batch.inputs);
+    std::vector<Tensor> columns = session.run(session.forward_plan(feeds, prefix_.values), feeds, cancelled);
+    columns.push_back(batch.labels.rows(part.begin, part.end));
+    store(positions.subspan(part.begin, part.end - part.begin), columns);
+  }
+  forward_ms_ += stopwatch.elapsed_ms();
+  filled_[block] = true;
+}
+
+void PrefixCache::store(Positions positions, const std::vector<Tensor>& columns) {
+  for (size_t k = columns_.size(); k < columns.size(); ++k) {
+    columns_.push_back({columns[k].dtype(), with_extent(columns[k].shape(), 0, 1)});
+    record_bytes_ += row_bytes(columns[k]);
+  }
+  int64_t offset = 0;
+  for (size_t k = 0; k < columns.size(); ++k) {
+    if (columns[k].dtype() != columns_[k].type || with_extent(columns[k].shape(), 0, 1) != columns_[k].shape) {
+      fail(
+          "the examples differ in shape, so the frozen prefix cannot be cached; see TrainOptions::cache_frozen_prefix");
+    }
+    const int64_t count = row_bytes(columns[k]);
+    for (int64_t row = 0; row < std::ssize(positions); ++row) {
+      file_->write(positions[row] * record_bytes_ + offset, columns[k].data() + row * count, count);
+    }
+    offset += count;
+  }
+}
+
+Batch PrefixCache::read(Positions positions, const CancelCheck& cancelled) {
+  for (const int64_t position : positions) {
+    if (!filled_[block_at_[position]]) fill(block_at_[position], cancelled);
+  }
+  const int64_t rows = std::ssize(positions);
+  Batch batch{MicroBatch{0, rows, rows}.of_inputs(step_.session().batch_layout(), blank_inputs_)};
+  int64_t offset = 0;
+  for (size_t k = 0; k < columns_.size(); ++k) {
+    Tensor& column = k < prefix_.values.size() ? batch.inputs[prefix_.values[k]] : batch.labels;
+    column = Tensor(columns_[k].type, with_extent(columns_[k].shape, 0, rows));
+    const int64_t count = row_bytes(column);
+    for (int64_t row = 0; row < rows; ++row) {
+      file_->read(positions[row] * record_bytes_ + offset, column.data() + row * count, count);
+    }
+    offset += count;
+  }
+  return batch;
+}
+
+}  // namespace regio

@@ -1,0 +1,265 @@
+#include "tools/libregio/train/step.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/text.hpp"
+#include "geometry/builder/ops.hpp"
+#include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/session/non_finite.hpp"
+#include "tools/libregio/session/stopwatch.hpp"
+
+namespace regio {
+namespace {
+
+/// Steps, evaluations and the frozen prefix, each for full and short batches.
+constexpr int64_t kTrainerPlans = 12;
+
+constexpr const char* kMeanFeed = "regio.mean_factor";  ///< Turns a sum of losses into its share of the batch's mean.
+constexpr const char* kScalarsFeed = "regio.update";    ///< As `update_scalars` gives them.
+
+/// With `sum` as this micro-batch's share of the mean, and with seeds in any case.
+LoweredLoss lower_mean_loss(const Trace& trace, const Objective& objective) {
+  LoweredLoss loss = objective.lower(trace);
+  const Value factor = cast(trace.bindings.at(kMeanFeed), loss.sum.dtype());
+  if (loss.seeds.empty()) loss.seeds = {{loss.sum, factor}};
+  loss.sum = cast(loss.sum * factor, DType::Float32);
+  return loss;
+}
+
+Values weights_of(const Trace& trace, const std::vector<const Parameter*>& parameters) {
+  Values weights;
+  for (const Parameter* parameter : parameters) weights.push_back(trace.bindings.at(parameter->name));
+  return weights;
+}
+
+/// The next contents of the statistics that the latest lowering updated.
+std::vector<Assignment> statistics_updates(const Trace& trace) {
+  std::vector<Assignment> updates;
+  for (const auto& [id, next] : trace.context.updates) {
+    if (trace.builder.program().values[id].role != Role::Variable) {
+      fail(ErrorKind::Unsupported,
+           "a BatchNormalization has statistics that are computed, or passed to a function, so "
+           "they cannot be updated; leave TrainOptions::train_mode out");
+    }
+    updates.push_back({Value(&trace.builder, id), next});
+  }
+  return updates;
+}
+
+double norm_from(const Tensor& squared_norm) { return std::sqrt(squared_norm.values<float>()[0]); }
+
+}  // namespace
+
+TrainState initial_state(const Tuning& tuning, const TrainOptions& options) {
+  if (tuning.problem) fail("{}", *tuning.problem);
+  TrainState state{.best = BestWeights(options.scratch_directory)};
+  for (const WeightChoice& choice : tuning.weights) {
+    const bool is_statistic = tuning.statistics.contains(choice.name);
+    if (!choice.trains && !is_statistic) continue;
+    const auto weight = std::make_shared<Variable>(tuning.network->graph().initializers.at(choice.name),
+                                                   computed_type(choice.type), tuning.network->network().release_pages);
+    Parameter& parameter = state.parameters.emplace_back(Parameter{choice.name, weight});
+    for (int k = 0; !is_statistic && k < moment_count(options); ++k)
+      parameter.moments.push_back(Variable::zeros_like(*weight));
+  }
+  return state;
+}
+
+TrainStep::TrainStep(const Tuning& tuning, const TrainOptions& options, TrainState& state,
+                     std::unique_ptr<Backend> backend, Note note)
+    : tuning_(tuning),
+      options_(options),
+      state_(state),
+      note_(std::move(note)),
+      recipe_(options, tuning),
+      session_(tuning.network, std::move(backend), kTrainerPlans, options.memory_budget_bytes > 0),
+      micro_batching_(micro_batching_of(session_.batch_layout())) {
+  session_.set_budget(options.memory_budget_bytes, "TrainOptions::memory_budget_bytes");
+  for (const Parameter& parameter : state.parameters) {
+    session_.bind(parameter.name, parameter.weight);
+    session_.allow_spilling(parameter.moments, options.scratch_directory);
+    gradient_sums_[parameter.name] = Variable::zeros_like(*parameter.weight);
+  }
+}
+
+void TrainStep::set_random_key(const MicroBatch& part) {
+  session_.set_random_key({run_seed(), static_cast<uint64_t>(state_.progress.step), static_cast<uint64_t>(part.begin)});
+}
+
+bool TrainStep::accumulates(const Minibatch& batch) const {
+  return always_accumulates_ || (micro_batching_.size > 0 && batch.rows > micro_batching_.size);
+}
+
+bool TrainStep::mixes_examples(const Objective& objective) const {
+  return objective.mixes_examples() || !tuning_.statistics.empty() || model_mixes_examples();
+}
+
+void TrainStep::enter_mode(Trace& trace, int64_t rows) const {
+  trace.context.mode = options_.train_mode ? Mode::Train : Mode::Eval;
+  trace.context.examples = rows;
+}
+
+std::vector<const Parameter*> TrainStep::reached_by(const std::vector<std::string>& values) const {
+  const Names needed = GraphIndex(session_.network().graph()).needed_for(values);
+  std::vector<const Parameter*> reached;
+  for (const Parameter& parameter : state_.parameters) {
+    if (needed.contains(parameter.name) && !tuning_.statistics.contains(parameter.name)) reached.push_back(&parameter);
+  }
+  if (reached.empty()) {
+    fail("\"{}\" depends on none of the weights that train; choose others with Trainables::pattern", values[0]);
+  }
+  return reached;
+}
+
+Tensors TrainStep::feeds_of(const Minibatch& batch, const MicroBatch& part, const Tensor& scalars) const {
+  Tensors feeds = batch.feeds(session_.batch_layout(), part);
+  const double total = batch.targets.total;
+  feeds[kMeanFeed] = Tensor::of<float>({}, {total > 0 ? static_cast<float>(1 / total) : 0});
+  if (!accumulates(batch)) feeds[kScalarsFeed] = scalars;
+  return feeds;
+}
+
+Value TrainStep::gradient_sum(const Trace& trace, const Parameter& parameter) const {
+  return trace.builder.variable(gradient_sums_.at(parameter.name), parameter.name + ".gradient");
+}
+
+Values TrainStep::define_step(Trace& trace, const Objective& objective) const {
+  const std::vector<const Parameter*> reached = reached_by(objective.values());
+  const Values weights = weights_of(trace, reached);
+  const LoweredLoss loss = lower_mean_loss(trace, objective);
+  std::vector<ParameterGradient> all(reached.size());
+  gradients(loss.seeds, weights, [&](size_t k, Value gradient) {
+    all[k] = {reached[k], weights[k], gradient, squared_norm(gradient)};
+  });
+  const Value scalars = trace.bindings.at(kScalarsFeed);
+  return {loss.sum, lower_update(recipe_, all, loss.sum, scalars, statistics_updates(trace), trace.assignments)};
+}
+
+Values TrainStep::define_accumulation(Trace& trace, const Objective& objective) const {
+  const std::vector<const Parameter*> reached = reached_by(objective.values());
+  const LoweredLoss loss = lower_mean_loss(trace, objective);
+  ensure(statistics_updates(trace).empty(), "a batch that updates statistics is not cut");
+  const GradientReady add_to_sum = [&](size_t k, Value gradient) {
+    const Value so_far = gradient_sum(trace, *reached[k]);
+    trace.assignments.push_back({so_far, so_far + gradient});
+  };
+  // Adding each gradient as it comes frees its memory. But from the first such write on, the frozen weights' pages
+  // cannot be released, which matters more where few weights train.
+  int64_t trained_bytes = 0;
+  for (const Parameter* parameter : reached) trained_bytes += parameter->weight->size_bytes();
+  const bool adds_early = 3 * trained_bytes > total_bytes(trace.shared.graph().initializers);
+  const Values all = gradients(loss.seeds, weights_of(trace, reached), adds_early ? add_to_sum : nullptr);
+  trace.builder.set_phase(Phase::Update);
+  for (size_t k = 0; !adds_early && k < all.size(); ++k) add_to_sum(k, all[k]);
+  return {loss.sum};
+}
+
+Executable& TrainStep::plan_for(const Objective& objective, const Tensors& feeds, int64_t rows, bool accumulating) {
+  return session_.plan("gradients of " + key_of(objective.values()), feeds, [&](Trace& trace) {
+    enter_mode(trace, rows);
+    Values results = accumulating ? define_accumulation(trace, objective) : define_step(trace, objective);
+    const bool is_idle = trace.context.draws.empty() && tuning_.statistics.empty();
+    if (options_.train_mode && !std::exchange(checked_mode_, true) && is_idle) {
+      note(
+          "TrainOptions::train_mode changes nothing, since the loss passes no Dropout or BatchNormalization. Exporters "
+          "keep these only when they export for training.");
+    }
+    return results;
+  });
+}
+
+Executable& TrainStep::gradient_plan(const Objective& objective, const Minibatch& batch) {
+  if (mixes_examples(objective) && accumulates(batch)) {
+    fail(
+        "the file's batch size is fixed at {}, and a batch of {} cannot be cut, since {} mixes its examples. Set "
+        "TrainOptions::batch_size to {}, or export the model with a dynamic batch axis",
+        micro_batching_.size, batch.rows, objective.mixes_examples() ? "the loss" : "BatchNormalization",
+        micro_batching_.size);
+  }
+  const MicroBatch first = micro_batching_.cut(batch.rows)[0];
+  return plan_for(objective, feeds_of(batch, first, scalars_of_no_update()), first.rows, accumulates(batch));
+}
+
+Executable& TrainStep::update_plan(const Objective& objective) {
+  const Tensors feeds{{kScalarsFeed, scalars_of_no_update()}};
+  return session_.plan("update for " + key_of(objective.values()), feeds, [&](Trace& trace) {
+    std::vector<ParameterGradient> all;
+    for (const Parameter* parameter : reached_by(objective.values())) {
+      const Value gradient = gradient_sum(trace, *parameter);
+      all.push_back({parameter, trace.bindings.at(parameter->name), gradient, squared_norm(gradient)});
+    }
+    const Value finite_loss = trace.builder.scalar(0);
+    return Values{lower_update(recipe_, all, finite_loss, trace.bindings.at(kScalarsFeed), {}, trace.assignments)};
+  });
+}
+
+TrainStep::Outcome TrainStep::compute(const Objective& objective, const Minibatch& batch,
+                                      const std::optional<Tensor>& scalars, const CancelCheck& cancelled) {
+  double loss = 0;
+  const bool adds_up = accumulates(batch);
+  if (adds_up) {
+    for (const auto& [name, sum] : gradient_sums_) sum->clear();
+  }
+  for (const MicroBatch& part : micro_batching_.cut(batch.rows)) {
+    stop_if(cancelled);
+    const Tensors feeds = feeds_of(batch, part, scalars ? *scalars : scalars_of_no_update());
+    set_random_key(part);
+    const std::vector<Tensor> results = session_.run(plan_for(objective, feeds, part.rows, adds_up), feeds, cancelled);
+    loss += results[0].values<float>()[0];
+    if (!adds_up) return {loss, norm_from(results[1])};
+  }
+  if (!scalars || !std::isfinite(loss)) return {loss, NAN};
+  stop_if(cancelled);
+  return {loss, norm_from(session_.run(update_plan(objective), {{kScalarsFeed, *scalars}}, cancelled)[0])};
+}
+
+StepReport TrainStep::run(const Objective& objective, const Minibatch& batch, int64_t total_steps,
+                          const CancelCheck& cancelled) {
+  Progress& progress = state_.progress;
+  const double rate = recipe_.rate_at(progress.step, total_steps);
+  const Stopwatch stopwatch;
+  const Outcome outcome = compute(objective, batch, update_scalars(rate, state_.updates + 1), cancelled);
+  const bool skipped = !std::isfinite(outcome.loss) || !std::isfinite(outcome.gradient_norm);
+  ++(skipped ? progress.skipped : state_.updates);
+  progress.skipped_in_a_row = skipped ? progress.skipped_in_a_row + 1 : 0;
+  return {.step = ++progress.step,
+          .total_steps = total_steps,
+          .loss = outcome.loss,
+          .learning_rate = rate,
+          .gradient_norm = outcome.gradient_norm,
+          .step_ms = stopwatch.elapsed_ms(),
+          .skipped = skipped};
+}
+
+double TrainStep::loss_of(const Objective& objective, const Minibatch& batch) {
+  return compute(objective, batch, std::nullopt, {}).loss;
+}
+
+std::string TrainStep::place_of_divergence(const Objective& objective, const Minibatch& batch) {
+  int64_t rows = 0;
+  const auto loss_and_gradients = [&](Trace& trace) {
+    enter_mode(trace, rows);
+    const LoweredLoss loss = lower_mean_loss(trace, objective);
+    Values results = gradients(loss.seeds, weights_of(trace, reached_by(objective.values())));
+    results.insert(results.begin(), loss.sum);
+    return results;
+  };
+  for (const MicroBatch& part : micro_batching_.cut(batch.rows)) {
+    rows = part.rows;
+    set_random_key(part);
+    std::string place = place_not_finite(session_, feeds_of(batch, part, {}), loss_and_gradients);
+    if (!place.empty()) return place;
+  }
+  return {};
+}
+
+std::vector<std::string> TrainStep::blockers(const std::vector<std::string>& values, const Tensors& inputs) const {
+  std::vector<std::string> lines;
+  session_.trace(inputs, [&](Trace& trace) {
+    lines = gradient_blockers(trace.lower(values), weights_of(trace, reached_by(values)));
+  });
+  return lines;
+}
+
+}  // namespace regio

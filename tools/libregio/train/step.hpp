@@ -1,0 +1,122 @@
+// One update: forward, loss, gradients and optimiser, within the memory budget.
+#pragma once
+
+#include "tools/libregio/train/example_flow.hpp"
+#include "tools/libregio/train/objective.hpp"
+#include "tools/libregio/train/optimizer.hpp"
+#include "tools/libregio/tune/tuning.hpp"
+
+namespace regio {
+
+/// Hears a sentence on something that was decided.
+using Note = std::function<void(const std::string&)>;
+
+/// The weights that `tuning` trains, as the model has them, with moments of zero. Throws if there are none.
+TrainState initial_state(const Tuning& tuning, const TrainOptions& options);
+
+/// What comes with a run's steps, and so must fit the memory budget too.
+struct Workload {
+  int64_t reading_bytes = 0;  ///< What reading a batch takes, beside the batch.
+  bool evaluates = false;
+  bool pads = false;  ///< Short batches are rare, so they are padded and need no plans of their own.
+};
+
+/// The cost of a step, from a dry run.
+struct StepCost {
+  int64_t peak_bytes = 0;
+  int64_t flops = 0;
+  int64_t micro_batch = 0;
+  std::vector<std::string> blockers;  ///< A budget that is too small.
+};
+
+class TrainStep {
+ public:
+  /// `tuning`, `options` and `state` must outlive it.
+  TrainStep(const Tuning& tuning, const TrainOptions& options, TrainState& state, std::unique_ptr<Backend> backend,
+            Note note);
+
+  const Tuning& tuning() const { return tuning_; }
+  const TrainOptions& options() const { return options_; }
+  const Recipe& recipe() const { return recipe_; }
+  TrainState& state() const { return state_; }
+  Session& session() { return session_; }
+  const MicroBatching& micro_batching() const { return micro_batching_; }
+  /// Whether the model's result for one example depends on the others. Known once a step is prepared.
+  bool model_mixes_examples() const { return flow_.crossing.kind == Crossing::Certain; }
+  void note(const std::string& sentence) const { note_(sentence); }
+
+  /// That of the order of the examples, of their augmentation and of dropout.
+  uint64_t run_seed() const { return options_.seed + static_cast<uint64_t>(state_.given_weights.value_or(0)); }
+  /// Chooses the random numbers that the next step draws for this part of its batch.
+  void set_random_key(const MicroBatch& part);
+
+  /// Compiles the step, which settles the weights' layouts, and cuts batches so that those up to this size meet any
+  /// memory budget. Throws ErrorKind::Limit, with the least budget that would do, if one example is too much.
+  void prepare(const Objective& objective, const Minibatch& batch, const Workload& workload = {});
+  /// Counts in the state's progress, unless it throws.
+  StepReport run(const Objective& objective, const Minibatch& batch, int64_t total_steps, const CancelCheck& cancelled);
+  /// The loss that a step would report. It changes nothing.
+  double loss_of(const Objective& objective, const Minibatch& batch);
+  /// Where the loss or a gradient of the batch is first not finite, as " (first at ...)"; empty if that is unknown.
+  std::string place_of_divergence(const Objective& objective, const Minibatch& batch);
+  StepCost dry_run(const Objective& objective, const Minibatch& batch, const Workload& workload);
+
+  /// The plan for the batch's first micro-batch. Compiling it takes none of its memory.
+  Executable& gradient_plan(const Objective& objective, const Minibatch& batch);
+  /// Each place on the way from the weights to these values that has no gradient.
+  std::vector<std::string> blockers(const std::vector<std::string>& values, const Tensors& inputs) const;
+
+ private:
+  struct Outcome {
+    double loss;
+    double gradient_norm;
+  };
+
+  /// Whether the gradients go through their sums, and a second plan updates the weights.
+  bool accumulates(const Minibatch& batch) const;
+  /// Whether an example's gradient depends on its batch, which then cannot be cut.
+  bool mixes_examples(const Objective& objective) const;
+  /// Puts a trace for `rows` examples into the run's mode.
+  void enter_mode(Trace& trace, int64_t rows) const;
+  /// The parameters that the values depend on. As in PyTorch, the others do not even decay.
+  std::vector<const Parameter*> reached_by(const std::vector<std::string>& values) const;
+  Tensors feeds_of(const Minibatch& batch, const MicroBatch& part, const Tensor& scalars) const;
+  Value gradient_sum(const Trace& trace, const Parameter& parameter) const;
+  Values define_step(Trace& trace, const Objective& objective) const;
+  Values define_accumulation(Trace& trace, const Objective& objective) const;
+  Executable& plan_for(const Objective& objective, const Tensors& feeds, int64_t rows, bool accumulating);
+  Executable& update_plan(const Objective& objective);
+  /// Without `scalars` for the optimiser, the weights stay.
+  Outcome compute(const Objective& objective, const Minibatch& batch, const std::optional<Tensor>& scalars,
+                  const CancelCheck& cancelled);
+
+  // In step_memory.cpp.
+  /// Finds how the model treats a batch. Returns whether that is news.
+  bool study(const Objective& objective, const Minibatch& batch);
+  /// Without a budget: the micro-batch that saves memory at next to no cost in speed, or 0.
+  int64_t free_micro_batch(const Objective& objective, const Minibatch& batch) const;
+  /// Compiles every plan of the workload for micro-batches of `size`, 0 standing for whole batches.
+  MemoryForecast forecast_with(int64_t size, const Objective& objective, const Minibatch& batch,
+                               const Workload& workload);
+  /// Compiles the fastest choice that fits, or else the leanest, and says what it needs.
+  MemoryChoice fit_budget(const Objective& objective, const Minibatch& batch, const Workload& workload,
+                          MemoryForecast& need);
+  int64_t saving_bytes() const;
+  std::string shortfall(const MemoryForecast& least, const Objective& objective) const;
+
+  const Tuning& tuning_;
+  const TrainOptions& options_;
+  TrainState& state_;
+  Note note_;
+  Recipe recipe_;
+  Session session_;
+  Variables gradient_sums_;           ///< They take memory only with micro-batches.
+  std::vector<std::string> studied_;  ///< The values that `flow_` leads to.
+  ExampleFlow flow_;
+  MicroBatching micro_batching_;
+  bool always_accumulates_ = false;  ///< Also for a batch that one micro-batch holds, whose own plan might not fit.
+  bool checked_mode_ = false;
+  int64_t prepared_bytes_ = -1;  ///< The size of the largest batch that was prepared for.
+};
+
+}  // namespace regio

@@ -1,0 +1,30 @@
+// Class names: in a file's metadata, and matched between data and model.
+#pragma once
+
+#include "regio/model.hpp"
+
+namespace regio {
+
+using ClassNames = std::vector<std::string>;
+
+/// Names the output that was trained, where that is not the first.
+constexpr const char* kScoredOutputKey = "regio.output";
+
+/// Ours, or else another tool's. Empty where the file records none.
+ClassNames recorded_classes(const Metadata& metadata);
+/// Whether a fine-tune has named them.
+bool has_own_classes(const Metadata& metadata);
+/// Keeps other tools' records true as well. Without names, a new head has `count` numbered classes there.
+void record_classes(Metadata& metadata, const ClassNames& names, int64_t count);
+
+/// Such as `2 classes ("cat", "dog")`. Of many, only the first are named.
+std::string listed_classes(const ClassNames& names);
+/// "0", "1", ...
+ClassNames numbered_classes(int64_t count);
+/// Those of `names` that `known` lacks.
+ClassNames classes_missing_from(const ClassNames& known, const ClassNames& names);
+/// The model's number for each class of the data. Empty when the labels stand as they are. A model that names no
+/// classes takes names such as "7" for numbers, and others in their order.
+std::vector<int64_t> class_numbers(const ClassNames& of_model, const ClassNames& of_data);
+
+}  // namespace regio

@@ -1,0 +1,45 @@
+/* The C API of the optional library regio::text. The conventions of regio.h hold, and all text is UTF-8. */
+#pragma once
+
+#include "regio/regio.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Any number of threads may use one at once. */
+typedef struct regio_tokenizer regio_tokenizer;
+
+typedef struct regio_message {
+  const char* role; /* Such as "system", "user" or "assistant". */
+  const char* content;
+} regio_message;
+
+/* From a folder that holds tokenizer.json, with the chat template and the settings beside it. */
+REGIO_API regio_status regio_tokenizer_load(const char* path, regio_tokenizer** tokenizer, regio_error* error);
+REGIO_API void regio_tokenizer_free(regio_tokenizer* tokenizer);
+
+/* These write the number of tokens to `count`, and the tokens to `ids` unless it is NULL. They fail with REGIO_LIMIT if
+ * `capacity` is then too small. A prompt is a chat, laid out by the template, and the opening of the answer. */
+REGIO_API regio_status regio_tokenizer_encode(const regio_tokenizer* tokenizer, const char* text, int64_t* ids,
+                                              size_t capacity, size_t* count, regio_error* error);
+REGIO_API regio_status regio_tokenizer_encode_prompt(const regio_tokenizer* tokenizer, const regio_message* messages,
+                                                     size_t message_count, int64_t* ids, size_t capacity, size_t* count,
+                                                     regio_error* error);
+
+/* As regio_generator_generate, with text. The tokenizer gives the end tokens and the context length where the options
+ * do not. */
+REGIO_API regio_status regio_generator_answer(regio_generator* generator, const regio_tokenizer* tokenizer,
+                                              const int64_t* prompt, size_t prompt_count,
+                                              const regio_generate_options* options, regio_generated* result,
+                                              regio_error* error);
+
+/* As regio_trainer_fit, on JSON Lines or CSV files of text. `validation_path` may be NULL. Longer rows than
+ * `max_length` are cut; 0 takes the context length. */
+REGIO_API regio_status regio_trainer_fit_text(regio_trainer* trainer, const regio_tokenizer* tokenizer,
+                                              const char* path, const char* validation_path, int64_t max_length,
+                                              regio_error* error);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,51 @@
+// UTF-8 and the properties of characters, over ICU.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace regio::language {
+
+constexpr int32_t kNoCharacter = -1;
+
+struct Character {
+  int32_t code = kNoCharacter;  ///< kNoCharacter for a byte that starts no valid sequence.
+  size_t size_bytes = 1;
+};
+
+/// `text` must not be empty.
+Character first_character(std::string_view text);
+Character last_character(std::string_view text);
+std::string to_utf8(int32_t code);
+/// Throws unless `text` is valid UTF-8.
+void require_utf8(std::string_view text);
+
+template <class Visit>
+void for_each_character(std::string_view text, const Visit& visit) {
+  while (!text.empty()) {
+    const Character character = first_character(text);
+    visit(character.code, text.substr(0, character.size_bytes));
+    text.remove_prefix(character.size_bytes);
+  }
+}
+
+bool is_white_space(int32_t code);
+/// A letter, a digit, a mark or a connector such as '_'.
+bool is_word_character(int32_t code);
+std::string lower_cased(std::string_view text);
+std::string replaced(std::string_view text, std::string_view old_part, std::string_view new_part);
+
+/// Turns bytes that arrive in any portions into whole characters. What can never be UTF-8 becomes U+FFFD.
+class Utf8Stream {
+ public:
+  /// The characters that `bytes` complete.
+  std::string add(std::string_view bytes);
+  /// U+FFFD if a character was left open.
+  std::string finish();
+
+ private:
+  std::string open_;
+};
+
+}  // namespace regio::language
