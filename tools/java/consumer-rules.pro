@@ -1,0 +1,2 @@
+# The native code finds these classes, and their members, by name.
+-keep class regio.** { *; }

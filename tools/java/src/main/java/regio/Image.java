@@ -1,0 +1,12 @@
+package regio;
+
+/** A small copy of a photo: 3 bytes for each pixel that its recipe can need. */
+public final class Image extends Handle {
+  Image(long pointer) { super(pointer, Native::freeImage, Sharing.ANY_THREADS); }
+
+  /**
+   * Writes a tensor like {@link ImageRecipe#input}. With a {@code chance} of 0 it takes the centre; with that of
+   * {@link Dataset#read}, the recipe's flip and crop apply.
+   */
+  public void fill(Tensor input, long chance) { call(image -> Native.fill(image, input.writable(), chance)); }
+}
