@@ -1,0 +1,130 @@
+// The API in node. It runs in build-web/app, where the package is installed.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import { RegioError, start } from "regio";
+
+const regio = await start();
+const onnx = readFileSync(new URL("../../tools/cli/demo/fashion.onnx", import.meta.url));
+const base = await regio.load(onnx);
+
+/** Stripes that run across, or down. */
+function stripes(label, period) {
+  const isLight = (pixel) => (label ? pixel % 40 : Math.floor(pixel / 40)) % period < period / 2;
+  const data = Uint8Array.from({ length: 4 * 40 * 32 }, (_, at) => (at % 4 === 3 || isLight(at >> 2) ? 255 : 0));
+  return { data, width: 40, height: 32 };
+}
+const labels = Array.from({ length: 16 }, (_, row) => row % 2);
+const photos = {
+  images: labels.map((label, row) => stripes(label, 6 + (row >> 1))),
+  labels,
+  classNames: ["across", 'дол "↓"'],
+};
+const batch = {
+  inputs: {
+    image: { data: Float32Array.from({ length: 2 * 784 }, (_, at) => (at * 37) % 255), shape: [2, 1, 28, 28] },
+  },
+  labels: { data: Int32Array.of(3, 5), shape: [2] },
+};
+const failure = (kind, message) => (error) => {
+  assert.ok(error instanceof RegioError);
+  assert.equal(error.kind, kind);
+  assert.match(error.message, message);
+  return true;
+};
+
+test("a model describes itself", () => {
+  assert.equal(regio.version, JSON.parse(readFileSync("node_modules/regio/package.json")).version);
+  assert.deepEqual(base.inputs, [{ name: "image", type: "float32", shape: [-1, 1, 28, 28] }]);
+  assert.equal(base.classNames[9], "Ankle boot");
+  assert.equal(base.metadata["regio.image.mean"], "0");
+});
+
+test("a tuned model, its file and its adapter agree, and name their classes", async () => {
+  const trainer = await base.trainer(photos, { epochs: 20, loraRank: 2, headChange: "replace" });
+  const validated = [];
+  await trainer.fit(photos, { validation: photos, onValidation: (step) => validated.push(step) });
+  assert.deepEqual(validated.slice(0, 3), [0, 1, 2]);
+  const { accuracy, classes } = await trainer.evaluate(photos);
+  assert.equal(accuracy, 1);
+  assert.deepEqual(classes[1], { name: photos.classNames[1], labelled: 8, predicted: 8, correct: 8 });
+
+  const tuned = await trainer.model();
+  const [best] = await tuned.classify(stripes(1, 9));
+  assert.equal(best.name, photos.classNames[1]);
+  for (const model of [await regio.load(await tuned.onnx()), await base.withAdapter(await trainer.adapter())]) {
+    assert.deepEqual(model.classNames, photos.classNames);
+    const [again] = await model.classify(stripes(1, 9));
+    assert.ok(Math.abs(again.probability - best.probability) < 1e-5);
+  }
+});
+
+test("a stopped run goes on as if it had not been stopped", async () => {
+  const options = { steps: 1e6, batchSize: 4, trainBiases: true };
+  const stopAfter = async (trainer, count) => {
+    const [losses, controller] = [[], new AbortController()];
+    const onStep = ({ loss }) => losses.push(loss) === count && controller.abort();
+    await assert.rejects(trainer.fit(photos, { onStep, signal: controller.signal }), failure("cancelled", /cancel/));
+    return losses;
+  };
+  const trainer = await base.trainer(photos, options);
+  const parts = [...(await stopAfter(trainer, 3)), ...(await stopAfter(trainer, 7))];
+  const whole = await stopAfter(await base.trainer(photos, options), parts.length);
+  assert.deepEqual(parts, whole.slice(0, parts.length));
+});
+
+test("flat weights move between trainers, and deltas are clipped and noised", async () => {
+  const [one, other] = [await base.trainer(batch, { trainHead: true }), await base.trainer(batch, { trainHead: true })];
+  const before = await one.flatWeights();
+  assert.equal(before.length, 650);
+  const { loss } = await one.step(batch);
+  const after = await one.flatWeights();
+  assert.deepEqual(
+    await one.flatDelta(before),
+    after.map((weight, place) => weight - before[place]),
+  );
+  const norm = async (options) => Math.hypot(...(await one.flatDelta(before, options)));
+  assert.ok(Math.abs((await norm({ clipNorm: 1e-3 })) - 1e-3) < 1e-8);
+  assert.ok((await norm({ clipNorm: 1e-3, noiseMultiplier: 1 })) > 1e-2);
+  await other.setFlatWeights(after);
+  assert.ok((await other.evaluate(batch)).loss < loss);
+  assert.deepEqual(await other.evaluate(batch), await one.evaluate(batch));
+});
+
+test("bad arguments are named, and do no harm", async () => {
+  const trainer = await base.trainer(batch);
+  const image = batch.inputs.image;
+  const refusals = [
+    [() => regio.load(new TextEncoder().encode("no model")), /ONNX/],
+    [() => regio.load("model.onnx"), /typed array/],
+    [() => base.run({ image: { ...image, shape: [3, 1, 28, 28] } }), /1568 elements of "image" do not fill/],
+    [() => base.run({ image: { ...image, shape: [2 ** 32 + 2, 1, 28, 28] } }), /do not fill/],
+    [() => base.run({ image: { ...image, data: [1, 2] } }), /"image" must be a typed array/],
+    [() => base.run({ image, picture: image }), /picture/],
+    [() => base.classify({ ...stripes(0, 4), height: 33 }), /40 by 33/],
+    [() => base.trainer(batch, { learningRat: 1 }), /no option "learningRat"/],
+    [() => base.trainer(batch, { onStep: 1 }), /no option "onStep"/],
+    [() => base.trainer(batch, { epochs: 1.5 }), /epochs must be a whole number/],
+    [() => base.trainer(batch, { learningRate: "0.1" }), /learningRate must be a number/],
+    [() => base.trainer(batch, { optimizer: "adam" }), /one of adamw, sgd/],
+    [() => base.trainer({ ...photos, classNames: ["a\0b", "c"] }), /zero character/],
+    [async () => (await base.trainer(photos)).fit({ ...photos, labels: [0] }), /16 images, but 1 labels/],
+    [() => trainer.fit(photos), /takes no images/],
+    [() => trainer.setFlatWeights(new Float32Array(3)), /3/],
+    [() => trainer.flatDelta(new Float32Array(3), { clip: 1 }), /no option "clip"/],
+  ];
+  for (const [call, message] of refusals) await assert.rejects(call, failure("invalid", message), `${call}`);
+  await assert.rejects(base.trainer(batch, { threads: 2 }), failure("invalid", /no option "threads"/));
+  assert.equal((await trainer.step(batch)).step, 1);
+});
+
+test("what is freed or closed refuses calls, and what was made from it lives on", async () => {
+  const own = await start();
+  const model = await own.load(onnx);
+  const trainer = await model.trainer(photos, { steps: 1e6 });
+  await model.free();
+  await model.free();
+  await assert.rejects(model.onnx(), failure("invalid", /freed/));
+  await assert.rejects(trainer.fit(photos, { onStep: () => own.close() }), failure("cancelled", /closed/));
+  await assert.rejects(own.load(onnx), failure("cancelled", /closed/));
+});

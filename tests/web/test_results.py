@@ -1,0 +1,131 @@
+"""WebAssembly computes what the native library does."""
+
+import base64
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+from onnx_cases import SUITES, arrays_in, cases_of, check
+from PIL import Image
+
+
+def encoded(data):
+    return base64.b64encode(data).decode()
+
+
+def run_job(model, arrays):
+    stored = {tensor.name for tensor in model.graph.initializer}
+    names = [port.name for port in model.graph.input if port.name not in stored]
+    tensors = [{"type": x.dtype.name, "shape": x.shape, "data": encoded(x.tobytes())} for x in arrays]
+    return {"model": encoded(model.SerializeToString()), "inputs": dict(zip(names, tensors, strict=True))}
+
+
+def outputs_of(result):
+    assert isinstance(result, list), result
+    return [np.frombuffer(base64.b64decode(y["data"]), y["type"]).reshape(y["shape"]) for y in result]
+
+
+def model_of(nodes, shape, weights):
+    x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, shape)
+    y = helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None)
+    stored = [numpy_helper.from_array(np.asarray(array), name) for name, array in weights.items()]
+    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(helper.make_graph(nodes, "test", [x], [y], stored), opset_imports=opsets)
+
+
+@pytest.mark.parametrize(
+    ("options", "flags"),
+    [
+        ({"optimizer": "sgd", "learningRate": 0.003, "momentum": 0.9}, "--optimizer sgd --lr 0.003 --momentum 0.9"),
+        ({"loraRank": 4, "images": {"flip": True, "crop": True}}, "--lora 4 --flip --crop"),
+        ({"trainHead": True, "seed": 7, "validationSplit": 0.2}, "--train-head --seed 7 --val-split 0.2"),
+    ],
+    ids=["everything", "lora", "head"],
+)
+def test_losses_equal_the_native_ones(host, native, fashion, photos, tmp_path, options, flags):
+    results = ["--out", tmp_path / "tuned.onnx", "--log", tmp_path / "log"]
+    native("finetune", fashion, "--data", photos, "--steps", 12, *results, *flags.split())
+    records = map(json.loads, (tmp_path / "log").read_text().splitlines())
+    expected = [record["loss"] for record in records if "loss" in record]
+
+    files, names = sorted(photos.glob("*/*")), sorted(folder.name for folder in photos.iterdir())
+    images = [Image.open(file).convert("RGBA") for file in files]
+    job = {
+        "model": encoded(fashion.read_bytes()),
+        "images": [{"width": x.width, "height": x.height, "data": encoded(x.tobytes())} for x in images],
+        "labels": [names.index(file.parent.name) for file in files],
+        "classNames": names,
+        "options": {"steps": 12, **options},
+    }
+    assert len(expected) == 12
+    np.testing.assert_allclose(host("fit", job), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("suite", "least_cases"), SUITES)
+def test_onnx_cases_pass(node, suite, least_cases):
+    faults, cases = {}, cases_of(suite)
+    results = node("run", [run_job(model, arrays_in(folder, "input")) for folder, model in cases])
+    for (folder, _), result in zip(cases, results, strict=True):
+        try:
+            check(folder, outputs_of(result))
+        except AssertionError as error:
+            faults[folder.name] = str(error)
+    assert not faults
+    assert len(cases) >= least_cases
+
+
+def coded_models():
+    """Large enough for the integer and decoding kernels, which ONNX's small cases do not reach."""
+    random, make = np.random.default_rng(0), helper.make_node
+    scales = {"s": np.float32(1 / 32), "z": np.uint8(120), "ws": np.float32(1 / 512)}
+    for group in [1, 40]:
+        nodes = [
+            make("QuantizeLinear", ["x", "s", "z"], ["q"]),
+            make("DequantizeLinear", ["q", "s", "z"], ["d"]),
+            make("DequantizeLinear", ["w", "ws"], ["f"]),
+            make("Conv", ["d", "f"], ["c"], group=group, pads=[1] * 4),
+            make("QuantizeLinear", ["c", "s", "z"], ["r"]),
+            make("DequantizeLinear", ["r", "s", "z"], ["y"]),
+        ]
+        filters = random.integers(-127, 128, (40, 40 // group, 3, 3), np.int8)
+        yield model_of(nodes, [1, 40, 9, 9], {"w": filters, **scales})
+    for rows in [1, 19]:
+        codes = {"w": random.integers(0, 256, (200, 4, 16), np.uint8), "s": random.random(800, np.float32) / 50}
+        for level in [0, 4]:
+            sizes = {"K": 128, "N": 200, "bits": 4, "block_size": 32, "accuracy_level": level}
+            product = make("MatMulNBits", ["x", "w", "s"], ["y"], domain="com.microsoft", **sizes)
+            yield model_of([product], [rows, 128], codes)
+    halves = [make("Cast", ["w"], ["f"], to=onnx.TensorProto.FLOAT), make("MatMul", ["x", "f"], ["y"])]
+    yield model_of(halves, [5, 128], {"w": (random.normal(size=(128, 200)) / 10).astype(np.float16)})
+
+
+def test_coded_weights_give_the_native_results(host, native, tmp_path):
+    jobs, expected = [], []
+    for model in coded_models():
+        shape = [axis.dim_value for axis in model.graph.input[0].type.tensor_type.shape.dim]
+        x = np.random.default_rng(1).standard_normal(shape, np.float32)
+        onnx.save(model, tmp_path / "model.onnx")
+        np.savez(tmp_path / "x.npz", x=x)
+        native("run", tmp_path / "model.onnx", "--inputs", tmp_path / "x.npz", "--out", tmp_path / "y.npz")
+        jobs.append(run_job(model, [x]))
+        expected.append(np.load(tmp_path / "y.npz")["y"])
+    for result, y in zip(host("run", jobs), expected, strict=True):
+        np.testing.assert_allclose(outputs_of(result)[0], y, atol=1e-5)
+
+
+def test_sizes_past_the_address_space_are_refused(node):
+    def spread(*operators, count):
+        nodes = [helper.make_node("Expand", ["x", "count"], ["wide0"])]
+        nodes += [helper.make_node(op, [f"wide{k}"], [f"wide{k + 1}"]) for k, op in enumerate(operators)]
+        nodes[-1].output[0] = "y"
+        return run_job(model_of(nodes, [1], {"count": np.int64([count])}), [np.float32([2])])
+
+    # In 32 bits the first two would wrap around to 16 bytes, and to 4 elements.
+    jobs = [spread(count=2**30 + 4), spread("ReduceSum", count=2**32 + 4), spread(count=2**29 - 4), spread(count=3)]
+    *refusals, fine = node("run", jobs)
+    assert "4294967312 bytes are more than a 32-bit program can hold" in refusals[0]
+    assert "more than a 32-bit program can hold" in refusals[1]
+    assert "out of memory" in refusals[2]
+    assert outputs_of(fine)[0].tolist() == [2, 2, 2]

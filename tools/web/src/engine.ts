@@ -1,0 +1,299 @@
+// What the worker does for each call. Models and trainers are known by numbers that are never used again.
+
+import { imageInput, type Recipe, shrunk, writeDataset, writeExamples } from "./datasets.js";
+import {
+  Arena,
+  addressesOf,
+  bytesAt,
+  c,
+  fieldsOf,
+  instantiate,
+  read,
+  refuse,
+  sizeOf,
+  stringAt,
+  wordAt,
+} from "./heap.js";
+import { readSpec, readTensor, withRoom, writeTensors } from "./tensors.js";
+import type {
+  ClassResult,
+  Data,
+  DeltaOptions,
+  Evaluation,
+  Examples,
+  Guess,
+  ImageOptions,
+  Listeners,
+  Pixels,
+  StepReport,
+  Tensors,
+  TrainOptions,
+} from "./types.js";
+import { CHOICES } from "./types.js";
+
+/** Those of the call that is under way. */
+export interface Watcher extends Required<Listeners> {
+  isStopped(): boolean;
+}
+
+/** `owned` frees the handle, and what was made for it. */
+type Held = { handle: number; owned: Arena; runner?: number; recipe?: Recipe };
+
+const held = new Map<number, Held>();
+let lastId = 0;
+const arena = new Arena();
+let watcher: Watcher;
+let callbacks: object;
+
+const heldAs = (id: number) => held.get(id) ?? refuse("this model or trainer has been freed");
+
+function hold(handle: number, free: (handle: number) => void): number {
+  const owned = new Arena();
+  owned.defer(() => free(handle));
+  held.set(++lastId, { handle, owned });
+  return lastId;
+}
+
+function holdModel(model: number) {
+  const classNames: string[] = [];
+  for (
+    let name = c._regio_model_class_name(model, 0);
+    name !== 0;
+    name = c._regio_model_class_name(model, classNames.length)
+  )
+    classNames.push(stringAt(name));
+  const entries = addressesOf("entry", ...arena.array(c._regio_model_entries, model));
+  return {
+    id: hold(model, c._regio_model_free),
+    inputs: addressesOf("tensor", ...arena.array(c._regio_model_inputs, model)).map(readSpec),
+    outputs: addressesOf("tensor", ...arena.array(c._regio_model_outputs, model)).map(readSpec),
+    metadata: Object.fromEntries(entries.map((at) => Object.values(read<object>("entry", at)))) as Record<
+      string,
+      string
+    >,
+    classNames,
+  };
+}
+
+function takeBuffer(buffer: number): Uint8Array<ArrayBuffer> {
+  arena.defer(() => c._regio_buffer_free(buffer));
+  return bytesAt(...arena.array(c._regio_buffer_data, buffer));
+}
+
+/** The defaults, the user's `options`, and `pointers`, which are not the user's to set. */
+function writeOptions(
+  struct: string,
+  init: (address: number, size: number) => void,
+  options: object,
+  pointers: object,
+) {
+  for (const name of Object.keys(options)) {
+    if (!["i", "d", "s"].includes(fieldsOf(struct).get(name)?.kind ?? "")) refuse(`there is no option "${name}"`);
+  }
+  const address = arena.struct(struct);
+  init(address, sizeOf(struct));
+  return arena.write(struct, address, { ...options, ...pointers });
+}
+
+const floats = (numbers: Float32Array) =>
+  numbers instanceof Float32Array ? arena.copy(numbers) : refuse("flat weights must be a Float32Array");
+const doubles = (numbers: number[]) => arena.copy(Float64Array.from(numbers));
+
+function writeTrainOptions({ classWeights = [], ...given }: Omit<TrainOptions, "images">): number {
+  const options: Record<string, unknown> = given;
+  for (const [name, words] of Object.entries<readonly unknown[]>(CHOICES)) {
+    if (options[name] === undefined) continue;
+    if (!words.includes(options[name])) refuse(`${name} must be one of ${words.join(", ")}, not ${options[name]}`);
+    options[name] = words.indexOf(options[name]);
+  }
+  const weights = { classWeights: doubles(classWeights), classWeightCount: classWeights.length };
+  return writeOptions("train_options", c._regio_train_options_init, options, { ...weights, ...callbacks });
+}
+
+function makeRecipe(model: number, { mean = [], deviation = [], ...options }: ImageOptions): number {
+  const lists = {
+    mean: doubles(mean),
+    meanCount: mean.length,
+    deviation: doubles(deviation),
+    deviationCount: deviation.length,
+  };
+  return arena.make(
+    c._regio_image_recipe_create,
+    model,
+    writeOptions("image_options", c._regio_image_options_init, options, lists),
+  );
+}
+
+function readReport(address: number): StepReport {
+  const report = read<StepReport>("step_report", address);
+  return { ...report, skipped: Boolean(report.skipped) };
+}
+
+function readEvaluation(address: number): Evaluation {
+  type Fields = Omit<Evaluation, "classes"> & { classes: number; classCount: number };
+  const { classes, classCount, ...totals } = read<Fields>("evaluation", address);
+  return {
+    ...totals,
+    classes: addressesOf("class_result", classes, classCount).map((at) => read<ClassResult>("class_result", at)),
+  };
+}
+
+function runOn(model: Held, inputs: number, inputCount: number) {
+  if (model.runner === undefined) {
+    const runner = arena.make(c._regio_runner_create, model.handle, 0);
+    model.owned.defer(() => c._regio_runner_free(runner));
+    model.runner = runner;
+  }
+  const described = arena.zeros(8);
+  arena.call(c._regio_runner_describe_outputs, model.runner, inputs, inputCount, described, described + 4);
+  const count = wordAt(described + 4);
+  const outputs = withRoom(arena, wordAt(described), count);
+  arena.call(c._regio_runner_run, model.runner, inputs, inputCount, outputs, count);
+  return addressesOf("tensor", outputs, count).map(readTensor);
+}
+
+function prepared(model: Held, pixels: Pixels, options: ImageOptions): number {
+  const recipe = makeRecipe(model.handle, options);
+  arena.defer(() => c._regio_image_recipe_free(recipe));
+  const input = imageInput(arena, recipe);
+  arena.call(c._regio_image_fill, shrunk(arena, recipe, pixels), 0n, input);
+  return input;
+}
+
+function softmax(logits: number[]): number[] {
+  const largest = logits.reduce((a, b) => Math.max(a, b));
+  const powers = logits.map((logit) => Math.exp(logit - largest));
+  const sum = powers.reduce((a, b) => a + b);
+  return powers.map((power) => power / sum);
+}
+
+const calls = {
+  async start(wasm: BufferSource) {
+    await instantiate(wasm);
+    callbacks = {
+      onStep: c.addFunction((_: number, report: number) => watcher.onStep(readReport(report)), "vii"),
+      onValidation: c.addFunction(
+        (_: number, step: bigint, at: number) => watcher.onValidation(Number(step), readEvaluation(at)),
+        "viji",
+      ),
+      onMessage: c.addFunction(
+        (_: number, warns: number, at: number) => watcher.onMessage(stringAt(at), warns !== 0),
+        "viii",
+      ),
+      cancelled: c.addFunction(() => Number(watcher.isStopped()), "ii"),
+    };
+    return stringAt(c._regio_version());
+  },
+
+  free(id: number) {
+    held.get(id)?.owned.free();
+    held.delete(id);
+  },
+
+  load: (bytes: Uint8Array) =>
+    holdModel(arena.make(c._regio_model_load_buffer, arena.copy(bytes), bytes.byteLength, 0)),
+  withAdapter: (id: number, bytes: Uint8Array) =>
+    holdModel(
+      arena.make(c._regio_model_with_adapter_buffer, heldAs(id).handle, arena.copy(bytes), bytes.byteLength, 0),
+    ),
+  onnx: (id: number) => takeBuffer(arena.make(c._regio_model_save_buffer, heldAs(id).handle)),
+  run: (id: number, inputs: Tensors): Tensors => Object.fromEntries(runOn(heldAs(id), ...writeTensors(arena, inputs))),
+  prepare: (id: number, pixels: Pixels, options: ImageOptions): Tensors =>
+    Object.fromEntries([readTensor(prepared(heldAs(id), pixels, options))]),
+
+  classify(id: number, pixels: Pixels, options: ImageOptions): Guess[] {
+    const model = heldAs(id);
+    const found = arena.zeros(8);
+    arena.call(c._regio_model_describe_scores, model.handle, found, found + 4);
+    const [name, { data, shape, type }] = runOn(model, prepared(model, pixels, options), 1)[wordAt(found)];
+    if (!(data instanceof Float32Array) || data.length < 2 || !shape.includes(data.length))
+      refuse(`output "${name}" is ${type} [${shape}], not a float32 score for each of several classes; use run`);
+    const probabilities = wordAt(found + 4) ? [...data] : softmax([...data]);
+    const guesses = probabilities.map((probability, number) => {
+      const recorded = c._regio_model_class_name(model.handle, number);
+      return { name: recorded ? stringAt(recorded) : `${number}`, probability };
+    });
+    return guesses.sort((a, b) => b.probability - a.probability);
+  },
+
+  trainer(id: number, data: Data, { images = {}, ...options }: TrainOptions) {
+    const model = heldAs(id).handle;
+    const recipe =
+      "images" in data
+        ? { handle: makeRecipe(model, images), augments: Boolean(images.flip || images.crop) }
+        : undefined;
+    const freeRecipe = () => c._regio_image_recipe_free(recipe?.handle ?? 0);
+    try {
+      // Only the first example is read.
+      const first =
+        "images" in data ? { ...data, images: data.images.slice(0, 1), labels: data.labels?.slice(0, 1) } : data;
+      const handle = arena.make(
+        c._regio_trainer_create_for,
+        model,
+        writeTrainOptions(options),
+        writeDataset(arena, first, recipe),
+      );
+      const trainer = hold(handle, c._regio_trainer_free);
+      Object.assign(heldAs(trainer), { recipe }).owned.defer(freeRecipe);
+      return trainer;
+    } catch (error) {
+      freeRecipe();
+      throw error;
+    }
+  },
+
+  fit(id: number, data: Data, validation?: Data) {
+    const { handle, recipe } = heldAs(id);
+    arena.call(
+      c._regio_trainer_fit_dataset,
+      handle,
+      writeDataset(arena, data, recipe),
+      writeDataset(arena, validation, recipe),
+    );
+  },
+
+  step(id: number, batch: Examples) {
+    const report = arena.struct("step_report");
+    arena.call(c._regio_trainer_step, heldAs(id).handle, writeExamples(arena, batch), report);
+    return readReport(report);
+  },
+
+  evaluate(id: number, data: Data) {
+    const { handle, recipe } = heldAs(id);
+    const evaluation = arena.struct("evaluation");
+    arena.call(c._regio_trainer_evaluate_dataset, handle, writeDataset(arena, data, recipe), evaluation);
+    return readEvaluation(evaluation);
+  },
+
+  flatWeights(id: number) {
+    const { handle } = heldAs(id);
+    const count = arena.make(c._regio_trainer_flat_size, handle);
+    const weights = arena.zeros(4 * count);
+    arena.call(c._regio_trainer_read_flat_weights, handle, weights, count);
+    return new Float32Array(bytesAt(weights, 4 * count).buffer);
+  },
+
+  setFlatWeights: (id: number, weights: Float32Array) =>
+    arena.call(c._regio_trainer_write_flat_weights, heldAs(id).handle, floats(weights), weights.length),
+
+  flatDelta(id: number, start: Float32Array, { clipNorm = 0, noiseMultiplier = 0, ...others }: DeltaOptions) {
+    for (const name of Object.keys(others)) refuse(`there is no option "${name}"`);
+    const delta = floats(start);
+    arena.call(c._regio_trainer_flat_delta, heldAs(id).handle, delta, delta, start.length, clipNorm, noiseMultiplier);
+    return new Float32Array(bytesAt(delta, start.byteLength).buffer);
+  },
+
+  model: (id: number) => holdModel(arena.make(c._regio_trainer_model, heldAs(id).handle)),
+  adapter: (id: number) => takeBuffer(arena.make(c._regio_trainer_save_adapter_buffer, heldAs(id).handle)),
+};
+
+export type Calls = typeof calls;
+
+export function perform(name: keyof Calls, parameters: unknown[], given: Watcher): unknown {
+  watcher = given;
+  try {
+    return (calls[name] as (...parameters: unknown[]) => unknown)(...parameters);
+  } finally {
+    arena.free();
+  }
+}

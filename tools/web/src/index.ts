@@ -1,0 +1,160 @@
+// Runs and fine-tunes ONNX models in a worker. Every call copies its arguments, and fails with a RegioError.
+
+import { Connection } from "./connection.js";
+import type { Calls } from "./engine.js";
+import { readWasm } from "./host.js";
+import type {
+  Data,
+  DeltaOptions,
+  Evaluation,
+  Examples,
+  Guess,
+  ImageOptions,
+  Listeners,
+  Pixels,
+  StepReport,
+  TensorSpec,
+  Tensors,
+  TrainOptions,
+} from "./types.js";
+import { RegioError } from "./types.js";
+
+export type * from "./types.js";
+export type { Model, Regio, Trainer };
+export { RegioError };
+
+export interface StartOptions {
+  /** The bytes of regio.wasm. By default they are read from beside this module. */
+  wasm?: BufferSource;
+  /** In a browser: a worker that runs worker.js. By default one is made from beside this module. */
+  worker?: Worker;
+}
+
+export interface FitOptions extends Listeners {
+  validation?: Data;
+  /** Ends the call with an error of kind "cancelled". The weights are those of the last whole step. */
+  signal?: AbortSignal;
+}
+
+/** Starts a worker. It takes calls one after another; start several to work side by side. */
+export async function start({ wasm, worker }: StartOptions = {}): Promise<Regio> {
+  const bytes = wasm ?? (await readWasm());
+  const connection = new Connection(worker);
+  return new Regio(connection, await connection.call("start", [bytes]));
+}
+
+class Regio {
+  constructor(
+    private readonly connection: Connection,
+    readonly version: string,
+  ) {}
+
+  /** Takes the bytes of an ONNX file without external data. */
+  async load(onnx: Uint8Array | ArrayBuffer): Promise<Model> {
+    const bytes = onnx instanceof ArrayBuffer ? new Uint8Array(onnx) : onnx;
+    return new Model(this.connection, await this.connection.call("load", [bytes]));
+  }
+
+  /** Ends the worker at once, with all its models and trainers. */
+  close(): void {
+    this.connection.end(new RegioError("cancelled", "regio has been closed"));
+  }
+}
+
+class Handle {
+  constructor(
+    protected readonly connection: Connection,
+    protected readonly id: number,
+  ) {}
+
+  /** Gives its memory back, which garbage collection does not. What was made from it stays usable. */
+  free(): Promise<void> {
+    return this.connection.call("free", [this.id]);
+  }
+}
+
+/** It never changes. */
+class Model extends Handle {
+  readonly inputs: TensorSpec[];
+  readonly outputs: TensorSpec[];
+  /** Empty unless the file records them, as a tuned one does. */
+  readonly classNames: string[];
+  readonly metadata: Record<string, string>;
+
+  constructor(connection: Connection, facts: ReturnType<Calls["load"]>) {
+    super(connection, facts.id);
+    this.inputs = facts.inputs;
+    this.outputs = facts.outputs;
+    this.classNames = facts.classNames;
+    this.metadata = facts.metadata;
+  }
+
+  run(inputs: Tensors): Promise<Tensors> {
+    return this.connection.call("run", [this.id, inputs]);
+  }
+
+  /** The inputs for one image, prepared as the command line prepares it. */
+  prepare(image: Pixels, options: ImageOptions = {}): Promise<Tensors> {
+    return this.connection.call("prepare", [this.id, image, options]);
+  }
+
+  /** All classes, the likeliest first. Logits go through a softmax. */
+  classify(image: Pixels, options: ImageOptions = {}): Promise<Guess[]> {
+    return this.connection.call("classify", [this.id, image, options]);
+  }
+
+  /** A trainer with its own copy of the weights, and a head that fits the classes that `data` names. */
+  async trainer(data: Data, options: TrainOptions = {}): Promise<Trainer> {
+    return new Trainer(this.connection, await this.connection.call("trainer", [this.id, data, options]));
+  }
+
+  async withAdapter(adapter: Uint8Array): Promise<Model> {
+    return new Model(this.connection, await this.connection.call("withAdapter", [this.id, adapter]));
+  }
+
+  /** The bytes of an ONNX file. */
+  onnx(): Promise<Uint8Array<ArrayBuffer>> {
+    return this.connection.call("onnx", [this.id]);
+  }
+}
+
+class Trainer extends Handle {
+  /** Trains to the end of the run. After a stop, another call with the same data goes on from there. */
+  fit(data: Data, { validation, ...watch }: FitOptions = {}): Promise<void> {
+    return this.connection.call("fit", [this.id, data, validation], watch);
+  }
+
+  /** One update. Labels go by the tuned model's class numbers. */
+  step(batch: Omit<Examples, "classNames">): Promise<StepReport> {
+    return this.connection.call("step", [this.id, batch]);
+  }
+
+  evaluate(data: Data, { signal }: { signal?: AbortSignal } = {}): Promise<Evaluation> {
+    return this.connection.call("evaluate", [this.id, data], { signal });
+  }
+
+  /** All that trains as one vector, for a fleet of devices. */
+  flatWeights(): Promise<Float32Array> {
+    return this.connection.call("flatWeights", [this.id]);
+  }
+
+  /** Starts a round from these weights, with a new optimiser and schedule. */
+  setFlatWeights(weights: Float32Array): Promise<void> {
+    return this.connection.call("setFlatWeights", [this.id, weights]);
+  }
+
+  /** The flat weights less `start`. */
+  flatDelta(start: Float32Array, options: DeltaOptions = {}): Promise<Float32Array> {
+    return this.connection.call("flatDelta", [this.id, start, options]);
+  }
+
+  /** A model with a copy of the current weights. */
+  async model(): Promise<Model> {
+    return new Model(this.connection, await this.connection.call("model", [this.id]));
+  }
+
+  /** Only what trained, as the bytes of a safetensors file. */
+  adapter(): Promise<Uint8Array<ArrayBuffer>> {
+    return this.connection.call("adapter", [this.id]);
+  }
+}

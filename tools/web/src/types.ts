@@ -1,0 +1,196 @@
+export type ElementType =
+  | "float32"
+  | "float64"
+  | "float16"
+  | "bfloat16"
+  | "bool"
+  | "int8"
+  | "int16"
+  | "int32"
+  | "int64"
+  | "uint8"
+  | "uint16"
+  | "uint32"
+  | "uint64";
+
+export type Elements =
+  | Float32Array
+  | Float64Array
+  | Int8Array
+  | Int16Array
+  | Int32Array
+  | BigInt64Array
+  | Uint8Array
+  | Uint16Array
+  | Uint32Array
+  | BigUint64Array;
+
+/** A dense row-major array. */
+export interface Tensor {
+  data: Elements;
+  shape: number[];
+  /** By default that of `data`. Bools lie in a Uint8Array, and floats of 16 bits in a Uint16Array. */
+  type?: ElementType;
+}
+
+export type Tensors = Record<string, Tensor>;
+
+/** An input or output, as the file declares it. An open extent is -1. */
+export interface TensorSpec {
+  name: string;
+  type?: ElementType;
+  shape?: number[];
+}
+
+/** Rows of red, green, blue and alpha bytes, such as a canvas's ImageData. */
+export interface Pixels {
+  data: Uint8Array | Uint8ClampedArray;
+  width: number;
+  height: number;
+}
+
+/** Examples that are stacked along the batch axis. */
+export interface Examples {
+  inputs: Tensors;
+  /** Class numbers, or targets in the shape of the output. */
+  labels?: Tensor;
+  /** What label 0, 1, ... is called. */
+  classNames?: string[];
+}
+
+/** Images of any size, each with the number of its class. */
+export interface Images {
+  images: Pixels[];
+  labels: number[];
+  classNames?: string[];
+}
+
+export type Data = Examples | Images;
+
+/** How images become the model's input. What is left out follows the model's record, and then the default. */
+export interface ImageOptions {
+  height?: number;
+  width?: number;
+  resize?: number;
+  stretch?: boolean;
+  mean?: number[];
+  deviation?: number[];
+  flip?: boolean;
+  crop?: boolean;
+}
+
+/** The values of the options that take a word, in the order of the C API's numbers. */
+export const CHOICES = {
+  loss: ["auto", "cross-entropy", "mse", "bce", "l1", "ctc"],
+  optimizer: ["adamw", "sgd"],
+  schedule: ["auto", "constant", "cosine", "linear"],
+  headChange: ["auto", "replace", "grow", "attach"],
+} as const;
+
+/** Each means what the field of that name in `regio_train_options` does. */
+export interface TrainOptions {
+  loss?: (typeof CHOICES.loss)[number];
+  lossOutput?: string;
+  minimize?: string;
+  labelSmoothing?: number;
+  ignoreIndex?: number;
+  classWeights?: number[];
+  balanceClasses?: boolean;
+
+  optimizer?: (typeof CHOICES.optimizer)[number];
+  learningRate?: number;
+  momentum?: number;
+  weightDecay?: number;
+  schedule?: (typeof CHOICES.schedule)[number];
+  warmupSteps?: number;
+  clipNorm?: number;
+
+  batchSize?: number;
+  epochs?: number;
+  steps?: number;
+  shuffle?: boolean;
+  seed?: number;
+
+  trainPattern?: string;
+  trainHead?: boolean;
+  trainBiases?: boolean;
+  trainLastLayers?: number;
+  freeze?: string;
+  loraRank?: number;
+  loraAlpha?: number;
+  loraPattern?: string;
+  headClasses?: number;
+  headChange?: (typeof CHOICES.headChange)[number];
+
+  validationSplit?: number;
+  patience?: number;
+  keepBest?: boolean;
+  cacheFrozenPrefix?: boolean;
+  trainMode?: boolean;
+  keepClasses?: boolean;
+  recordClasses?: boolean;
+
+  images?: ImageOptions;
+}
+
+export interface DeltaOptions {
+  /** The delta is scaled down to at most this L2 norm. */
+  clipNorm?: number;
+  /** Adds normal noise with a deviation of this times `clipNorm`. */
+  noiseMultiplier?: number;
+}
+
+export interface StepReport {
+  /** Counts from 1, as does `epoch`. */
+  step: number;
+  totalSteps: number;
+  epoch: number;
+  loss: number;
+  learningRate: number;
+  gradientNorm: number;
+  stepMs: number;
+  /** The loss or a gradient was not finite, so nothing was updated. */
+  skipped: boolean;
+}
+
+export interface ClassResult {
+  name: string;
+  labelled: number;
+  predicted: number;
+  correct: number;
+}
+
+export interface Evaluation {
+  examples: number;
+  loss: number;
+  /** A fraction; NaN where no classes are picked. */
+  accuracy: number;
+  /** Of masks; otherwise NaN. */
+  iou: number;
+  classes: ClassResult[];
+}
+
+export interface Guess {
+  /** The class's number, where the model has no names. */
+  name: string;
+  probability: number;
+}
+
+export interface Listeners {
+  onStep?: (report: StepReport) => void;
+  onValidation?: (step: number, evaluation: Evaluation) => void;
+  onMessage?: (sentence: string, isWarning: boolean) => void;
+}
+
+export type ErrorKind = "invalid" | "unsupported" | "io" | "limit" | "cancelled" | "internal";
+
+export class RegioError extends Error {
+  override name = "RegioError";
+
+  constructor(
+    readonly kind: ErrorKind,
+    message: string,
+  ) {
+    super(message);
+  }
+}

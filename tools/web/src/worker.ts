@@ -1,0 +1,26 @@
+// The worker's script. It performs one call after another.
+
+import type { Reply, Request } from "./connection.js";
+import { perform } from "./engine.js";
+import { parentPort } from "./host.js";
+import { watch } from "./stop.js";
+import { type Listeners, RegioError } from "./types.js";
+
+const port = parentPort();
+
+port.onmessage = async ({ data: { id, name, parameters, stop } }: MessageEvent<Request>) => {
+  const reply = (message: Reply) => port.postMessage(message);
+  const relay =
+    (listener: keyof Listeners) =>
+    (...values: unknown[]) =>
+      reply({ id, listener, values });
+  const listeners = { onStep: relay("onStep"), onValidation: relay("onValidation"), onMessage: relay("onMessage") };
+  try {
+    reply({ id, result: await perform(name, parameters, { ...listeners, isStopped: watch(stop) }) });
+  } catch (error) {
+    // A TypeError comes from an argument of the wrong form. Anything else may have left the module's memory damaged.
+    const kind = error instanceof RegioError ? error.kind : error instanceof TypeError ? "invalid" : undefined;
+    const { message } = error as Error;
+    reply(kind ? { id, kind, message } : { id, crash: message });
+  }
+};
