@@ -10,11 +10,18 @@ from tables import DASH, INFERENCE, MODELS, TRAINING
 from workbench import THREADS
 
 TASKS = {"Training step": TRAINING, "Inference": INFERENCE}
-COLOURS = {"PyTorch": "#d55e00", "torch.compile": "#e69f00", "ONNX Runtime": "#0072b2", "MNN": "#009e73"}
+COLOURS = {
+    "PyTorch": "#d55e00",
+    "torch.compile": "#e69f00",
+    "ONNX Runtime": "#0072b2",
+    "OpenVINO": "#cc79a7",
+    "MNN": "#009e73",
+}
 LONGEST = 4  # a bar ends here, so that one slow peer does not flatten the rest; its label has the true ratio
 
 
 def draw_panel(axes: Any, results: Results, peers: dict[str, str], threads: int) -> None:
+    peers = {peer: section for peer, section in peers.items() if results.rows(section)}
     height = 0.84 / len(peers)
     for place, (peer, section) in enumerate(peers.items()):
         ratios = [results.ratio(section, row_of(model, threads), peer) for model in MODELS]

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import primitives
+import quantised
 import scaling
 import whole_models
 from regio_cli import Regio
@@ -26,6 +27,8 @@ SECTIONS: dict[str, tuple[Callable[[Workbench], Iterator[Contest]], int]] = {
     "train": (partial(whole_models.training, "PyTorch"), 2),
     "infer": (whole_models.inference, 2),
     "memory": (whole_models.memory, 1),
+    "quantised": (quantised.inference, 2),
+    "quantised-memory": (quantised.memory, 1),
     "products": (primitives.products, 2),
     "movements": (primitives.movements, 2),
     "scaling": (scaling.scaling, 1),

@@ -7,6 +7,7 @@ from results import Results
 from tables import TABLES
 
 END = "<!-- end -->"
+ONLY_PRINTED = {"avx2"}
 
 
 def rewrite(page: Path, results: Results) -> None:
@@ -19,10 +20,12 @@ def rewrite(page: Path, results: Results) -> None:
     text = page.read_text(encoding="utf-8")
     for name, block in blocks.items():
         marker = f"<!-- measured: {name} -->"
+        print(f"\n{name}\n{block}")
+        if name in ONLY_PRINTED:
+            continue
         before, _, rest = text.partition(marker)
         old, end, after = rest.partition(END)
         if not end or "<!--" in old:
             raise SystemExit(f"{page} needs {marker}, and then {END}")
         text = f"{before}{marker}\n\n{block}\n\n{END}{after}"
-        print(f"\n{name}\n{block}")
     page.write_text(text, encoding="utf-8")

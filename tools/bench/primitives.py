@@ -69,7 +69,8 @@ def built_fma_peak(bench: Workbench) -> Path:
     inputs = {"a": noise(1, 1)}
     report = bench.regio.bench(bench.written("probe", "y = Relu(a)", inputs, {}), inputs, seconds=0.01)
     source, program = Path(__file__).with_name("fma_peak.cpp"), bench.regio.scratch / "fma_peak"
-    flags = ["-O2", "-march=native", "-ffp-contract=fast", f"-DVECTOR_BYTES={VECTOR_BYTES[report['instruction_set']]}"]
+    vectors = report["instruction_set"].split("-")[0]
+    flags = ["-O2", "-march=native", "-ffp-contract=fast", f"-DVECTOR_BYTES={VECTOR_BYTES[vectors]}"]
     subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", program], check=True)
     return program
 

@@ -3,7 +3,7 @@
 import json
 import statistics
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,8 +61,16 @@ class Regio:
     def training(self, model: Path, examples: Arrays, threads: int) -> Figures:
         return {"ms": statistics.median(self.steps_ms(model, examples, threads))}
 
-    def peak_memory(self, model: Path, examples: Arrays) -> Figures:
+    def peak_mib(self, run_under: Callable[[Sequence[object]], object]) -> float:
         # The kernel's figure for a direct child would include the memory of this process.
         peak = self.scratch / "peak_kib"
-        self.steps_ms(model, examples, 1, under=["/usr/bin/time", "--format", "%M", "--output", peak])
-        return {"mib": int(peak.read_text()) / 1024}
+        run_under(["/usr/bin/time", "--format", "%M", "--output", peak])
+        return int(peak.read_text()) / 1024
+
+    def peak_memory(self, model: Path, examples: Arrays) -> Figures:
+        return {"mib": self.peak_mib(lambda timer: self.steps_ms(model, examples, 1, under=timer))}
+
+    def memory_of_run(self, model: Path, inputs: Arrays) -> Figures:
+        words = ["run", model, "--inputs", self.saved(inputs), "--out", self.scratch / "outputs.npz", "--threads", 1]
+        peak = self.peak_mib(lambda timer: self.command(*words, under=timer))
+        return {"mib": peak, "file_mib": model.stat().st_size / 2**20}

@@ -6,16 +6,19 @@ from statistics import geometric_mean
 
 from results import Results, quotient, row_of
 from workbench import THREADS
-from workloads import WORKLOADS
+from workloads import WORKLOADS, name_of
 
 DASH = "–"
 MODELS = [workload.name for workload in WORKLOADS]
+QUANTISED_MODELS = [name_of(workload, form) for workload in WORKLOADS for form in workload.forms]
 
 # The section that measures each peer.
 TRAINING = {"PyTorch": "train", "torch.compile": "compile", "MNN": "mnn-train"}
-INFERENCE = {"ONNX Runtime": "infer", "MNN": "infer"}
+INFERENCE = {"ONNX Runtime": "infer", "OpenVINO": "infer", "MNN": "infer"}
+QUANTISED = {"ONNX Runtime": "quantised", "OpenVINO": "quantised"}
 
 Ratios = Sequence[float | None]
+Columns = dict[str, Callable[[str], float | None]]  # by heading: the ratio of a row
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:
@@ -57,11 +60,13 @@ def failures(results: Results, peers: dict[str, str]) -> str:
     return "\n\n" + "\n".join(dict.fromkeys(lines)) if lines else ""
 
 
-def by_model(results: Results, section: str, figure: str, columns: dict[str, Callable[[str], float | None]]) -> str:
+def by_model(results: Results, section: str, figure: str, columns: Columns, models: list[str] = MODELS) -> str:
+    all_rows = [row_of(model, threads) for model in models for threads in THREADS]
+    columns = {heading: ratio for heading, ratio in columns.items() if any(map(ratio, all_rows))}
     header, lines = ["Model", "Threads", "regio", *columns], []
     for threads in THREADS:
         rows: list[tuple[list[str], Ratios]] = []
-        for model in MODELS:
+        for model in models:
             row = row_of(model, threads)
             if ours := results.best(section, row, "regio", figure):
                 rows.append(([model, str(threads), amount(ours, "ms")], [ratio(row) for ratio in columns.values()]))
@@ -69,7 +74,7 @@ def by_model(results: Results, section: str, figure: str, columns: dict[str, Cal
     return markdown(header, lines)
 
 
-def peer_columns(results: Results, peers: dict[str, str]) -> dict[str, Callable[[str], float | None]]:
+def peer_columns(results: Results, peers: dict[str, str]) -> Columns:
     return {peer: partial(results.ratio, section, peer=peer) for peer, section in peers.items()}
 
 
@@ -84,6 +89,20 @@ def inference(results: Results) -> str:
 
     columns = {**peer_columns(results, INFERENCE), "The faster": faster}
     return by_model(results, "infer", "ms", columns) + failures(results, INFERENCE)
+
+
+def quantised(results: Results) -> str:
+    table = by_model(results, "quantised", "ms", peer_columns(results, QUANTISED), QUANTISED_MODELS)
+    return table and table + failures(results, QUANTISED)
+
+
+def quantised_memory(results: Results) -> str:
+    def size(model: str, figure: str) -> str:
+        return amount(results.best("quantised-memory", model, "regio", figure), "MiB")
+
+    measured = (model for model in QUANTISED_MODELS if model in results.rows("quantised-memory"))
+    rows = [[model, size(model, "file_mib"), size(model, "mib")] for model in measured]
+    return markdown(["Model", "File", "Peak of a run"], rows)
 
 
 def first_result(results: Results) -> str:
@@ -103,7 +122,10 @@ def memory(results: Results) -> str:
 def threads(results: Results) -> str:
     training = {"Training: regio": ("train", "regio"), **{peer: (part, peer) for peer, part in TRAINING.items()}}
     inference = {"Inference: regio": ("infer", "regio"), **{peer: (part, peer) for peer, part in INFERENCE.items()}}
-    header, engines = ["Model", *training, *inference], [*training.values(), *inference.values()]
+    measured = [
+        (heading, engine) for heading, engine in [*training.items(), *inference.items()] if results.rows(engine[0])
+    ]
+    header, engines = ["Model", *(heading for heading, _ in measured)], [engine for _, engine in measured]
     rows: list[tuple[list[str], Ratios]] = []
     for model in MODELS:
         one, two = row_of(model, 1), row_of(model, 2)
@@ -155,6 +177,8 @@ def scaling(results: Results) -> str:
 TABLES: dict[str, Callable[[Results], str]] = {
     "training": training,
     "inference": inference,
+    "quantised": quantised,
+    "quantised memory": quantised_memory,
     "first result": first_result,
     "memory": memory,
     "threads": threads,

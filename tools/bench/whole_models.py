@@ -35,6 +35,7 @@ def inference(bench: Workbench) -> Iterator[Contest]:
             row_of(workload.name, threads): {
                 "ONNX Runtime": partial(isolated, "peer_onnxruntime", "inference", model, inputs, threads),
                 "regio": partial(bench.regio.inference, model, inputs, threads),
+                "OpenVINO": partial(isolated, "peer_openvino", "inference", model, inputs, threads, expected),
                 "MNN": partial(isolated, "peer_mnn", "inference", model, inputs, threads, expected),
             }
             for threads in THREADS

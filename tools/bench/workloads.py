@@ -15,6 +15,7 @@ class Workload:
     name: str
     example: tuple[int, ...]  # an image's shape, or a sentence's length
     batch: int = 8
+    forms: tuple[str, ...] = ()  # in which it is also measured quantised
 
     @property
     def takes_images(self) -> bool:
@@ -30,12 +31,16 @@ class Workload:
         return {**self.inputs(self.batch), "labels": np.arange(self.batch) % CLASSES}
 
 
+def name_of(workload: Workload, form: str) -> str:
+    return f"{workload.name}, {form}"
+
+
 PHOTO = (3, 224, 224)
 WORKLOADS = [
     Workload("small_cnn", (1, 28, 28), batch=64),
-    Workload("mobilenet_v2", PHOTO),
+    Workload("mobilenet_v2", PHOTO, forms=("qdq", "qoperator")),
     Workload("mobilenet_v3_small", PHOTO),
-    Workload("resnet18", PHOTO),
+    Workload("resnet18", PHOTO, forms=("qdq", "float16")),
     Workload("vit_tiny", PHOTO),
-    Workload("minilm", (128,)),
+    Workload("minilm", (128,), forms=("dynamic", "4-bit")),
 ]

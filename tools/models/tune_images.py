@@ -22,11 +22,15 @@ FASHION = Path("/usr/share/datasets/fashion-mnist")
 CLASSES = ["t-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle boot"]
 
 
-def write_folder(folder: Path, split: str, per_class: int, side: int) -> None:
+def read_fashion(split: str) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     def read(kind: str, header: int) -> NDArray[np.uint8]:
         return np.frombuffer(gzip.decompress((FASHION / f"{split}-{kind}-ubyte.gz").read_bytes()), np.uint8)[header:]
 
-    pixels, labels = read("images-idx3", 16).reshape(-1, 28, 28), read("labels-idx1", 8)
+    return read("images-idx3", 16).reshape(-1, 28, 28), read("labels-idx1", 8)
+
+
+def write_folder(folder: Path, split: str, per_class: int, side: int) -> None:
+    pixels, labels = read_fashion(split)
     for label, name in enumerate(CLASSES):
         (folder / name).mkdir(parents=True, exist_ok=True)
         for row in np.flatnonzero(labels == label)[:per_class]:
@@ -66,7 +70,8 @@ def main() -> int:
     pretrained = fuse(timm.create_model("resnet18.a1_in1k", pretrained=True).eval())
     torch.onnx.export(pretrained, (torch.zeros(2, 3, side, side),), model, dynamic_shapes=[{0: "batch"}], verbose=False)
 
-    steps = regio(options.regio, "finetune", model, "--data", folder / "train", "--out", tuned, "--log", log)["steps"]
+    job = ["--data", folder / "train", "--epochs", "5", "--out", tuned, "--log", log]
+    steps = regio(options.regio, "finetune", model, *job)["steps"]
     held_out = regio(options.regio, "eval", tuned, "--data", folder / "test")
     ours = Outcome(held_out["accuracy"], median_step_ms(log.read_text()))
     return compare(ours, tune_in_pytorch(pretrained, folder, steps))
