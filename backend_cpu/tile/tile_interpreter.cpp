@@ -268,7 +268,7 @@ void TileInterpreter::run(const Context& context, const Span& span, int thread) 
   Rows results[kMostLines + 1];
   results[kOneLine] = {kOnes, 0, 0};
   for (const Line& line : lines_) {
-    if (line.is_uniform) results[&line - lines_.data()] = load(line, tile);
+    if (line.is_uniform) load(line, tile, results[&line - lines_.data()]);
   }
   do {
     for (int64_t row = first_row; row < end_row; row += tile_rows_) {
@@ -292,7 +292,7 @@ void TileInterpreter::run_tile(const Tile& tile, Rows* results) const {
     for (const int number : line.arguments) *argument++ = results[number];
     switch (line.instruction->kind) {
       case Kind::Load:
-        result = load(line, tile);
+        load(line, tile, result);
         break;
       case Kind::Apply:
         result = line.to_bytes != nullptr ? apply_to_bytes(line, tile, arguments) : apply(line, tile, arguments);
@@ -307,12 +307,15 @@ void TileInterpreter::run_tile(const Tile& tile, Rows* results) const {
   }
 }
 
-Rows TileInterpreter::load(const Line& line, const Tile& tile) const {
+void TileInterpreter::load(const Line& line, const Tile& tile, Rows& result) const {
   const DType type = line.instruction->type;
   const int64_t offset = offset_of(*line.memory, tile.corner);
   const std::byte* data = tile.context.buffers[line.memory->buffer];
   const float* floats = tile.context.floats(line.memory->buffer);
-  if (type == DType::Float32 && line.column_stride == 1) return {floats + offset, tile.row_stride(line), 1};
+  if (type == DType::Float32 && line.column_stride == 1) {
+    result = {floats + offset, tile.row_stride(line), 1};
+    return;
+  }
 
   float* out = tile.space + line.slot;
   const int64_t rows = tile.row_stride(line) == 0 ? 1 : tile.rows;
@@ -336,7 +339,7 @@ Rows TileInterpreter::load(const Line& line, const Tile& tile) const {
       read_floats(data, type, offset + row * tile.row_stride(line), line.column_stride, out + row * width, width);
     }
   }
-  return {out, tile.row_stride(line) == 0 ? 0 : width, line.column_stride == 0 ? 0 : 1};
+  result = {out, tile.row_stride(line) == 0 ? 0 : width, line.column_stride == 0 ? 0 : 1};
 }
 
 Rows TileInterpreter::apply(const Line& line, const Tile& tile, Rows* arguments) const {

@@ -55,7 +55,8 @@ class TileInterpreter {
   void skip_widening(int number);
   void assign_slots();
   void run_tile(const Tile& tile, Rows* results) const;
-  Rows load(const Line& line, const Tile& tile) const;
+  /// Writes `result` in place: copying a value that was just returned stalls the processor.
+  void load(const Line& line, const Tile& tile, Rows& result) const;
   Rows apply(const Line& line, const Tile& tile, Rows* arguments) const;
   Rows apply_to_bytes(const Line& line, const Tile& tile, Rows* arguments) const;
   void store(const Line& line, const Tile& tile, const Rows& result) const;
