@@ -44,6 +44,7 @@ struct Context {
   float* scratch;
   const std::function<bool()>* cancelled = nullptr;  ///< For a step that may take any time to ask, if not null.
   const StepRunner* next_product = nullptr;          ///< Whose weights this step may fetch while it computes.
+  bool is_odd_turn = false;                          ///< Of the scan that holds this step.
 
   float* floats(BufferId buffer) const { return reinterpret_cast<float*>(buffers[buffer]); }
   float* pack_space(int thread) const { return scratch + thread * (kPackFloats + kTileFloats); }

@@ -37,6 +37,7 @@ class ScanRunner final : public StepRunner {
     for (int64_t turn = 0, until_question = turns_between_questions_; turn < step_.length; ++turn) {
       move_entries(step_.reversed ? step_.length - 1 - turn : turn);
       copy_states(&Scan::State::current);
+      within.is_odd_turn = turn % 2 != 0;
       for (const std::unique_ptr<StepRunner>& runner : runners_) runner->run(within);
       find_states(&Scan::State::next);
       if (--until_question > 0) continue;

@@ -212,7 +212,8 @@ class Gemm final : public StepRunner {
   }
 
   /// As in a turn of a recurrent layer, where setting up blocks would take a tenth of the time.
-  void run_one_tile_row(const Context& context, const Panels& panels) const {
+  void run_one_tile_row(const Context& context, Panels panels) const {
+    panels.from_last = context.is_odd_turn;  // each turn starts where the one before it ended
     const Finish finish = epilogue_.finish(context, whole_.begin, true, true);
     const Strided& a = step_.factors.front();
     TapList taps;

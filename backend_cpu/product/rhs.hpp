@@ -13,6 +13,7 @@ struct Panels {
   int64_t origin;     ///< The offset that the taps give to `data`.
   int64_t panel_stride;
   Point strides;
+  bool from_last = false;  ///< Whether the last panels are the likeliest to be in the cache.
 };
 
 class Rhs {

@@ -140,11 +140,15 @@ void Tiling::run_tiles(const Span& piece, const Panels& panels, Lookaheads& ahea
   tile.column = 0;
   if (height == 1 && width_ == kernels_.tile_vectors * kernels_.lanes) {
     const int64_t at_once = kRowSums / kernels_.tile_vectors;
-    for (; tile.column + at_once * width_ <= columns; tile.column += at_once * width_) {
-      tile.b = panels.data + (panel - panels.origin);
+    const int64_t grouped = columns / (at_once * width_) * at_once;
+    for (int64_t done = 0; done < grouped; done += at_once) {
+      const int64_t first = panels.from_last ? grouped - at_once - done : done;
+      tile.column = first * width_;
+      tile.b = panels.data + (first * panels.panel_stride - panels.origin);
       kernels_.row_product(tile, panels.panel_stride);
-      panel += at_once * panels.panel_stride;
     }
+    tile.column = grouped * width_;
+    panel = grouped * panels.panel_stride;
   }
   for (; tile.column < columns; tile.column += width_, panel += panels.panel_stride) {
     tile.columns = std::min(width_, columns - tile.column);

@@ -49,6 +49,27 @@ TEST_CASE("a scan and its gradient take the same steps at any length, and one pr
   CHECK(steps[0] == steps[1]);
 }
 
+TEST_CASE("one row meets every column of a wide constant, in odd turns and even ones", "[scan]") {
+  constexpr int64_t kColumns = 300;  // several groups of panels and a rest, with any width of vector
+  constexpr int64_t kTurns = 7;
+  Tensor next_column(DType::Float32, {kColumns, kColumns});
+  std::ranges::fill(next_column.values<float>(), 0.0F);
+  Tensor ordinals(DType::Float32, {1, kColumns});
+  Numbers expected(kColumns);
+  for (int64_t column = 0; column < kColumns; ++column) {
+    next_column.values<float>()[column * kColumns + (column + 1) % kColumns] = 1;
+    ordinals.values<float>()[column] = static_cast<float>(column);
+    expected[(column + kTurns) % kColumns] = static_cast<double>(column) + kTurns * (kTurns - 1) / 2.0;
+  }
+  Trial t;
+  const Value weight = t.builder.constant(next_column);
+  const Value start = t.input(ordinals);
+  const Turn end = scan({Values{start}, Values{iota(t.builder, kTurns, DType::Float32)}}, [&](const Turn& in) {
+    return Turn{Values{matmul(in.states[0], weight) + in.entries[0]}, Values{}};
+  });
+  CHECK(t.run(end.states).front() == expected);
+}
+
 TEST_CASE("gradients reach what a scan looks up, and pass through scans within scans", "[scan]") {
   Trial t;
   const Value table = t.input({6, 5, 2, 8});
