@@ -44,8 +44,7 @@ struct Avx2Decoding {
   }
 
   static Ints read_groups(const std::byte* from, int64_t count) {
-    return count == 2 ? read_vector<Avx2Decoding, Ints>(from)
-                      : Ints(_mm256_zextsi128_si256(_mm_loadu_si128(half(from))));
+    return count == 2 ? read_as<Ints, Avx2Decoding>(from) : Ints(_mm256_zextsi128_si256(_mm_loadu_si128(half(from))));
   }
   static Partial products(Ints codes, Ints bytes) { return _mm256_maddubs_epi16(__m256i(codes), __m256i(bytes)); }
   static Partial add_products(Partial sums, Ints codes, Ints bytes) {

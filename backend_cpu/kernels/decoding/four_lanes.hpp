@@ -15,7 +15,7 @@ struct FourLanes {
   using Ints = FourInts;
 
   static Floats by_group(float first, float /*last*/) { return Floats{first, first, first, first}; }
-  static Ints read_groups(const std::byte* from, int64_t /*count*/) { return read_vector<Isa, Ints>(from); }
+  static Ints read_groups(const std::byte* from, int64_t /*count*/) { return read_as<Ints, Isa>(from); }
   static float sum_of_lanes(Floats x) { return (x[0] + x[2]) + (x[1] + x[3]); }
   static int32_t largest_lane(Ints x) {
     const auto larger = [](int32_t a, int32_t b) { return a > b ? a : b; };

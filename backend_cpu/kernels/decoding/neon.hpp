@@ -12,9 +12,9 @@ struct NeonLanes : FourLanes<Isa> {
   using Floats = FourFloats;
   using Ints = FourInts;
 
-  static uint16x4_t shorts(const std::byte* from) { return read_vector<Isa, uint16x4_t>(from); }
+  static uint16x4_t shorts(const std::byte* from) { return read_as<uint16x4_t, Isa>(from); }
   static Ints from_bytes(const std::byte* from) {
-    const uint8x8_t bytes = vcreate_u8((read_vector<Isa, uint32_t>(from)));
+    const uint8x8_t bytes = vcreate_u8((read_as<uint32_t, Isa>(from)));
     return Ints(vmovl_u16(vget_low_u16(vmovl_u8(bytes))));
   }
   static Ints from_shorts(const std::byte* from) { return Ints(vmovl_u16(shorts(from))); }

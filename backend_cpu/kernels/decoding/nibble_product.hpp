@@ -40,7 +40,7 @@ struct [[gnu::may_alias]] ExactChunk {
   }
 
   Floats times(Ints codes, Floats zero_points) const {
-    const auto read = read_vector<Isa, Floats>;
+    const auto read = read_as<Floats, Isa>;
     const auto term = [&](int nibble) {
       return as_floats<Isa>((nibble < 4 ? codes : codes >> 16) & 15 * place_of(nibble));
     };
@@ -70,7 +70,7 @@ struct [[gnu::may_alias]] RoundedChunk {
     // Magnitudes compare as integers, where NaN is the largest. It then spoils the scale, and so the results.
     Ints largest{};
     REGIO_UNROLL for (int64_t v = 0; v < kVectors; ++v) {
-      const Ints magnitudes = read_vector<Isa, Ints>(x + v * Isa::kLanes) & INT32_MAX;
+      const Ints magnitudes = read_as<Ints, Isa>(x + v * Isa::kLanes) & INT32_MAX;
       largest = magnitudes > largest ? magnitudes : largest;
     }
     const float scale = __builtin_bit_cast(float, Isa::largest_lane(largest)) / 127;
@@ -78,7 +78,7 @@ struct [[gnu::may_alias]] RoundedChunk {
     Ints rounded[kVectors];
     Floats sum{};
     REGIO_UNROLL for (int64_t v = 0; v < kVectors; ++v) {
-      rounded[v] = Isa::nearest(read_vector<Isa, Floats>(x + v * Isa::kLanes) * inverse);
+      rounded[v] = Isa::nearest(read_as<Floats, Isa>(x + v * Isa::kLanes) * inverse);
       sum += as_floats<Isa>(rounded[v]);
     }
     Isa::store_even_and_odd(rounded, even + 4 * first_lane, odd + 4 * first_lane);
@@ -90,9 +90,9 @@ struct [[gnu::may_alias]] RoundedChunk {
   }
 
   Floats times(Ints codes, Floats zero_points) const {
-    const auto read = read_vector<Isa, Floats>;
-    auto partial = Isa::products(codes & 0x0f0f0f0f, read_vector<Isa, Ints>(even));
-    partial = Isa::add_products(partial, (codes >> 4) & 0x0f0f0f0f, read_vector<Isa, Ints>(odd));
+    const auto read = read_as<Floats, Isa>;
+    auto partial = Isa::products(codes & 0x0f0f0f0f, read_as<Ints, Isa>(even));
+    partial = Isa::add_products(partial, (codes >> 4) & 0x0f0f0f0f, read_as<Ints, Isa>(odd));
     return Isa::fma(-zero_points, read(sums), as_floats<Isa>(Isa::totals(partial))) * read(scales);
   }
 };
@@ -163,9 +163,9 @@ template <class Isa>
   constexpr int64_t kWidth = 2 * Isa::kLanes;
   for (; rows > 0; --rows, words += kWidth, out += 2 * kWidth) {
     REGIO_UNROLL for (int64_t column = 0; column < kWidth; column += Isa::kLanes) {
-      const auto codes = read_vector<Isa, typename Isa::Ints>(words + column);
-      write_vector<Isa>(out + column, codes & 0x0f0f0f0f);
-      write_vector<Isa>(out + kWidth + column, (codes >> 4) & 0x0f0f0f0f);
+      const auto codes = read_as<typename Isa::Ints, Isa>(words + column);
+      write_as<Isa>(out + column, codes & 0x0f0f0f0f);
+      write_as<Isa>(out + kWidth + column, (codes >> 4) & 0x0f0f0f0f);
     }
   }
 }
@@ -176,7 +176,7 @@ template <class Isa, int kRows>
   using Floats = typename Isa::Floats;
   using Ints = typename Isa::Ints;
   constexpr int64_t kWidth = 2 * Isa::kLanes;
-  const auto read = read_vector<Isa, Floats>;
+  const auto read = read_as<Floats, Isa>;
   Floats sums[kRows][2] = {};
   const float* codes = tile.codes;
   for (uint64_t group = 0; group < static_cast<uint64_t>(tile.groups); ++group) {
@@ -186,10 +186,10 @@ template <class Isa, int kRows>
     };
     typename Isa::Partial partials[kRows][2];
     REGIO_UNROLL for (int step = 0; step < 2 * kGroupLanes; ++step, codes += kWidth) {
-      const Ints b[2] = {read_vector<Isa, Ints>(codes), read_vector<Isa, Ints>(codes + Isa::kLanes)};
+      const Ints b[2] = {read_as<Ints, Isa>(codes), read_as<Ints, Isa>(codes + Isa::kLanes)};
       REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
         const int8_t* bytes = step % 2 == 0 ? chunk_of(r)->even : chunk_of(r)->odd;
-        const Ints a = Ints{} + read_vector<Isa, int32_t>(bytes + 4 * (lane + step / 2));
+        const Ints a = Ints{} + read_as<int32_t, Isa>(bytes + 4 * (lane + step / 2));
         REGIO_UNROLL for (int v = 0; v < 2; ++v) partials[r][v] =
             step == 0 ? Isa::products(b[v], a) : Isa::add_products(partials[r][v], b[v], a);
       }
@@ -208,8 +208,8 @@ template <class Isa, int kRows>
   REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
     float* out = tile.out + r * tile.out_stride;
     if (tile.columns == kWidth) {
-      write_vector<Isa>(out, sums[r][0]);
-      write_vector<Isa>(out + Isa::kLanes, sums[r][1]);
+      write_as<Isa>(out, sums[r][0]);
+      write_as<Isa>(out + Isa::kLanes, sums[r][1]);
     } else {
       const Floats row[2] = {sums[r][0], sums[r][1]};
       __builtin_memcpy(out, row, tile.columns * sizeof(float));

@@ -32,8 +32,8 @@ struct PortableDecoding : FourLanes<PortableDecoding> {
   static void store_even_and_odd(const Ints (&x)[8], int8_t* even, int8_t* odd) {
     const Bytes first = portable::low_bytes(x);
     const Bytes last = portable::low_bytes(x + 4);
-    write_vector<PortableDecoding>(even, portable::even_bytes(first, last));
-    write_vector<PortableDecoding>(odd, portable::odd_bytes(first, last));
+    write_as<PortableDecoding>(even, portable::even_bytes(first, last));
+    write_as<PortableDecoding>(odd, portable::odd_bytes(first, last));
   }
 
   static Partial products(Ints codes, Ints bytes) {

@@ -4,22 +4,11 @@
 #pragma once
 
 #include "backend_cpu/kernels/decoding/kernels.hpp"
+#include "backend_cpu/kernels/unaligned.hpp"
 
 #define REGIO_UNROLL _Pragma("GCC unroll 16")
 
 namespace regio::cpu {
-
-template <class Isa, class Vector>
-Vector read_vector(const void* from) {
-  Vector x;
-  __builtin_memcpy(&x, from, sizeof x);
-  return x;
-}
-
-template <class Isa, class Vector>
-void write_vector(void* to, Vector x) {
-  __builtin_memcpy(to, &x, sizeof x);
-}
 
 template <class Isa>
 typename Isa::Floats as_floats(typename Isa::Ints x) {
@@ -56,7 +45,7 @@ struct NibbleCodes {
     static constexpr int32_t kShifts[] = {0, 4, 8, 12, 16, 20, 24, 28};
     int32_t word = 0;
     __builtin_memcpy(&word, from, Isa::kLanes / 2);
-    const Ints codes = ((Ints{} + word) >> read_vector<Isa, Ints>(kShifts)) & 15;
+    const Ints codes = ((Ints{} + word) >> read_as<Ints, Isa>(kShifts)) & 15;
     return as_floats<Isa>((codes ^ kSign) - kSign);
   }
 };
@@ -78,7 +67,7 @@ template <class Isa, class Codes>
     --count;
   }
   for (; count >= Isa::kLanes; count -= Isa::kLanes, from += Isa::kLanes * Codes::kBits / 8, out += Isa::kLanes)
-    write_vector<Isa>(out, Codes::widen(from));
+    write_as<Isa>(out, Codes::widen(from));
   if (count > 0) widen_few<Isa, Codes>(from, 0, count, out);
 }
 
@@ -91,7 +80,7 @@ template <class Isa>
     const float scale = *scales++;
     const float zero_point = *zero_points++;
     for (; i + Isa::kLanes <= stop; i += Isa::kLanes)
-      write_vector<Isa>(x + i, (read_vector<Isa, Floats>(x + i) - zero_point) * scale);
+      write_as<Isa>(x + i, (read_as<Floats, Isa>(x + i) - zero_point) * scale);
     for (; i < stop; ++i) x[i] = (x[i] - zero_point) * scale;
   }
 }
@@ -99,11 +88,11 @@ template <class Isa>
 template <class Isa>
 [[gnu::flatten]] void scale_columns_kernel(float* x, int64_t rows, int64_t columns, const float* scales,
                                            const float* zero_points) {
-  const auto read = read_vector<Isa, typename Isa::Floats>;
+  const auto read = read_as<typename Isa::Floats, Isa>;
   for (; rows > 0; --rows, x += columns) {
     int64_t j = 0;
     for (; j + Isa::kLanes <= columns; j += Isa::kLanes)
-      write_vector<Isa>(x + j, (read(x + j) - read(zero_points + j)) * read(scales + j));
+      write_as<Isa>(x + j, (read(x + j) - read(zero_points + j)) * read(scales + j));
     for (; j < columns; ++j) x[j] = (x[j] - zero_points[j]) * scales[j];
   }
 }
