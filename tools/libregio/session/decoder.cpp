@@ -117,6 +117,8 @@ void Decoder::reserve(int64_t tokens, int64_t context_length) {
     session_.require_room(2 * element_count(shape) * element_bytes(cache.type()));
     larger.push_back(caches_.empty() ? std::make_shared<Variable>(Tensor(cache.type(), shape), cache.type())
                                      : enlarged(*caches_[larger.size()], capacity));
+    // Scores are vectorised along the tokens, so keys that lie this way are not transposed again in every step.
+    if (past_ == Past::Buffer && cache.holds_keys()) larger.back()->choose_layout({0, 1, 3, kTokenAxis});
   }
   caches_ = std::move(larger);
   capacity_ = capacity;

@@ -22,6 +22,7 @@ struct TokenPorts {
     /// A head size that the file leaves open is 0.
     Shape shape(int64_t batch, int64_t tokens) const;
     DType type() const;
+    bool holds_keys() const { return past->name.ends_with("key"); }
   };
   static constexpr int64_t kTokenAxis = 2;
 
