@@ -10,8 +10,7 @@
 #include <utility>
 
 #include "backend_cpu/kernels/kernels.hpp"
-
-#define REGIO_UNROLL _Pragma("GCC unroll 16")
+#include "backend_cpu/kernels/unroll.hpp"
 
 namespace regio::cpu {
 

@@ -5,8 +5,7 @@
 
 #include "backend_cpu/kernels/decoding/kernels.hpp"
 #include "backend_cpu/kernels/unaligned.hpp"
-
-#define REGIO_UNROLL _Pragma("GCC unroll 16")
+#include "backend_cpu/kernels/unroll.hpp"
 
 namespace regio::cpu {
 
