@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds build/bin/regio and runs its demo.
-source "$(dirname "$0")/setup.sh"
+source "$(dirname "$0")/dev/setup.sh"
 
 install_packages "${library_packages[@]}" "${tool_packages[@]}"
 if [[ ! -e build/build.ninja ]]; then

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds everything and runs the tests. Arguments go to CMake.
-source "$(dirname "$0")/setup.sh"
+source "$(dirname "$0")/dev/setup.sh"
 
 configure_all "$@"
 cmake --build --preset default

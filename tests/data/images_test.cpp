@@ -3,7 +3,7 @@
 
 #include "examples.hpp"
 #include "regio/regio.h"
-#include "tools/data/exif.hpp"
+#include "tools/libregio/data/exif.hpp"
 #include "tools/libregio/images/image_recipe.hpp"
 
 // After <cstdio>, which it needs but does not include.

@@ -1,5 +1,5 @@
 // The parser and the renderer of chat templates.
-#include "tools/text/jinja/template.hpp"
+#include "tools/libregio/text/jinja/template.hpp"
 
 #include "harness.hpp"
 

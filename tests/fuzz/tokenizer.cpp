@@ -1,7 +1,7 @@
 // The reader of tokenizer.json. What follows a zero byte is the text to encode.
 #include "harness.hpp"
-#include "tools/text/tokenizer/pipeline.hpp"
-#include "tools/text/unicode.hpp"
+#include "tools/libregio/text/tokenizer/pipeline.hpp"
+#include "tools/libregio/text/unicode.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   using namespace regio::language;

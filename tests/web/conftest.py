@@ -1,4 +1,4 @@
-"""tools/platforms/web.sh has built all that these tests use, and installed the package from its tarball."""
+"""tools/dev/platforms/web.sh has built all that these tests use, and installed the package from its tarball."""
 
 import functools
 import http.server

@@ -1,20 +1,20 @@
 # The libraries that apps link: the public API and every layer beneath it. Both are made of the same objects.
 set(layers regio_core regio_schema regio_geometry regio_rules regio_backend_cpu)
-foreach(room images session tune train api)
+foreach(room images session generate edit recipe loss train api c)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${room}/*.cpp)
   regio_layer(regio_${room} ${sources})
   target_include_directories(regio_${room} PUBLIC include)
   target_link_libraries(regio_${room} PUBLIC regio_core regio_schema)
   list(APPEND layers regio_${room})
 endforeach()
-target_compile_definitions(regio_api PRIVATE REGIO_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(regio_c PRIVATE REGIO_VERSION="${PROJECT_VERSION}")
 # Apps derive from its classes, so these keep their type information in a build with -fno-rtti.
 set_source_files_properties(api/dataset.cpp PROPERTIES COMPILE_OPTIONS -frtti SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(images/shrinking.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>
                                                             SKIP_UNITY_BUILD_INCLUSION ON)
 # These read every element of the data or of a weight.
-set_source_files_properties(session/feeds.cpp tune/lora_merge.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>
-                                                                             SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(session/feeds.cpp edit/lora/lora_merge.cpp
+                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_UNITY_BUILD_INCLUSION ON)
 
 find_package(Threads REQUIRED)
 add_library(regio STATIC)

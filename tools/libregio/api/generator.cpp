@@ -5,8 +5,8 @@
 #include "core/built.hpp"
 #include "core/text.hpp"
 #include "tools/libregio/api/model_state.hpp"
-#include "tools/libregio/session/decoder.hpp"
-#include "tools/libregio/session/sampling.hpp"
+#include "tools/libregio/generate/decoder.hpp"
+#include "tools/libregio/generate/sampling.hpp"
 
 namespace regio {
 

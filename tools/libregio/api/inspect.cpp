@@ -5,9 +5,9 @@
 #include "core/parts.hpp"
 #include "core/text.hpp"
 #include "tools/libregio/api/model_state.hpp"
+#include "tools/libregio/recipe/loss_terms.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/train/fit.hpp"
-#include "tools/libregio/train/loss_terms.hpp"
 
 namespace regio {
 namespace {

@@ -4,13 +4,13 @@
 #include "core/text.hpp"
 #include "schema/onnx/onnx_writer.hpp"
 #include "tools/libregio/api/model_state.hpp"
+#include "tools/libregio/edit/export/adapter_file.hpp"
+#include "tools/libregio/edit/head/classes.hpp"
+#include "tools/libregio/edit/head/head.hpp"
+#include "tools/libregio/edit/lora/lora.hpp"
+#include "tools/libregio/recipe/probe/output_meaning.hpp"
+#include "tools/libregio/recipe/tuning.hpp"
 #include "tools/libregio/session/feeds.hpp"
-#include "tools/libregio/tune/adapter_file.hpp"
-#include "tools/libregio/tune/classes.hpp"
-#include "tools/libregio/tune/head.hpp"
-#include "tools/libregio/tune/lora.hpp"
-#include "tools/libregio/tune/output_meaning.hpp"
-#include "tools/libregio/tune/tuning.hpp"
 
 namespace regio {
 namespace {

@@ -3,8 +3,8 @@
 #include <mutex>
 
 #include "regio/train_options.hpp"
+#include "tools/libregio/edit/ready_network.hpp"
 #include "tools/libregio/session/session.hpp"
-#include "tools/libregio/tune/ready_network.hpp"
 
 namespace regio {
 

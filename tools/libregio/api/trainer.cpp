@@ -3,6 +3,10 @@
 #include "core/os/file.hpp"
 #include "core/text.hpp"
 #include "tools/libregio/api/model_state.hpp"
+#include "tools/libregio/edit/export/adapter_file.hpp"
+#include "tools/libregio/edit/lora/peft.hpp"
+#include "tools/libregio/recipe/loss_terms.hpp"
+#include "tools/libregio/recipe/options.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/output_gradients.hpp"
 #include "tools/libregio/train/checkpoints.hpp"
@@ -10,10 +14,6 @@
 #include "tools/libregio/train/evaluation.hpp"
 #include "tools/libregio/train/fit.hpp"
 #include "tools/libregio/train/flat_weights.hpp"
-#include "tools/libregio/train/loss_terms.hpp"
-#include "tools/libregio/train/options.hpp"
-#include "tools/libregio/tune/adapter_file.hpp"
-#include "tools/libregio/tune/peft.hpp"
 
 namespace regio {
 namespace {

@@ -6,8 +6,8 @@
 #include "core/os/file.hpp"
 #include "core/text.hpp"
 #include "schema/checksum.hpp"
-#include "tools/libregio/train/options.hpp"
-#include "tools/libregio/tune/export.hpp"
+#include "tools/libregio/edit/export/export.hpp"
+#include "tools/libregio/recipe/options.hpp"
 
 namespace regio {
 namespace {

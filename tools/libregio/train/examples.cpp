@@ -7,9 +7,9 @@
 #include "core/arithmetic.hpp"
 #include "schema/checksum.hpp"
 #include "schema/tensor_stream.hpp"
+#include "tools/libregio/loss/counted_positions.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/random.hpp"
-#include "tools/libregio/train/counted_positions.hpp"
 
 namespace regio {
 namespace {

@@ -1,8 +1,8 @@
 // A dataset, or a part of one, as a model takes it.
 #pragma once
 
+#include "tools/libregio/loss/objective.hpp"
 #include "tools/libregio/session/random.hpp"
-#include "tools/libregio/train/objective.hpp"
 
 namespace regio {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "geometry/passes/compile.hpp"
-#include "tools/libregio/train/recipe.hpp"
+#include "tools/libregio/recipe/recipe.hpp"
 #include "tools/libregio/train/state.hpp"
 
 namespace regio {

@@ -6,7 +6,7 @@
 #include "core/variable.hpp"
 #include "regio/files.hpp"
 #include "regio/trainer.hpp"
-#include "tools/libregio/tune/class_record.hpp"
+#include "tools/libregio/edit/head/class_record.hpp"
 
 namespace regio {
 

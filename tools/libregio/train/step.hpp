@@ -1,10 +1,10 @@
 // One update: forward, loss, gradients and optimiser, within the memory budget.
 #pragma once
 
-#include "tools/libregio/train/example_flow.hpp"
-#include "tools/libregio/train/objective.hpp"
+#include "tools/libregio/loss/objective.hpp"
+#include "tools/libregio/recipe/probe/example_flow.hpp"
+#include "tools/libregio/recipe/tuning.hpp"
 #include "tools/libregio/train/optimizer.hpp"
-#include "tools/libregio/tune/tuning.hpp"
 
 namespace regio {
 

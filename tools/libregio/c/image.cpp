@@ -1,0 +1,119 @@
+#include "core/parts.hpp"
+#include "tools/libregio/c/boundary.hpp"
+#include "tools/libregio/images/image_recipe.hpp"
+
+using namespace regio::capi;
+
+struct regio_image_recipe {
+  std::shared_ptr<const regio::ImageRecipe> recipe;
+  Descriptions input{{{recipe->input(), recipe->type(), recipe->batch_shape(1)}}};
+  regio::Metadata record = recipe->record();
+  std::vector<regio_entry> entries = entries_of(record);
+};
+
+struct regio_image {
+  std::shared_ptr<const regio::ImageRecipe> recipe;
+  regio::Image small;
+};
+
+namespace regio::capi {
+namespace {
+
+constexpr regio_image_options kDefaultImageOptions{.stretch = REGIO_AUTO};
+
+ImageOptions image_options_of(const regio_image_options& given) {
+  const std::span mean = listed(given.mean, given.mean_count, "mean");
+  const std::span deviation = listed(given.deviation, given.deviation_count, "deviation");
+  ImageOptions options{.mean = {mean.begin(), mean.end()},
+                       .deviation = {deviation.begin(), deviation.end()},
+                       .flip = given.flip != 0,
+                       .crop = given.crop != 0};
+  if (given.height != 0 || given.width != 0) options.size = {given.height, given.width};
+  if (given.resize != 0) options.resize = given.resize;
+  if (given.stretch != REGIO_AUTO) options.stretch = given.stretch != 0;
+  return options;
+}
+
+/// With `row_bytes` set, and every row inside the buffer.
+regio_pixels checked_pixels(const regio_pixels* given) {
+  constexpr int64_t kMost = INT32_MAX;  // so that the products below fit
+  regio_pixels pixels = read_sized(required(given, "pixels"), regio_pixels{});
+  if (pixels.height < 1 || pixels.width < 1 || pixels.height > kMost || pixels.width > kMost / 4) {
+    fail("an image cannot be {} pixels wide and {} high", pixels.width, pixels.height);
+  }
+  if (pixels.row_bytes == 0) pixels.row_bytes = 4 * pixels.width;
+  if (pixels.row_bytes < 4 * pixels.width || pixels.row_bytes > kMost) {
+    fail("rows of {} RGBA pixels cannot lie {} bytes apart", pixels.width, pixels.row_bytes);
+  }
+  const uint64_t needed = (pixels.height - 1) * pixels.row_bytes + 4 * pixels.width;
+  if (pixels.size < needed) {
+    fail("{} x {} RGBA pixels need {} bytes, but their buffer has {}", pixels.width, pixels.height, needed,
+         pixels.size);
+  }
+  if (pixels.orientation < 0 || pixels.orientation > 8)
+    fail("the orientation {} is none of EXIF's", pixels.orientation);
+  required(pixels.data, "the data of the pixels");
+  return pixels;
+}
+
+Image small_copy(const ImageRecipe& recipe, const regio_pixels& pixels) {
+  std::vector<uint8_t> rgb(3 * pixels.width);
+  int64_t row = 0;
+  const auto next_row = [&] {
+    const uint8_t* start = static_cast<const uint8_t*>(pixels.data) + row++ * pixels.row_bytes;
+    lay_on_white({start, start + 4 * pixels.width}, pixels.premultiplied != 0 ? Alpha::Premultiplied : Alpha::Straight,
+                 rgb.data());
+    return std::span<const uint8_t>(rgb);
+  };
+  const StoredImage stored{{pixels.height, pixels.width}, Orientation::of_exif(pixels.orientation), next_row};
+  return shrunk(stored, recipe.framing(stored.orientation.turned(stored.size)));
+}
+
+}  // namespace
+}  // namespace regio::capi
+
+void regio_image_options_init(regio_image_options* options, size_t struct_size) {
+  write_sized(kDefaultImageOptions, options, struct_size);
+}
+
+regio_status regio_image_recipe_create(const regio_model* model, const regio_image_options* options,
+                                       regio_image_recipe** recipe, regio_error* error) {
+  return create(recipe, error, [&] {
+    regio::require_built<regio::kImagesPart>();
+    const regio::Model& loaded = required(model, "model")->model;
+    const regio::ImageOptions chosen = image_options_of(read_sized(options, kDefaultImageOptions));
+    return new regio_image_recipe{
+        std::make_shared<const regio::ImageRecipe>(loaded.inputs(), loaded.metadata(), chosen)};
+  });
+}
+
+void regio_image_recipe_free(regio_image_recipe* recipe) { delete recipe; }
+
+const regio_tensor* regio_image_recipe_input(const regio_image_recipe* recipe) {
+  return recipe != nullptr ? recipe->input.list(nullptr) : nullptr;
+}
+
+const regio_entry* regio_image_recipe_entries(const regio_image_recipe* recipe, size_t* count) {
+  return given_out(recipe != nullptr ? &recipe->entries : nullptr, count);
+}
+
+regio_status regio_image_create(const regio_image_recipe* recipe, const regio_pixels* pixels, regio_image** image,
+                                regio_error* error) {
+  return create(image, error, [&] {
+    regio::require_built<regio::kImagesPart>();
+    return new regio_image{required(recipe, "recipe")->recipe, small_copy(*recipe->recipe, checked_pixels(pixels))};
+  });
+}
+
+void regio_image_free(regio_image* image) { delete image; }
+
+regio_status regio_image_fill(const regio_image* image, uint64_t chance, const regio_tensor* input,
+                              regio_error* error) {
+  return guarded(error, [&] {
+    regio::require_built<regio::kImagesPart>();
+    const regio::ImageRecipe& recipe = *required(image, "image")->recipe;
+    const regio::Tensor example(regio::DType::Float32, recipe.batch_shape(1));
+    recipe.fill(image->small, chance != 0 ? std::optional(chance) : std::nullopt, example);
+    copy_out(example.cast(recipe.type()), borrowed(*required(input, "input")), "the image");
+  });
+}

@@ -1,0 +1,121 @@
+#include "tools/libregio/c/boundary.hpp"
+
+using namespace regio::capi;
+
+namespace {
+
+regio_load_options default_load_options() {
+  const regio::Limits limits;
+  return {.max_rank = limits.rank,
+          .max_nodes = limits.nodes,
+          .max_subgraph_depth = limits.subgraph_depth,
+          .max_call_depth = limits.call_depth,
+          .max_functions = limits.functions,
+          .max_loop_iterations = limits.loop_iterations,
+          .max_tensor_bytes = limits.tensor_bytes};
+}
+
+regio::LoadOptions load_options(const regio_load_options* given) {
+  const regio_load_options options = read_sized(given, default_load_options());
+  regio::LoadOptions result;
+  result.data_directory = text_or_empty(options.data_directory);
+  if (options.scratch_directory != nullptr) result.scratch_directory = options.scratch_directory;
+  result.limits = {.rank = options.max_rank,
+                   .nodes = options.max_nodes,
+                   .subgraph_depth = options.max_subgraph_depth,
+                   .call_depth = options.max_call_depth,
+                   .functions = options.max_functions,
+                   .loop_iterations = options.max_loop_iterations,
+                   .tensor_bytes = options.max_tensor_bytes};
+  return result;
+}
+
+}  // namespace
+
+void regio_load_options_init(regio_load_options* options, size_t struct_size) {
+  write_sized(default_load_options(), options, struct_size);
+}
+
+regio_status regio_model_load(const char* path, const regio_load_options* options, regio_model** model,
+                              regio_error* error) {
+  return create(model, error,
+                [&] { return new regio_model(regio::Model::load(required(path, "path"), load_options(options))); });
+}
+
+regio_status regio_model_load_buffer(const void* bytes, size_t size, const regio_load_options* options,
+                                     regio_model** model, regio_error* error) {
+  return create(model, error, [&] {
+    const std::span file(static_cast<const std::byte*>(required(bytes, "bytes")), size);
+    return new regio_model(regio::Model::from_bytes(file, load_options(options)));
+  });
+}
+
+regio_status regio_model_load_descriptor(int descriptor, int64_t offset, int64_t size,
+                                         const regio_load_options* options, regio_model** model, regio_error* error) {
+  return create(model, error, [&] {
+    return new regio_model(regio::Model::from_descriptor(descriptor, offset, size, load_options(options)));
+  });
+}
+
+regio_status regio_model_with_adapter(const regio_model* base, const char* path, regio_model** model,
+                                      regio_error* error) {
+  return create(model, error,
+                [&] { return new regio_model(required(base, "base")->model.with_adapter(required(path, "path"))); });
+}
+
+regio_status regio_model_with_functions(const regio_model* base, const char* path, regio_model** model,
+                                        regio_error* error) {
+  return create(model, error,
+                [&] { return new regio_model(required(base, "base")->model.with_functions(required(path, "path"))); });
+}
+
+regio_status regio_model_with_foreign_adapter(const regio_model* base, const char* path, regio_model** model,
+                                              regio_error* error) {
+  return create(model, error, [&] {
+    return new regio_model(required(base, "base")->model.with_foreign_adapter(required(path, "path")));
+  });
+}
+
+regio_status regio_model_requantised(const regio_model* adapted, regio_model** model, regio_error* error) {
+  return create(model, error, [&] { return new regio_model(required(adapted, "adapted")->model.requantised()); });
+}
+
+regio_status regio_model_save(const regio_model* model, const char* path, regio_error* error) {
+  return guarded(error, [&] { required(model, "model")->model.save(required(path, "path")); });
+}
+
+void regio_model_free(regio_model* model) { delete model; }
+
+const regio_tensor* regio_model_inputs(const regio_model* model, size_t* count) {
+  return model != nullptr ? model->inputs.list(count) : Descriptions().list(count);
+}
+
+const regio_tensor* regio_model_outputs(const regio_model* model, size_t* count) {
+  return model != nullptr ? model->outputs.list(count) : Descriptions().list(count);
+}
+
+const char* regio_model_metadata(const regio_model* model, const char* key) {
+  if (model == nullptr || key == nullptr) return nullptr;
+  for (const auto& [name, value] : model->model.metadata()) {  // `find` would allocate a string
+    if (name == key) return value.c_str();
+  }
+  return nullptr;
+}
+
+const char* regio_model_class_name(const regio_model* model, size_t number) {
+  return model != nullptr && number < model->classes.size() ? model->classes[number].c_str() : nullptr;
+}
+
+const regio_entry* regio_model_entries(const regio_model* model, size_t* count) {
+  return given_out(model != nullptr ? &model->entries : nullptr, count);
+}
+
+regio_status regio_model_describe_scores(const regio_model* model, size_t* output, int* are_probabilities,
+                                         regio_error* error) {
+  return guarded(error, [&] {
+    const std::vector<regio::TensorSpec>& outputs = required(model, "model")->model.outputs();
+    const auto scored = std::ranges::find(outputs, model->model.scored_output(), &regio::TensorSpec::name);
+    *required(output, "output") = scored - outputs.begin();
+    *required(are_probabilities, "are_probabilities") = model->model.gives_probabilities() ? 1 : 0;
+  });
+}

@@ -1,0 +1,65 @@
+// A model's network, with what fine-tuning has changed in it.
+#pragma once
+
+#include "geometry/rules/lower.hpp"
+#include "schema/onnx/onnx_reader.hpp"
+#include "tools/libregio/edit/graph/layer.hpp"
+
+namespace regio {
+
+/// How a classifier's last layer is made anew.
+struct HeadEdit {
+  enum class Kind : uint8_t {
+    Resize,         ///< The last layer gets another width.
+    OnVector,       ///< A new layer on the last axis of the output.
+    OnTokenMean,    ///< A new layer on the mean over the tokens of [batch, tokens, features].
+    OnSpatialMean,  ///< A new layer on the mean over the positions of [batch, features, ...].
+  };
+  Kind kind = Kind::Resize;
+  int64_t classes = 0;
+  int64_t features = 0;  ///< The width that a new layer reads.
+  std::string output;    ///< The graph's output that is changed or built upon.
+  /// Brings that output's axes into the order that `kind` names. Empty where they are in it.
+  std::vector<int64_t> order;
+};
+
+/// A layer that an adapter adds to.
+struct LoraSite : Layer {
+  std::string name;    ///< The weight's, numbered where several nodes share it.
+  std::string module;  ///< Its path in the framework that exported it, as far as the file tells.
+  double scale = 1;
+
+  std::string down() const { return name + ".lora_A"; }  ///< [rank, inputs]
+  std::string up() const { return name + ".lora_B"; }    ///< [outputs, rank]
+};
+
+struct TunedNetwork {
+  /// The adapters' matrices are among its initializers, but no node reads them until `wire_adapters` adds them.
+  Network network;
+  std::shared_ptr<const OnnxSource> source;
+  Limits limits;
+  CustomRules custom_rules;
+
+  std::shared_ptr<const Tensors> stored_weights;  ///< The initializers as they were loaded.
+  Names changed_weights;
+  Names changed_nodes;  ///< By first output.
+  Names detached;       ///< What the nodes that were replaced had read.
+  std::vector<HeadEdit> head_edits;
+  std::vector<LoraSite> adapters;
+  /// While it trains: for each weight that is the transposed copy of another, that other's name.
+  std::map<std::string, std::string> transposed_copies;
+
+  void set_weight(const std::string& name, Tensor tensor);
+  /// Puts `nodes` in place of the one whose first output is `output`, in any subgraph, or last if there is none.
+  void splice(const std::string& output, const std::vector<Node>& nodes);
+  /// `stem`, with a number added if the graph uses that name. It counts as used from then on.
+  std::string unused_name(const std::string& stem);
+
+  Names used_names;  ///< Empty until `unused_name` needs them.
+};
+
+Tensor transposed(const Tensor& matrix);
+/// A node of the default domain that is named after its output.
+Node make_node(std::string op, std::vector<std::string> inputs, const std::string& output, Attributes attributes = {});
+
+}  // namespace regio

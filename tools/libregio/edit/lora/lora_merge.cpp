@@ -1,0 +1,77 @@
+#include "core/parts.hpp"
+#include "tools/libregio/edit/graph/coded_weight.hpp"
+#include "tools/libregio/edit/lora/lora.hpp"
+#include "tools/libregio/session/feeds.hpp"
+
+namespace regio {
+namespace {
+
+/// target += scale * left^T right, for `left` of [rank, rows] and `right` of [rank, columns].
+template <class T>
+void add_low_rank(std::span<T> target, const std::vector<T>& left, const std::vector<T>& right, int64_t rank, T scale) {
+  const size_t rows = left.size() / rank;
+  const size_t columns = right.size() / rank;
+  std::vector<T> change(columns);
+  for (size_t row = 0; row < rows; ++row) {
+    change.assign(columns, 0);
+    for (int64_t k = 0; k < rank; ++k) {
+      const T factor = scale * left[k * rows + row];
+      for (size_t column = 0; column < columns; ++column) change[column] += factor * right[k * columns + column];
+    }
+    for (size_t column = 0; column < columns; ++column) target[row * columns + column] += change[column];
+  }
+}
+
+template <class T>
+void merge_into(const Tensor& weight, const LoraSite& site, const Tensor& down, const Tensor& up) {
+  const int64_t rank = down.shape()[0];
+  const std::vector<T> by_input = down.to_vector<T>();
+  const std::vector<T> by_rank = up.to_vector<T>();
+  std::vector<T> by_output(by_rank.size());
+  for (size_t i = 0; i < by_rank.size(); ++i) by_output[i % rank * site.outputs + i / rank] = by_rank[i];
+  const bool inputs_first = site.inputs_first != site.weight.transposed;
+  add_low_rank(weight.values<T>(), inputs_first ? by_input : by_output, inputs_first ? by_output : by_input, rank,
+               static_cast<T>(site.scale));
+}
+
+}  // namespace
+
+Tensor merged_weight(const LoraSite& site, const Tensor& weight, const Tensor& down, const Tensor& up) {
+  require_built<kLoraPart>();
+  const DType type = computed_type(weight.dtype());
+  Tensor merged = type == weight.dtype() ? weight.clone() : weight.cast(type);
+  if (type == DType::Float64) {
+    merge_into<double>(merged, site, down, up);
+  } else {
+    merge_into<float>(merged, site, down, up);
+  }
+  return merged;
+}
+
+void requantise_adapters(TunedNetwork& tuned) {
+  require_built<kRequantisePart>();
+  const Graph before = tuned.network.graph;
+  const GraphIndex index(before);
+  const auto is_merged = [](const LoraSite& site) { return site.weight.quantised && !site.weight.shared; };
+  for (const LoraSite& site : tuned.adapters) {
+    if (!is_merged(site)) continue;
+    const Tensor& stored = before.initializers.at(site.weight.name);
+    const Tensor& down = before.initializers.at(site.down());
+    const Tensor& up = before.initializers.at(site.up());
+    if (is_float(stored.dtype())) {  // the graph rounds it
+      tuned.set_weight(site.weight.name, merged_weight(site, stored, down, up).cast(stored.dtype()));
+    } else {
+      LoraSite by_output = site;
+      by_output.inputs_first = by_output.weight.transposed = false;
+      const Tensor change = merged_weight(by_output, Tensor(DType::Float32, {site.outputs, site.inputs}), down, up);
+      tuned.set_weight(site.weight.name, CodedWeight(index, site).with_change(change));
+    }
+    for (const std::string& name : {site.down(), site.up()}) {
+      tuned.network.graph.initializers.erase(name);
+      tuned.changed_weights.erase(name);
+    }
+  }
+  std::erase_if(tuned.adapters, is_merged);
+}
+
+}  // namespace regio

@@ -1,0 +1,61 @@
+// Running a causal language model token by token, with plans that serve every position.
+#pragma once
+
+#include "tools/libregio/generate/token_ports.hpp"
+#include "tools/libregio/session/session.hpp"
+
+namespace regio {
+
+/// Keys and values stay in variables of a fixed capacity, and each step writes its rows there. The model's own mask
+/// hides the slots that are not filled yet, so a plan is made only when the capacity or the width of a step changes.
+class Decoder {
+ public:
+  Decoder(std::shared_ptr<const SharedNetwork> network, std::unique_ptr<Backend> backend, int64_t cached_plans,
+          int64_t budget_bytes);
+
+  /// The most tokens that the file's shapes allow, or 0.
+  int64_t fixed_length() const { return fixed_length_; }
+
+  /// The logits of the token after `tokens`, which live until the next call. What the cache holds of their start is
+  /// not computed again. No position reaches `context_length`, not even for padding.
+  std::span<const float> logits_after(std::span<const int64_t> tokens, int64_t context_length,
+                                      const CancelCheck& cancelled);
+
+ private:
+  /// How the graph treats its past.
+  enum class Past {
+    None,      ///< It takes none, and sees the whole text each time.
+    Buffer,    ///< It writes into a past that is longer than needed, as GroupQueryAttention does.
+    Appended,  ///< It appends to its past. That is padded on the left, so that sliding windows hold.
+    Exact,     ///< It appends, but lacks a mask or positions, so nothing can be padded: each step has its own plan.
+  };
+  /// `count` tokens from position `first` on, padded to `width`.
+  struct Window {
+    int64_t first;
+    int64_t count;
+    int64_t width;
+    bool gives_logits;
+  };
+
+  /// Whether the graph is given the whole cache, and writes the new rows. The first window needs no past at all.
+  bool writes_itself(const Window& window) const { return past_ == Past::Buffer && window.first > 0; }
+  void study_past();
+  void reserve(int64_t tokens, int64_t context_length);
+  void fill_cache(std::span<const int64_t> tokens, int64_t context_length, const CancelCheck& cancelled);
+  void run(std::span<const int64_t> tokens, const Window& window, const CancelCheck& cancelled);
+  Tensors feeds_for(std::span<const int64_t> tokens, const Window& window) const;
+  Values define(Trace& trace, const Window& window) const;
+
+  Session session_;
+  TokenPorts ports_;
+  std::string logits_name_;
+  int64_t fixed_length_ = 0;
+  Past past_ = Past::None;
+  int64_t head_size_ = 0;  ///< Of the caches that do not declare theirs.
+  int64_t capacity_ = 0;
+  std::vector<std::shared_ptr<Variable>> caches_;
+  std::vector<int64_t> cached_tokens_;
+  Tensor logits_;
+};
+
+}  // namespace regio

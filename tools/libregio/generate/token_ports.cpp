@@ -1,0 +1,85 @@
+#include "tools/libregio/generate/token_ports.hpp"
+
+#include "core/text.hpp"
+#include "geometry/rules/rule.hpp"
+#include "tools/libregio/session/feeds.hpp"
+
+namespace regio {
+namespace {
+
+/// ".3.key" of "past_key_values.3.key" and of "present.3.key".
+std::string_view cache_name(std::string_view name, std::string_view tense) {
+  constexpr std::string_view kBoth = "_key_values";
+  name.remove_prefix(tense.size());
+  return name.substr(name.starts_with(kBoth) ? kBoth.size() : 0);
+}
+
+std::string present_of(const Graph& graph, const Port& past) {
+  for (const Port& output : graph.outputs) {
+    if (output.name.starts_with("present") && cache_name(output.name, "present") == cache_name(past.name, "past")) {
+      return output.name;
+    }
+  }
+  return "";
+}
+
+bool has_rank(const Port& port, size_t rank) { return !port.shape || port.shape->size() == rank; }
+
+}  // namespace
+
+TokenPorts::TokenPorts(const Graph& graph) {
+  const std::vector<const Port*> inputs = required_inputs(graph);
+  for (const Port* port : inputs) {
+    const std::string& name = port->name;
+    const bool is_lone_integer = inputs.size() == 1 && port->type && !is_float(*port->type);
+    if ((name == "input_ids" || is_lone_integer) && has_rank(*port, 2)) {
+      ids = port;
+    } else if (name == "attention_mask" && has_rank(*port, 2)) {
+      mask = port;
+    } else if (name == "position_ids" && has_rank(*port, 2)) {
+      positions = port;
+    } else if (name == "token_type_ids") {
+      token_types = port;
+    } else if (name == "use_cache_branch") {
+      cache_switch = port;
+    } else if (name.starts_with("past") && port->shape && has_rank(*port, 4)) {
+      caches.push_back({port, present_of(graph, *port)});
+    } else if (unknown == nullptr) {
+      unknown = port;
+    }
+  }
+}
+
+void TokenPorts::require_known() const {
+  if (ids == nullptr) fail("the model takes no tokens: it has no input \"input_ids\" of the shape [batch, length]");
+  if (unknown == nullptr) return;
+  fail(ErrorKind::Unsupported,
+       "the model's input \"{}\" ({}) cannot be made from tokens, as attention_mask, position_ids, token_type_ids and "
+       "past_key_values.* can",
+       unknown->name, to_string(spec_of(*unknown)));
+}
+
+Tensors TokenPorts::feeds(const Tensor& tokens, const Tensor& attended, int64_t first_position, bool has_past) const {
+  Tensors all;
+  const auto give = [&](const Port* port, const Tensor& tensor) {
+    if (port != nullptr) all[port->name] = tensor.cast(computed_type(port->type.value_or(tensor.dtype())));
+  };
+  give(ids, tokens);
+  give(mask, attended);
+  give(token_types, Tensor(DType::Int64, tokens.shape()));
+  give(cache_switch, Tensor::of<bool>({1}, {has_past}));
+  const Tensor counted(DType::Int64, tokens.shape());
+  for (int64_t at = 0; int64_t & position : counted.values<int64_t>())
+    position = first_position + at++ % tokens.shape()[1];
+  give(positions, counted);
+  return all;
+}
+
+Shape TokenPorts::Cache::shape(int64_t batch, int64_t tokens) const {
+  const std::vector<Dimension>& declared = *past->shape;
+  return {batch, std::max<int64_t>(declared[1].extent, 0), tokens, std::max<int64_t>(declared[3].extent, 0)};
+}
+
+DType TokenPorts::Cache::type() const { return computed_type(past->type.value_or(DType::Float32)); }
+
+}  // namespace regio

@@ -1,0 +1,71 @@
+#include "tools/libregio/loss/counted_positions.hpp"
+
+#include <algorithm>
+
+#include "core/arithmetic.hpp"
+#include "core/built.hpp"
+#include "geometry/builder/ops.hpp"
+#include "geometry/grad/chunked_loss.hpp"
+
+namespace regio {
+namespace {
+
+constexpr int64_t kLeastManyClasses = 256;
+constexpr int64_t kChunkScores = 4 << 20;
+/// With fewer rows, reading the head's weights would take longer than multiplying by them.
+constexpr int64_t kLeastChunkRows = 32;
+
+}  // namespace
+
+std::optional<Tensor> counted_positions(const LabelFormat& format, const Tensor& weights) {
+  const int64_t examples = weights.shape()[0];
+  const int64_t positions = weights.shape()[1];
+  const bool picks_among_many =
+      !format.dense && format.options.kind == Loss::CrossEntropy && format.classes >= kLeastManyClasses;
+  if (!kBuildsGeneration || !picks_among_many || format.class_axis >= 0 || positions == 1) return std::nullopt;
+
+  const auto weights_of = [&](int64_t example) {
+    return weights.values<float>().subspan(example * positions, positions);
+  };
+  int64_t most = 0;
+  for (int64_t example = 0; example < examples; ++example) {
+    most = std::max(most, positions - std::ranges::count(weights_of(example), 0.0F));
+  }
+  int64_t width = positions;  // each width takes a plan of its own
+  for (const int64_t share : {2, 4}) width = most <= ceil_div(positions, share) ? ceil_div(positions, share) : width;
+
+  Tensor counted(DType::Int64, {examples, width});
+  for (int64_t example = 0; example < examples; ++example) {
+    int64_t filled = 0;
+    for (const bool counts : {true, false}) {
+      for (int64_t at = 0; at < positions && filled < width; ++at) {
+        if ((weights_of(example)[at] != 0) == counts) counted.values<int64_t>()[example * width + filled++] = at;
+      }
+    }
+  }
+  return counted;
+}
+
+std::optional<LoweredLoss> loss_at_counted_positions(const LabelFormat& format, Value scores, Value labels,
+                                                     Value weights, Value counted) {
+  if (!kBuildsGeneration) return std::nullopt;
+  const RowTail head(scores);
+  if (!head.found() || scores.extent(-1) != format.classes || scores.size() != labels.size() * format.classes) {
+    return std::nullopt;
+  }
+  const Value starts = iota(scores.builder(), counted.extent(0)) * static_cast<double>(labels.extent(1));
+  const Value picks = reshape(counted + reshape(starts, {starts.size(), 1}), {counted.size()});
+  const auto column_at = [](Value all, Value rows) { return gather(reshape(all, {all.size(), 1}), rows, 0); };
+
+  std::vector<Piece> winners;
+  const auto loss_of = [&](Value rows, Value numbers) {
+    const Value own_labels = column_at(labels, numbers);
+    const Indices row = indices(numbers.shape());
+    winners.push_back(Piece{picked_classes(format, rows, own_labels)[0](row), row}.indexed(0, numbers(row)));
+    return summed_loss(format, rows, own_labels, column_at(weights, numbers));
+  };
+  const Value sum = chunked_loss(head, picks, std::max(kChunkScores / format.classes, kLeastChunkRows), loss_of);
+  return LoweredLoss{sum, {assemble({labels.size()}, winners), labels}};
+}
+
+}  // namespace regio

@@ -1,0 +1,21 @@
+// The loss of many positions over many classes, as of tokens over a vocabulary. The model's head is computed only for
+// the positions that count, and a chunk at a time.
+#pragma once
+
+#include "tools/libregio/loss/loss.hpp"
+#include "tools/libregio/loss/objective.hpp"
+
+namespace regio {
+
+/// The positions of each example at which the loss is computed. It follows from the labels.
+constexpr const char* kCountedFeed = "regio.counted";
+
+/// That feed, for weights of [examples, positions]: first those that count, then others, up to a quarter, a half or all
+/// of the positions. Nothing if such labels gain nothing by it.
+std::optional<Tensor> counted_positions(const LabelFormat& format, const Tensor& weights);
+
+/// As `summed_loss` and `picked_classes`. Nothing if the scores do not come from a product that treats rows alone.
+std::optional<LoweredLoss> loss_at_counted_positions(const LabelFormat& format, Value scores, Value labels,
+                                                     Value weights, Value counted);
+
+}  // namespace regio

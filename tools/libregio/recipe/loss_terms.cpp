@@ -1,0 +1,108 @@
+#include "tools/libregio/recipe/loss_terms.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <cstdlib>
+
+#include "core/decimal.hpp"
+#include "core/parts.hpp"
+#include "core/text.hpp"
+
+namespace regio {
+namespace {
+
+constexpr std::pair<std::string_view, Loss> kLossNames[] = {
+    {"auto", Loss::Auto},
+    {"cross-entropy", Loss::CrossEntropy},
+    {"ce", Loss::CrossEntropy},
+    {"mse", Loss::MeanSquaredError},
+    {"binary-cross-entropy", Loss::BinaryCrossEntropy},
+    {"bce", Loss::BinaryCrossEntropy},
+    {"l1", Loss::L1},
+    {"ctc", Loss::Ctc},
+};
+
+std::string without_outer_blanks(const std::string& word) {
+  const size_t first = word.find_first_not_of(' ');
+  return first == std::string::npos ? "" : word.substr(first, word.find_last_not_of(' ') + 1 - first);
+}
+
+/// In lower case, and with dashes.
+std::string as_keyword(std::string word) {
+  for (char& letter : word)
+    letter = letter == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return word;
+}
+
+/// False if there is no such field, or it cannot have this value.
+bool set_field(LossTerm& term, const std::string& key, const std::string& value) {
+  if (key == "output" || key == "labels") {
+    (key == "output" ? term.output : term.labels) = value;
+    return true;
+  }
+  if (key == "weight") {
+    term.weight = decimal_number(value).value_or(-1);
+    return term.weight >= 0;
+  }
+  const auto* named = std::ranges::find(kLossNames, as_keyword(value), &std::pair<std::string_view, Loss>::first);
+  if (key != "loss" || named == std::end(kLossNames)) return false;
+  term.kind = named->second;
+  return true;
+}
+
+LossTerm parse_loss_term(const std::string& fields) {
+  require_built<kLossesPart>();
+  LossTerm term;
+  for (size_t begin = 0, end = 0; end != std::string::npos; begin = end + 1) {
+    end = fields.find(',', begin);
+    const std::string field = fields.substr(begin, end - begin);
+    const size_t equals = field.find('=');
+    const std::string value = equals == std::string::npos ? "" : without_outer_blanks(field.substr(equals + 1));
+    if (!value.empty() && set_field(term, as_keyword(without_outer_blanks(field.substr(0, equals))), value)) continue;
+    fail(
+        "LossOptions::terms cannot take \"{}\". Write output=NAME,labels=ARRAY[,loss=KIND][,weight=X], where KIND is "
+        "cross-entropy, bce, mse, l1 or ctc, and X is at least 0",
+        field);
+  }
+  return term;
+}
+
+int own_loss_count(const LossOptions& options) {
+  const bool stated[] = {!options.terms.empty(), !options.file.empty(), options.rule != nullptr,
+                         !options.minimize.empty()};
+  return static_cast<int>(std::ranges::count(stated, true));
+}
+
+}  // namespace
+
+std::vector<LossTerm> loss_terms(const LossOptions& options) {
+  std::vector<LossTerm> terms;
+  terms.reserve(options.terms.size());
+  for (const std::string& fields : options.terms) terms.push_back(parse_loss_term(fields));
+  return terms;
+}
+
+bool has_own_loss(const LossOptions& options) { return own_loss_count(options) > 0; }
+
+void check_loss_options(const LossOptions& options) {
+  if (own_loss_count(options) + (options.kind == Loss::Auto ? 0 : 1) > 1) {
+    fail(
+        "state the loss in one way: by LossOptions::kind, LossOptions::terms, LossOptions::minimize, a file or a rule");
+  }
+  if (options.balance_classes && !options.class_weights.empty()) {
+    fail("set LossOptions::class_weights or LossOptions::balance_classes, not both");
+  }
+  const bool has_terms = !loss_terms(options).empty();
+  if (has_terms && options.balance_classes) {
+    fail("LossOptions::balance_classes does not apply to LossOptions::terms; give LossOptions::class_weights");
+  }
+  const bool shapes_classes = options.label_smoothing > 0 || options.balance_classes || !options.class_weights.empty();
+  if (shapes_classes && !has_terms && (has_own_loss(options) || options.kind == Loss::Ctc)) {
+    fail(
+        "LossOptions::label_smoothing and LossOptions::class_weights apply only to the cross-entropies; leave them "
+        "out");
+  }
+}
+
+}  // namespace regio

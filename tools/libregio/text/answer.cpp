@@ -1,0 +1,27 @@
+#include <algorithm>
+
+#include "tools/libregio/text/tokenizer_state.hpp"
+
+namespace regio::language {
+
+Answer answer(Generator& generator, const Tokenizer& tokenizer, std::span<const int64_t> prompt,
+              GenerateOptions options, const TokenListener& on_token, const CancelCheck& cancelled) {
+  if (options.end_tokens.empty()) options.end_tokens = tokenizer.end_tokens();
+  if (options.context_length == 0) options.context_length = tokenizer.context_length();
+
+  // After a word, the blank that a token starts with is meant. After a line break or a special token it is not.
+  const std::string last = tokenizer.decode(prompt.last(std::min<size_t>(prompt.size(), 1)));
+  TextStream stream(tokenizer.state().pipeline, !last.empty() && !last.ends_with('\n'));
+  std::string text;
+  const auto hear = [&](int64_t token) {
+    // A character that the model leaves open is its mistake, and shows. One that a limit cuts short is left out.
+    const bool ends = std::count(options.end_tokens.begin(), options.end_tokens.end(), token) > 0;
+    const std::string piece = ends ? stream.finish() : stream.add(token);
+    text += piece;
+    if (on_token) on_token(token, piece);
+  };
+  Generated generated = generator.generate(prompt, options, hear, cancelled);
+  return {std::move(generated), text};
+}
+
+}  // namespace regio::language

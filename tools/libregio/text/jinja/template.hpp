@@ -1,0 +1,23 @@
+// The part of Jinja that chat templates use. docs/language-models.md lists it.
+#pragma once
+
+#include <map>
+
+#include "tools/libregio/text/jinja/syntax.hpp"
+
+namespace regio::language::jinja {
+
+using Variables = std::map<std::string, Value>;
+
+/// Errors name the template's line. A filter, test or method that is not supported is refused when it is reached, so
+/// that a branch for tools does not stand in the way of a plain chat.
+class Template {
+ public:
+  explicit Template(std::string_view source) : root_(parse_template(source)) {}
+  MarkedText render(const Variables& variables) const;
+
+ private:
+  Node root_;
+};
+
+}  // namespace regio::language::jinja

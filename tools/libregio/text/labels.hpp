@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+
+#include "regio/tensor.hpp"
+#include "tools/libregio/data/class_list.hpp"
+#include "tools/libregio/text/json.hpp"
+
+namespace regio::language {
+
+/// The label of each row of text. Names are numbered in their sorted order; numbers stay what they are.
+class LabelColumn {
+ public:
+  /// Classes that the model knows keep its spelling.
+  explicit LabelColumn(const std::vector<std::string>& known_classes) : classes_(known_classes) {}
+
+  /// Throws on a label that is missing, or neither a name nor a number.
+  void add(const Json& label);
+  /// After the last `add`.
+  void number_classes();
+
+  /// Empty where all labels are numbers.
+  const std::vector<std::string>& class_names() const { return class_names_; }
+  /// int64 for classes. Other numbers are float32, in a column if `as_column`.
+  Tensor read(std::span<const int64_t> rows, bool as_column) const;
+
+ private:
+  std::map<std::string, double> values_;  ///< By spelling.
+  std::vector<const double*> rows_;
+  data::ClassList classes_;
+  std::vector<std::string> class_names_;
+  bool has_names_ = false;
+  bool has_fractions_ = false;
+};
+
+}  // namespace regio::language

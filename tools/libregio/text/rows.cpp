@@ -1,0 +1,193 @@
+#include "tools/libregio/text/rows.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "core/os/path.hpp"
+#include "tools/libregio/data/array_file.hpp"
+#include "tools/libregio/data/csv_reader.hpp"
+#include "tools/libregio/data/media_files.hpp"
+#include "tools/libregio/data/words.hpp"
+
+namespace regio::language {
+namespace {
+
+using SourceFile = std::shared_ptr<const File>;
+using FieldVisitor = std::function<void(int64_t line, const std::function<Json()>& fields)>;
+
+bool is_json_lines(const SourceFile& file) {
+  if (data::lower_case(file->name()).ends_with(".jsonl")) return true;
+  data::TextReader text(file);
+  const auto next_mark = [&] {
+    int byte = text.take();
+    while (byte == ' ' || byte == '\t' || byte == '\n') byte = text.take();
+    return byte;
+  };
+  const int first = next_mark();
+  const int second = next_mark();
+  return (first == '{' && second == '"') || (first == '[' && second == '{');
+}
+
+Json object_in(const std::string& line) {
+  const std::string_view advice = "Each line must hold one whole JSON object";
+  Json object;
+  try {
+    object = parse_json(line);
+  } catch (const Error& error) {
+    fail(error.kind(), "{}. {}", replaced(error.what(), "parse error at line 1, ", ""), advice);
+  }
+  if (!object.is_object()) fail("it is a JSON {}. {}", object.type_name(), advice);
+  Json fields = Json::object();
+  for (auto entry = object.begin(); entry != object.end(); ++entry)
+    fields[lower_cased(entry.key())] = std::move(*entry);
+  return fields;
+}
+
+void read_json_lines(const SourceFile& file, int64_t max_row_bytes, const FieldVisitor& visit) {
+  data::TextReader text(file);
+  std::string line;
+  for (int64_t number = 1; text.peek() != data::TextReader::kEnd; ++number) {
+    line.clear();
+    for (int byte = text.take(); byte != '\n' && byte != data::TextReader::kEnd; byte = text.take()) {
+      if (std::ssize(line) == max_row_bytes)
+        fail(ErrorKind::Limit, "line {} has more than {} bytes", number, max_row_bytes);
+      line += static_cast<char>(byte);
+    }
+    if (line.find_first_not_of(" \t") != std::string::npos) visit(number, [&] { return object_in(line); });
+  }
+}
+
+struct Header {
+  char delimiter = ',';
+  int64_t line = 0;
+  std::vector<std::string> names;
+};
+
+/// The first row that names a column of text, below any title. Of the delimiters, the one that gives it most columns.
+std::optional<Header> find_header(const SourceFile& file, int64_t max_row_bytes) {
+  constexpr int kLongestTitle = 10;
+  std::optional<Header> best;
+  for (const char delimiter : {',', ';', '\t', '|'}) {
+    data::CsvReader reader(file, delimiter, max_row_bytes);
+    Header header{delimiter};
+    try {
+      data::CsvRow row;
+      for (int count = 0; header.line == 0 && count <= kLongestTitle && reader.next(row); ++count) {
+        header.names.clear();
+        for (const std::string& cell : row.cells) {
+          const std::string& name = header.names.emplace_back(lower_cased(cell));
+          if (name == "text" || name == "sentence" || name == "prompt") header.line = row.line;
+        }
+      }
+    } catch (const Error& error) {  // under the wrong delimiter a quote may seem unclosed
+      if (error.kind() == ErrorKind::Io) throw;
+    }
+    if (header.line > 0 && (!best || header.names.size() > best->names.size())) best = std::move(header);
+  }
+  return best;
+}
+
+Json cells_by_name(const Header& header, const data::CsvRow& row) {
+  Json fields = Json::object();
+  for (size_t column = 0; column < std::max(row.cells.size(), header.names.size()); ++column) {
+    const std::string cell = column < row.cells.size() ? row.cells[column] : "";
+    const std::string name = column < header.names.size() ? header.names[column] : "";
+    if (name.empty() && column > 0 && !cell.empty()) {
+      fail("the header has no name for cell {}. Put quotes around a text that holds a '{}'", column + 1,
+           header.delimiter);
+    }
+    if (!name.empty() && fields.contains(name)) fail("two columns are called \"{}\"", name);
+    fields[name] = cell;
+  }
+  return fields;
+}
+
+void read_table(const SourceFile& file, int64_t max_row_bytes, const FieldVisitor& visit) {
+  constexpr size_t kMostColumns = 1000;
+  const std::optional<Header> header = find_header(file, max_row_bytes);
+  if (!header) fail("it is neither JSON Lines nor a table whose header names a column \"text\" or \"prompt\"");
+  if (header->names.size() > kMostColumns) fail(ErrorKind::Limit, "it has more than {} columns", kMostColumns);
+  data::CsvReader reader(file, header->delimiter, max_row_bytes);
+  for (data::CsvRow row; reader.next(row);) {
+    if (row.line > header->line) visit(row.line, [&] { return cells_by_name(*header, row); });
+  }
+}
+
+Json label_in(const Json& fields, const std::string& given) {
+  if (!given.empty()) return member(fields, lower_cased(given).c_str());
+  for (const char* name : {"label", "labels", "class", "target"}) {
+    if (fields.contains(name)) return fields[name];
+  }
+  return nullptr;
+}
+
+const std::string& string_in(const Json& fields, const char* name) {
+  const Json& field = member(fields, name);
+  if (!field.is_string())
+    fail("\"{}\" must be a string, but is {}", name, field.is_null() ? "missing" : field.type_name());
+  return field.get_ref<const std::string&>();
+}
+
+/// For a model that knows no chats: the two joined, and the end token.
+Tokens plain_completion(const std::string& prompt, const std::string& completion, const Tokenizer& tokenizer) {
+  Tokens tokens{tokenizer.encode(prompt + completion)};
+  const std::vector<int64_t> start = tokenizer.encode(prompt);
+  tokens.trains.resize(std::mismatch(start.begin(), start.end(), tokens.ids.begin(), tokens.ids.end()).first -
+                       start.begin());
+  const std::vector<int64_t> ends = tokenizer.end_tokens();
+  if (!ends.empty() && (tokens.ids.empty() || tokens.ids.back() != ends[0])) tokens.ids.push_back(ends[0]);
+  tokens.trains.resize(tokens.ids.size(), true);
+  return tokens;
+}
+
+}  // namespace
+
+void for_each_row(const std::string& path, const data::Options& options, const std::function<void(const Row&)>& visit) {
+  const SourceFile file = File::open(path);
+  const auto on_fields = [&](int64_t line, const std::function<Json()>& read_fields) {
+    within(fmt::format("line {}", line), [&] {
+      Row row{line, read_fields()};
+      row.label = label_in(row.fields, options.label);
+      visit(row);
+    });
+  };
+  within(path, [&] { (is_json_lines(file) ? read_json_lines : read_table)(file, options.max_row_bytes, on_fields); });
+}
+
+Tokens tokens_of(const Row& row, const Tokenizer& tokenizer) {
+  const Json& fields = row.fields;
+  if (fields.contains("messages")) return tokenizer.state().chat_format().encode(fields, false);
+  if (fields.contains("completion") || (fields.contains("prompt") && !fields.contains("text"))) {
+    const std::string& prompt = string_in(fields, "prompt");
+    const std::string& completion = string_in(fields, "completion");
+    if (!tokenizer.has_chat_template()) return plain_completion(prompt, completion, tokenizer);
+    return tokenizer.encode_chat({{"user", prompt}, {"assistant", completion}});
+  }
+  for (const char* name : {"text", "sentence"}) {
+    if (fields.contains(name)) return {tokenizer.encode(string_in(fields, name))};
+  }
+  std::vector<std::string> names;
+  for (const auto& entry : fields.items()) names.push_back(entry.key());
+  fail("a row needs \"messages\", \"prompt\" and \"completion\", or \"text\". This one has {}",
+       names.empty() ? "nothing" : quoted_list(names));
+}
+
+bool holds_text(const std::string& path, const Model& model, const data::Options& options) {
+  std::error_code absent;
+  if (!std::filesystem::is_regular_file(to_path(path), absent)) return false;
+  const SourceFile file = File::open(path);
+  if (data::holds_arrays(*file) || data::medium_by_content(*file) != data::Medium::None) return false;
+  if (within(path, [&] { return is_json_lines(file); })) return true;
+  // Without its column of text, a table may hold token ids.
+  const auto is_text_column = [](const std::string& name) { return lower_cased(name) == "text" || name == "sentence"; };
+  if (!takes_tokens(model) || std::any_of(options.ignored.begin(), options.ignored.end(), is_text_column)) return false;
+  constexpr int64_t kLongestHeader = 1 << 16;
+  return find_header(file, kLongestHeader).has_value();
+}
+
+void tokenize_rows(const std::string& path, const Tokenizer& tokenizer, const std::function<void(const Tokens&)>& visit,
+                   const data::Options& options) {
+  for_each_row(path, options, [&](const Row& row) { visit(tokens_of(row, tokenizer)); });
+}
+
+}  // namespace regio::language

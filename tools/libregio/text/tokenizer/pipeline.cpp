@@ -1,0 +1,140 @@
+#include "tools/libregio/text/tokenizer/pipeline.hpp"
+
+#include <array>
+
+#include "tools/libregio/text/unicode.hpp"
+
+namespace regio::language {
+namespace {
+
+/// Takes model.vocab and model.merges out of the JSON while it is parsed. As a tree they would be ten times the file.
+class TableReader {
+ public:
+  TableReader(Vocabulary& vocabulary, Merges& merges) : vocabulary_(vocabulary), merges_(merges) {}
+
+  /// Whether the part stays in the tree.
+  bool operator()(int depth, Json::parse_event_t event, Json& part) {
+    const bool is_key = event == Json::parse_event_t::key;
+    if (is_key && depth <= kEntryDepth) keys_[depth] = part.get<std::string>();
+    if (depth != kEntryDepth || keys_[1] != "model") return true;
+    if (keys_[2] == "vocab") {
+      if (event == Json::parse_event_t::value) vocabulary_.add(keys_[kEntryDepth], part.get<int64_t>());
+      return !is_key;
+    }
+    if (keys_[2] != "merges" || event == Json::parse_event_t::array_start) return true;
+    merges_.push_back(pair_of(part));
+    return false;
+  }
+
+ private:
+  static constexpr int kEntryDepth = 3;
+
+  static Merges::value_type pair_of(const Json& merge) {
+    if (merge.is_array()) return {merge.at(0).get<std::string>(), merge.at(1).get<std::string>()};
+    const auto both = merge.get<std::string>();
+    const size_t blank = both.find(' ');
+    if (blank == std::string::npos) fail("the merge \"{}\" is not two tokens", both);
+    return {both.substr(0, blank), both.substr(blank + 1)};
+  }
+
+  Vocabulary& vocabulary_;
+  Merges& merges_;
+  std::array<std::string, kEntryDepth + 1> keys_;
+};
+
+}  // namespace
+
+Pipeline::Pipeline(std::string_view json_text) {
+  Merges merges;
+  const Json json = parse_json(json_text, TableReader(vocabulary_, merges));
+  if (!member(json, "model").is_object()) fail("it has no \"model\", so it is no tokenizer.json");
+  reading_json([&] {
+    add_word_ = read_word_model(json.at("model"), vocabulary_, merges);
+    normalize_ = read_normalizer(member(json, "normalizer"));
+    cut_words_ = read_pre_tokenizer(member(json, "pre_tokenizer"));
+    frame_ = read_post_processor(member(json, "post_processor"));
+    decode_ = read_decoder(member(json, "decoder"));
+    read_added_tokens(member(json, "added_tokens"));
+  });
+}
+
+void Pipeline::read_added_tokens(const Json& list) {
+  for (const Json& entry : list) {
+    const bool special = member_or(entry, "special", false);
+    AddedToken token{entry.at("content").get<std::string>(), entry.at("id").get<int64_t>(), special};
+    token.normalized = member_or(entry, "normalized", !special);
+    token.single_word = member_or(entry, "single_word", false);
+    token.takes_blanks_before = member_or(entry, "lstrip", false);
+    token.takes_blanks_after = member_or(entry, "rstrip", false);
+    added_[token.id] = token;
+  }
+  for (const auto& [id, token] : added_) {
+    if (token.normalized) {
+      after_normalizing_.add(normalize_(token.content), token);
+    } else {
+      before_normalizing_.add(token.content, token);
+    }
+    if (token.special || !token.normalized) in_chats_.add(token.content, token);
+  }
+}
+
+void Pipeline::add_ids(std::string_view text, const Cut& piece, Specials specials, std::vector<int64_t>& ids) const {
+  if (piece.token != nullptr) return ids.push_back(piece.token->id);
+  const std::string normal = normalize_(std::string(text.substr(piece.begin, piece.end - piece.begin)));
+  const auto permit = [&](const AddedToken& token, size_t, size_t) {
+    return specials == Specials::Act || !token.special;
+  };
+  for (const Cut& cut : after_normalizing_.cut(normal, permit)) {
+    if (cut.token != nullptr) {
+      ids.push_back(cut.token->id);
+      continue;
+    }
+    const bool first = piece.begin == 0 && cut.begin == 0;
+    for (const std::string& word : cut_words_(normal.substr(cut.begin, cut.end - cut.begin), first))
+      add_word_(word, ids);
+  }
+}
+
+std::vector<int64_t> Pipeline::encode(std::string_view text) const {
+  require_utf8(text);
+  std::vector<int64_t> ids = frame_.before;
+  for (const Cut& cut : before_normalizing_.cut(text, [](const AddedToken&, size_t, size_t) { return true; })) {
+    add_ids(text, cut, Specials::Act, ids);
+  }
+  ids.insert(ids.end(), frame_.after.begin(), frame_.after.end());
+  return ids;
+}
+
+std::vector<Cut> Pipeline::cut_chat(const MarkedText& chat) const {
+  require_utf8(chat.bytes());
+  return in_chats_.cut(chat.bytes(), [&](const AddedToken& token, size_t begin, size_t end) {
+    return !token.special || chat.is_by(Author::Template, begin, end);
+  });
+}
+
+std::vector<int64_t> Pipeline::encode_cut(std::string_view chat, const Cut& cut) const {
+  std::vector<int64_t> ids;
+  add_ids(chat, cut, Specials::StayText, ids);
+  return ids;
+}
+
+std::optional<int64_t> Pipeline::id_of(const std::string& token) const {
+  for (const auto& [id, added] : added_) {
+    if (added.content == token) return id;
+  }
+  return vocabulary_.id_of(token);
+}
+
+std::optional<std::string> Pipeline::bytes_of(int64_t id, bool first) const {
+  const auto added = added_.find(id);
+  if (added != added_.end()) {
+    const AddedToken& token = added->second;
+    if (token.special) return std::nullopt;
+    return decode_(token.normalized ? normalize_(token.content) : token.content, first);
+  }
+  const std::string* token = vocabulary_.token_of(id);
+  if (token == nullptr) return std::nullopt;
+  return decode_(*token, first);
+}
+
+}  // namespace regio::language

@@ -1,0 +1,67 @@
+#include "tools/libregio/text/tokenizer/regex.hpp"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+namespace regio::language {
+namespace {
+
+std::string pcre_message(int code) {
+  PCRE2_UCHAR message[160];
+  pcre2_get_error_message(code, message, sizeof message);
+  return reinterpret_cast<const char*>(message);
+}
+
+PCRE2_SPTR code_units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
+
+}  // namespace
+
+struct Regex::Compiled {
+  std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code;
+};
+
+Regex::Regex(std::string_view pattern, bool literal) {
+  const uint32_t syntax = literal ? PCRE2_LITERAL : PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
+  int error = 0;
+  PCRE2_SIZE offset = 0;
+  Compiled compiled{{pcre2_compile(code_units(pattern), pattern.size(), PCRE2_UTF | syntax, &error, &offset, nullptr),
+                     pcre2_code_free}};
+  if (!compiled.code) fail("the pattern \"{}\" is wrong at byte {}: {}", pattern, offset, pcre_message(error));
+  compiled_ = std::make_shared<Compiled>(std::move(compiled));
+}
+
+Regex Regex::from_json(const Json& pattern) {
+  const bool literal = pattern.contains("String");
+  return Regex(pattern.at(literal ? "String" : "Regex").get<std::string>(), literal);
+}
+
+std::vector<Stretch> Regex::stretches(std::string_view text) const {
+  const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(pcre2_match_data_create(1, nullptr),
+                                                                                  pcre2_match_data_free);
+  if (!match) throw std::bad_alloc();
+  std::vector<Stretch> all;
+  size_t done = 0;
+  while (done < text.size()) {
+    const int result = pcre2_match(compiled_->code.get(), code_units(text), text.size(), done,
+                                   PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), nullptr);
+    if (result == PCRE2_ERROR_NOMATCH) break;
+    if (result < 0) fail(ErrorKind::Limit, "a pattern of the tokenizer cannot be matched: {}", pcre_message(result));
+    const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());
+    if (bounds[0] < done || bounds[1] <= bounds[0]) fail("a pattern of the tokenizer matches backwards");
+    if (bounds[0] > done) all.push_back({done, bounds[0], false});
+    all.push_back({bounds[0], bounds[1], true});
+    done = bounds[1];
+  }
+  if (done < text.size()) all.push_back({done, text.size(), false});
+  return all;
+}
+
+std::string Regex::replace_all(std::string_view text, std::string_view replacement) const {
+  std::string result;
+  for (const Stretch& stretch : stretches(text)) {
+    result += stretch.matches ? replacement : text.substr(stretch.begin, stretch.end - stretch.begin);
+  }
+  return result;
+}
+
+}  // namespace regio::language

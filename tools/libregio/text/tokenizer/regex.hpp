@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "tools/libregio/text/json.hpp"
+
+namespace regio::language {
+
+/// Bytes [begin, end) of a text.
+struct Stretch {
+  size_t begin = 0;
+  size_t end = 0;
+  bool matches = false;
+};
+
+/// A regular expression over Unicode characters. Copies share it, and threads may use it at once.
+class Regex {
+ public:
+  explicit Regex(std::string_view pattern, bool literal = false);
+  /// From {"Regex": ...} or {"String": ...}.
+  static Regex from_json(const Json& pattern);
+
+  /// All of `text`, which must be UTF-8, as matches and what lies between them. None is empty.
+  std::vector<Stretch> stretches(std::string_view text) const;
+  std::string replace_all(std::string_view text, std::string_view replacement) const;
+
+ private:
+  struct Compiled;
+  std::shared_ptr<const Compiled> compiled_;
+};
+
+}  // namespace regio::language

@@ -1,0 +1,34 @@
+// How one word becomes tokens.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <unordered_map>
+
+#include "tools/libregio/text/json.hpp"
+
+namespace regio::language {
+
+/// Tokens and their ids, both ways.
+class Vocabulary {
+ public:
+  void add(std::string token, int64_t id);
+  std::optional<int64_t> id_of(const std::string& token) const;
+  /// Null for an id that no token has.
+  const std::string* token_of(int64_t id) const;
+
+ private:
+  std::unordered_map<std::string, int32_t> ids_;
+  std::vector<const std::string*> tokens_;
+};
+
+/// Pairs of tokens that BPE joins, the most urgent first.
+using Merges = std::vector<std::pair<std::string, std::string>>;
+
+/// Appends the ids of a word.
+using WordModel = std::function<void(const std::string& word, std::vector<int64_t>& ids)>;
+
+/// The model refers to `vocabulary`.
+WordModel read_word_model(const Json& json, const Vocabulary& vocabulary, const Merges& merges);
+
+}  // namespace regio::language

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <exception>
+
+#include "tools/libregio/text/chat.hpp"
+#include "tools/libregio/text/unicode.hpp"
+
+namespace regio::language {
+
+struct [[gnu::visibility("hidden")]] Tokenizer::State {
+  State(const std::string& folder, std::string_view tokenizer_json);
+
+  /// Throws if there is no template, or none that can be used. Plain text needs none.
+  const ChatFormat& chat_format() const;
+  bool has_template() const { return chat || template_failure; }
+
+  Pipeline pipeline;
+  std::optional<ChatFormat> chat;
+  std::exception_ptr template_failure;
+  std::vector<int64_t> end_tokens;  ///< The most apt first.
+  int64_t context_length = 0;
+};
+
+/// Turns one token after another into whole characters.
+class TextStream {
+ public:
+  /// Tokens that `continue_text` keep the blank that they start with.
+  TextStream(const Pipeline& pipeline, bool continue_text) : pipeline_(pipeline), first_(!continue_text) {}
+
+  std::string add(int64_t id);
+  std::string finish() { return characters_.finish(); }
+
+ private:
+  const Pipeline& pipeline_;
+  bool first_;
+  Utf8Stream characters_;
+};
+
+}  // namespace regio::language

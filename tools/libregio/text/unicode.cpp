@@ -1,0 +1,98 @@
+#include "tools/libregio/text/unicode.hpp"
+
+#include <unicode/uchar.h>
+#include <unicode/utf8.h>
+
+#include <utility>
+
+#include "tools/libregio/text/errors.hpp"
+
+namespace regio::language {
+namespace {
+
+constexpr const char* kReplacementCharacter = "\xEF\xBF\xBD";
+constexpr size_t kLongestCharacter = 4;
+
+bool is_continuation(char byte) { return (static_cast<uint8_t>(byte) & 0xC0) == 0x80; }
+
+/// Whether more bytes can make `start` a character. Only a second byte has a narrower range than 80 to BF, and every
+/// such range includes one of those two.
+bool can_be_completed(const std::string& start) {
+  for (const char filler : {'\x80', '\xBF'}) {
+    const Character character = first_character(start + std::string(kLongestCharacter - 1, filler));
+    if (character.code != kNoCharacter && character.size_bytes >= start.size()) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Character first_character(std::string_view text) {
+  int32_t code = 0;
+  size_t size = 0;
+  U8_NEXT(text, size, text.size(), code);
+  return code >= 0 ? Character{code, size} : Character{};
+}
+
+Character last_character(std::string_view text) {
+  size_t size = 1;
+  while (size < std::min(kLongestCharacter, text.size()) && is_continuation(text[text.size() - size])) ++size;
+  const Character character = first_character(text.substr(text.size() - size));
+  return character.size_bytes == size ? character : Character{};
+}
+
+std::string to_utf8(int32_t code) {
+  if (code < 0 || code > UCHAR_MAX_VALUE) return "";
+  uint8_t bytes[kLongestCharacter];
+  size_t size = 0;
+  U8_APPEND_UNSAFE(bytes, size, code);
+  return {bytes, bytes + size};
+}
+
+void require_utf8(std::string_view text) {
+  for_each_character(text, [&](int32_t code, std::string_view bytes) {
+    if (code == kNoCharacter) fail("the text is not UTF-8 at byte {}", bytes.data() - text.data() + 1);
+  });
+}
+
+bool is_white_space(int32_t code) { return u_isUWhiteSpace(code) != 0; }
+
+bool is_word_character(int32_t code) {
+  return (U_GET_GC_MASK(code) & (U_GC_L_MASK | U_GC_M_MASK | U_GC_ND_MASK | U_GC_NL_MASK | U_GC_PC_MASK)) != 0;
+}
+
+std::string lower_cased(std::string_view text) {
+  constexpr int32_t kDottedCapitalI = 0x130;  // the one letter whose lower case is two characters
+  std::string lower;
+  for_each_character(text, [&](int32_t code, std::string_view) {
+    lower += code == kDottedCapitalI ? "i\xCC\x87" : to_utf8(u_tolower(code));
+  });
+  return lower;
+}
+
+std::string replaced(std::string_view text, std::string_view old_part, std::string_view new_part) {
+  std::string result;
+  for (size_t at = 0; !old_part.empty() && (at = text.find(old_part)) != std::string_view::npos;) {
+    result.append(text.substr(0, at)).append(new_part);
+    text.remove_prefix(at + old_part.size());
+  }
+  return result.append(text);
+}
+
+std::string Utf8Stream::add(std::string_view bytes) {
+  std::string whole;
+  for (const char byte : bytes) {
+    if (!open_.empty() && !can_be_completed(open_ + byte)) whole += finish();
+    open_ += byte;
+    if (first_character(open_).code != kNoCharacter) {
+      whole += std::exchange(open_, "");
+    } else if (!can_be_completed(open_)) {
+      whole += finish();
+    }
+  }
+  return whole;
+}
+
+std::string Utf8Stream::finish() { return std::exchange(open_, "").empty() ? "" : kReplacementCharacter; }
+
+}  // namespace regio::language
