@@ -73,7 +73,7 @@ class CpuPlan final : public PreparedPlan {
       : plan_(std::move(plan)), resources_(resources), addresses_(plan_->buffers.size()) {
     runners_.reserve(plan_->steps.size());
     for (size_t number = 0; number < plan_->steps.size(); ++number) {
-      const Region* lookup = setting.weights.is_sparing() ? paged_lookup_of(*plan_, number) : nullptr;
+      const Region* lookup = setting.weights.is_low_memory() ? paged_lookup_of(*plan_, number) : nullptr;
       runners_.push_back(lookup != nullptr ? paged_gather_runner(*lookup, setting, [this] { pause(); })
                                            : runner_for(plan_->steps[number], setting));
     }

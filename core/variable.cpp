@@ -60,10 +60,10 @@ void copy_between(const Tensor& source, const Axes& source_layout, const Tensor&
 
 }  // namespace
 
-Axes all_axes(int64_t rank) {
-  Axes axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
+std::vector<int64_t> iota(int64_t count) {
+  std::vector<int64_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
 }
 
 Strides strides_of(const Shape& shape, const Axes& layout) {
@@ -89,7 +89,7 @@ bool is_row_major(const Shape& shape, const Axes& layout) {
 Tensor laid_out(const Tensor& tensor, const Axes& layout) {
   if (is_row_major(tensor.shape(), layout)) return tensor;
   Tensor result(tensor.dtype(), tensor.shape());
-  copy_between(tensor, all_axes(tensor.rank()), result, layout);
+  copy_between(tensor, iota(tensor.rank()), result, layout);
   return result;
 }
 
@@ -111,7 +111,7 @@ std::shared_ptr<Variable> Variable::zeros_like(const Variable& model) {
 
 Tensor Variable::read() const {
   Tensor result(type_, shape_);
-  const Axes row_major = all_axes(result.rank());
+  const Axes row_major = iota(result.rank());
   if (storage_) copy_between(*storage_, layout_->value_or(row_major), result, row_major);
   if (initial_) copy_between(*initial_, row_major, result, row_major);
   return result;
@@ -121,7 +121,7 @@ Tensor Variable::peek() { return lies_row_major() ? Tensor::borrow(type_, shape_
 
 void Variable::write(const Tensor& value) {
   if (value.shape() != shape_) fail("expected shape {}, but got {}", to_string(shape_), to_string(value.shape()));
-  const Axes row_major = all_axes(value.rank());
+  const Axes row_major = iota(value.rank());
   if (storage_) return copy_between(value, row_major, *storage_, layout_->value_or(row_major));
   initial_ = value.clone();
   copied_ = nullptr;
@@ -145,7 +145,7 @@ void Variable::choose_layout(const Axes& layout) {
 
 std::byte* Variable::storage() {
   if (storage_) return storage_->data();
-  const Axes row_major = all_axes(static_cast<int64_t>(shape_.size()));
+  const Axes row_major = iota(static_cast<int64_t>(shape_.size()));
   if (!layout_->has_value()) choose_layout(row_major);
   Tensor elements(type_, shape_);
   if (is_sparse_) expect_sparse_use(elements.data(), elements.size_bytes());

@@ -13,8 +13,8 @@ namespace regio {
 using Axes = std::vector<int64_t>;
 using Strides = std::vector<int64_t>;
 
-/// 0, 1, ... rank - 1.
-Axes all_axes(int64_t rank);
+/// 0, 1, ... count - 1.
+std::vector<int64_t> iota(int64_t count);
 /// The stride of each axis of a dense tensor; 0 for an axis of extent 1, so that equal orders give equal strides.
 Strides strides_of(const Shape& shape, const Axes& layout);
 /// Whether the axes that are longer than 1 lie in their own order.

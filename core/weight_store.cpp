@@ -69,9 +69,9 @@ WeightStore::WeightStore(std::function<void(const Tensor&)> release_pages) : she
   shelf_->release_pages = std::move(release_pages);
 }
 
-WeightStore WeightStore::sparing() const {
+WeightStore WeightStore::low_memory() const {
   WeightStore handle = *this;
-  handle.sparing_ = true;
+  handle.low_memory_ = true;
   return handle;
 }
 

@@ -38,10 +38,10 @@ class WeightStore {
   WeightStore() : WeightStore(nullptr) {}
 
   /// The same store for a borrower on a memory budget, who reads large weights where they lie.
-  WeightStore sparing() const;
-  bool is_sparing() const { return sparing_; }
+  WeightStore low_memory() const;
+  bool is_low_memory() const { return low_memory_; }
   /// Whether to make a copy of this size that only saves time.
-  bool affords(int64_t size_bytes) const { return !sparing_ || size_bytes <= kSmallCopyBytes; }
+  bool affords(int64_t size_bytes) const { return !low_memory_ || size_bytes <= kSmallCopyBytes; }
 
   Tensor borrow(const Weight& weight) const;
   /// Of all the copies that live.
@@ -52,7 +52,7 @@ class WeightStore {
  private:
   struct Shelf;
   std::shared_ptr<Shelf> shelf_;
-  bool sparing_ = false;
+  bool low_memory_ = false;
 };
 
 }  // namespace regio

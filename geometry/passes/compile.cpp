@@ -43,7 +43,7 @@ Program extract(const Builder& builder, const Values& outputs, const std::vector
 }
 
 std::vector<Tensor> run_once(Program program, Backend& backend, bool choose_layouts, const WeightStore& weights) {
-  CompileOptions options{.choose_layouts = choose_layouts, .weights = weights.sparing()};
+  CompileOptions options{.choose_layouts = choose_layouts, .weights = weights.low_memory()};
   options.fold_constants = false;
   return Executable(std::move(program), backend, options).run({});
 }

@@ -21,7 +21,7 @@ struct Pass {
 
 /// The transforms of constant filters are folded, and the views that cut off overhanging tiles composed away.
 void winograd_and_fold(const Compilation& c) {
-  if (c.options.weights.is_sparing() || !apply_winograd(c.program, c.backend.target())) return;
+  if (c.options.weights.is_low_memory() || !apply_winograd(c.program, c.backend.target())) return;
   CompileOptions as_laid_out = c.options;  // the pass has ordered the axes of constant filters
   as_laid_out.choose_layouts = false;
   if (c.options.fold_constants) fold_constants(c.program, c.backend, as_laid_out);
@@ -36,7 +36,7 @@ constexpr Pass kPasses[] = {
     // Before folding turns the weights' bytes into floats.
     {"integers", nullptr,
      [](const Compilation& c) {
-       if constexpr (kBuildsIntegerProducts) find_integer_products(c.program, !c.options.weights.is_sparing());
+       if constexpr (kBuildsIntegerProducts) find_integer_products(c.program, !c.options.weights.is_low_memory());
      }},
     // Early, so that every other pass finds plain constants, and no chains that compute them.
     {"fold", &CompileOptions::fold_constants,

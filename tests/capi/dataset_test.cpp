@@ -9,9 +9,9 @@ namespace {
 
 /// Gives the rows of `batch` through one pair of buffers, as an app would.
 struct Callback : Handles {
-  static regio_status read(void* user, int64_t row, uint64_t chance, regio_examples* example, regio_error* error) {
+  static regio_status read(void* user, int64_t row, uint64_t seed, regio_examples* example, regio_error* error) {
     Callback& self = *static_cast<Callback*>(user);
-    self.chances[row].insert(chance);
+    self.seeds[row].insert(seed);
     self.row_input = self.batch.inputs.at("x").rows(row, row + 1).clone();
     self.row_label = self.batch.labels.rows(row, row + 1).clone();
     const regio_status status = row == 5 && self.spoil ? self.spoil(error) : REGIO_OK;
@@ -38,7 +38,7 @@ struct Callback : Handles {
   regio_dataset data{sizeof data, 32, read, this};
   std::vector<const char*> names;
   std::function<regio_status(regio_error*)> spoil;  ///< Changes row 5.
-  std::map<int64_t, std::set<uint64_t>> chances;
+  std::map<int64_t, std::set<uint64_t>> seeds;
   Tensor row_input;
   Tensor row_label;
   regio_tensor row_view{};
@@ -98,12 +98,12 @@ TEST_CASE_METHOD(Callback, "a fit that stops after it has imprinted new classes 
   options.steps = 2;
   options.batch_size = 32;
   options.shuffle = 0;
-  data.augments = 1;  // so that only the steps read with a chance
+  data.augments = 1;  // so that only the steps read with a seed
   const auto tuned_scores = [&](bool stops) {
     regio_trainer_free(trainer);
     REQUIRE(regio_trainer_create_for(model, &options, &data, &trainer, &error) == REGIO_OK);
-    chances.clear();
-    spoil = [&](regio_error*) { return chances[5].size() > 1 ? REGIO_CANCELLED : REGIO_OK; };
+    seeds.clear();
+    spoil = [&](regio_error*) { return seeds[5].size() > 1 ? REGIO_CANCELLED : REGIO_OK; };
     if (stops) REQUIRE(regio_trainer_fit_dataset(trainer, &data, nullptr, &error) == REGIO_CANCELLED);
     spoil = nullptr;
     REQUIRE(regio_trainer_fit_dataset(trainer, &data, nullptr, &error) == REGIO_OK);
@@ -116,13 +116,13 @@ TEST_CASE_METHOD(Callback, "a fit that stops after it has imprinted new classes 
   CHECK(distance(tuned_scores(true), tuned_scores(false)) == 0);
 }
 
-TEST_CASE_METHOD(Callback, "each epoch has its own chance for a row, if the dataset augments") {
+TEST_CASE_METHOD(Callback, "each epoch has its own seed for a row, if the dataset augments") {
   data.augments = GENERATE(0, 1);
   options.epochs = 3;
   tune();
-  CHECK(chances[7].size() == (data.augments != 0 ? 4 : 1));
-  CHECK(chances[7].contains(0));
-  CHECK((chances[7] == chances[8]) == (data.augments == 0));
+  CHECK(seeds[7].size() == (data.augments != 0 ? 4 : 1));
+  CHECK(seeds[7].contains(0));
+  CHECK((seeds[7] == seeds[8]) == (data.augments == 0));
 }
 
 TEST_CASE_METHOD(Callback, "each input is stacked along its own batch axis, if it has one") {

@@ -154,13 +154,13 @@ struct FromPixels {
   ~FromPixels() { regio_image_recipe_free(recipe); }
 
   /// Empty after a failure.
-  Numbers input_of(const regio_pixels& pixels, uint64_t chance = 0) {
+  Numbers input_of(const regio_pixels& pixels, uint64_t seed = 0) {
     regio_image* image = nullptr;
     if (regio_image_create(recipe, &pixels, &image, &error) != REGIO_OK) return {};
     regio_tensor input = *regio_image_recipe_input(recipe);
     const Tensor filled(static_cast<DType>(input.type), Shape(input.shape, input.shape + input.rank));
     input.data = filled.data();
-    REQUIRE(regio_image_fill(image, chance, &input, &error) == REGIO_OK);
+    REQUIRE(regio_image_fill(image, seed, &input, &error) == REGIO_OK);
     regio_image_free(image);
     return numbers_of(filled);
   }
@@ -194,7 +194,7 @@ TEST_CASE("The C API makes of RGBA pixels what a PNG file of them gives, by the 
   const regio_pixels pixels{sizeof pixels, rgba.data(), rgba.size(), kHeight, kWidth, 0, 0, orientation};
   CHECK(app.input_of(pixels) == numbers_of(read_all(*examples).inputs.at("x")));
   for (uint64_t seed = 0; seed < 3; ++seed) {
-    CHECK(app.input_of(pixels, chance_of(seed, 0)) == numbers_of(read_all(*examples, seed).inputs.at("x")));
+    CHECK(app.input_of(pixels, example_seed(seed, 0)) == numbers_of(read_all(*examples, seed).inputs.at("x")));
   }
   size_t count = 0;
   const regio_entry* entries = regio_image_recipe_entries(app.recipe, &count);

@@ -17,7 +17,7 @@ class ProgramChecker {
   explicit ProgramChecker(const Program& program) : program_(program) {
     for (const ValueInfo& value : program.values) {
       defined_.push_back(value.role != Role::Computed);
-      require_that(value.layout.empty() || std::ranges::is_permutation(value.layout, all_axes(std::ssize(value.shape))),
+      require_that(value.layout.empty() || std::ranges::is_permutation(value.layout, iota(std::ssize(value.shape))),
                    "a layout lists each axis once");
     }
   }

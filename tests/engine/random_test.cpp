@@ -75,7 +75,7 @@ class RandomProgram {
   }
 
   Value transposed(Value x) {
-    Axes order = all_axes(x.rank());
+    Axes order = iota(x.rank());
     for (int64_t axis = 1; axis < x.rank(); ++axis) std::swap(order[axis], order[t_.pick(0, axis)]);
     return transpose(x, order);
   }
@@ -167,7 +167,7 @@ class RandomProgram {
         const Value next = (this->*kMoves[t_.pick(0, std::ssize(kMoves) - 1)])(y.rank() == 0 ? reshape(y, {1}) : y);
         if (next.size() <= 600) y = next;
       }
-      const Value mixed = tanh(y.shape() == x.shape() ? y : in.entries[0] + mean(y, all_axes(y.rank()), false));
+      const Value mixed = tanh(y.shape() == x.shape() ? y : in.entries[0] + mean(y, iota(y.rank()), false));
       const Value choices[] = {mixed, in.states[0], in.states[1], in.entries[0], x};
       return Turn{Values{mixed, choices[t_.pick(0, 4)]}, Values{y, choices[t_.pick(0, 4)]}};
     };

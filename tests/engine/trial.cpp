@@ -115,9 +115,9 @@ std::string Trial::engine_fault(const Program& program, const Expected& expected
     const std::string fault = expected.fault_in(results(backend_with(1), options));
     if (!fault.empty()) return text("without {}: {}", name, fault);
   }
-  if (const std::string fault = expected.fault_in(results(backend_with(1), {.weights = WeightStore().sparing()}));
+  if (const std::string fault = expected.fault_in(results(backend_with(1), {.weights = WeightStore().low_memory()}));
       !fault.empty())
-    return "with a sparing store: " + fault;
+    return "with a low-memory store: " + fault;
   if (const std::string fault = expected.fault_in(results(backend_with(1), {.arena_target_bytes = 0})); !fault.empty())
     return "in the smallest arena: " + fault;
   // Bands form at any size if they are asked to be small enough.

@@ -53,9 +53,9 @@ TEST_CASE("A second and a twentieth input shape add no copy of any weight", "[we
   }
 }
 
-TEST_CASE("A sparing store copies no large weight", "[weights]") {
+TEST_CASE("A low-memory store copies no large weight", "[weights]") {
   const WeightStore store;
-  const Executable plan = TwoLayers(DType::Float32).plan(9, store.sparing(), backend_with(1));
+  const Executable plan = TwoLayers(DType::Float32).plan(9, store.low_memory(), backend_with(1));
   CHECK(store.size_bytes() == 200 * sizeof(float));
 }
 

@@ -58,9 +58,9 @@ public class MisuseTest extends WithModel {
 
   private final Dataset hooked = new Stripes(recipe, "lying", "upright") {
     @Override
-    public Batch read(long row, long chance) {
-      hook.accept((chance == 0 ? "check " : "read ") + row);
-      return super.read(row, chance);
+    public Batch read(long row, long seed) {
+      hook.accept((seed == 0 ? "check " : "read ") + row);
+      return super.read(row, seed);
     }
   };
 
@@ -197,7 +197,7 @@ public class MisuseTest extends WithModel {
   public void nullsAreRefused() {
     final Dataset withoutRows = new Stripes(recipe, "lying", "upright") {
       @Override
-      public Batch read(long row, long chance) {
+      public Batch read(long row, long seed) {
         return null;
       }
     };

@@ -39,13 +39,13 @@ class Stripes implements Dataset {
   }
 
   @Override
-  public Batch read(long row, long chance) {
+  public Batch read(long row, long seed) {
     final ByteBuffer rgba = ByteBuffer.allocate(4 * HEIGHT * WIDTH);
     for (int at = 0; at < HEIGHT * WIDTH; ++at) {
       rgba.putInt(4 * at, Integer.rotateLeft(argbOf(row, at / WIDTH, at % WIDTH), 8));
     }
     try (Image image = recipe.image(rgba, HEIGHT, WIDTH)) {
-      image.fill(input, chance);
+      image.fill(input, seed);
     }
     return new Batch(input, Tensor.of(new long[] {labelOf(row)}, 1));
   }

@@ -17,14 +17,14 @@ class Stripes(private val recipe: ImageRecipe) : Dataset {
     override fun classNames() = listOf("lying", "upright")
     override fun metadata(): Map<String, String> = recipe.metadata()
 
-    override fun read(row: Long, chance: Long): Batch {
+    override fun read(row: Long, seed: Long): Batch {
         val label = row % 2
         val rgba = ByteBuffer.allocateDirect(4 * 56 * 56)
         for (at in 0 until 56 * 56) {
             val across = if (label == 0L) at / 56 else at % 56
             rgba.putInt(4 * at, if ((across + row / 2) % 8 < 3) -1 else 255)
         }
-        recipe.image(rgba, 56, 56).use { it.fill(input, chance) }
+        recipe.image(rgba, 56, 56).use { it.fill(input, seed) }
         return Batch(input, Tensor.of(longArrayOf(label), 1))
     }
 }

@@ -38,10 +38,10 @@ typedef struct {
   regio_tensor input;
 } Sound;
 
-static regio_status read_sound(void* user, int64_t row, uint64_t chance, regio_examples* example, regio_error* error) {
+static regio_status read_sound(void* user, int64_t row, uint64_t seed, regio_examples* example, regio_error* error) {
   static const int64_t shape[] = {1, 1, kSamples};
   Sound* sound = user;
-  (void)chance;
+  (void)seed;
   (void)error;
   sound->label = row % 2;
   const int half_period = sound->label == 0 ? 8 + row / 2 % 8 : 2 + row / 2 % 2;

@@ -32,7 +32,7 @@ std::vector<int> reader_counts(const Program& program) {
 }
 
 ValueId add_constant(Program& program, const Tensor& tensor) {
-  const ValueId id = add_value(program, tensor.dtype(), tensor.shape(), all_axes(tensor.rank()));
+  const ValueId id = add_value(program, tensor.dtype(), tensor.shape(), iota(tensor.rank()));
   program.values[id].role = Role::Constant;
   program.values[id].constant = tensor;
   return id;

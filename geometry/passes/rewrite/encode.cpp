@@ -86,7 +86,7 @@ class ConstantEncoder {
 
   /// Stored integers, or a transpose of them.
   std::optional<DequantisedCodes> codes_of(ValueId value) const {
-    Axes order = all_axes(std::ssize(program_.values[value].shape));
+    Axes order = iota(std::ssize(program_.values[value].shape));
     std::optional<NamedConstant> codes = stored(value);
     const Command* command = command_behind(value);
     if (const Copy* view = codes || command == nullptr ? nullptr : view_of(*command)) {

@@ -85,7 +85,7 @@ class LayoutChooser {
   LayoutChooser(Program& program, const CompileOptions& options, const Target& target)
       : program_(program), options_(options), fewest_lanes_(target.fewest_lanes) {
     for (ValueInfo& value : program.values) {
-      value.layout = all_axes(std::ssize(value.shape));
+      value.layout = iota(std::ssize(value.shape));
       const bool fixed = value.role == Role::Input || (!options.choose_layouts && value.role != Role::Variable);
       states_.push_back({fixed, element_count(value.shape)});
     }
@@ -134,7 +134,7 @@ class LayoutChooser {
     program_.commands.push_back(command);
   }
 
-  Axes row_major(ValueId value) const { return all_axes(std::ssize(program_.values[value].shape)); }
+  Axes row_major(ValueId value) const { return iota(std::ssize(program_.values[value].shape)); }
 
   /// A loop that only walks an index tensor stands in for the axis that it looks up.
   int64_t stride_or_lookup(const Access& access, const Loop& loop) const {
@@ -148,7 +148,7 @@ class LayoutChooser {
 
   /// The axes of `at`, those that move `model` sorted among themselves as they do.
   Axes order_like(const Indices& at, const Access& model) const {
-    Axes order = all_axes(std::ssize(at));
+    Axes order = iota(std::ssize(at));
     std::vector<size_t> places;
     std::multimap<int64_t, int64_t> by_stride;
     for (size_t axis = 0; axis < at.size(); ++axis) {
@@ -209,7 +209,7 @@ class LayoutChooser {
       if (!is_decided(operand.value)) continue;
       if (largest == nullptr || states_[operand.value].stored > states_[largest->value].stored) largest = &operand;
     }
-    return largest == nullptr ? all_axes(std::ssize(at)) : order_like(at, *largest);
+    return largest == nullptr ? iota(std::ssize(at)) : order_like(at, *largest);
   }
 
   /// `value` itself if it lies as `layout` says, or else a copy that does.

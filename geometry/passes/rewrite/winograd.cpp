@@ -190,7 +190,7 @@ class WinogradRewriter {
       copy.at.push_back(source.at[axis]);
       at.push_back(access.at[axis]);
     }
-    copy.value = add_value(program_, DType::Float32, extents_of(copy.at), all_axes(std::ssize(at)));
+    copy.value = add_value(program_, DType::Float32, extents_of(copy.at), iota(std::ssize(at)));
     access = {copy.value, at};
     emit(Map{Op::Cast, {source}, copy});
   }

@@ -43,8 +43,7 @@ bool may_overwrite(const Step& step, BufferId result, BufferId old) {
 /// A constant with its elements in the order that the layout pass chose.
 SharedWeight weight_in_layout(const ValueInfo& value) {
   SharedWeight weight = weight_of(value);
-  if (strides_of(value.shape, value.layout) == strides_of(value.shape, all_axes(std::ssize(value.shape))))
-    return weight;
+  if (strides_of(value.shape, value.layout) == strides_of(value.shape, iota(std::ssize(value.shape)))) return weight;
   return derived_weight(
       {weight}, "laid out " + to_string(value.layout),
       [weight, layout = value.layout](const WeightStore& store) { return laid_out(store.borrow(*weight), layout); });

@@ -24,7 +24,7 @@ MicroBatching cautious_micro_batching(const Session& session, const Objective& o
   const BatchLayout& layout = session.batch_layout();
   if (budget_bytes == 0 || layout.fixed_size > 0) return micro_batching_of(layout);
   const ExampleFlow flow = example_flow(session, examples.first(1).inputs, objective.values());
-  return {flow.crossing.kind == Crossing::Certain ? 0 : 1};
+  return {flow.mixing.kind == Mixing::Certain ? 0 : 1};
 }
 
 }  // namespace

@@ -42,8 +42,8 @@ class CallersDataset : public Dataset {
       regio_examples given{};
       regio_error error;
       error.message[0] = '\0';
-      const uint64_t chance = augmentation && augments() ? chance_of(*augmentation, row) : 0;
-      throw_if_failed(given_.read(given_.user, row, chance, &given, &error), error, text("reading row {} failed", row));
+      const uint64_t seed = augmentation && augments() ? example_seed(*augmentation, row) : 0;
+      throw_if_failed(given_.read(given_.user, row, seed, &given, &error), error, text("reading row {} failed", row));
       try {
         stack(batch_of(model_, &given), place, std::ssize(rows), batch);
       } catch (const Error& failure) {

@@ -107,13 +107,12 @@ regio_status regio_image_create(const regio_image_recipe* recipe, const regio_pi
 
 void regio_image_free(regio_image* image) { delete image; }
 
-regio_status regio_image_fill(const regio_image* image, uint64_t chance, const regio_tensor* input,
-                              regio_error* error) {
+regio_status regio_image_fill(const regio_image* image, uint64_t seed, const regio_tensor* input, regio_error* error) {
   return guarded(error, [&] {
     regio::require_built<regio::kImagesPart>();
     const regio::ImageRecipe& recipe = *required(image, "image")->recipe;
     const regio::Tensor example(regio::DType::Float32, recipe.batch_shape(1));
-    recipe.fill(image->small, chance != 0 ? std::optional(chance) : std::nullopt, example);
+    recipe.fill(image->small, seed != 0 ? std::optional(seed) : std::nullopt, example);
     copy_out(example.cast(recipe.type()), borrowed(*required(input, "input")), "the image");
   });
 }

@@ -37,9 +37,9 @@ class ImageDataset : public MediaDataset {
     Batch batch = batch_of_labels(rows);
     const Tensor pixels(DType::Float32, recipe_.batch_shape(std::ssize(rows)));
     for (int64_t k = 0; k < std::ssize(rows); ++k) {
-      const std::optional<uint64_t> chance =
-          augmentation ? std::optional(chance_of(*augmentation, rows[k])) : std::nullopt;
-      recipe_.fill(decoded(rows[k]), chance, pixels.rows(k, k + 1));
+      const std::optional<uint64_t> seed =
+          augmentation ? std::optional(example_seed(*augmentation, rows[k])) : std::nullopt;
+      recipe_.fill(decoded(rows[k]), seed, pixels.rows(k, k + 1));
     }
     batch.inputs[recipe_.input()] = pixels.cast(recipe_.type());
     return batch;

@@ -166,15 +166,15 @@ Shape ImageRecipe::batch_shape(int64_t examples) const {
                         : Shape{examples, channels_, size_.height, size_.width};
 }
 
-void ImageRecipe::fill(const Image& image, std::optional<uint64_t> chance, const Tensor& example) const {
+void ImageRecipe::fill(const Image& image, std::optional<uint64_t> seed, const Tensor& example) const {
   const auto offset = [&](int64_t margin, int shift) {
-    return chance && crop_ ? static_cast<int64_t>(*chance >> shift & 0xFFFFFF) % (margin + 1) : (margin + 1) / 2;
+    return seed && crop_ ? static_cast<int64_t>(*seed >> shift & 0xFFFFFF) % (margin + 1) : (margin + 1) / 2;
   };
   const ImageSize kept = size_of(image);
   const std::span<uint8_t> pixels = image.values<uint8_t>();
   const int64_t top = offset(kept.height - size_.height, 8);
   const int64_t left = offset(kept.width - size_.width, 32);
-  const bool mirrored = chance && flip_ && (*chance & 1) != 0;
+  const bool mirrored = seed && flip_ && (*seed & 1) != 0;
   const int64_t pixel_stride = channels_last_ ? channels_ : 1;
   for (int64_t c = 0; c < channels_; ++c) {
     float values[256];
@@ -192,8 +192,8 @@ void ImageRecipe::fill(const Image& image, std::optional<uint64_t> chance, const
   }
 }
 
-uint64_t chance_of(uint64_t seed, uint64_t row) {
-  uint64_t bits = seed;
+uint64_t example_seed(uint64_t epoch_seed, uint64_t row) {
+  uint64_t bits = epoch_seed;
   for (const uint64_t addend : {uint64_t{0x9E3779B97F4A7C15}, row + 1, uint64_t{0}}) {
     bits = (bits + addend) * 0xD6E8FEB86659FD93;
     bits ^= bits >> 32;

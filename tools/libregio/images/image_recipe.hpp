@@ -22,8 +22,8 @@ class ImageRecipe {
   /// these pixels.
   ImageSize without_shift(ImageSize kept) const;
   Shape batch_shape(int64_t examples) const;
-  /// Cuts `image` into one float32 example of a batch: at the centre, or as `chance` and the options say.
-  void fill(const Image& image, std::optional<uint64_t> chance, const Tensor& example) const;
+  /// Cuts `image` into one float32 example of a batch: at the centre, or as `seed` and the options say.
+  void fill(const Image& image, std::optional<uint64_t> seed, const Tensor& example) const;
   DType type() const { return type_; }
 
  private:
@@ -44,7 +44,7 @@ class ImageRecipe {
   bool crop_ = false;
 };
 
-/// The random bits for one row, from the `augmentation` seed of Dataset::read.
-uint64_t chance_of(uint64_t seed, uint64_t row);
+/// The seed of one row, from the `augmentation` seed of Dataset::read.
+uint64_t example_seed(uint64_t epoch_seed, uint64_t row);
 
 }  // namespace regio

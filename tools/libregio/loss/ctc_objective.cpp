@@ -60,7 +60,7 @@ Value alignment_likelihood(Value log_probabilities, Value states, Value lengths)
 }
 
 /// Counts the examples that the likeliest class of each frame spells without a fault.
-class SpellingTally final : public Tally {
+class SpellingMetric final : public Metric {
  public:
   void add(const Tensors& feeds, std::span<const Tensor> figures) override {
     const std::span<float> shares = feeds.at(kSharesFeed).values<float>();
@@ -100,7 +100,7 @@ class CtcObjective final : public Objective {
   }
 
   std::vector<std::string> values() const override { return {output_}; }
-  std::unique_ptr<Tally> tally() const override { return std::make_unique<SpellingTally>(); }
+  std::unique_ptr<Metric> tally() const override { return std::make_unique<SpellingMetric>(); }
 
   Targets targets(const Batch& batch, const Describe& describe) const override {
     if (batch.labels.rank() != 2) {

@@ -16,10 +16,10 @@ namespace {
 
 using Holds = OutputMeaning::Kind;
 
-class ClassTally final : public Tally {
+class ClassMetric final : public Metric {
  public:
   /// With several labels for each example, the tally is of yes and no, and not `by_class`.
-  ClassTally(bool by_class, bool of_pixels, bool is_binary)
+  ClassMetric(bool by_class, bool of_pixels, bool is_binary)
       : by_class_(by_class), of_pixels_(of_pixels), is_binary_(is_binary) {}
 
   void add(const Tensors& feeds, std::span<const Tensor> figures) override {
@@ -135,11 +135,11 @@ class LabelObjective final : public Objective {
     return {sum, classifies() ? picked_classes(format_, scores, labels) : Values{}};
   }
 
-  std::unique_ptr<Tally> tally() const override {
+  std::unique_ptr<Metric> tally() const override {
     if (!classifies()) return nullptr;
     const bool is_binary = format_.dense && format_.options.kind == Loss::BinaryCrossEntropy;
-    return std::make_unique<ClassTally>(format_.picks_one_class() || format_.options.kind == Loss::CrossEntropy,
-                                        meaning_.shape.size() >= 4, is_binary);
+    return std::make_unique<ClassMetric>(format_.picks_one_class() || format_.options.kind == Loss::CrossEntropy,
+                                         meaning_.shape.size() >= 4, is_binary);
   }
 
   void balance(const ClassCounts& counts) override {

@@ -116,7 +116,7 @@ Value loss_terms(const LabelFormat& format, Value scores, Value labels, Value we
 Value summed_loss(const LabelFormat& format, Value scores, Value labels, Value weights) {
   const Value x = with_class_axis(format, scores);
   const Value by_position = sum(loss_terms(format, x, labels, weights), {class_axis(format, x)}, false);
-  return sum(by_position, all_axes(by_position.rank()), false);
+  return sum(by_position, iota(by_position.rank()), false);
 }
 
 Values picked_classes(const LabelFormat& format, Value scores, Value labels) {

@@ -34,9 +34,9 @@ struct Minibatch {
 };
 
 /// Gathers what an evaluation reports beside the loss.
-class Tally {
+class Metric {
  public:
-  virtual ~Tally() = default;
+  virtual ~Metric() = default;
   /// `figures` are the results of LoweredLoss::figures for the micro-batch of these feeds.
   virtual void add(const Tensors& feeds, std::span<const Tensor> figures) = 0;
   virtual void report(const ClassNames& names, Evaluation& evaluation) const = 0;
@@ -63,7 +63,7 @@ class Objective {
   /// How many classes the labels can name, or 0 if they name none.
   virtual int64_t class_count() const { return 0; }
   /// Null if there is nothing to report but the loss.
-  virtual std::unique_ptr<Tally> tally() const { return nullptr; }
+  virtual std::unique_ptr<Metric> tally() const { return nullptr; }
   /// Weighs the classes so that each that occurs counts as much in all. Plans that were compiled before are stale.
   virtual void balance(const ClassCounts& /*counts*/) {}
   /// A sentence on what was assumed, or nothing.

@@ -26,9 +26,9 @@ Map with_own_names(Map entries, size_t term) {
   return entries;
 }
 
-class TermTally final : public Tally {
+class TermMetric final : public Metric {
  public:
-  TermTally(std::unique_ptr<Tally> tally, size_t term) : tally_(std::move(tally)), term_(term) {}
+  TermMetric(std::unique_ptr<Metric> tally, size_t term) : tally_(std::move(tally)), term_(term) {}
 
   void add(const Tensors& feeds, std::span<const Tensor> figures) override {
     tally_->add(with_own_names(feeds, term_), figures);
@@ -36,7 +36,7 @@ class TermTally final : public Tally {
   void report(const ClassNames& names, Evaluation& evaluation) const override { tally_->report(names, evaluation); }
 
  private:
-  std::unique_ptr<Tally> tally_;
+  std::unique_ptr<Metric> tally_;
   size_t term_;
 };
 
@@ -96,9 +96,9 @@ class SumObjective final : public Objective {
     return tallied_ < terms_.size() ? terms_[tallied_].objective->class_count() : 0;
   }
 
-  std::unique_ptr<Tally> tally() const override {
+  std::unique_ptr<Metric> tally() const override {
     if (tallied_ == terms_.size()) return nullptr;
-    return std::make_unique<TermTally>(terms_[tallied_].objective->tally(), tallied_);
+    return std::make_unique<TermMetric>(terms_[tallied_].objective->tally(), tallied_);
   }
 
   std::string note() const override {

@@ -190,7 +190,7 @@ Batch example_of(const Session& session, const TuningContext& context) {
   const Graph& graph = session.network().graph();
   const BatchLayout& layout = session.batch_layout();
   if (context.data == nullptr || context.data->size() == 0) return {placeholder_inputs(graph, layout, 1)};
-  return conformed_batch(graph, layout, context.data->read(all_axes(1), std::nullopt));
+  return conformed_batch(graph, layout, context.data->read(iota(1), std::nullopt));
 }
 
 void fit_head(Session& session, const TrainOptions& options, const TuningContext& context, TunedNetwork& tuned,

@@ -49,7 +49,7 @@ class FiniteProbes {
     Values lowered;
     for (const auto& [id, value] : probes) {
       numbers_[id] = lowered.size();
-      lowered.push_back(sum(value - value, all_axes(value.rank()), false));
+      lowered.push_back(sum(value - value, iota(value.rank()), false));
     }
     return lowered;
   }

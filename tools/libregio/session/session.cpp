@@ -27,11 +27,11 @@ Values Trace::lower(const std::vector<std::string>& wanted) const {
 }
 
 Session::Session(std::shared_ptr<const SharedNetwork> network, std::unique_ptr<Backend> backend, int64_t cached_plans,
-                 bool sparing)
+                 bool low_memory)
     : network_(std::move(network)),
       backend_(std::move(backend)),
       cached_plans_(std::max<int64_t>(cached_plans, 1)),
-      weights_(sparing ? network_->network().weights.sparing() : network_->network().weights) {}
+      weights_(low_memory ? network_->network().weights.low_memory() : network_->network().weights) {}
 
 void Session::trace(const Tensors& feeds, const std::function<void(Trace&)>& build) const {
   Builder builder(*backend_, network_->limits());

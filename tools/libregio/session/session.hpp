@@ -30,9 +30,9 @@ struct Trace {
 /// the graph's value of its name; one that the graph does not know, such as the labels, is named "regio.*".
 class Session {
  public:
-  /// A `sparing` one is so towards the network's weight store: it leaves large frozen weights where the file is mapped.
+  /// With `low_memory`, large frozen weights are read where the file is mapped, and not packed or copied.
   Session(std::shared_ptr<const SharedNetwork> network, std::unique_ptr<Backend> backend, int64_t cached_plans,
-          bool sparing = false);
+          bool low_memory = false);
 
   /// While it lives, the session's lowering asks `cancelled` at each turn of a loop, since a loop may be endless.
   class Watch {

@@ -35,7 +35,7 @@ class KeepingObjective final : public Objective {
   Targets targets(const Batch& batch, const Describe& describe) const override {
     return labelled_->targets(batch, describe);
   }
-  std::unique_ptr<Tally> tally() const override { return labelled_->tally(); }
+  std::unique_ptr<Metric> tally() const override { return labelled_->tally(); }
   void balance(const ClassCounts& counts) override { labelled_->balance(counts); }
   std::string note() const override { return labelled_->note(); }
 
@@ -49,7 +49,7 @@ class KeepingObjective final : public Objective {
     if (!head_.classes_first) weight = transpose(weight, {1, 0});
     // Each absent class weighs as much as a present one. Only the gradient changes: the loss stays that of the data.
     const Value counted = trace.bindings.at(kWeightsFeed);
-    const Value share = cast(sum(counted, all_axes(counted.rank()), false), weight.dtype()) / std::ssize(present_);
+    const Value share = cast(sum(counted, iota(counted.rank()), false), weight.dtype()) / std::ssize(present_);
     const Value replayed = cast(replayed_loss(weight, reshape(bias, {head_.classes})) * share, loss.sum.dtype());
     loss.sum = loss.sum + (replayed - stop_gradient(replayed));
     return loss;
@@ -107,7 +107,7 @@ void visit_features(TrainStep& step, const Objective& objective, const Examples&
                     const std::function<void(int64_t, std::span<const float>)>& visit) {
   Session& session = step.session();
   const LinearHead& head = step.tuning().head.value();
-  std::vector<int64_t> order = all_axes(examples.size());
+  std::vector<int64_t> order = iota(examples.size());
   if (examples.size() > kExamplesPerClass * head.classes) {
     Random(step.options().seed, Draw::Order).shuffle(order);
     order.resize(kExamplesPerClass * head.classes);

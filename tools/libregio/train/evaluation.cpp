@@ -41,7 +41,7 @@ Evaluation evaluate_examples(const EvaluationSetup& setup, const Examples& examp
                              const std::function<Batch(Positions)>& read) {
   Session& session = setup.session;
   Evaluation evaluation{examples.size()};
-  const std::unique_ptr<Tally> tally = setup.objective.tally();
+  const std::unique_ptr<Metric> tally = setup.objective.tally();
   const bool keeps_whole = setup.objective.mixes_examples() && session.batch_layout().fixed_size == 0;
   const MicroBatching micro_batching = keeps_whole ? MicroBatching() : setup.micro_batching;
   double total = 0;

@@ -46,7 +46,7 @@ std::string example_shapes(const BatchLayout& layout, const Batch& batch) {
 Examples::Examples(Dataset& data, const SharedNetwork& network, const ClassNames& classes)
     : data_(&data), network_(&network), class_numbers_(class_numbers(classes, data.class_names())) {
   if (data.size() <= 0) fail("the data is empty: it has no examples");
-  rows_ = all_axes(data.size());
+  rows_ = iota(data.size());
   order_by_length();
 }
 
@@ -114,18 +114,18 @@ void Examples::sort_by_bucket(std::span<int64_t> positions) const {
 void Examples::order_by_length() {
   bool differ = false;
   for (int64_t position = 1; position < size() && !differ; ++position) differ = bucket_of(position) != bucket_of(0);
-  by_length_ = all_axes(differ ? size() : 0);
+  by_length_ = iota(differ ? size() : 0);
   sort_by_bucket(by_length_);
 }
 
 std::vector<int64_t> Examples::shuffled(int64_t batch_size, Random random) const {
   constexpr int64_t kBatchesInAPool = 50;
-  std::vector<int64_t> order = all_axes(size());
+  std::vector<int64_t> order = iota(size());
   random.shuffle(order);
   if (by_length_.empty() || batch_size >= size()) return order;
 
   // Sorting pools, not everything, lets an example meet others in each epoch. The short last batch stays as drawn.
-  std::vector<int64_t> batches = all_axes(size() / batch_size);
+  std::vector<int64_t> batches = iota(size() / batch_size);
   const int64_t in_full_batches = std::ssize(batches) * batch_size;
   for (int64_t first = 0; first < in_full_batches; first += kBatchesInAPool * batch_size) {
     sort_by_bucket(std::span(order).subspan(first, std::min(kBatchesInAPool * batch_size, in_full_batches - first)));
@@ -139,7 +139,7 @@ std::vector<int64_t> Examples::shuffled(int64_t batch_size, Random random) const
 }
 
 int64_t Examples::conversion_bytes(int64_t count) const {
-  const Batch example = data_->read(rows_at(all_axes(1)), std::nullopt);
+  const Batch example = data_->read(rows_at(iota(1)), std::nullopt);
   Tensors stored = example.inputs;
   for (const auto& [name, input] : conformed_batch(network_->graph(), network_->batch_layout(), example).inputs) {
     std::erase_if(stored, [kept = input.data()](const auto& entry) { return entry.second.data() == kept; });

@@ -181,7 +181,7 @@ class FitRun {
     try {
       require_room_for(*prefix, sample);
       if (caches_training) cache_.emplace(step_, *prefix, examples_, order_of(0));
-      if (caches_validation) held_out_cache_.emplace(step_, *prefix, *held_out_, all_axes(held_out_->size()));
+      if (caches_validation) held_out_cache_.emplace(step_, *prefix, *held_out_, iota(held_out_->size()));
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Io && error.kind() != ErrorKind::Limit) throw;
       cache_.reset();
@@ -205,7 +205,7 @@ class FitRun {
   }
 
   std::vector<int64_t> order_of(int64_t epoch) const {
-    if (!options_.shuffle) return all_axes(examples_.size());
+    if (!options_.shuffle) return iota(examples_.size());
     return examples_.shuffled(options_.batch_size, Random(step_.run_seed(), Draw::Order, epoch));
   }
 

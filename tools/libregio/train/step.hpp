@@ -42,7 +42,7 @@ class TrainStep {
   Session& session() { return session_; }
   const MicroBatching& micro_batching() const { return micro_batching_; }
   /// Whether the model's result for one example depends on the others. Known once a step is prepared.
-  bool model_mixes_examples() const { return flow_.crossing.kind == Crossing::Certain; }
+  bool model_mixes_examples() const { return flow_.mixing.kind == Mixing::Certain; }
   void note(const std::string& sentence) const { note_(sentence); }
 
   /// That of the order of the examples, of their augmentation and of dropout.

@@ -117,7 +117,7 @@ MemoryChoice TrainStep::fit_budget(const Objective& objective, const Minibatch& 
 }
 
 std::string TrainStep::shortfall(const MemoryForecast& least, const Objective& objective) const {
-  const std::string why = model_mixes_examples() ? text(", since {} mixes their examples", flow_.crossing.origin) : "";
+  const std::string why = model_mixes_examples() ? text(", since {} mixes their examples", flow_.mixing.origin) : "";
   return least.shortfall(options_.memory_budget_bytes, "TrainOptions::memory_budget_bytes") +
          (mixes_examples(objective) ? text(", lower TrainOptions::batch_size (these batches cannot be cut{})", why)
                                     : "") +

@@ -181,11 +181,11 @@ DatasetView::DatasetView(jobject data) : data_(data) {
               .metadata_count = entries_.size()};
 }
 
-regio_status DatasetView::read(void* user, int64_t row, uint64_t chance, regio_examples* example,
+regio_status DatasetView::read(void* user, int64_t row, uint64_t seed, regio_examples* example,
                                regio_error* /*error*/) {
   DatasetView& self = *static_cast<DatasetView*>(user);
   const bool was_read = guarded([&] {
-    self.last_batch_ = call(&JNIEnv::CallObjectMethod, self.data_, "read", "(JJ)Lregio/Batch;", row, chance);
+    self.last_batch_ = call(&JNIEnv::CallObjectMethod, self.data_, "read", "(JJ)Lregio/Batch;", row, seed);
     *example = self.last_view_.emplace(self.last_batch_.get());
     return true;
   });

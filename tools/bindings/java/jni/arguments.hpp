@@ -52,7 +52,7 @@ class DatasetView {
   const regio_dataset* get() const { return data_ != nullptr ? &dataset_ : nullptr; }
 
  private:
-  static regio_status read(void* user, int64_t row, uint64_t chance, regio_examples* example, regio_error* error);
+  static regio_status read(void* user, int64_t row, uint64_t seed, regio_examples* example, regio_error* error);
 
   jobject data_;
   regio_dataset dataset_{sizeof(regio_dataset)};

@@ -335,10 +335,10 @@ NATIVE(jlong, createImage, jlong recipe, jobject rgba, jint height, jint width, 
 
 NATIVE(void, freeImage, jlong image) { regio_image_free(Pointer{image}); }
 
-NATIVE(void, fill, jlong image, jobject input, jlong chance) {
+NATIVE(void, fill, jlong image, jobject input, jlong seed) {
   entered(jni, [&] {
     Storage storage;
     const regio_tensor tensor = tensor_of(input, storage);
-    checked(regio_image_fill, Pointer{image}, chance, &tensor);
+    checked(regio_image_fill, Pointer{image}, seed, &tensor);
   });
 }

@@ -39,10 +39,10 @@ function imageFields(arena: Arena, { images, labels }: Images, recipe: number): 
   const label = example + offsetOf("examples", "labels");
   writeTensor(arena, label, { data: new BigInt64Array(1), shape: [1] });
   const labelData = read<{ data: number }>("tensor", label).data;
-  const readRow = c.addFunction((_user: number, row: bigint, chance: bigint, target: number, error: number) => {
+  const readRow = c.addFunction((_user: number, row: bigint, seed: bigint, target: number, error: number) => {
     new BigInt64Array(c.HEAPU8.buffer, labelData, 1)[0] = numbers[Number(row)];
     c.HEAPU8.copyWithin(target, example, example + sizeOf("examples"));
-    return c._regio_image_fill(handles[Number(row)], chance, inputs, error);
+    return c._regio_image_fill(handles[Number(row)], seed, inputs, error);
   }, "iijjii");
   arena.defer(() => c.removeFunction(readRow));
   const [metadata, metadataCount] = arena.array(c._regio_image_recipe_entries, recipe);

@@ -396,10 +396,10 @@ typedef struct regio_dataset {
   size_t struct_size;
   int64_t size; /* How many examples `read` has. */
   /* Sets `example`, which starts as zeros, to a batch of the one example `row`. All must have the same types and
-   * shapes. What it points to is copied, and must live until the next call. `chance` is 0 or, in training and if
+   * shapes. What it points to is copied, and must live until the next call. `seed` is 0 or, in training and if
    * `augments` is set, the random bits from which alone a flip or a crop must follow. Another status than REGIO_OK
    * ends the caller's call, with the message that is left in `error`. */
-  regio_status (*read)(void* user, int64_t row, uint64_t chance, regio_examples* example, regio_error* error);
+  regio_status (*read)(void* user, int64_t row, uint64_t seed, regio_examples* example, regio_error* error);
   void* user;
   int64_t augments;
   const regio_examples* examples; /* In place of `size` and `read`: examples that are in memory. */
@@ -467,9 +467,9 @@ REGIO_API const regio_entry* regio_image_recipe_entries(const regio_image_recipe
 REGIO_API regio_status regio_image_create(const regio_image_recipe* recipe, const regio_pixels* pixels,
                                           regio_image** image, regio_error* error);
 REGIO_API void regio_image_free(regio_image* image);
-/* Writes the `data` of `input`, whose type and shape must be those of regio_image_recipe_input. With a `chance` of 0 it
+/* Writes the `data` of `input`, whose type and shape must be those of regio_image_recipe_input. With a `seed` of 0 it
  * takes the centre; with another, the recipe's `flip` and `crop` apply. */
-REGIO_API regio_status regio_image_fill(const regio_image* image, uint64_t chance, const regio_tensor* input,
+REGIO_API regio_status regio_image_fill(const regio_image* image, uint64_t seed, const regio_tensor* input,
                                         regio_error* error);
 
 /* ---- Files in memory ---- */

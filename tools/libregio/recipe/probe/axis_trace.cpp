@@ -120,9 +120,9 @@ bool sums_along(const Reduce& reduce, const Access& factor, const AxisParts& par
   });
 }
 
-Crossing::Kind crossing_in(const Command& command, const AxisParts& parts) {
-  Crossing::Kind kind = Crossing::None;
-  const auto unless = [&](bool is_apart, Crossing::Kind doubt = Crossing::Possible) {
+Mixing::Kind mixing_in(const Command& command, const AxisParts& parts) {
+  Mixing::Kind kind = Mixing::None;
+  const auto unless = [&](bool is_apart, Mixing::Kind doubt = Mixing::Possible) {
     if (!is_apart) kind = std::max(kind, doubt);
   };
   match(
@@ -136,12 +136,12 @@ Crossing::Kind crossing_in(const Command& command, const AxisParts& parts) {
       [&](const Reduce& reduce) {
         for (const Access& factor : reduce.factors) {
           unless(keeps_positions(factor, reduce.target, parts));
-          unless(!sums_along(reduce, factor, parts), Crossing::Certain);
+          unless(!sums_along(reduce, factor, parts), Mixing::Certain);
         }
       },
       [&](const Scan& scan) {
         for (const Scan::Stack& input : scan.inputs) unless(!parts[input.whole] || parts[input.entry]);
-        for (const Command& inner : scan.body) kind = std::max(kind, crossing_in(inner, parts));
+        for (const Command& inner : scan.body) kind = std::max(kind, mixing_in(inner, parts));
       },
       [&](const Host& host) {
         for (const ValueId input : host.inputs) unless(!parts[input]);
@@ -189,20 +189,20 @@ std::optional<AxisPart> follow_features(const Program& program, ValueId target) 
   return parts[target];
 }
 
-Crossing find_crossing(const Program& program, const std::map<ValueId, int64_t>& axes,
-                       const std::vector<ValueId>& results) {
+Mixing find_mixing(const Program& program, const std::map<ValueId, int64_t>& axes,
+                   const std::vector<ValueId>& results) {
   AxisParts parts(program.values.size());
   for (const auto& [value, axis] : axes) parts[value] = AxisPart{axis, 1, program.values[value].shape[axis]};
   carry_through(program.commands, nullptr, parts);
 
-  using Found = std::pair<Crossing::Kind, int32_t>;  // with its origin
+  using Found = std::pair<Mixing::Kind, int32_t>;  // with its origin
   std::vector<Found> behind(program.values.size());
   const auto surest = [&](Found found, const std::vector<ValueId>& values) {
     for (const ValueId value : values) found = behind[value].first >= found.first ? behind[value] : found;
     return found;
   };
   for (const Command& command : program.commands) {
-    const Found found = surest({crossing_in(command, parts), command.origin}, reads_of(command));
+    const Found found = surest({mixing_in(command, parts), command.origin}, reads_of(command));
     for (const ValueId written : writes_of(command)) behind[written] = found;
   }
   const auto [kind, origin] = surest({}, results);

@@ -27,13 +27,12 @@ std::optional<AxisPart> follow_axis(const Program& program, ValueId source, int6
 std::optional<AxisPart> follow_features(const Program& program, ValueId target);
 
 /// A place where a result for one position of an axis is computed from another position.
-struct Crossing {
+struct Mixing {
   enum Kind : uint8_t { None, Possible, Certain } kind = None;
   std::string origin;
 };
 /// The surest one between these axes of some values, which all count the same things, and the results. Only a sum
 /// along the axis is certain.
-Crossing find_crossing(const Program& program, const std::map<ValueId, int64_t>& axes,
-                       const std::vector<ValueId>& results);
+Mixing find_mixing(const Program& program, const std::map<ValueId, int64_t>& axes, const std::vector<ValueId>& results);
 
 }  // namespace regio

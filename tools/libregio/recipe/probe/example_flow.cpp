@@ -40,7 +40,7 @@ int64_t efficient_rows_of(const Program& program) {
 
 ExampleFlow example_flow(const Session& session, const Tensors& inputs, const std::vector<std::string>& values) {
   const BatchLayout& layout = session.batch_layout();
-  ExampleFlow flow{Crossing{Crossing::Possible}};
+  ExampleFlow flow{Mixing{Mixing::Possible}};
   if (layout.fixed_size > 0) return flow;
   try {
     session.trace(MicroBatch{0, 1, kProbeRows}.of_inputs(layout, inputs), [&](Trace& trace) {
@@ -50,8 +50,8 @@ ExampleFlow example_flow(const Session& session, const Tensors& inputs, const st
       for (const auto& [name, input] : inputs) {
         if (const auto axis = layout.axis_of(name, input.rank())) batch_axes[trace.bindings.at(name).id()] = *axis;
       }
-      flow.crossing = find_crossing(trace.builder.program(), batch_axes, results);
-      const bool is_separate = flow.crossing.kind == Crossing::None && trace.builder.assumed_inputs().empty();
+      flow.mixing = find_mixing(trace.builder.program(), batch_axes, results);
+      const bool is_separate = flow.mixing.kind == Mixing::None && trace.builder.assumed_inputs().empty();
       if (is_separate) flow.efficient_rows = efficient_rows_of(trace.builder.program());
     });
   } catch (const Error& error) {  // a batch size may be baked into a shape

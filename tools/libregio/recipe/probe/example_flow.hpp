@@ -7,7 +7,7 @@
 namespace regio {
 
 struct ExampleFlow {
-  Crossing crossing;
+  Mixing mixing;
   /// The fewest examples that run about as fast as any more do, and in less memory; 0 if no number is known to.
   int64_t efficient_rows = 0;
 };

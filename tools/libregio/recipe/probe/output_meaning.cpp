@@ -202,7 +202,7 @@ Value own_logits(Value value, OutputKind kind, int depth = 0) {
 }  // namespace
 
 Axes OutputMeaning::batch_first() const {
-  Axes order = all_axes(std::ssize(shape));
+  Axes order = iota(std::ssize(shape));
   if (batch_axis > 0) std::rotate(order.begin(), order.begin() + batch_axis, order.begin() + batch_axis + 1);
   return order;
 }

@@ -10,10 +10,10 @@ public interface Dataset {
 
   /**
    * A batch of the one example {@code row}. It is copied, so its tensors may serve again. All must have the same types
-   * and shapes. {@code chance} is 0 or, in training and if {@link #augments}, the random bits from which alone a flip
+   * and shapes. {@code seed} is 0 or, in training and if {@link #augments}, the number from which alone a flip
    * or a crop must follow.
    */
-  Batch read(long row, long chance);
+  Batch read(long row, long seed);
 
   default boolean augments() { return false; }
 

@@ -97,5 +97,5 @@ final class Native {
   static native long createImage(
       long recipe, ByteBuffer rgba, int height, int width, int rowBytes, boolean premultiplied, int orientation);
   static native void freeImage(long image);
-  static native void fill(long image, Tensor input, long chance);
+  static native void fill(long image, Tensor input, long seed);
 }
