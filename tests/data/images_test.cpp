@@ -336,7 +336,7 @@ TEST_CASE("A folder gives sorted classes, and records its preparation", "[images
   folder.write("dog/broken.jpg", "\xFF\xD8\xFF");
   folder.write("dog/phone.HEIC", "....ftypheic....");
   CHECK_THROWS_WITH(open(), mentions("2 of 5") && mentions("broken.jpg") && mentions("HEIC format"));
-  options.images.skip_unreadable = true;
+  options.skip_unreadable = true;
   CHECK(open()->size() == 3);
   CHECK(data::open_unlabelled(folder / "dog/broken.jpg", model_with(port), options)->size() == 0);
   CHECK_THAT(notes, mentions("Skipped 2 of 5"));

@@ -109,7 +109,7 @@ void add_generation(Flags& flags, Arguments& a) {
 }
 
 void add_preparation(Flags& flags, Arguments& a) {
-  data::ImageOptions& images = a.data_options.images;
+  ImageOptions& images = a.data_options.images;
   flags.heading("Data");
   add_options(flags, Group::Data, a.train);
   flags.value("--label", "NAME", a.data_options.label,
@@ -138,8 +138,7 @@ void add_preparation(Flags& flags, Arguments& a) {
              "Resample sounds to this (default: as the model records)")
       ->check(positive());
   flags.value("--lengths", "NAME", a.data_options.lengths, "The array that holds the length of each padded sequence");
-  flags.toggle("--skip-bad-files,--skip-bad-images", a.data_options.skip_unreadable,
-               "Leave out the files that cannot be read");
+  flags.toggle("--skip-bad-files", a.data_options.skip_unreadable, "Leave out the files that cannot be read");
   add_tokenizer(flags, a);
   flags.value("--max-length", "N", a.max_length, "Cut a row of text to N tokens (default: what the model takes)")
       ->check(positive());

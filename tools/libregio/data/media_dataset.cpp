@@ -54,7 +54,7 @@ void MediaDataset::decode_all(const Request& request, const std::function<Tensor
     if (causes.size() < 2000) causes += fmt::format("\n  {}: {}", quoted_list(paths, 3), cause);
   }
   const std::string count = fmt::format("{} of {} {}", total - std::ssize(decoded_), total, media_.plural());
-  if (options.skip_unreadable || options.images.skip_unreadable) {
+  if (options.skip_unreadable) {
     request.note(fmt::format("Skipped {}:{}", count, causes));
     if (request.labelled) media_.require_examples();
     return;

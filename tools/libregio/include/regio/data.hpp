@@ -15,8 +15,6 @@ REGIO_API Tensors read_arrays(const std::string& path);
 /// The file appears whole or not at all. bfloat16, which NumPy lacks, is written as float32.
 REGIO_API void write_npz(const std::string& path, const Tensors& arrays);
 
-using regio::ImageOptions;
-
 struct Options {
   /// The array or the CSV column that holds the labels. A column may be given by its number, from 1.
   std::string label;

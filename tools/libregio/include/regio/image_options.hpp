@@ -19,9 +19,8 @@ struct ImageOptions {
   std::vector<double> mean;
   std::vector<double> deviation;
 
-  bool flip = false;             ///< In training, mirrors half of the images.
-  bool crop = false;             ///< In training, cuts at a random place, not at the centre.
-  bool skip_unreadable = false;  ///< As data::Options::skip_unreadable.
+  bool flip = false;  ///< In training, mirrors half of the images.
+  bool crop = false;  ///< In training, cuts at a random place, not at the centre.
 };
 
 }  // namespace regio
