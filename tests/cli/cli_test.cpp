@@ -56,6 +56,23 @@ TEST_CASE("Errors name the flag that mends them", "[cli]") {
   place.refuse(1, "run m.onnx --inputs in.npz --out y.npz --limit tensor-bytes=15", "raise --limit tensor-bytes=");
 }
 
+TEST_CASE("The command says flags where the readers of data and text say options", "[cli]") {
+  using namespace proto;
+  const Workplace place;
+  const std::string table = place.write("t.csv", "a,b,c\n1,2,0\n");
+  CHECK_THROWS_WITH(data::open_dataset(table, Model::load(place / "m.onnx")),
+                    mentions("labels with data::Options::label") && !mentions(" --"));
+  place.refuse(1, "eval m.onnx --data t.csv", "labels with --label");
+  place.refuse(1, "predict m.onnx t.csv", ". --ignore leaves");
+  place.write("t.jsonl", R"({"text": "ab"})");
+  place.refuse(1, "eval m.onnx --data t.jsonl", "its folder with --tokenizer");
+
+  place.write("i.onnx", model(node("Flatten", {"x"}, {"y"}) + input("x", {-1, 1, 2, 2}) + output("y", {-1, 4})));
+  place.write("photos/broken.jpg", "\xFF\xD8\xFF");
+  const Outcome photos = place.finish(place.start("predict i.onnx photos"));
+  CHECK_THAT(photos.errors, mentions("--mean and --std should match") && !mentions("::"));
+}
+
 TEST_CASE("Arrays are read along their batch axes, and a fixed batch predicts any number of rows", "[cli]") {
   const Workplace place;
   using namespace proto;

@@ -75,12 +75,13 @@ TEST_CASE("Class folders of sound are padded or cut, and record their rate", "[s
   CHECK_THAT(notes, mentions("8000 Hz") && mentions("Cut 1 of 2") && mentions("cover.png"));
 
   write_tone(folder, "yes/fast.wav", kWav, 16000, 1, 9);
-  CHECK_THROWS_WITH(data::open_dataset(folder.path(), model_with(port)), mentions("--sample-rate"));
+  CHECK_THROWS_WITH(data::open_dataset(folder.path(), model_with(port)), mentions("data::Options::sample_rate"));
   const Model tuned = model_with(port, examples->metadata());
   CHECK(data::open_dataset(folder.path(), tuned)->metadata() == Metadata{{"regio.sound.sample_rate", "8000"}});
 
   folder.write("no/memo.m4a", "....ftypM4A ....");
-  CHECK_THROWS_WITH(data::open_dataset(folder.path(), tuned), mentions("memo.m4a") && mentions("--skip-bad-files"));
+  CHECK_THROWS_WITH(data::open_dataset(folder.path(), tuned),
+                    mentions("memo.m4a") && mentions("data::Options::skip_unreadable"));
   CHECK(data::open_dataset(folder.path(), tuned, {.skip_unreadable = true})->size() == 3);
   CHECK_THROWS_WITH(data::open_dataset(folder.path(), model_with(proto::input("x", {-1, 40, 98}))),
                     mentions("spectrogram"));

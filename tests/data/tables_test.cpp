@@ -110,7 +110,7 @@ TEST_CASE("An array data set needs labels and equal counts", "[arrays]") {
 }
 
 TEST_CASE("An array of strings can be left out", "[arrays]") {
-  CHECK_THROWS_WITH(data::open_dataset(DATA_FIXTURES "named.npz", model_with("")), mentions("--ignore"));
+  CHECK_THROWS_WITH(data::open_dataset(DATA_FIXTURES "named.npz", model_with("")), mentions("data::Options::ignored"));
   const auto examples = data::open_dataset(DATA_FIXTURES "named.npz", model_with(""), {.ignored = {"names"}});
   CHECK(numbers_of(read_all(*examples).labels) == Numbers{0, 1});
 }
@@ -190,15 +190,15 @@ TEST_CASE("A bad or ambiguous table is refused with its place", "[csv]") {
       {"a;b;label\n1.234;2,5;0\n", "another decimal mark"},
       {"a,b,label\n1,2,cat\n1,2,NA\n1,2,dog\n", "put it in quotes"},
       {"a,b,label\n1,2,0\n1,2,NA\n1,2,NA\n", "line 3, column 3"},
-      {"400,410,kind\n1,2,a\n1,2,b\n1,2,a\n1,2,b\n", "--label \"kind\""},
+      {"400,410,kind\n1,2,a\n1,2,b\n1,2,a\n1,2,b\n", "data::Options::label \"kind\""},
       {"a,\"b\n  c\",label\n1,,0\n", "(\"b\\x0a  c\")"},
-      {"a,b,c\n1,2,0\n", "--label"},
+      {"a,b,c\n1,2,0\n", "data::Options::label"},
       {"text,label\nfine film,good\n", "token ids"},
       {"id,a,b,label\n1,1,2,0\n", "3 columns \"id\", \"a\", \"b\""},
   };
   for (const auto& [table, cause] : cases) {
     CAPTURE(table);
-    CHECK_THROWS_WITH(open(table), mentions("a.csv") && mentions(cause));
+    CHECK_THROWS_WITH(open(table), mentions("a.csv") && mentions(cause) && !mentions(" --"));
   }
   CHECK(open("id,a,b,kind,note\n1,1,2,cat,odd\n", {.ignored = {"note", "1"}})->class_names() == Words{"cat"});
   CHECK_NOTHROW(open("a,b,label\n1,2,0\n", {.max_row_bytes = 9}));

@@ -68,7 +68,7 @@ TEST_CASE("long rows are cut, with a note", "[dataset]") {
   CHECK(data->size() == 1);
   CHECK(row_of(data->read(Ids{0}, {}).labels, 0) == Ids{-100, -100, -100, -100, -100, -100, -100, -100, 'A', -100});
   CHECK_THAT(files.notes, mentions("Cut 2 of the 2 rows") && mentions("1 of them lost every answer"));
-  CHECK_THROWS_WITH(files.open(late), mentions("Raise --max-length"));
+  CHECK_THROWS_WITH(files.open(late), mentions("Raise TextOptions::max_length"));
   files.options.max_length = 301;
   CHECK_THROWS_WITH(files.open(late), mentions("takes only 300"));
 

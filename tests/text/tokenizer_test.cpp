@@ -83,7 +83,7 @@ TEST_CASE("what a tokenizer file asks for beyond regio is refused by name", "[to
   const std::string stages =
       R"("normalizer": {"type": "Sequence", "normalizers": [)" + repeated(doubling, 50) + "null]},";
   CHECK_THROWS_WITH(byte_tokenizer(folder, "", stages).encode("a"), mentions("times as long"));
-  CHECK_THROWS_WITH(language::Tokenizer::beside(folder / "a/b/model.onnx"), mentions("--tokenizer"));
+  CHECK_THROWS_WITH(language::Tokenizer::beside(folder / "a/b/model.onnx"), mentions("Tokenizer::load"));
 }
 
 TEST_CASE("a template is bounded, and what it asks for beyond regio is refused by name", "[chat]") {

@@ -44,7 +44,7 @@ data::Options reporting_data_options(const Arguments& arguments) {
   data::Options options = arguments.data_options;
   const LossOptions& loss = arguments.train.loss;
   options.labels_optional = !loss.terms.empty() || !loss.file.empty() || !loss.minimize.empty();
-  options.on_note = say;
+  options.on_note = [](const std::string& note) { say(with_flags(note)); };
   options.on_progress = [bar = std::make_shared<ProgressBar>()](int64_t done, int64_t total) {
     bar->show("file", done, total, "");
   };

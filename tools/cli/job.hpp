@@ -8,10 +8,10 @@ namespace regio::cli {
 
 /// The model, with its functions and its adapter.
 Model load_model(const Arguments& arguments);
-/// The arrays of --inputs; none without that flag.
 RunOptions run_options(const Arguments& arguments);
 /// A sentence of the library, with flags for the options that it names.
 std::string with_flags(const std::string& sentence);
+/// The arrays of --inputs; none without that flag.
 Tensors load_inputs(const Arguments& arguments);
 /// The one that --tokenizer names, or the one beside the model.
 language::Tokenizer load_tokenizer(const Arguments& arguments);

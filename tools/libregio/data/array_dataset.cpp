@@ -26,7 +26,7 @@ class PaddedSequences {
       if (time_axes_.empty()) width_ = array->second.shape()[axis];
       if (array->second.shape()[axis] == width_) time_axes_[array->first] = axis;
     }
-    if (time_axes_.empty()) fail("the model fixes the length of its inputs, so leave --lengths out");
+    if (time_axes_.empty()) fail("the model fixes the length of its inputs, so leave data::Options::lengths out");
     if (lengths.rank() != 1 || is_float(lengths.dtype())) fail("the lengths must be one integer for each example");
     lengths_ = lengths.to_vector<int64_t>();
     for (size_t row = 0; row < lengths_.size(); ++row) {
@@ -68,8 +68,10 @@ class ArrayDataset : public Dataset {
     const auto labels = inputs_.find(label);
     const bool may_lack_labels = request.options.labels_optional && request.options.label.empty();
     if (request.labelled && labels == inputs_.end() && !may_lack_labels) {
-      fail("it has no array \"{}\", only {}. Save the labels beside the inputs, or name their array with --label",
-           label, quoted_list(names));
+      fail(
+          "it has no array \"{}\", only {}. Save the labels beside the inputs, or name their array with "
+          "data::Options::label",
+          label, quoted_list(names));
     }
     if (request.labelled && labels != inputs_.end()) labels_ = labels->second;
     const auto drop_unless_input = [&](const std::string& name) {

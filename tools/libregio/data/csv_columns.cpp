@@ -77,7 +77,7 @@ std::optional<size_t> find_label(const CsvLayout& layout, const Request& request
   // Beside an x, a y is a coordinate.
   if (request.labelled && !names.find("x") && names.find("y")) return names.find("y");
   if (!request.labelled) return std::nullopt;
-  fail("no column is called label, labels, class or target. Say which of {} holds the labels with --label",
+  fail("no column is called label, labels, class or target. Say which of {} holds the labels with data::Options::label",
        quoted_list(layout.names));
 }
 
@@ -123,8 +123,8 @@ Shape example_shape_of(const TensorSpec& input, const std::vector<size_t>& colum
   std::vector<std::string> names;
   names.reserve(columns.size());
   for (const size_t column : columns) names.push_back(layout.names[column]);
-  fail("input \"{}\" is {}, which the {} columns {} do not fill exactly. --ignore leaves a column out", input.name,
-       to_string(input), count, quoted_list(names));
+  fail("input \"{}\" is {}, which the {} columns {} do not fill exactly. data::Options::ignored leaves a column out",
+       input.name, to_string(input), count, quoted_list(names));
 }
 
 }  // namespace

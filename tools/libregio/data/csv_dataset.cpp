@@ -130,8 +130,8 @@ class CsvDataset : public Dataset {
     const bool first_stands_out = counts[first] == 1 && lone_classes == 1 && counts.size() > 2;
     if (layout_.has_header || !first_stands_out || class_list_.is_known_to_model(first)) return;
     fail(
-        "line {0} may be a header of numbers, or the only example of class \"{1}\". If it is a header, give --label "
-        "\"{1}\"; if not, put a header above it",
+        "line {0} may be a header of numbers, or the only example of class \"{1}\". If it is a header, give "
+        "data::Options::label \"{1}\"; if not, put a header above it",
         layout_.first_line, first);
   }
 

@@ -60,7 +60,8 @@ void MediaDataset::decode_all(const Request& request, const std::function<Tensor
     return;
   }
   if (total == 1) fail("{}", causes.substr(3));
-  throw Error(ErrorKind::Invalid, fmt::format("{} cannot be read; --skip-bad-files leaves them out:{}", count, causes));
+  throw Error(ErrorKind::Invalid,
+              fmt::format("{} cannot be read; data::Options::skip_unreadable leaves them out:{}", count, causes));
 }
 
 }  // namespace regio::data

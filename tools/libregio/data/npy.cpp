@@ -45,7 +45,8 @@ void read_type(std::string_view value, NpyHeader& header) {
          "it is an object array, which only pickle can read. Give its rows one length and a number type");
   }
   if (code.starts_with('U') || code.starts_with('S'))
-    fail(ErrorKind::Unsupported, "it holds strings, not numbers. Save numbers instead, or leave it out with --ignore");
+    fail(ErrorKind::Unsupported,
+         "it holds strings, not numbers. Save numbers instead, or leave it out with data::Options::ignored");
   fail(ErrorKind::Unsupported, "its type '{}'{} is not supported", code.substr(0, 16),
        code.starts_with('c') ? " (complex)" : "");
 }

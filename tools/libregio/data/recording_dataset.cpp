@@ -75,7 +75,7 @@ class RecordingDataset : public SequenceDataset {
     std::iota(rows.begin(), rows.end(), 0);
     const Tensor values = table->read(rows, std::nullopt).inputs.begin()->second;
     if (shape_.size() == 1 && values.size() != table->size())
-      fail("it has several columns, but the model takes one. Use --ignore");
+      fail("it has several columns, but the model takes one. Leave the others out with data::Options::ignored");
     Shape shape = shape_;
     shape[0] = table->size();
     return values.reshaped(shape);

@@ -53,11 +53,12 @@ int64_t shared_sample_rate(const MediaFiles& media, const Request& request) {
       shared = *rate;
     }
     if (*rate == shared) continue;
-    fail("{} has {} Hz, but {} has {} Hz. Give the rate that the model takes with --sample-rate", first->path, shared,
-         file.path, *rate);
+    fail("{} has {} Hz, but {} has {} Hz. Give the rate that the model takes with data::Options::sample_rate",
+         first->path, shared, file.path, *rate);
   }
   if (first == nullptr) return shared;
-  request.note(fmt::format("Sounds stay at their {} Hz; --sample-rate should match the model's pretraining.", shared));
+  request.note(fmt::format(
+      "Sounds stay at their {} Hz; data::Options::sample_rate should match the model's pretraining.", shared));
   return shared;
 }
 
@@ -67,7 +68,8 @@ int64_t choose_sample_rate(const MediaFiles& media, const Request& request) {
   if (chosen.empty()) return shared_sample_rate(media, request);
   const double rate = parse_number(chosen).value_or(0);
   if (rate >= 1 && rate <= kHighestSampleRate) return std::llround(rate);
-  fail("a sample rate of \"{}\" is outside 1 to {} Hz. Give another with --sample-rate", chosen, kHighestSampleRate);
+  fail("a sample rate of \"{}\" is outside 1 to {} Hz. Give another with data::Options::sample_rate", chosen,
+       kHighestSampleRate);
 }
 
 class SoundDataset : public SequenceDataset {

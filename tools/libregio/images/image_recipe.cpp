@@ -59,8 +59,10 @@ std::string ImageRecipe::note() const {
                                             : "resized and cut";
   const std::string scaling =
       !is_float(type_) ? "with pixels from 0 to 255"
-                       : text("with mean {} and std {}; --mean and --std should match the model's pretraining",
-                              comma_list(mean_), comma_list(deviation_));
+                       : text(
+                             "with mean {} and std {}; ImageOptions::mean and ImageOptions::deviation should match the "
+                             "model's pretraining",
+                             comma_list(mean_), comma_list(deviation_));
   return text("Images are {} to {}x{}, {}.", fitting, size_.height, size_.width, scaling);
 }
 

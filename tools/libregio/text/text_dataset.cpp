@@ -155,7 +155,8 @@ class TextDataset : public Dataset {
 
   void report_cuts(const TextOptions& options) const {
     if (rows_.empty() && dropped_rows_ > 0) {
-      fail("{}: no answer starts within the first {} tokens of its row. Raise --max-length.", path_, max_length_);
+      fail("{}: no answer starts within the first {} tokens of its row. Raise TextOptions::max_length.", path_,
+           max_length_);
     }
     if (cut_rows_ == 0 || !options.on_note) return;
     const std::string dropped = fmt::format(" {} of them lost every answer, and are left out.", dropped_rows_);

@@ -124,8 +124,8 @@ Tokenizer Tokenizer::beside(const std::string& model_path) {
   for (const fs::path& place : {folder, folder.parent_path()}) {
     if (is_there(place / kTokenizerFile)) return load(place.string());
   }
-  fail("there is no {} beside {} or one folder up. Put it there, or name its folder with --tokenizer.", kTokenizerFile,
-       model_path);
+  fail("there is no {} beside {} or one folder up. Put it there, or name its folder with Tokenizer::load.",
+       kTokenizerFile, model_path);
 }
 
 std::vector<int64_t> Tokenizer::encode(std::string_view text) const { return state_->pipeline.encode(text); }
