@@ -50,6 +50,20 @@ TEST_CASE("run, grad and bench compute", "[cli]") {
   CHECK_THAT(timing["profile"].dump(), mentions("Gemm") && mentions("gflops"));
 }
 
+TEST_CASE("A loss goes by its name or its alias, in any case and with dashes or underscores", "[cli]") {
+  const Workplace place;
+  place.write("t.csv", "a,b,label\n1,0,1\n");  // the scores are 1 and 2
+  const auto loss = [&](const std::string& name) {
+    return place.json("eval m.onnx --data t.csv --loss " + name)["loss"].get<double>();
+  };
+  const auto softplus = [](double x) { return std::log1p(std::exp(x)); };
+  for (const char* name : {"ce", "Cross-Entropy", "cross_entropy"}) CHECK(std::abs(loss(name) - softplus(-1)) < 1e-5);
+  for (const char* name : {"BCE", "binary-cross_entropy"})
+    CHECK(std::abs(loss(name) - (softplus(1) + softplus(-2)) / 2) < 1e-5);
+  place.refuse(2, "eval m.onnx --data t.csv --loss hinge", "--loss needs cross-entropy|mse|");
+  place.refuse(2, "finetune m.onnx --data t.csv --out t.onnx --optimizer ce", "--optimizer needs adamw|sgd");
+}
+
 TEST_CASE("Errors name the flag that mends them", "[cli]") {
   const Workplace place;
   place.refuse(1, "finetune m.onnx --data data.npz --out t.onnx --momentum 0.5", "choose SGD with --optimizer");

@@ -149,12 +149,9 @@ void add_loss(Flags& flags, Arguments& a) {
   flags.heading("Loss");
   add_options(flags, Group::Loss, a.train);
   flags.find("--loss")->transform([&loss](const std::string& word) -> std::string {
-    const std::string lower = CLI::detail::to_lower(word);
-    if (lower.find_first_of("./") != std::string::npos) {
-      loss.file = word;
-      return "auto";
-    }
-    return lower == "ce" ? "cross-entropy" : lower == "bce" ? "binary-cross-entropy" : word;
+    if (word.find_first_of("./") == std::string::npos) return word;
+    loss.file = word;
+    return "auto";
   });
   flags.custom("--class-weights", "balanced|W,W,...", "Weigh the classes", [&loss](const std::string& word) {
     loss.balance_classes = word == "balanced";

@@ -30,17 +30,12 @@ struct OptionFlag {
   }
 
   void operator()(ChoiceField choice) const {
-    const auto dashed = [](const std::string& word) {
-      return CLI::detail::find_and_replace(CLI::detail::to_lower(word), "_", "-");
-    };
-    const std::string listed = CLI::detail::find_and_replace(dashed(option.takes), "auto|", "");
-    flags.custom(option.flag, listed, option.help, [=, names = option.choices()](const std::string& word) {
-      for (int number = 0; number < std::ssize(names); ++number) {
-        if (dashed(names[number]) != dashed(word)) continue;
-        choice.set(number);
-        return true;
-      }
-      return false;
+    using CLI::detail::find_and_replace;
+    const std::string listed = find_and_replace(find_and_replace(option.takes, "_", "-"), "auto|", "");
+    flags.custom(option.flag, listed, option.help, [choice, &row = option](const std::string& word) {
+      const std::optional<int> number = row.choice_named(word);
+      if (number) choice.set(*number);
+      return number.has_value();
     });
   }
 };

@@ -119,6 +119,9 @@ constexpr TrainOption kTrainOptions[] = {
     {REGIO_TRAIN(threads), In::Unlisted, "--threads", "", Is::NotNegative, ""},
 };
 
+/// Short names for the values of choices.
+constexpr const char* kChoiceAliases[][2] = {{"ce", "cross_entropy"}, {"bce", "binary_cross_entropy"}};
+
 /// The options of other structs that messages name: in C++, in C and Python, and on the command line.
 constexpr const char* kOtherOptions[][3] = {
     {"RunOptions::memory_budget_bytes", "memory_budget_bytes", "--memory-budget"},
@@ -205,6 +208,18 @@ std::vector<std::string> TrainOption::choices() const {
   for (const char letter : std::string_view(takes))
     letter == '|' ? void(names.emplace_back()) : names.back().push_back(letter);
   return names;
+}
+
+std::optional<int> TrainOption::choice_named(std::string_view word) const {
+  std::string wanted(word);
+  for (char& letter : wanted)
+    letter = letter == '-' ? '_' : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  for (const auto& [alias, meant] : kChoiceAliases) {
+    if (wanted == alias) wanted = meant;
+  }
+  const std::vector<std::string> names = choices();
+  const auto found = std::ranges::find(names, wanted);
+  return found == names.end() ? std::nullopt : std::optional(static_cast<int>(found - names.begin()));
 }
 
 std::span<const TrainOption> train_option_table() { return kTrainOptions; }

@@ -46,6 +46,8 @@ struct REGIO_API TrainOption {
   const char* recipe_key = nullptr;
 
   std::vector<std::string> choices() const;
+  /// The number of the value that `word` names: in any case, with dashes or underscores, or by an alias such as "bce".
+  std::optional<int> choice_named(std::string_view word) const;
 };
 
 REGIO_API std::span<const TrainOption> train_option_table();
