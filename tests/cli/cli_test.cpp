@@ -342,6 +342,22 @@ TEST_CASE("The demo gains 30 points on held-out images", "[cli][demo][large]") {
   CHECK(accuracy("fashion-tuned.onnx") > accuracy("fashion.onnx") + 0.3);
 }
 
+TEST_CASE("inspect lists the operators of the graph, its subgraphs and its functions", "[cli]") {
+  using namespace proto;
+  const Workplace place;
+  const auto branch = [](const Bytes& name, const Bytes& op) {
+    return attribute(name, 5, nested(6, node(op, {"v"}, {name}) + output(name, {-1, 2})));
+  };
+  const Bytes twice = nested(1, "Twice") + nested(10, "app") + nested(4, "v") + nested(5, "out") +
+                      node("Add", {"v", "v"}, {"out"}, "", 7);
+  const Bytes graph = node("Twice", {"x"}, {"v"}, nested(7, "app")) +
+                      node("If", {"c"}, {"y"}, branch("then_branch", "Tanh") + branch("else_branch", "Abs")) +
+                      input("x", {-1, 2}) + input("c", {}, 9) + output("y", {-1, 2});
+  place.write("app.onnx", model(graph, nested(25, twice)));
+  CHECK(place.succeed("inspect app.onnx --operators") == "Abs,Add,If,Tanh\n");
+  CHECK(place.json("inspect m.onnx --operators")["operators"] == Json::array({"Gemm"}));
+}
+
 TEST_CASE("A file of functions defines an operator", "[cli]") {
   using namespace proto;
   const Workplace place;

@@ -44,4 +44,11 @@ if(REGIO_INSTALL AND NOT CMAKE_CROSSCOMPILING)
   # CMake would default to make, which need not be installed.
   set_tests_properties(installed PROPERTIES ENVIRONMENT "CMAKE_GENERATOR=${CMAKE_GENERATOR}")
 endif()
-add_test(NAME model_operators COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${here}/model_operators.cmake)
+if(TARGET regio_cli AND NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME model_operators
+           COMMAND ${CMAKE_COMMAND} -S ${PROJECT_SOURCE_DIR} -B model_operators -G ${CMAKE_GENERATOR}
+                   -DREGIO_BUILD_TOOLS=OFF -DREGIO_BUILD_TESTS=OFF -DREGIO_MODELS=${demo}/fashion.onnx
+                   -DREGIO_OPERATORS=Erf -DREGIO_HOST_PROGRAM=$<TARGET_FILE:regio_cli>)
+  set_tests_properties(model_operators PROPERTIES PASS_REGULAR_EXPRESSION
+    "rules of Add,Cast,Constant,Conv,Div,Erf,Flatten,Gemm,GlobalAveragePool,MatMul,MaxPool,Mul,Relu,Reshape,Sub,Transpose\n")
+endif()

@@ -237,6 +237,9 @@ void add_commands(CLI::App& app, Arguments& a) {
   CLI::Option* lowered =
       inspect.toggle("--lowered", a.lowered, "Print the primitive commands of the forward and backward pass");
   inspect.value("--after", "PASS", a.after_pass, "Print them as this pass leaves them, such as layout")->needs(lowered);
+  inspect
+      .toggle("--operators", a.operators, "Only list the operators, as a reduced build's REGIO_OPERATORS takes them")
+      ->excludes(lowered);
   add_json(inspect, a);
   add_training(inspect, a);
 

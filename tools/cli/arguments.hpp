@@ -44,6 +44,7 @@ struct Arguments {
   std::string log;
   std::string curve;
 
+  bool operators = false;
   bool lowered = false;
   std::string after_pass;
   bool profile = false;

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include "commands.hpp"
 #include "job.hpp"
 #include "json.hpp"
@@ -91,6 +93,10 @@ void print_inspection(const Model& model, const Inspection& found) {
 
 void inspect_command(const Arguments& arguments) {
   const Model model = load_model(arguments);
+  if (arguments.operators) {
+    const std::vector<std::string> names = model.operators();
+    return print(arguments.json ? to_line({{"operators", names}}) : plain(fmt::format("{}", fmt::join(names, ","))));
+  }
   std::unique_ptr<Dataset> examples;
   if (!arguments.data.empty())
     examples = open_examples(arguments.data, model, arguments, reporting_data_options(arguments));

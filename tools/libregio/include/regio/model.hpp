@@ -82,6 +82,9 @@ class REGIO_API Model {
   std::vector<std::string> weight_names() const;
   /// A copy of an initializer.
   Tensor weight(const std::string& name) const;
+  /// The operators of the graph, its subgraphs and the functions, sorted: what a reduced build must keep. A call of a
+  /// function is not among them.
+  std::vector<std::string> operators() const;
 
   struct State;
   explicit Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}

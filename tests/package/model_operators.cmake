@@ -1,6 +1,0 @@
-cmake_minimum_required(VERSION 3.21)
-include(${ROOT}/tools/dev/cmake/onnx_operators.cmake)
-regio_model_operators(${ROOT}/tools/cli/demo/fashion.onnx)
-if(NOT operators STREQUAL "Constant;Sub;Div;Conv;Relu;MaxPool;Flatten;Gemm")
-  message(FATAL_ERROR "found ${operators}")
-endif()
