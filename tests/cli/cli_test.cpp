@@ -87,6 +87,16 @@ TEST_CASE("The command says flags where the readers of data and text say options
   CHECK_THAT(photos.errors, mentions("--mean and --std should match") && !mentions("::"));
 }
 
+TEST_CASE("--encoding gives classes their right names", "[cli]") {
+  const Workplace place;
+  place.write("t.csv", "a,b,label\n1,0,\xEA\xEE\xF2\n0,1,\xEF\xB8\xF1\n");
+  const std::string command = "finetune m.onnx --data t.csv --steps 1 --out t.onnx";
+  place.refuse(1, command, "line 2 is not text in UTF-8");
+  place.refuse(1, command + " --encoding russian", "is unknown. --encoding takes");
+  place.succeed(command + " --encoding windows-1251");
+  CHECK(Model::load(place / "t.onnx").class_names() == std::vector<std::string>{"кот", "пёс"});
+}
+
 TEST_CASE("Arrays are read along their batch axes, and a fixed batch predicts any number of rows", "[cli]") {
   const Workplace place;
   using namespace proto;

@@ -36,6 +36,16 @@ TEST_CASE("Recordings are padded to a bucket, with their mask and lengths", "[se
   CHECK(numbers_of(read_all(*lone).inputs.at("x")) == Numbers{1, -1, 2, -1});
 }
 
+TEST_CASE("Recordings are read in the encoding that is named", "[sequences]") {
+  const Folder folder;
+  folder.write("run/0.csv", recording_of(2, "\xE2\xF0\xE5\xEC\xFF,a,b\n"));
+  const Model model = model_with(proto::input("x", {-1, -1, 2}));
+  const auto examples = data::open_dataset(folder.path(), model, {.ignored = {"время"}, .encoding = "windows-1251"});
+  CHECK(numbers_of(read_all(*examples).inputs.at("x")) == Numbers{1, -1, 2, -1});
+  CHECK_THROWS_WITH(data::open_dataset(folder.path(), model),
+                    mentions("0.csv: line 1 ") && mentions("data::Options::encoding"));
+}
+
 TEST_CASE("Arrays as recordings may have their steps last", "[sequences]") {
   const Folder folder;
   const auto save = [&](const std::string& name, const Tensor& array) {

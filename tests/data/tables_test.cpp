@@ -141,7 +141,7 @@ TEST_CASE("A table reads the same however it was saved", "[csv]") {
   const std::string tables[] = {
       "a,b,label\n1.5,-2,thé\n0.25,1000,cat\n3,4,thé\n",
       "\uFEFFa,b,Label\r\n1.5,-2,thé\r\n0.25,1000,cat\r\n3,4,thé",
-      "a,b,label\r1.5,-2,th\xE9\r0.25,1000,cat\r3,4,th\xE9\r",
+      "a,b,label\r1.5,-2,thé\r0.25,1000,cat\r3,4,thé\r",
       "\"a, \"\"x\"\"\",\"b\nb\",label\n\"1.5\", -2 , \"thé\"\n.25,+1e3,cat \n3.,4,thé\n",
       ",a,b,label\n0,1.5,-2,thé\n1,0.25,1000,cat\n2,3,4,thé\n",
       "a;b;label\n1,5;-2;thé\n0,25;1000;cat\n3;4;thé\n",
@@ -151,9 +151,7 @@ TEST_CASE("A table reads the same however it was saved", "[csv]") {
       "a,b,label\ncm,cm,-\n1.5,-2,thé\n0.25,1000,cat\n3,4,thé\n",
       "1.5|-2|thé\n0.25|1000|cat\n3|4|thé\n",
       "\xFF\xFE" + as_utf16(wide, false),
-      as_utf16(wide, true),
-      as_utf16(wide, false),
-      "a,b,label\n1.5,-2,th\xE9\n0.25,1000,cat\n3,4,thé\n",
+      "\xFE\xFF" + as_utf16(wide, true),
       "a,b,label\n1.5,-2,the\u0301\n0.25,1000,cat\n3,4,thé\n",
       "400,410,label\n1.5,-2,thé\n0.25,1000,cat\n3,4,thé\n",
       "# a b label\n1.5 -2 thé\n0.25 1000 cat\n3 4 thé\n",
@@ -239,7 +237,7 @@ TEST_CASE("Characters survive the seams between the pieces of a long table", "[c
   const Folder folder;
   const Model model = model_with(proto::input("x", {-1, 1}));
   std::string narrow = "a,label\n";
-  std::u16string wide = u"a,label\n";
+  std::u16string wide = u"\uFEFFa,label\n";
   for (int row = 0; row < 8000; ++row) {
     narrow += "1,\U0001F408\U0001F408x\r\n";
     wide += u"1,\U0001F408\U0001F408x\r\n";
@@ -250,7 +248,33 @@ TEST_CASE("Characters survive the seams between the pieces of a long table", "[c
     CHECK_THAT(examples->describe(7999), mentions("line 8001"));
   }
   CHECK_THROWS_WITH(data::open_dataset(folder.write("a.csv", as_utf16(wide, false) + "1"), model),
-                    mentions("truncated"));
+                    mentions("line 8002 is not text in UTF-16LE"));
+  CHECK_THROWS_WITH(data::open_dataset(folder.write("a.csv", narrow + "1,\xB3\r\n1,x\r\n"), model),
+                    mentions("line 8002 is not text in UTF-8"));
+}
+
+TEST_CASE("A table in another encoding is read by its name, and refused without", "[csv]") {
+  const Folder folder;
+  const auto open = [&](const std::string& table, const std::string& encoding) {
+    return data::open_dataset(folder.write("a.csv", table), model_with(proto::input("x", {-1, 1})),
+                              {.encoding = encoding});
+  };
+  const std::u16string wide = u"a,label\n1,cat\n2,кот\n";
+  const std::tuple<std::string, const char*, const char*, const char*> cases[] = {
+      {"a,label\r\n1,cat\r\n2,\xBF\xF3\xB3w\r\n", "windows-1250", "żółw", "line 3 "},
+      {"a,label\r1,cat\r2,\xB6limak", "latin2", "ślimak", "line 3 "},
+      {"a,label\n1,cat\n2,\xEA\xEE\xF2\n", "cp1251", "кот", "line 3 "},
+      {"a,label\n1,cat\n2,\xCB\xCF\xD4", "koi8-r", "кот", "line 3 "},
+      {as_utf16(wide, false), "UTF-16LE", "кот", "line 1 "},
+      {as_utf16(wide, true), "UTF-16BE", "кот", "line 1 "},
+  };
+  for (const auto& [table, encoding, name, line] : cases) {
+    CAPTURE(encoding);
+    CHECK(open(table, encoding)->class_names() == Words{"cat", name});
+    CHECK_THROWS_WITH(open(table, ""), mentions(line) && mentions("data::Options::encoding"));
+  }
+  CHECK(open("\uFEFFa,label\n1,żółw\n", "cp1251")->class_names() == Words{"żółw"});
+  CHECK_THROWS_WITH(open("\uFEFFa,label\n1,cat\n", "polish"), mentions("encoding \"polish\" is unknown"));
 }
 
 TEST_CASE("A table may name 100,000 classes", "[csv][large]") {

@@ -12,7 +12,8 @@ class TextFiles {
 
   std::unique_ptr<Dataset> open(const std::string& text, const std::string& name = "rows.jsonl") {
     const std::string path = folder_.write(name, text);
-    REQUIRE(language::holds_text(path, model));
+    const bool is_text = language::holds_text(path, model, options);  // REQUIRE would keep what it throws
+    REQUIRE(is_text);
     return language::open_dataset(path, model, tokenizer_, options);
   }
 
@@ -83,7 +84,7 @@ TEST_CASE("labelled text reads alike from JSON Lines and from tables as people s
   const auto [name, text] = GENERATE(table<std::string, std::string>({
       {"rows.txt", "{\"text\": \"é, b\", \"label\": \"yes\"}\n{\"label\": \"no\", \"text\": \"c\", \"id\": 2}"},
       {"rows.csv", "text,label\n\"é, b\",yes\nc,no\n"},
-      {"rows.csv", "My notes\r\n\r\n;Label;TEXT\r\n0;yes;\xE9, b\r\n;;\r\n1;no;c"},
+      {"rows.csv", "My notes\r\n\r\n;Label;TEXT\r\n0;yes;é, b\r\n;;\r\n1;no;c"},
   }));
   TextFiles files;
   const auto data = files.open(text, name);
@@ -91,6 +92,20 @@ TEST_CASE("labelled text reads alike from JSON Lines and from tables as people s
   const Batch batch = data->read(Ids{0, 1}, {});
   CHECK(row_of(batch.inputs.at("input_ids"), 0) == padded(ids_of("é, b"), 16, 0));
   CHECK(batch.labels.to_vector<int64_t>() == Ids{1, 0});
+}
+
+TEST_CASE("text in another encoding is read by its name, and refused without", "[dataset]") {
+  const auto [name, text] = GENERATE(table<std::string, std::string>({
+      {"rows.jsonl", "\n{\"text\": \"\xBF\xF3\xB3w\", \"label\": \"\x9Cwiat\"}"},
+      {"rows.txt", "\n{\"text\": \"\xBF\xF3\xB3w\", \"label\": \"\x9Cwiat\"}"},
+      {"rows.csv", "text;label\n\xBF\xF3\xB3w;\x9Cwiat\n"},
+  }));
+  TextFiles files;
+  CHECK_THROWS_WITH(files.open(text, name), mentions(name + ": line 2 ") && mentions("data::Options::encoding"));
+  files.options.encoding = "windows-1250";
+  const auto data = files.open(text, name);
+  CHECK(data->class_names() == std::vector<std::string>{"świat"});
+  CHECK(row_of(data->read(Ids{0}, {}).inputs.at("input_ids"), 0) == padded(ids_of("żółw"), 16, 0));
 }
 
 TEST_CASE("a bad row is named by its line", "[dataset]") {

@@ -90,6 +90,11 @@ CLI::Option* add_data(Flags& flags, Arguments& a) {
                      "Examples: npz, safetensors, CSV, JSON Lines, or a folder of class folders of images or sounds");
 }
 
+void add_encoding(Flags& flags, Arguments& a) {
+  flags.value("--encoding", "NAME", a.data_options.encoding,
+              "Of text files without a byte-order mark, such as windows-1250 (default: UTF-8)");
+}
+
 void add_tokenizer(Flags& flags, Arguments& a) {
   flags.value("--tokenizer", "DIR", a.tokenizer, "The folder of tokenizer.json (default: the model's, or one up)");
 }
@@ -121,6 +126,7 @@ void add_preparation(Flags& flags, Arguments& a) {
                 return true;
               })
       ->take_all();
+  add_encoding(flags, a);
   flags.custom(
       "--image-size", "N|HxW", "The size of an image, if the model leaves it open (default: 224)",
       [&images](const std::string& word) { return parse_list(word, 'x', 1, images.size) && images.size.size() <= 2; });
@@ -228,6 +234,7 @@ void add_commands(CLI::App& app, Arguments& a) {
   Flags tokenize(app, a, "tokenize", "Print the tokens of each row of text, and which of them train", tokenize_command);
   tokenize.value("DIR", "", a.tokenizer, "The folder of tokenizer.json")->required();
   tokenize.value("--data", "FILE", a.data, "Rows of text: JSON Lines or CSV")->required();
+  add_encoding(tokenize, a);
 
   Flags inspect(app, a, "inspect", "Say what `finetune` would train, what blocks it and what it costs",
                 inspect_command);
@@ -271,6 +278,7 @@ void add_commands(CLI::App& app, Arguments& a) {
   merge.value("--out", "FILE", a.out, "The ONNX file to write")->required();
   add_requantise(merge, a);
   merge.value("--data", "PATH", a.data, "Labelled examples on which to measure that cost");
+  add_encoding(merge, a);
 
   Flags demo(app, a, "demo", "Fine-tune a built-in model on built-in data", demo_command);
   demo.value("--out", "DIR", a.out, "Where to put the model, the data and the results (default: regio-demo)");

@@ -26,7 +26,7 @@ class CsvDataset : public Dataset {
  public:
   CsvDataset(const std::shared_ptr<const File>& file, const Request& request)
       : path_(file->name()),
-        layout_(find_csv_layout(file, request.options.max_row_bytes, expected_names(request))),
+        layout_(find_csv_layout(file, request.options, expected_names(request))),
         roles_(assign_columns(layout_, request)),
         class_list_(request.classes) {
     if (roles_.label && layout_.holds_text[*roles_.label]) collect_classes(file, request);
@@ -76,7 +76,7 @@ class CsvDataset : public Dataset {
 
   void for_each_row(const std::shared_ptr<const File>& file, const Request& request,
                     const std::function<void(const CsvRow&)>& visit) const {
-    CsvReader reader(file, layout_.delimiter, request.options.max_row_bytes);
+    CsvReader reader(file, layout_.delimiter, request.options);
     const size_t width = layout_.names.size();
     for (CsvRow row; reader.next(row);) {
       if (row.line < layout_.first_line || (row.is_comment() && !layout_.holds_text[0])) continue;

@@ -42,10 +42,10 @@ struct Sample {
   }
 };
 
-Sample sample_with(char delimiter, const std::shared_ptr<const File>& file, int64_t max_row_bytes) {
+Sample sample_with(char delimiter, const std::shared_ptr<const File>& file, const Options& options) {
   Sample sample{delimiter};
   std::map<size_t, size_t> rows_by_width;
-  CsvReader reader(file, delimiter, max_row_bytes);
+  CsvReader reader(file, delimiter, options);
   for (CsvRow row;
        sample.rows.size() < (sample.cells < kSampleCells ? kSampleRows : kLeastSampleRows) && reader.next(row);) {
     const size_t width = width_of(row);
@@ -63,13 +63,13 @@ Sample sample_with(char delimiter, const std::shared_ptr<const File>& file, int6
   return sample;
 }
 
-Sample best_sample(const std::shared_ptr<const File>& file, int64_t max_row_bytes) {
+Sample best_sample(const std::shared_ptr<const File>& file, const Options& options) {
   std::optional<Sample> best;
   std::exception_ptr failure;
   for (const char delimiter : {';', '\t', ',', '|', ' '}) {
     if (delimiter == ' ' && best && best->merit() > 1) break;
     try {
-      Sample sample = sample_with(delimiter, file, max_row_bytes);
+      Sample sample = sample_with(delimiter, file, options);
       if (!best || sample.merit() > best->merit()) best = std::move(sample);
     } catch (const Error&) {  // a quote may only seem unclosed under the wrong delimiter
       if (!failure) failure = std::current_exception();
@@ -171,9 +171,9 @@ const CsvRow* header_among(std::span<const CsvRow> headings, const Sample& sampl
 
 }  // namespace
 
-CsvLayout find_csv_layout(const std::shared_ptr<const File>& file, int64_t max_row_bytes,
+CsvLayout find_csv_layout(const std::shared_ptr<const File>& file, const Options& options,
                           const ExpectedNames& expected) {
-  Sample sample = best_sample(file, max_row_bytes);
+  Sample sample = best_sample(file, options);
   const std::vector<CsvRow>& rows = sample.rows;
   if (rows.empty()) fail("it is empty: it holds no examples");
   if (sample.numbers == 0) {

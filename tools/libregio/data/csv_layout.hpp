@@ -20,7 +20,7 @@ struct ExpectedNames {
   std::vector<std::string> all;  ///< Or all of these.
 };
 
-CsvLayout find_csv_layout(const std::shared_ptr<const File>& file, int64_t max_row_bytes,
+CsvLayout find_csv_layout(const std::shared_ptr<const File>& file, const Options& options,
                           const ExpectedNames& expected = {});
 
 }  // namespace regio::data

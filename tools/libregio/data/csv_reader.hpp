@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "regio/data.hpp"
 #include "text_reader.hpp"
 
 namespace regio::data {
@@ -19,8 +20,8 @@ struct CsvRow {
 class CsvReader {
  public:
   /// A space as the delimiter stands for any run of spaces.
-  CsvReader(std::shared_ptr<const File> file, char delimiter, int64_t max_row_bytes)
-      : text_(std::move(file)), delimiter_(delimiter), max_row_bytes_(max_row_bytes) {}
+  CsvReader(std::shared_ptr<const File> file, char delimiter, const Options& options)
+      : text_(std::move(file), options.encoding), delimiter_(delimiter), max_row_bytes_(options.max_row_bytes) {}
 
   /// Reads the next row that has a cell which is not empty.
   bool next(CsvRow& row);

@@ -7,12 +7,13 @@ struct UConverter;
 
 namespace regio::data {
 
-/// A file's text as UTF-8, with every kind of line end as '\n'. ICU tells its encoding and decodes it.
+/// A file's text as UTF-8, with every kind of line end as '\n'. Bytes that do not decode are an error.
 class TextReader {
  public:
   static constexpr int kEnd = -1;
 
-  explicit TextReader(std::shared_ptr<const File> file);
+  /// A byte-order mark comes before `encoding`, which is UTF-8 if empty.
+  TextReader(std::shared_ptr<const File> file, const std::string& encoding);
   int peek() { return position_ < text_.size() || refill() ? static_cast<uint8_t>(text_[position_]) : kEnd; }
   int take() {
     const int byte = peek();
@@ -22,13 +23,16 @@ class TextReader {
 
  private:
   bool refill();
-  std::string decode_piece();
+  /// False if it stopped at bytes that do not decode; `piece` then holds the text before them.
+  bool decode_piece(std::string& piece);
 
   std::shared_ptr<const File> file_;
+  std::string encoding_;
   std::shared_ptr<UConverter> decoder_;
   int64_t offset_bytes_ = 0;
   std::string text_;
   size_t position_ = 0;
+  int64_t last_line_ = 1;  ///< The one in which the decoded text ends.
   bool after_return_ = false;
 };
 

@@ -131,6 +131,7 @@ constexpr const char* kOtherOptions[][3] = {
     {"InspectOptions::inputs", "inputs", "--inputs"},
     {"data::Options::label", "label", "--label"},
     {"data::Options::ignored", "ignored", "--ignore"},
+    {"data::Options::encoding", "encoding", "--encoding"},
     {"data::Options::sample_rate", "sample_rate", "--sample-rate"},
     {"data::Options::lengths", "lengths", "--lengths"},
     {"data::Options::skip_unreadable", "skip_unreadable", "--skip-bad-files"},

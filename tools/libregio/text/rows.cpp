@@ -15,9 +15,9 @@ namespace {
 using SourceFile = std::shared_ptr<const File>;
 using FieldVisitor = std::function<void(int64_t line, const std::function<Json()>& fields)>;
 
-bool is_json_lines(const SourceFile& file) {
+bool is_json_lines(const SourceFile& file, const data::Options& options) {
   if (data::lower_case(file->name()).ends_with(".jsonl")) return true;
-  data::TextReader text(file);
+  data::TextReader text(file, options.encoding);
   const auto next_mark = [&] {
     int byte = text.take();
     while (byte == ' ' || byte == '\t' || byte == '\n') byte = text.take();
@@ -43,14 +43,14 @@ Json object_in(const std::string& line) {
   return fields;
 }
 
-void read_json_lines(const SourceFile& file, int64_t max_row_bytes, const FieldVisitor& visit) {
-  data::TextReader text(file);
+void read_json_lines(const SourceFile& file, const data::Options& options, const FieldVisitor& visit) {
+  data::TextReader text(file, options.encoding);
   std::string line;
   for (int64_t number = 1; text.peek() != data::TextReader::kEnd; ++number) {
     line.clear();
     for (int byte = text.take(); byte != '\n' && byte != data::TextReader::kEnd; byte = text.take()) {
-      if (std::ssize(line) == max_row_bytes)
-        fail(ErrorKind::Limit, "line {} has more than {} bytes", number, max_row_bytes);
+      if (std::ssize(line) == options.max_row_bytes)
+        fail(ErrorKind::Limit, "line {} has more than {} bytes", number, options.max_row_bytes);
       line += static_cast<char>(byte);
     }
     if (line.find_first_not_of(" \t") != std::string::npos) visit(number, [&] { return object_in(line); });
@@ -64,11 +64,11 @@ struct Header {
 };
 
 /// The first row that names a column of text, below any title. Of the delimiters, the one that gives it most columns.
-std::optional<Header> find_header(const SourceFile& file, int64_t max_row_bytes) {
+std::optional<Header> find_header(const SourceFile& file, const data::Options& options) {
   constexpr int kLongestTitle = 10;
   std::optional<Header> best;
   for (const char delimiter : {',', ';', '\t', '|'}) {
-    data::CsvReader reader(file, delimiter, max_row_bytes);
+    data::CsvReader reader(file, delimiter, options);
     Header header{delimiter};
     try {
       data::CsvRow row;
@@ -102,12 +102,12 @@ Json cells_by_name(const Header& header, const data::CsvRow& row) {
   return fields;
 }
 
-void read_table(const SourceFile& file, int64_t max_row_bytes, const FieldVisitor& visit) {
+void read_table(const SourceFile& file, const data::Options& options, const FieldVisitor& visit) {
   constexpr size_t kMostColumns = 1000;
-  const std::optional<Header> header = find_header(file, max_row_bytes);
+  const std::optional<Header> header = find_header(file, options);
   if (!header) fail("it is neither JSON Lines nor a table whose header names a column \"text\" or \"prompt\"");
   if (header->names.size() > kMostColumns) fail(ErrorKind::Limit, "it has more than {} columns", kMostColumns);
-  data::CsvReader reader(file, header->delimiter, max_row_bytes);
+  data::CsvReader reader(file, header->delimiter, options);
   for (data::CsvRow row; reader.next(row);) {
     if (row.line > header->line) visit(row.line, [&] { return cells_by_name(*header, row); });
   }
@@ -151,7 +151,7 @@ void for_each_row(const std::string& path, const data::Options& options, const s
       visit(row);
     });
   };
-  within(path, [&] { (is_json_lines(file) ? read_json_lines : read_table)(file, options.max_row_bytes, on_fields); });
+  within(path, [&] { (is_json_lines(file, options) ? read_json_lines : read_table)(file, options, on_fields); });
 }
 
 Tokens tokens_of(const Row& row, const Tokenizer& tokenizer) {
@@ -177,12 +177,11 @@ bool holds_text(const std::string& path, const Model& model, const data::Options
   if (!std::filesystem::is_regular_file(to_path(path), absent)) return false;
   const SourceFile file = File::open(path);
   if (data::holds_arrays(*file) || data::medium_by_content(*file) != data::Medium::None) return false;
-  if (within(path, [&] { return is_json_lines(file); })) return true;
+  if (within(path, [&] { return is_json_lines(file, options); })) return true;
   // Without its column of text, a table may hold token ids.
   const auto is_text_column = [](const std::string& name) { return lower_cased(name) == "text" || name == "sentence"; };
   if (!takes_tokens(model) || std::any_of(options.ignored.begin(), options.ignored.end(), is_text_column)) return false;
-  constexpr int64_t kLongestHeader = 1 << 16;
-  return find_header(file, kLongestHeader).has_value();
+  return find_header(file, options).has_value();
 }
 
 void tokenize_rows(const std::string& path, const Tokenizer& tokenizer, const std::function<void(const Tokens&)>& visit,

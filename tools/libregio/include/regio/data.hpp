@@ -20,6 +20,8 @@ struct Options {
   std::string label;
   /// Arrays or CSV columns that are neither inputs nor labels, such as an id.
   std::vector<std::string> ignored;
+  /// Of text files without a byte-order mark, by a name that ICU knows, such as "windows-1250"; by default UTF-8.
+  std::string encoding;
   ImageOptions images;
   /// The Dataset::metadata of the training data, when opening data that must be prepared in the same way.
   Metadata like;

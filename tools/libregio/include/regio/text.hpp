@@ -64,7 +64,7 @@ REGIO_API Answer answer(Generator& generator, const Tokenizer& tokenizer, std::s
                         GenerateOptions options = {}, const TokenListener& on_token = {},
                         const CancelCheck& cancelled = {});
 
-/// Of data::Options, these apply: label, scratch_directory, max_row_bytes and on_note.
+/// Of data::Options, these apply: label, encoding, scratch_directory, max_row_bytes and on_note.
 struct TextOptions : data::Options {
   int64_t max_length = 0;  ///< Longer rows are cut. 0 takes the context length.
 };
