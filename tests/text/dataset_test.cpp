@@ -94,6 +94,21 @@ TEST_CASE("labelled text reads alike from JSON Lines and from tables as people s
   CHECK(batch.labels.to_vector<int64_t>() == Ids{1, 0});
 }
 
+TEST_CASE("a table of text finds its delimiter by its header, and its label as other tables do", "[dataset]") {
+  TextFiles files;
+  const auto first_text = [](Dataset& data) { return row_of(data.read(Ids{0}, {}).inputs.at("input_ids"), 0); };
+  CHECK(first_text(*files.open("Some text here\ntext\na;b|cd\n", "rows.csv")) == padded(ids_of("a;b|c"), 16, 0));
+  const auto tabs = files.open("Target\tsentence\tClass\nx\t1,2,3\ty\n", "rows.csv");
+  CHECK(first_text(*tabs) == padded(ids_of("1,2,3"), 16, 0));
+  CHECK(tabs->class_names() == std::vector<std::string>{"y"});
+  for (const char* given : {"MOOD", "3"}) {
+    files.options.label = given;
+    CHECK(files.open("text,label,mood\nab,x,glad\n", "rows.csv")->class_names() == std::vector<std::string>{"glad"});
+  }
+  files.options.label = "MOOD";
+  CHECK(files.open(R"({"text": "ab", "label": "x", "Mood": "sad"})")->class_names() == std::vector<std::string>{"sad"});
+}
+
 TEST_CASE("text in another encoding is read by its name, and refused without", "[dataset]") {
   const auto [name, text] = GENERATE(table<std::string, std::string>({
       {"rows.jsonl", "\n{\"text\": \"\xBF\xF3\xB3w\", \"label\": \"\x9Cwiat\"}"},

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "fail.hpp"
+#include "tools/libregio/session/name_hints.hpp"
 #include "words.hpp"
 
 namespace regio::data {
@@ -50,21 +51,12 @@ std::vector<size_t> used_columns(const CsvLayout& layout, const Request& request
   return columns;
 }
 
-std::vector<std::string> usual_label_names(const Request& request) {
-  return {request.recorded_value(kLabelKey), "label", "labels", "class", "target"};
-}
-
 std::optional<size_t> find_label(const CsvLayout& layout, const Request& request) {
-  const ColumnNames names(layout.names);
-  if (const std::string& given = request.options.label; !given.empty()) {
-    const std::optional<size_t> column = given_column(layout, given);
-    if (!column && request.labelled) fail("it has no column \"{}\", only {}", given, quoted_list(layout.names));
-    return column;
-  }
-  if (layout.has_header) {
-    for (const std::string& name : usual_label_names(request)) {
-      if (const auto column = name.empty() ? std::nullopt : names.find(name)) return column;
-    }
+  const std::string& given = request.options.label;
+  if (const auto column = label_column(layout, given, request.recorded_value(kLabelKey))) return column;
+  if (!given.empty()) {
+    if (request.labelled) fail("it has no column \"{}\", only {}", given, quoted_list(layout.names));
+    return std::nullopt;
   }
   std::vector<size_t> with_text = used_columns(layout, request);
   std::erase_if(with_text, [&](size_t column) { return !layout.holds_text[column]; });
@@ -74,9 +66,11 @@ std::optional<size_t> find_label(const CsvLayout& layout, const Request& request
       request.note(fmt::format("Took column \"{}\", the only one with text, for the labels.", layout.names[column]));
     return column;
   }
-  // Beside an x, a y is a coordinate.
-  if (request.labelled && !names.find("x") && names.find("y")) return names.find("y");
   if (!request.labelled) return std::nullopt;
+  const ColumnNames names(layout.names);
+  if (!names.find(hints::kCoordinateColumn)) {
+    if (const auto column = names.find(hints::kLastResortLabelColumn)) return column;
+  }
   fail("no column is called label, labels, class or target. Say which of {} holds the labels with data::Options::label",
        quoted_list(layout.names));
 }
@@ -129,9 +123,26 @@ Shape example_shape_of(const TensorSpec& input, const std::vector<size_t>& colum
 
 }  // namespace
 
+std::optional<size_t> label_among(const std::vector<std::string>& keys, const std::string& given) {
+  const ColumnNames names(keys);
+  if (!given.empty()) return names.find(given);
+  for (const char* name : hints::kLabelColumns) {
+    if (const auto column = names.find(name)) return column;
+  }
+  return std::nullopt;
+}
+
+std::optional<size_t> label_column(const CsvLayout& layout, const std::string& given, const std::string& recorded) {
+  if (!given.empty()) return given_column(layout, given);
+  if (!layout.has_header) return std::nullopt;
+  const std::optional<size_t> column = label_among(layout.names, recorded);
+  return column ? column : label_among(layout.names, "");
+}
+
 ExpectedNames expected_names(const Request& request) {
-  ExpectedNames expected{usual_label_names(request), split(request.recorded_value(kColumnsKey), '\n')};
-  expected.any.push_back(request.options.label);
+  ExpectedNames expected{{request.options.label, request.recorded_value(kLabelKey)},
+                         split(request.recorded_value(kColumnsKey), '\n')};
+  expected.any.insert(expected.any.end(), std::begin(hints::kLabelColumns), std::end(hints::kLabelColumns));
   expected.any.insert(expected.any.end(), request.options.ignored.begin(), request.options.ignored.end());
   return expected;
 }

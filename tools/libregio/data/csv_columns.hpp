@@ -20,6 +20,11 @@ struct ColumnRoles {
   Metadata record;  ///< Lets later tables be matched by name.
 };
 
+/// The key that is `given`, in any case. If none is: the one with a usual name for labels.
+std::optional<size_t> label_among(const std::vector<std::string>& keys, const std::string& given);
+/// Likewise, but a column may be given by its number, and the one that a model has `recorded` comes before the usual.
+std::optional<size_t> label_column(const CsvLayout& layout, const std::string& given, const std::string& recorded = "");
+
 ExpectedNames expected_names(const Request& request);
 ColumnRoles assign_columns(const CsvLayout& layout, const Request& request);
 

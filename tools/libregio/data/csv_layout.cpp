@@ -7,6 +7,7 @@
 
 #include "csv_numbers.hpp"
 #include "fail.hpp"
+#include "tools/libregio/session/name_hints.hpp"
 #include "words.hpp"
 
 namespace regio::data {
@@ -15,6 +16,7 @@ namespace {
 constexpr size_t kSampleRows = 40;
 constexpr size_t kSampleCells = 100'000;
 constexpr size_t kLeastSampleRows = 4;
+constexpr size_t kMostTitleRows = 10;  ///< Above the header of a table of text.
 
 bool is_text(const std::string& cell) { return !cell.empty() && !parse_number(cell); }
 
@@ -33,16 +35,23 @@ struct Sample {
   size_t regular = 0;  ///< Rows of that width.
   size_t numbers = 0;
   size_t cells = 0;
+  bool ends_in_text_header = false;
 
-  /// The right delimiter gives rows of one width, and leaves numbers rather than pieces such as "5;2".
+  /// The right delimiter gives rows of one width, and leaves numbers rather than pieces such as "5;2": at most 2.
   double merit() const {
+    // Prose holds every delimiter, so only its header counts. A lone column is taken to be quoted for commas.
+    if (ends_in_text_header) return 2 + static_cast<double>(rows.back().cells.size()) + (delimiter == ',' ? 0.5 : 0);
     if (width < 2) return 0;
     return static_cast<double>(regular) / static_cast<double>(rows.size()) +
            static_cast<double>(numbers) / static_cast<double>(cells);
   }
 };
 
-Sample sample_with(char delimiter, const std::shared_ptr<const File>& file, const Options& options) {
+bool names_text(const std::string& cell) { return is_text_column(cell) || lower_case(cell) == hints::kPromptColumn; }
+
+enum class Sought { Numbers, Text };
+
+Sample sample_with(char delimiter, const std::shared_ptr<const File>& file, const Options& options, Sought sought) {
   Sample sample{delimiter};
   std::map<size_t, size_t> rows_by_width;
   CsvReader reader(file, delimiter, options);
@@ -53,7 +62,10 @@ Sample sample_with(char delimiter, const std::shared_ptr<const File>& file, cons
     sample.cells += width;
     sample.numbers +=
         std::count_if(row.cells.begin(), row.cells.end(), [](auto& cell) { return parse_number(cell).has_value(); });
+    sample.ends_in_text_header = sought == Sought::Text && delimiter != ' ' && sample.rows.size() <= kMostTitleRows &&
+                                 std::any_of(row.cells.begin(), row.cells.end(), names_text);
     sample.rows.push_back(std::move(row));
+    if (sample.ends_in_text_header) break;
   }
   for (const auto& [width, count] : rows_by_width) {
     if (count < sample.regular && sample.width > 1) continue;  // titles are one cell wide, and may outnumber the data
@@ -63,13 +75,13 @@ Sample sample_with(char delimiter, const std::shared_ptr<const File>& file, cons
   return sample;
 }
 
-Sample best_sample(const std::shared_ptr<const File>& file, const Options& options) {
+Sample best_sample(const std::shared_ptr<const File>& file, const Options& options, Sought sought) {
   std::optional<Sample> best;
   std::exception_ptr failure;
   for (const char delimiter : {';', '\t', ',', '|', ' '}) {
     if (delimiter == ' ' && best && best->merit() > 1) break;
     try {
-      Sample sample = sample_with(delimiter, file, options);
+      Sample sample = sample_with(delimiter, file, options, sought);
       if (!best || sample.merit() > best->merit()) best = std::move(sample);
     } catch (const Error&) {  // a quote may only seem unclosed under the wrong delimiter
       if (!failure) failure = std::current_exception();
@@ -173,7 +185,7 @@ const CsvRow* header_among(std::span<const CsvRow> headings, const Sample& sampl
 
 CsvLayout find_csv_layout(const std::shared_ptr<const File>& file, const Options& options,
                           const ExpectedNames& expected) {
-  Sample sample = best_sample(file, options);
+  Sample sample = best_sample(file, options, Sought::Numbers);
   const std::vector<CsvRow>& rows = sample.rows;
   if (rows.empty()) fail("it is empty: it holds no examples");
   if (sample.numbers == 0) {
@@ -200,8 +212,18 @@ CsvLayout find_csv_layout(const std::shared_ptr<const File>& file, const Options
     layout.names.push_back(layout.has_header ? header->cells[column] : std::to_string(column + 1));
   }
   layout.holds_text.resize(width);
-  layout.has_index = layout.has_header && (layout.names[0].empty() || layout.names[0] == "Unnamed: 0");
+  layout.has_index = layout.has_header && (layout.names[0].empty() || hints::kIndexColumn.fits(layout.names[0]));
   return layout;
+}
+
+bool is_text_column(const std::string& name) { return std::ranges::count(hints::kTextColumns, lower_case(name)) > 0; }
+
+std::optional<CsvLayout> find_text_layout(const std::shared_ptr<const File>& file, const Options& options) {
+  const Sample sample = best_sample(file, options, Sought::Text);
+  if (!sample.ends_in_text_header) return std::nullopt;
+  const CsvRow& header = sample.rows.back();
+  return CsvLayout{
+      .delimiter = sample.delimiter, .first_line = header.line + 1, .has_header = true, .names = header.cells};
 }
 
 }  // namespace regio::data

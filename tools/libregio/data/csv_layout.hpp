@@ -20,7 +20,12 @@ struct ExpectedNames {
   std::vector<std::string> all;  ///< Or all of these.
 };
 
+/// Of a table of numbers.
 CsvLayout find_csv_layout(const std::shared_ptr<const File>& file, const Options& options,
-                          const ExpectedNames& expected = {});
+                          const ExpectedNames& expected);
+
+bool is_text_column(const std::string& name);
+/// Of a table whose header names a column of text or of prompts; otherwise nothing. `holds_text` stays empty.
+std::optional<CsvLayout> find_text_layout(const std::shared_ptr<const File>& file, const Options& options);
 
 }  // namespace regio::data

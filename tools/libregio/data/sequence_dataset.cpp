@@ -4,13 +4,13 @@
 #include <utility>
 
 #include "fail.hpp"
-#include "words.hpp"
+#include "tools/libregio/session/name_hints.hpp"
 
 namespace regio::data {
 namespace {
 
-bool is_named_for(const TensorSpec& input, std::string_view word, size_t rank) {
-  return lower_case(input.name).find(word) != std::string::npos && input.shape && input.shape->size() == rank;
+bool is_named_for(const TensorSpec& input, const hints::NameHint& hint, size_t rank) {
+  return hint.fits(input.name) && input.shape && input.shape->size() == rank;
 }
 
 void set_input(Batch& batch, const TensorSpec& input, const Tensor& values) {
@@ -23,9 +23,9 @@ SequenceInputs::SequenceInputs(const Request& request) {
   std::vector<std::string> others;
   for (const TensorSpec& input : request.inputs) {
     const bool is_alone = request.inputs.size() == 1;
-    if (!is_alone && !mask && is_named_for(input, "mask", 2)) {
+    if (!is_alone && !mask && is_named_for(input, hints::kSequenceMask, 2)) {
       mask = input;
-    } else if (!is_alone && !lengths && is_named_for(input, "len", 1)) {
+    } else if (!is_alone && !lengths && is_named_for(input, hints::kSequenceLengths, 1)) {
       lengths = input;
     } else {
       values = input;

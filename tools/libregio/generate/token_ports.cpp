@@ -8,15 +8,17 @@ namespace regio {
 namespace {
 
 /// ".3.key" of "past_key_values.3.key" and of "present.3.key".
-std::string_view cache_name(std::string_view name, std::string_view tense) {
-  constexpr std::string_view kBoth = "_key_values";
-  name.remove_prefix(tense.size());
-  return name.substr(name.starts_with(kBoth) ? kBoth.size() : 0);
+std::string_view cache_name(std::string_view name, const hints::NameHint& tense) {
+  for (const hints::NameHint& prefix : {tense, hints::kCacheInfix}) {
+    if (prefix.fits(name)) name.remove_prefix(std::string_view(prefix.word).size());
+  }
+  return name;
 }
 
 std::string present_of(const Graph& graph, const Port& past) {
   for (const Port& output : graph.outputs) {
-    if (output.name.starts_with("present") && cache_name(output.name, "present") == cache_name(past.name, "past")) {
+    if (hints::kPresent.fits(output.name) &&
+        cache_name(output.name, hints::kPresent) == cache_name(past.name, hints::kPast)) {
       return output.name;
     }
   }
@@ -32,17 +34,17 @@ TokenPorts::TokenPorts(const Graph& graph) {
   for (const Port* port : inputs) {
     const std::string& name = port->name;
     const bool is_lone_integer = inputs.size() == 1 && port->type && !is_float(*port->type);
-    if ((name == "input_ids" || is_lone_integer) && has_rank(*port, 2)) {
+    if ((hints::kTokenIds.fits(name) || is_lone_integer) && has_rank(*port, 2)) {
       ids = port;
-    } else if (name == "attention_mask" && has_rank(*port, 2)) {
+    } else if (hints::kAttentionMask.fits(name) && has_rank(*port, 2)) {
       mask = port;
-    } else if (name == "position_ids" && has_rank(*port, 2)) {
+    } else if (hints::kPositions.fits(name) && has_rank(*port, 2)) {
       positions = port;
-    } else if (name == "token_type_ids") {
+    } else if (hints::kTokenTypes.fits(name)) {
       token_types = port;
-    } else if (name == "use_cache_branch") {
+    } else if (hints::kCacheSwitch.fits(name)) {
       cache_switch = port;
-    } else if (name.starts_with("past") && port->shape && has_rank(*port, 4)) {
+    } else if (hints::kPast.fits(name) && port->shape && has_rank(*port, 4)) {
       caches.push_back({port, present_of(graph, *port)});
     } else if (unknown == nullptr) {
       unknown = port;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/ir/graph.hpp"
+#include "tools/libregio/session/name_hints.hpp"
 
 namespace regio {
 
@@ -22,7 +23,7 @@ struct TokenPorts {
     /// A head size that the file leaves open is 0.
     Shape shape(int64_t batch, int64_t tokens) const;
     DType type() const;
-    bool holds_keys() const { return past->name.ends_with("key"); }
+    bool holds_keys() const { return hints::kCachedKeys.fits(past->name); }
   };
   static constexpr int64_t kTokenAxis = 2;
 

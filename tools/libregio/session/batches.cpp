@@ -1,9 +1,9 @@
 #include "tools/libregio/session/batches.hpp"
 
 #include <algorithm>
-#include <cctype>
 
 #include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/session/name_hints.hpp"
 
 namespace regio {
 namespace {
@@ -13,9 +13,7 @@ using Dimensions = std::vector<Dimension>;
 bool is_open(const Dimension& dimension) { return dimension.extent < 0; }
 
 bool is_called_batch(const Dimension& dimension) {
-  std::string label = dimension.label;
-  for (char& letter : label) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return is_open(dimension) && label.find("batch") != std::string::npos;
+  return is_open(dimension) && hints::kBatchAxis.fits(dimension.label);
 }
 
 /// One that is called so; else the first axis of an input, an open one before a fixed one.

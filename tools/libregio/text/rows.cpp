@@ -5,15 +5,16 @@
 
 #include "core/os/path.hpp"
 #include "tools/libregio/data/array_file.hpp"
-#include "tools/libregio/data/csv_reader.hpp"
+#include "tools/libregio/data/csv_columns.hpp"
 #include "tools/libregio/data/media_files.hpp"
 #include "tools/libregio/data/words.hpp"
+#include "tools/libregio/session/name_hints.hpp"
 
 namespace regio::language {
 namespace {
 
 using SourceFile = std::shared_ptr<const File>;
-using FieldVisitor = std::function<void(int64_t line, const std::function<Json()>& fields)>;
+using RowVisitor = std::function<void(const Row&)>;
 
 bool is_json_lines(const SourceFile& file, const data::Options& options) {
   if (data::lower_case(file->name()).ends_with(".jsonl")) return true;
@@ -43,7 +44,13 @@ Json object_in(const std::string& line) {
   return fields;
 }
 
-void read_json_lines(const SourceFile& file, const data::Options& options, const FieldVisitor& visit) {
+std::vector<std::string> keys_of(const Json& fields) {
+  std::vector<std::string> keys;
+  for (const auto& entry : fields.items()) keys.push_back(entry.key());
+  return keys;
+}
+
+void read_json_lines(const SourceFile& file, const data::Options& options, const RowVisitor& visit) {
   data::TextReader text(file, options.encoding);
   std::string line;
   for (int64_t number = 1; text.peek() != data::TextReader::kEnd; ++number) {
@@ -53,41 +60,17 @@ void read_json_lines(const SourceFile& file, const data::Options& options, const
         fail(ErrorKind::Limit, "line {} has more than {} bytes", number, options.max_row_bytes);
       line += static_cast<char>(byte);
     }
-    if (line.find_first_not_of(" \t") != std::string::npos) visit(number, [&] { return object_in(line); });
+    if (line.find_first_not_of(" \t") == std::string::npos) continue;
+    within(fmt::format("line {}", number), [&] {
+      Row row{number, object_in(line)};
+      const std::vector<std::string> keys = keys_of(row.fields);
+      if (const auto label = data::label_among(keys, options.label)) row.label = row.fields[keys[*label]];
+      visit(row);
+    });
   }
 }
 
-struct Header {
-  char delimiter = ',';
-  int64_t line = 0;
-  std::vector<std::string> names;
-};
-
-/// The first row that names a column of text, below any title. Of the delimiters, the one that gives it most columns.
-std::optional<Header> find_header(const SourceFile& file, const data::Options& options) {
-  constexpr int kLongestTitle = 10;
-  std::optional<Header> best;
-  for (const char delimiter : {',', ';', '\t', '|'}) {
-    data::CsvReader reader(file, delimiter, options);
-    Header header{delimiter};
-    try {
-      data::CsvRow row;
-      for (int count = 0; header.line == 0 && count <= kLongestTitle && reader.next(row); ++count) {
-        header.names.clear();
-        for (const std::string& cell : row.cells) {
-          const std::string& name = header.names.emplace_back(lower_cased(cell));
-          if (name == "text" || name == "sentence" || name == "prompt") header.line = row.line;
-        }
-      }
-    } catch (const Error& error) {  // under the wrong delimiter a quote may seem unclosed
-      if (error.kind() == ErrorKind::Io) throw;
-    }
-    if (header.line > 0 && (!best || header.names.size() > best->names.size())) best = std::move(header);
-  }
-  return best;
-}
-
-Json cells_by_name(const Header& header, const data::CsvRow& row) {
+Json cells_by_name(const data::CsvLayout& header, const data::CsvRow& row) {
   Json fields = Json::object();
   for (size_t column = 0; column < std::max(row.cells.size(), header.names.size()); ++column) {
     const std::string cell = column < row.cells.size() ? row.cells[column] : "";
@@ -102,23 +85,22 @@ Json cells_by_name(const Header& header, const data::CsvRow& row) {
   return fields;
 }
 
-void read_table(const SourceFile& file, const data::Options& options, const FieldVisitor& visit) {
+void read_table(const SourceFile& file, const data::Options& options, const RowVisitor& visit) {
   constexpr size_t kMostColumns = 1000;
-  const std::optional<Header> header = find_header(file, options);
-  if (!header) fail("it is neither JSON Lines nor a table whose header names a column \"text\" or \"prompt\"");
-  if (header->names.size() > kMostColumns) fail(ErrorKind::Limit, "it has more than {} columns", kMostColumns);
-  data::CsvReader reader(file, header->delimiter, options);
-  for (data::CsvRow row; reader.next(row);) {
-    if (row.line > header->line) visit(row.line, [&] { return cells_by_name(*header, row); });
+  std::optional<data::CsvLayout> layout = data::find_text_layout(file, options);
+  if (!layout) fail("it is neither JSON Lines nor a table whose header names a column \"text\" or \"prompt\"");
+  if (layout->names.size() > kMostColumns) fail(ErrorKind::Limit, "it has more than {} columns", kMostColumns);
+  for (std::string& name : layout->names) name = lower_cased(name);
+  const std::optional<size_t> label = data::label_column(*layout, options.label);
+  data::CsvReader reader(file, layout->delimiter, options);
+  for (data::CsvRow cells; reader.next(cells);) {
+    if (cells.line < layout->first_line) continue;
+    within(fmt::format("line {}", cells.line), [&] {
+      Row row{cells.line, cells_by_name(*layout, cells)};
+      if (label) row.label = *label < cells.cells.size() ? cells.cells[*label] : "";
+      visit(row);
+    });
   }
-}
-
-Json label_in(const Json& fields, const std::string& given) {
-  if (!given.empty()) return member(fields, lower_cased(given).c_str());
-  for (const char* name : {"label", "labels", "class", "target"}) {
-    if (fields.contains(name)) return fields[name];
-  }
-  return nullptr;
 }
 
 const std::string& string_in(const Json& fields, const char* name) {
@@ -144,14 +126,7 @@ Tokens plain_completion(const std::string& prompt, const std::string& completion
 
 void for_each_row(const std::string& path, const data::Options& options, const std::function<void(const Row&)>& visit) {
   const SourceFile file = File::open(path);
-  const auto on_fields = [&](int64_t line, const std::function<Json()>& read_fields) {
-    within(fmt::format("line {}", line), [&] {
-      Row row{line, read_fields()};
-      row.label = label_in(row.fields, options.label);
-      visit(row);
-    });
-  };
-  within(path, [&] { (is_json_lines(file, options) ? read_json_lines : read_table)(file, options, on_fields); });
+  within(path, [&] { (is_json_lines(file, options) ? read_json_lines : read_table)(file, options, visit); });
 }
 
 Tokens tokens_of(const Row& row, const Tokenizer& tokenizer) {
@@ -163,13 +138,11 @@ Tokens tokens_of(const Row& row, const Tokenizer& tokenizer) {
     if (!tokenizer.has_chat_template()) return plain_completion(prompt, completion, tokenizer);
     return tokenizer.encode_chat({{"user", prompt}, {"assistant", completion}});
   }
-  for (const char* name : {"text", "sentence"}) {
+  for (const char* name : hints::kTextColumns) {
     if (fields.contains(name)) return {tokenizer.encode(string_in(fields, name))};
   }
-  std::vector<std::string> names;
-  for (const auto& entry : fields.items()) names.push_back(entry.key());
   fail("a row needs \"messages\", \"prompt\" and \"completion\", or \"text\". This one has {}",
-       names.empty() ? "nothing" : quoted_list(names));
+       fields.empty() ? "nothing" : quoted_list(keys_of(fields)));
 }
 
 bool holds_text(const std::string& path, const Model& model, const data::Options& options) {
@@ -179,9 +152,8 @@ bool holds_text(const std::string& path, const Model& model, const data::Options
   if (data::holds_arrays(*file) || data::medium_by_content(*file) != data::Medium::None) return false;
   if (within(path, [&] { return is_json_lines(file, options); })) return true;
   // Without its column of text, a table may hold token ids.
-  const auto is_text_column = [](const std::string& name) { return lower_cased(name) == "text" || name == "sentence"; };
-  if (!takes_tokens(model) || std::any_of(options.ignored.begin(), options.ignored.end(), is_text_column)) return false;
-  return find_header(file, options).has_value();
+  if (!takes_tokens(model) || std::ranges::any_of(options.ignored, data::is_text_column)) return false;
+  return within(path, [&] { return data::find_text_layout(file, options).has_value(); });
 }
 
 void tokenize_rows(const std::string& path, const Tokenizer& tokenizer, const std::function<void(const Tokens&)>& visit,

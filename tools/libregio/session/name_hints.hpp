@@ -1,0 +1,60 @@
+// What regio reads from the names of axes, inputs, outputs and columns. It is only a header, so that data and text can
+// share it.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <string_view>
+
+namespace regio::hints {
+
+struct NameHint {
+  enum class Match : uint8_t { Whole, Prefix, Suffix, PartInAnyCase };
+
+  Match match;
+  const char* word;
+
+  bool fits(std::string_view name) const {
+    if (match == Match::Whole) return name == word;
+    if (match == Match::Prefix) return name.starts_with(word);
+    if (match == Match::Suffix) return name.ends_with(word);
+    const auto same = [](char letter, char lower) {
+      return (letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter) == lower;
+    };
+    const std::string_view part = word;
+    return std::search(name.begin(), name.end(), part.begin(), part.end(), same) != name.end();
+  }
+};
+using Match = NameHint::Match;
+
+/// The label of the open axis that counts examples.
+constexpr NameHint kBatchAxis{Match::PartInAnyCase, "batch"};
+
+// The inputs of a model that takes tokens.
+constexpr NameHint kTokenIds{Match::Whole, "input_ids"};
+constexpr NameHint kAttentionMask{Match::Whole, "attention_mask"};
+constexpr NameHint kPositions{Match::Whole, "position_ids"};
+constexpr NameHint kTokenTypes{Match::Whole, "token_type_ids"};
+constexpr NameHint kCacheSwitch{Match::Whole, "use_cache_branch"};
+
+// Its cache: the input "past_key_values.3.key" pairs with the output "present.3.key".
+constexpr NameHint kPast{Match::Prefix, "past"};
+constexpr NameHint kPresent{Match::Prefix, "present"};
+constexpr NameHint kCacheInfix{Match::Prefix, "_key_values"};  ///< May follow either of those two.
+constexpr NameHint kCachedKeys{Match::Suffix, "key"};
+
+// The inputs that say how much of a padded sound or recording counts.
+constexpr NameHint kSequenceMask{Match::PartInAnyCase, "mask"};
+constexpr NameHint kSequenceLengths{Match::PartInAnyCase, "len"};
+
+// The columns of a table and the keys of JSON Lines, in any case. In a list, the first that exists wins.
+constexpr const char* kLabelColumns[] = {"label", "labels", "class", "target"};
+constexpr const char* kTextColumns[] = {"text", "sentence"};
+constexpr const char* kPromptColumn = "prompt";
+constexpr const char* kLastResortLabelColumn = "y";
+constexpr const char* kCoordinateColumn = "x";  ///< Beside it, a y is a coordinate and no label.
+
+/// The index of a table that pandas has read and written again.
+constexpr NameHint kIndexColumn{Match::Whole, "Unnamed: 0"};
+
+}  // namespace regio::hints
