@@ -4,7 +4,7 @@
 #include "geometry/rules/rule.hpp"
 #include "tools/libregio/api/custom_rule.hpp"
 #include "tools/libregio/api/model_state.hpp"
-#include "tools/libregio/loss/objectives.hpp"
+#include "tools/libregio/loss/terms.hpp"
 
 namespace regio::custom {
 

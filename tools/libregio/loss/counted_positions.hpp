@@ -2,7 +2,7 @@
 // the positions that count, and a chunk at a time.
 #pragma once
 
-#include "tools/libregio/loss/loss.hpp"
+#include "tools/libregio/loss/formulas.hpp"
 #include "tools/libregio/loss/objective.hpp"
 
 namespace regio {

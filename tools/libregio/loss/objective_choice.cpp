@@ -5,7 +5,7 @@
 #include "core/parts.hpp"
 #include "core/text.hpp"
 #include "schema/onnx/onnx_source.hpp"
-#include "tools/libregio/loss/objectives.hpp"
+#include "tools/libregio/loss/terms.hpp"
 #include "tools/libregio/recipe/loss_terms.hpp"
 #include "tools/libregio/recipe/tuning.hpp"
 #include "tools/libregio/session/feeds.hpp"

@@ -6,8 +6,8 @@
 #include "core/text.hpp"
 #include "tools/libregio/edit/graph/statistics.hpp"
 #include "tools/libregio/edit/lora/lora.hpp"
-#include "tools/libregio/recipe/head_choice.hpp"
-#include "tools/libregio/recipe/weights/trainables.hpp"
+#include "tools/libregio/recipe/resolve/head.hpp"
+#include "tools/libregio/recipe/resolve/weights.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/pattern.hpp"
 

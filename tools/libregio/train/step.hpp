@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/libregio/loss/objective.hpp"
-#include "tools/libregio/recipe/probe/example_flow.hpp"
+#include "tools/libregio/recipe/probe/probe.hpp"
 #include "tools/libregio/recipe/tuning.hpp"
 #include "tools/libregio/train/optimizer.hpp"
 

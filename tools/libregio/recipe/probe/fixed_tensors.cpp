@@ -1,4 +1,4 @@
-#include "tools/libregio/recipe/weights/fixed_tensors.hpp"
+#include "tools/libregio/recipe/probe/fixed_tensors.hpp"
 
 #include <algorithm>
 #include <cmath>

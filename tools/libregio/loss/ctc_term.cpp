@@ -6,7 +6,7 @@
 #include "core/text.hpp"
 #include "geometry/builder/ops.hpp"
 #include "geometry/builder/scan.hpp"
-#include "tools/libregio/loss/objectives.hpp"
+#include "tools/libregio/loss/terms.hpp"
 #include "tools/libregio/recipe/probe/output_meaning.hpp"
 #include "tools/libregio/session/feeds.hpp"
 

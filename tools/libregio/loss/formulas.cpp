@@ -1,4 +1,4 @@
-#include "tools/libregio/loss/loss.hpp"
+#include "tools/libregio/loss/formulas.hpp"
 
 #include <algorithm>
 

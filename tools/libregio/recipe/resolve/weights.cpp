@@ -1,10 +1,10 @@
-#include "tools/libregio/recipe/weights/trainables.hpp"
+#include "tools/libregio/recipe/resolve/weights.hpp"
 
 #include <algorithm>
 
 #include "core/text.hpp"
 #include "schema/tensor_stream.hpp"
-#include "tools/libregio/recipe/weights/fixed_tensors.hpp"
+#include "tools/libregio/recipe/probe/fixed_tensors.hpp"
 #include "tools/libregio/session/pattern.hpp"
 
 namespace regio {

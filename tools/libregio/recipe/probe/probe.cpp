@@ -1,4 +1,4 @@
-#include "tools/libregio/recipe/probe/example_flow.hpp"
+#include "tools/libregio/recipe/probe/probe.hpp"
 
 #include <algorithm>
 

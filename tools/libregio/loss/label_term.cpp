@@ -6,8 +6,8 @@
 #include "core/text.hpp"
 #include "geometry/builder/ops.hpp"
 #include "tools/libregio/loss/counted_positions.hpp"
-#include "tools/libregio/loss/loss.hpp"
-#include "tools/libregio/loss/objectives.hpp"
+#include "tools/libregio/loss/formulas.hpp"
+#include "tools/libregio/loss/terms.hpp"
 #include "tools/libregio/recipe/probe/output_meaning.hpp"
 #include "tools/libregio/session/feeds.hpp"
 

@@ -1,8 +1,8 @@
 // Which weights train.
 #pragma once
 
+#include "tools/libregio/recipe/probe/weight_uses.hpp"
 #include "tools/libregio/recipe/tuning.hpp"
-#include "tools/libregio/recipe/weights/weight_uses.hpp"
 
 namespace regio {
 

@@ -1,4 +1,4 @@
-#include "tools/libregio/recipe/weights/weight_uses.hpp"
+#include "tools/libregio/recipe/probe/weight_uses.hpp"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 #include "regio/limits.hpp"
 #include "tools/libregio/edit/graph/layer.hpp"
 #include "tools/libregio/recipe/probe/axis_trace.hpp"
-#include "tools/libregio/recipe/weights/fixed_tensors.hpp"
+#include "tools/libregio/recipe/probe/fixed_tensors.hpp"
 
 namespace regio {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "core/text.hpp"
 #include "geometry/builder/ops.hpp"
-#include "tools/libregio/loss/objectives.hpp"
+#include "tools/libregio/loss/terms.hpp"
 #include "tools/libregio/session/feeds.hpp"
 
 namespace regio {

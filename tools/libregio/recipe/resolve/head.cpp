@@ -1,4 +1,4 @@
-#include "tools/libregio/recipe/head_choice.hpp"
+#include "tools/libregio/recipe/resolve/head.hpp"
 
 #include <algorithm>
 
