@@ -75,22 +75,23 @@ TEST_CASE_METHOD(Handles, "options of a later release serve while their new fiel
   CHECK(regio_runner_create(model, &later.known, &runner, &error) == REGIO_OK);
 }
 
-TEST_CASE_METHOD(Handles, "the structs of the first release still serve") {
-  // Its sizes, with 64-bit pointers. A struct that grows must keep them in kFirstSize.
+TEST_CASE_METHOD(Handles, "a shorter struct has zeros past its size, and is not written there") {
   regio_run_options run;
-  regio_run_options_init(&run, 40);
-  run.memory_budget_bytes = -1;
-  CHECK(regio_runner_create(model, &run, &runner, &error) == REGIO_OK);
-  regio_train_options_init(&options, 344);
+  regio_run_options_init(&run, sizeof run);
+  for (const size_t wrong : {sizeof(void*), sizeof run - 1}) {
+    run.struct_size = wrong;
+    CHECK(regio_runner_create(model, &run, &runner, &error) == REGIO_INVALID);
+  }
+  options.struct_size = offsetof(regio_train_options, batch_size);
+  CHECK(regio_trainer_create(model, &options, &trainer, &error) == REGIO_INVALID);
+  CHECK_THAT(error.message, mentions("batch_size is 0"));
+
+  options.struct_size = offsetof(regio_train_options, freeze);
   options.freeze = "(";
-  options.cancelled = [](void* cancels) { return *static_cast<int*>(cancels); };
-  int cancels = 1;  // which that release did not ask yet
-  options.user = &cancels;
-  CHECK(regio_trainer_create(model, &options, &trainer, &error) == REGIO_OK);
-  cancels = 0;
-  CHECK(sizeof(regio_step_report) == 72);
-  regio_evaluation evaluation{.struct_size = 32, .iou = 7};
-  CHECK(regio_trainer_evaluate(trainer, &examples, &evaluation, &error) == REGIO_OK);
+  REQUIRE(regio_trainer_create(model, &options, &trainer, &error) == REGIO_OK);
+  regio_evaluation evaluation{.struct_size = offsetof(regio_evaluation, iou), .iou = 7};
+  REQUIRE(regio_trainer_evaluate(trainer, &examples, &evaluation, &error) == REGIO_OK);
+  CHECK(evaluation.examples == 32);
   CHECK(evaluation.iou == 7);
 }
 

@@ -55,7 +55,10 @@ TEST_CASE_METHOD(Callback, "a dataset trains and evaluates as that of the C++ AP
   Trainer twin(perceptron().model(), plain_sgd(), same);
   twin.fit(same);
   CHECK(distance(first_weight(), twin.weight("w1")) == 0);
-  CHECK(std::string(regio_model_metadata(model, "app.version")) == "7");
+  size_t count = 0;
+  const regio_entry* entries = regio_model_entries(model, &count);
+  REQUIRE(count > 0);
+  CHECK(std::string(entries[0].key) + "=" + entries[0].value == "app.version=7");
 
   regio_evaluation result{sizeof result};
   REQUIRE(regio_trainer_evaluate_dataset(trainer, &data, &result, &error) == REGIO_OK);

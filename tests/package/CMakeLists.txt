@@ -7,13 +7,6 @@ function(regio_example_test name expected)
 endfunction()
 regio_example_test(finetune_c "accuracy on these images: (1\\.00|0\\.9)" ${demo}/fashion.onnx stripes.onnx)
 regio_example_test(correlation_cpp "shape .1, 9, 5, 6.\nthe gradients hold")
-
-# The example and the headers of release 0.1, as they were. It sees nothing of today's but the shared library.
-add_executable(released_c released/finetune.c)
-target_include_directories(released_c PRIVATE released)
-target_link_libraries(released_c PRIVATE $<TARGET_LINKER_FILE:regio_shared>)
-add_dependencies(released_c regio_shared)
-regio_example_test(released_c "accuracy on these images: (1\\.00|0\\.9)" ${demo}/fashion.onnx released.onnx)
 if(TARGET finetune_cpp)
   regio_example_test(finetune_cpp "0\\.[01]. before, 0\\.[5-9]. after" ${demo}/fashion.onnx ${demo}/rotated-train.npz
                      rotated.onnx)

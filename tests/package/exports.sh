@@ -9,7 +9,7 @@ else
   symbols=$(c++filt)
 fi
 
-# A release may add to this list, and never take from it.
+# Taking a function from this list needs an upgrade step in docs/changelog.md.
 diff "$here/c_symbols.txt" <(grep '^regio_' <<<"$symbols" | LC_ALL=C sort)
 
 # Every other symbol is, or belongs to, something that a public header marks with REGIO_API.

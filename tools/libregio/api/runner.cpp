@@ -54,8 +54,6 @@ Tensors Runner::run(const Tensors& inputs, const CancelCheck& cancelled) {
   return state_->session.run_graph(inputs, cancelled);
 }
 
-std::vector<TensorSpec> Runner::output_specs(const Tensors& inputs) { return output_specs(inputs, {}); }
-
 std::vector<TensorSpec> Runner::output_specs(const Tensors& inputs, const CancelCheck& cancelled) {
   const Session::Watch watch(state_->session, cancelled);
   const Graph& graph = state_->graph();

@@ -97,10 +97,6 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
   std::unique_ptr<Objective> objective;
 };
 
-Trainer::Trainer(const Model& model, const TrainOptions& options) : Trainer(model, options, nullptr, {}) {}
-
-Trainer::Trainer(const Model& model, const TrainOptions& options, Dataset& data) : Trainer(model, options, &data, {}) {}
-
 Trainer::Trainer(const Model& model, const TrainOptions& options, Dataset* data, const CancelCheck& cancelled) {
   model.state()->network->require_supported();
   state_ = std::make_unique<State>(model, options, data, cancelled, make_backend(options.threads));

@@ -97,9 +97,10 @@ CancelCheck cancel_check(regio_cancel_callback cancelled, void* user) {
   return [=] { return cancelled(user) != 0; };
 }
 
-void check_struct_size(size_t size, size_t first_size) {
+void check_struct_size(size_t size) {
   constexpr size_t kImplausibleSize = 1 << 16;
-  if (size < first_size || size >= kImplausibleSize) {
+  // The size of a pointer is a slip of sizeof, and an unaligned size would cut a field in two.
+  if (size <= sizeof(void*) || size % alignof(size_t) != 0 || size >= kImplausibleSize) {
     refuse("struct_size is " + std::to_string(size) + "; set it to the size of the struct, as the *_init functions do");
   }
 }

@@ -53,18 +53,7 @@ regio_status create(Handle** handle, regio_error* error, const Make& make) noexc
 inline std::string text_or_empty(const char* text) { return text != nullptr ? text : ""; }
 CancelCheck cancel_check(regio_cancel_callback cancelled, void* user);
 
-/// The size of each struct in the release that introduced it. A struct that grows gets a specialisation. If it
-/// ends in padding on 32-bit targets, its first new field must be an int64_t, which cannot lie there.
-template <class Struct>
-constexpr size_t kFirstSize = sizeof(Struct);
-template <>
-inline constexpr size_t kFirstSize<regio_evaluation> = offsetof(regio_evaluation, iou);
-template <>
-inline constexpr size_t kFirstSize<regio_run_options> = offsetof(regio_run_options, eval_mode);
-template <>
-inline constexpr size_t kFirstSize<regio_train_options> = offsetof(regio_train_options, freeze);
-
-void check_struct_size(size_t size, size_t first_size);
+void check_struct_size(size_t size);
 /// Refuses a struct of a later release that sets a field which this one does not know.
 void check_unknown_fields(const void* fields, size_t size, size_t known_size);
 
@@ -77,14 +66,15 @@ void write_sized(const Struct& value, Struct* to, size_t size) {
   to->struct_size = size;
 }
 
-/// The caller's options, with `defaults` for the fields that its release lacks.
+/// The caller's struct, with zeros for the fields past its size; or `defaults` if there is none.
 template <class Struct>
-Struct read_sized(const Struct* given, Struct defaults) {
+Struct read_sized(const Struct* given, const Struct& defaults = {}) {
   if (given == nullptr) return defaults;
-  check_struct_size(given->struct_size, kFirstSize<Struct>);
+  check_struct_size(given->struct_size);
   check_unknown_fields(given, given->struct_size, sizeof(Struct));
-  std::memcpy(&defaults, given, std::min(given->struct_size, sizeof(Struct)));
-  return defaults;
+  Struct known{};
+  std::memcpy(&known, given, std::min(given->struct_size, sizeof(Struct)));
+  return known;
 }
 
 /// A count that the C++ API takes as an int.

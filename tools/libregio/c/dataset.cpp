@@ -115,7 +115,7 @@ std::unique_ptr<Dataset> dataset_for(const regio_trainer* trainer, const regio_d
 
 std::unique_ptr<Dataset> dataset_of(const Model& model, const regio_dataset* data) {
   require_built<kDatasetsPart>();
-  return std::make_unique<CallersDataset>(model, read_sized(required(data, "the dataset"), regio_dataset{}));
+  return std::make_unique<CallersDataset>(model, read_sized(required(data, "the dataset")));
 }
 
 }  // namespace regio::capi

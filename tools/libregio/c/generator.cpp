@@ -18,7 +18,7 @@ GenerateCall::GenerateCall(const int64_t* prompt, size_t prompt_count, const reg
       given_(read_sized(options, default_generate_options())),
       result_(result) {
   if (given_.end_token_count > 0) required(given_.end_tokens, "end_tokens");
-  if (result != nullptr) check_struct_size(result->struct_size, kFirstSize<regio_generated>);
+  if (result != nullptr) check_struct_size(result->struct_size);
 }
 
 GenerateOptions GenerateCall::options() const {

@@ -37,7 +37,7 @@ ImageOptions image_options_of(const regio_image_options& given) {
 /// With `row_bytes` set, and every row inside the buffer.
 regio_pixels checked_pixels(const regio_pixels* given) {
   constexpr int64_t kMost = INT32_MAX;  // so that the products below fit
-  regio_pixels pixels = read_sized(required(given, "pixels"), regio_pixels{});
+  regio_pixels pixels = read_sized(required(given, "pixels"));
   if (pixels.height < 1 || pixels.width < 1 || pixels.height > kMost || pixels.width > kMost / 4) {
     fail("an image cannot be {} pixels wide and {} high", pixels.width, pixels.height);
   }

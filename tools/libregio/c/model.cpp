@@ -69,13 +69,6 @@ regio_status regio_model_with_functions(const regio_model* base, const char* pat
                 [&] { return new regio_model(required(base, "base")->model.with_functions(required(path, "path"))); });
 }
 
-regio_status regio_model_with_foreign_adapter(const regio_model* base, const char* path, regio_model** model,
-                                              regio_error* error) {
-  return create(model, error, [&] {
-    return new regio_model(required(base, "base")->model.with_foreign_adapter(required(path, "path")));
-  });
-}
-
 regio_status regio_model_requantised(const regio_model* adapted, regio_model** model, regio_error* error) {
   return create(model, error, [&] { return new regio_model(required(adapted, "adapted")->model.requantised()); });
 }
@@ -92,14 +85,6 @@ const regio_tensor* regio_model_inputs(const regio_model* model, size_t* count) 
 
 const regio_tensor* regio_model_outputs(const regio_model* model, size_t* count) {
   return model != nullptr ? model->outputs.list(count) : Descriptions().list(count);
-}
-
-const char* regio_model_metadata(const regio_model* model, const char* key) {
-  if (model == nullptr || key == nullptr) return nullptr;
-  for (const auto& [name, value] : model->model.metadata()) {  // `find` would allocate a string
-    if (name == key) return value.c_str();
-  }
-  return nullptr;
 }
 
 const char* regio_model_class_name(const regio_model* model, size_t number) {

@@ -18,7 +18,7 @@ regio_step_report to_c(const regio::StepReport& report) {
 /// Fills `result`, if there is one. A wrong size is refused before `compute` can change anything.
 template <class Struct, class Compute>
 void deliver(Struct* result, const Compute& compute) {
-  if (result != nullptr) check_struct_size(result->struct_size, kFirstSize<Struct>);
+  if (result != nullptr) check_struct_size(result->struct_size);
   const Struct value = compute();
   if (result != nullptr) write_sized(value, result, result->struct_size);
 }
@@ -74,9 +74,7 @@ regio::Batch regio::capi::batch_of(const Model& model, const regio_examples* exa
 regio_trainer::regio_trainer(regio::Model base, const regio_train_options& options, regio::Dataset* data)
     : model(std::move(base)),
       callbacks(callbacks_of(options)),
-      // Programs of the first release do not expect to be asked this early.
-      trainer(model, train_options_of(options), data,
-              options.struct_size == kFirstSize<regio_train_options> ? regio::CancelCheck() : callbacks.cancelled),
+      trainer(model, train_options_of(options), data, callbacks.cancelled),
       data_metadata(data != nullptr ? data->metadata() : regio::Metadata()) {}
 
 void regio_trainer::fit(regio::Dataset& data, regio::Dataset* validation) {

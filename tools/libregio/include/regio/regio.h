@@ -2,8 +2,9 @@
  *
  * Errors.   A function that can fail returns a regio_status and, unless `error` is NULL, writes a message there. None
  *           throws, aborts or prints, and there is no global state. A handle that is to be made is NULL on failure.
- * Structs.  One that starts with `struct_size` may grow in later releases. Set options with their *_init function, or
- *           pass NULL for the defaults; set `struct_size` of a result before the call that fills it.
+ * Structs.  One that starts with `struct_size` may grow in later releases; fields past that size count as zero. Set
+ *           options with their *_init function, or pass NULL for the defaults; set `struct_size` of a result before the
+ *           call that fills it.
  * Memory.   Arguments need to live only during the call. Strings and shapes that a handle gives out live as long as
  *           it does, unless said otherwise. Handles may be freed in any order, and freeing NULL does nothing.
  * Threads.  Any number of threads may use one model at once; its runners share its weights. One thread at a time may
@@ -111,9 +112,6 @@ REGIO_API regio_status regio_model_load_descriptor(int descriptor, int64_t offse
 /* `base` with a file of regio_trainer_save_adapter, or a folder of PEFT's. The two models share the base weights. */
 REGIO_API regio_status regio_model_with_adapter(const regio_model* base, const char* path, regio_model** model,
                                                 regio_error* error);
-/* Likewise, though the adapter records other weights as its base. */
-REGIO_API regio_status regio_model_with_foreign_adapter(const regio_model* base, const char* path, regio_model** model,
-                                                        regio_error* error);
 /* `adapted`, with its adapters rounded into its quantised weights. That is faster and less exact. */
 REGIO_API regio_status regio_model_requantised(const regio_model* adapted, regio_model** model, regio_error* error);
 /* Writes an ONNX file that needs no other, whole or not at all. */
@@ -126,11 +124,9 @@ REGIO_API void regio_model_free(regio_model* model);
 /* Describe the inputs that must be given, and the outputs, as the file declares them. */
 REGIO_API const regio_tensor* regio_model_inputs(const regio_model* model, size_t* count);
 REGIO_API const regio_tensor* regio_model_outputs(const regio_model* model, size_t* count);
-/* An entry of the file's metadata_props, or NULL. */
-REGIO_API const char* regio_model_metadata(const regio_model* model, const char* key);
 /* The name of a class of the first output, if a fine-tune has recorded it, or NULL. */
 REGIO_API const char* regio_model_class_name(const regio_model* model, size_t number);
-/* All entries, in the order of their keys. */
+/* The file's metadata_props, in the order of their keys. */
 REGIO_API const regio_entry* regio_model_entries(const regio_model* model, size_t* count);
 /* Finds the output that scores the classes, among regio_model_outputs, and whether it holds probabilities or logits. */
 REGIO_API regio_status regio_model_describe_scores(const regio_model* model, size_t* output, int* are_probabilities,
@@ -485,7 +481,8 @@ REGIO_API regio_status regio_trainer_save_model_buffer(const regio_trainer* trai
                                                        regio_error* error);
 REGIO_API regio_status regio_trainer_save_adapter_buffer(const regio_trainer* trainer, regio_buffer** buffer,
                                                          regio_error* error);
-/* As regio_model_with_adapter or, if `foreign` is nonzero, regio_model_with_foreign_adapter. It copies the bytes. */
+/* As regio_model_with_adapter, and copies the bytes. A nonzero `foreign` accepts an adapter that records other weights
+ * as its base, which messages call with_foreign_adapter. */
 REGIO_API regio_status regio_model_with_adapter_buffer(const regio_model* base, const void* bytes, size_t size,
                                                        int foreign, regio_model** model, regio_error* error);
 

@@ -40,8 +40,7 @@ class REGIO_API Runner {
   /// Every output, in the type that the model declares.
   Tensors run(const Tensors& inputs, const CancelCheck& cancelled = {});
   /// The type and shape of each output for these inputs.
-  std::vector<TensorSpec> output_specs(const Tensors& inputs);
-  std::vector<TensorSpec> output_specs(const Tensors& inputs, const CancelCheck& cancelled);
+  std::vector<TensorSpec> output_specs(const Tensors& inputs, const CancelCheck& cancelled = {});
   /// Writes the outputs that `outputs` names into its tensors, which must be as `output_specs` says.
   void run_into(const Tensors& inputs, const Tensors& outputs, const CancelCheck& cancelled = {});
 

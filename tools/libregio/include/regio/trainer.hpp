@@ -58,11 +58,10 @@ struct FitResult {
 /// A step is atomic: after an error or a cancel the trainer is as it was before that step.
 class REGIO_API Trainer {
  public:
-  Trainer(const Model& model, const TrainOptions& options);
-  /// Also fits the head to the classes that `data` names, and takes over its metadata. It does not keep `data`.
-  Trainer(const Model& model, const TrainOptions& options, Dataset& data);
-  /// Either of those, as `data` is null or not. A cancel throws ErrorKind::Cancelled.
-  Trainer(const Model& model, const TrainOptions& options, Dataset* data, const CancelCheck& cancelled);
+  /// With `data`, it fits the head to the classes that the data names, and takes over its metadata. It does not keep
+  /// `data`. A cancel throws ErrorKind::Cancelled.
+  Trainer(const Model& model, const TrainOptions& options, Dataset* data = nullptr, const CancelCheck& cancelled = {});
+  Trainer(const Model& model, const TrainOptions& options, Dataset& data) : Trainer(model, options, &data) {}
   Trainer(Trainer&&) noexcept;
   Trainer& operator=(Trainer&&) noexcept;
   ~Trainer();
