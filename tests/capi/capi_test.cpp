@@ -178,6 +178,7 @@ TEST_CASE_METHOD(Handles, "an inspection has the figures of the C++ API, and lis
   CHECK(found->forward_flops == twin.forward_flops);
   CHECK(found->step_flops == twin.step_flops);
   CHECK(found->micro_batch == twin.micro_batch);
+  CHECK(found->recipe == twin.recipe);
   CHECK(found->peak_bytes > 0);
   CHECK(found->inputs[0].shape[0] == 16);
   std::string trained;

@@ -25,6 +25,7 @@ class InspectionView : public regio_inspection {
     run_blockers = sentences(found_.run_blockers, run_blockers_, run_blocker_count);
     train_blockers = sentences(found_.train_blockers, train_blockers_, train_blocker_count);
     notes = sentences(found_.notes, notes_, note_count);
+    recipe = found_.recipe.c_str();
   }
 
  private:

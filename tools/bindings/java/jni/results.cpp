@@ -43,11 +43,12 @@ Ref to_java(const regio_inspection& inspection) {
   for (const regio_weight_choice& choice : std::span(inspection.weights, inspection.weight_count)) {
     if (choice.trains != 0) trained.push_back(choice.weight);
   }
-  return make("regio/Inspection", "(JJJJ[Lregio/TensorSpec;[Ljava/lang/String;[Ljava/lang/String;[Ljava/lang/String;)V",
+  return make("regio/Inspection",
+              "(JJJJ[Lregio/TensorSpec;[Ljava/lang/String;[Ljava/lang/String;[Ljava/lang/String;Ljava/lang/String;)V",
               inspection.forward_flops, inspection.step_flops, inspection.peak_bytes, inspection.micro_batch,
               to_java(trained).get(), to_java(std::span(inspection.run_blockers, inspection.run_blocker_count)).get(),
               to_java(std::span(inspection.train_blockers, inspection.train_blocker_count)).get(),
-              to_java(std::span(inspection.notes, inspection.note_count)).get());
+              to_java(std::span(inspection.notes, inspection.note_count)).get(), to_java(inspection.recipe).get());
 }
 
 }  // namespace regio::java

@@ -36,6 +36,7 @@ struct Inspection {
   int64_t micro_batch = 0;                  ///< The examples that would be computed at once.
   /// The primitive commands of the forward and backward pass: to the trained weights or, with none, to the inputs.
   std::string lowered;
+  std::string recipe;  ///< Every decision of the run, as JSON.
 };
 
 /// A dry run of training. What blocks it is listed, not thrown.

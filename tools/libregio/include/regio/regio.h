@@ -511,6 +511,7 @@ typedef struct regio_inspection {
   size_t train_blocker_count;
   const char* const* notes;
   size_t note_count;
+  const char* recipe; /* Every decision of the run, as JSON. */
 } regio_inspection;
 
 /* What blocks training is listed, and is no failure. Without `data`, open extents are guessed. */

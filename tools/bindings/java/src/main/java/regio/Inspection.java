@@ -15,9 +15,11 @@ public final class Inspection {
   public final List<String> runBlockers;
   public final List<String> trainBlockers;
   public final List<String> notes;
+  /** Every decision of the run, as JSON. */
+  public final String recipe;
 
   Inspection(long forwardFlops, long stepFlops, long peakBytes, long microBatch, TensorSpec[] trainedWeights,
-      String[] runBlockers, String[] trainBlockers, String[] notes) {
+      String[] runBlockers, String[] trainBlockers, String[] notes, String recipe) {
     this.forwardFlops = forwardFlops;
     this.stepFlops = stepFlops;
     this.peakBytes = peakBytes;
@@ -26,5 +28,6 @@ public final class Inspection {
     this.runBlockers = Native.list(runBlockers);
     this.trainBlockers = Native.list(trainBlockers);
     this.notes = Native.list(notes);
+    this.recipe = recipe;
   }
 }
