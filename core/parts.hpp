@@ -28,6 +28,7 @@ inline constexpr Part kLoraPart{"lora"};
 inline constexpr Part kLossesPart{"losses"};
 inline constexpr Part kPatternsPart{"patterns"};
 inline constexpr Part kPeftPart{"peft"};
+inline constexpr Part kPredictPart{"predict"};
 inline constexpr Part kRequantisePart{"requantise"};
 
 /// Opens each way into a part. If it is left out, the compiler drops what follows, and the linker what only that used.

@@ -84,7 +84,7 @@ TEST_CASE_METHOD(Handles, "a shorter struct has zeros past its size, and is not 
   }
   options.struct_size = offsetof(regio_train_options, batch_size);
   CHECK(regio_trainer_create(model, &options, &trainer, &error) == REGIO_INVALID);
-  CHECK_THAT(error.message, mentions("batch_size is 0"));
+  CHECK_THAT(error.message, mentions("(batch_size) is 0"));
 
   options.struct_size = offsetof(regio_train_options, freeze);
   options.freeze = "(";

@@ -89,6 +89,8 @@ void names_what_it_leaves_out() {
   const std::string message = job.error.message;
   require(status == REGIO_UNSUPPORTED && message.ends_with("\"losses\"; see REGIO_LEAVE_OUT"),
           "a refusal, not: " + message);
+  regio_predictor* predictor = nullptr;
+  require(regio_predictor_create(job.model, nullptr, &predictor, nullptr) == REGIO_UNSUPPORTED, "no predictor");
 }
 
 /// Though the library is built with -fno-rtti.

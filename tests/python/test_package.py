@@ -48,6 +48,29 @@ def test_any_array_serves(x):
     np.testing.assert_array_equal(y, np.asarray(x, "f") @ W, strict=True)
 
 
+def test_a_predictor_ranks_named_classes():
+    model = regio.Model.load(DEMO / "fashion.onnx")
+    images = np.load(DEMO / "rotated-test.npz")["image"][:5]
+    powers = np.exp(regio.Runner(model).run(images)["logits"].astype("d"))
+    predictions = regio.Predictor(model, threads=1).predict(images, top=2)
+    for found, wanted in zip(predictions, powers / powers.sum(1, keepdims=True), strict=True):
+        best = np.argsort(-wanted)[:2]
+        assert [(one.index, one.name) for one in found.classes] == [(k, model.class_names[k]) for k in best]
+        np.testing.assert_allclose([one.probability for one in found.classes], wanted[best], rtol=1e-5)
+        assert found.values is None
+    with pytest.raises(regio.CancelledError):
+        regio.Predictor(model).predict(images, cancelled=lambda: True)
+
+
+@pytest.mark.parametrize("shape", [[1], pytest.param([2, 3], marks=pytest.mark.xfail(strict=True))])
+def test_a_predictor_gives_values(shape):
+    port = f"float[N, {str(shape)[1:]}"
+    x = np.random.default_rng(0).random((3, *shape), "f")
+    predictions = regio.Predictor(model_of(f"g ({port} x) => ({port} y) {{ y = Neg(x) }}")).predict(x)
+    np.testing.assert_array_equal([found.values for found in predictions], -x, strict=True)
+    assert predictions[0].classes == []
+
+
 def test_flat_weights_and_deltas():
     trainer = regio.Trainer(model_of(LINEAR))
     np.testing.assert_array_equal(trainer.flat_weights(), W.ravel(), strict=True)

@@ -52,6 +52,20 @@ export async function run(jobs: Run[]): Promise<unknown[]> {
   return results;
 }
 
+/** What `predict` gives for float32 inputs, and what `classify` gives for a white image or why it failed. */
+export async function predict({ model, inputs }: Run) {
+  const loaded = await (await start()).load(decoded(model));
+  const tensors: Tensors = {};
+  for (const [name, { shape, data }] of Object.entries(inputs))
+    tensors[name] = { shape, data: new Float32Array(decoded(data).buffer) };
+  const predictions = (await loaded.predict(tensors)).map(({ classes, values }) => ({
+    classes,
+    values: values && { ...values, data: encoded(values.data) },
+  }));
+  const white = { data: new Uint8Array(4 * 64).fill(255), width: 8, height: 8 };
+  return { predictions, guesses: await loaded.classify(white).catch(String) };
+}
+
 /** The loss of each step. */
 export async function fit({ model, images, labels, classNames, options }: Fit): Promise<number[]> {
   const regio = await start();

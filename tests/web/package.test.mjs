@@ -59,6 +59,15 @@ test("a tuned model, its file and its adapter agree, and name their classes", as
   }
 });
 
+test("predict ranks the classes of each example as classify does", async () => {
+  const guesses = await base.classify(stripes(1, 9));
+  assert.equal(guesses.length, 10);
+  assert.equal(guesses[0].name, base.classNames[guesses[0].index]);
+  assert.deepEqual(await base.predict(await base.prepare(stripes(1, 9)), 3), [{ classes: guesses.slice(0, 3) }]);
+  assert.equal((await base.predict(batch.inputs)).length, 2);
+  await assert.rejects(base.predict(batch.inputs, 1.5), failure("invalid", /top must be a whole number/));
+});
+
 test("a stopped run goes on as if it had not been stopped", async () => {
   const options = { steps: 1e6, batchSize: 4, trainBiases: true };
   const stopAfter = async (trainer, count) => {

@@ -115,6 +115,29 @@ def test_coded_weights_give_the_native_results(host, native, tmp_path):
         np.testing.assert_allclose(outputs_of(result)[0], y, atol=1e-5)
 
 
+def test_dropout_is_off_in_predictions(host):
+    make = helper.make_node
+    nodes = [make("Flatten", ["x"], ["flat"]), make("Dropout", ["flat", "ratio", "training"], ["y"])]
+    model = model_of(nodes, ["N", 1, 8, 8], {"ratio": np.float32(0.5), "training": True})
+    job = run_job(model, [np.ones((2, 1, 8, 8), np.float32)])
+    assert set(outputs_of(host("run", [job])[0])[0].flat) == {0, 2}
+    found = host("predict", job)
+    even = [{"index": k, "name": str(k), "probability": 1 / 64} for k in range(64)]
+    assert found["guesses"] == even
+    assert found["predictions"] == [{"classes": even}] * 2
+
+
+@pytest.mark.parametrize("side", [1, pytest.param(8, marks=pytest.mark.xfail(strict=True))])
+def test_values_are_predicted_and_not_classified(node, side):
+    model = model_of([helper.make_node("Neg", ["x"], ["y"])], ["N", 1, side, side], {})
+    x = np.random.default_rng(0).random((3, 1, side, side), np.float32)
+    found = node("predict", run_job(model, [x]))
+    values = outputs_of([one["values"] for one in found["predictions"]])
+    np.testing.assert_array_equal(values, -x.reshape(3, 1) if side == 1 else -x, strict=True)
+    assert found["predictions"][0]["classes"] == []
+    assert "gives values, not classes" in found["guesses"]
+
+
 def test_sizes_past_the_address_space_are_refused(node):
     def spread(*operators, count):
         nodes = [helper.make_node("Expand", ["x", "count"], ["wide0"])]

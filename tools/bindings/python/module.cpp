@@ -1,4 +1,4 @@
-// The module regio._native: errors, models and runners. regio/_native.pyi states its types.
+// The module regio._native: errors, models, runners and predictors. regio/_native.pyi states its types.
 #include <chrono>
 
 #include "bindings.hpp"
@@ -122,6 +122,35 @@ struct SharedRunner {
   Turns turns;
 };
 
+struct SharedPredictor {
+  SharedPredictor(const Model& loaded, int threads, int64_t budget_bytes)
+      : model(loaded), predictor(loaded, {.threads = threads, .memory_budget_bytes = budget_bytes}) {}
+
+  std::vector<Prediction> predict(nb::handle inputs, int64_t top, nb::handle cancelled) {
+    const Tensors given = tensors_of(inputs, model.inputs());
+    return turns.take([&](const CancelCheck& check) { return predictor.predict(given, top, check); }, cancelled);
+  }
+
+  Model model;
+  Predictor predictor;
+  Turns turns;
+};
+
+void bind_predictor(nb::module_& module) {
+  nb::class_<ClassProbability>(module, "ClassProbability")
+      .def_ro("index", &ClassProbability::index)
+      .def_ro("name", &ClassProbability::name)
+      .def_ro("probability", &ClassProbability::probability);
+  nb::class_<Prediction>(module, "Prediction", "What a model says of one example: classes, or else values.")
+      .def_ro("classes", &Prediction::classes)
+      .def_prop_ro("values",
+                   [](const Prediction& one) { return one.classes.empty() ? array_of(one.values) : nb::none(); });
+  nb::class_<SharedPredictor>(module, "Predictor", "Predicts in eval mode. Calls from several threads take turns.")
+      .def(nb::init<const Model&, int, int64_t>(), "model"_a, nb::kw_only(), "threads"_a = 0,
+           "memory_budget_bytes"_a = 0)
+      .def("predict", &SharedPredictor::predict, "inputs"_a, nb::kw_only(), "top"_a = 0, "cancelled"_a = nb::none());
+}
+
 }  // namespace
 }  // namespace regio::python
 
@@ -139,6 +168,7 @@ NB_MODULE(_native, module) {
            "eval_mode"_a = false, "memory_budget_bytes"_a = 0)
       .def("run", &SharedRunner::run, "inputs"_a, nb::kw_only(), "cancelled"_a = nb::none())
       .def("gradients", &SharedRunner::gradients, "inputs"_a, "output_gradients"_a, "weights"_a = "");
+  bind_predictor(module);
   bind_training(module);
   bind_text(module);
   nb::module_ custom = module.def_submodule("custom", "Custom operators: one rule gives forward and gradient.");

@@ -77,6 +77,9 @@ Struct read_sized(const Struct* given, const Struct& defaults = {}) {
   return known;
 }
 
+/// `given` may be null.
+std::pair<RunOptions, CancelCheck> run_options_of(const regio_run_options* given);
+
 /// A count that the C++ API takes as an int.
 int thread_count(int64_t threads);
 

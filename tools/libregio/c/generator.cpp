@@ -51,12 +51,8 @@ void regio_generate_options_init(regio_generate_options* options, size_t struct_
 regio_status regio_generator_create(const regio_model* model, const regio_run_options* options,
                                     regio_generator** generator, regio_error* error) {
   return create(generator, error, [&] {
-    regio_run_options defaults;
-    regio_run_options_init(&defaults, sizeof defaults);
-    const regio_run_options given = read_sized(options, defaults);
-    return new regio_generator{
-        regio::Generator(required(model, "model")->model, {thread_count(given.threads), given.cached_plans}),
-        cancel_check(given.cancelled, given.user)};
+    const auto [chosen, cancelled] = run_options_of(options);
+    return new regio_generator{regio::Generator(required(model, "model")->model, chosen), cancelled};
   });
 }
 

@@ -18,6 +18,12 @@ regio_run_options default_run_options() {
 
 }  // namespace
 
+std::pair<regio::RunOptions, regio::CancelCheck> regio::capi::run_options_of(const regio_run_options* given) {
+  const regio_run_options options = read_sized(given, default_run_options());
+  return {{thread_count(options.threads), options.cached_plans, options.eval_mode != 0, options.memory_budget_bytes},
+          cancel_check(options.cancelled, options.user)};
+}
+
 void regio_run_options_init(regio_run_options* options, size_t struct_size) {
   write_sized(default_run_options(), options, struct_size);
 }
@@ -26,10 +32,8 @@ regio_status regio_runner_create(const regio_model* model, const regio_run_optio
                                  regio_error* error) {
   return create(runner, error, [&] {
     const regio::Model& loaded = required(model, "model")->model;
-    const regio_run_options given = read_sized(options, default_run_options());
-    const regio::RunOptions chosen{thread_count(given.threads), given.cached_plans, given.eval_mode != 0,
-                                   given.memory_budget_bytes};
-    return new regio_runner{loaded, regio::Runner(loaded, chosen), cancel_check(given.cancelled, given.user)};
+    const auto [chosen, cancelled] = run_options_of(options);
+    return new regio_runner{loaded, regio::Runner(loaded, chosen), cancelled};
   });
 }
 

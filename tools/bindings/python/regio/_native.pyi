@@ -45,6 +45,21 @@ class Runner:
     def run(self, inputs: _Arrays, *, cancelled: Callable[[], bool] | None = None) -> dict[str, NDArray[Any]]: ...
     def gradients(self, inputs: _Arrays, output_gradients: _Arrays, weights: str = "") -> dict[str, NDArray[Any]]: ...
 
+class ClassProbability:
+    index: int
+    name: str
+    probability: float
+
+class Prediction:
+    classes: list[ClassProbability]  # The likeliest first. Empty where the model gives values.
+    values: NDArray[Any] | None  # Without the batch axis. None where there are classes.
+
+class Predictor:
+    def __init__(self, model: Model, *, threads: int = 0, memory_budget_bytes: int = 0) -> None: ...
+    def predict(
+        self, inputs: _Arrays, *, top: int = 0, cancelled: Callable[[], bool] | None = None
+    ) -> list[Prediction]: ...
+
 class Tokenizer:
     @staticmethod
     def load(path: _Path) -> Tokenizer: ...

@@ -8,10 +8,12 @@ import {
   c,
   fieldsOf,
   instantiate,
+  offsetOf,
   read,
   refuse,
   sizeOf,
   stringAt,
+  whole,
   wordAt,
 } from "./heap.js";
 import { readSpec, readTensor, withRoom, writeTensors } from "./tensors.js";
@@ -25,6 +27,7 @@ import type {
   ImageOptions,
   Listeners,
   Pixels,
+  Prediction,
   StepReport,
   Tensors,
   TrainOptions,
@@ -37,7 +40,7 @@ export interface Watcher extends Required<Listeners> {
 }
 
 /** `owned` frees the handle, and what was made for it. */
-type Held = { handle: number; owned: Arena; runner?: number; recipe?: Recipe };
+type Held = { handle: number; owned: Arena; runner?: number; predictor?: number; recipe?: Recipe };
 
 const held = new Map<number, Held>();
 let lastId = 0;
@@ -160,11 +163,18 @@ function prepared(model: Held, pixels: Pixels, options: ImageOptions): number {
   return input;
 }
 
-function softmax(logits: number[]): number[] {
-  const largest = logits.reduce((a, b) => Math.max(a, b));
-  const powers = logits.map((logit) => Math.exp(logit - largest));
-  const sum = powers.reduce((a, b) => a + b);
-  return powers.map((power) => power / sum);
+function readPrediction(address: number): Prediction {
+  const { classes, classCount } = read<{ classes: number; classCount: number }>("prediction", address);
+  if (classCount === 0) return { classes: [], values: readTensor(address + offsetOf("prediction", "values"))[1] };
+  return { classes: addressesOf("class_probability", classes, classCount).map((at) => read("class_probability", at)) };
+}
+
+function predictOn(model: Held, inputs: number, inputCount: number, top: number): Prediction[] {
+  const predictor = model.predictor ?? arena.make(c._regio_predictor_create, model.handle, 0);
+  if (model.predictor === undefined) model.owned.defer(() => c._regio_predictor_free(predictor));
+  model.predictor = predictor;
+  const length = arena.make(c._regio_predictor_predict, predictor, inputs, inputCount, whole(top, "top"));
+  return Array.from({ length }, (_, row) => readPrediction(c._regio_predictor_result(predictor, row)));
 }
 
 const calls = {
@@ -200,20 +210,12 @@ const calls = {
   run: (id: number, inputs: Tensors): Tensors => Object.fromEntries(runOn(heldAs(id), ...writeTensors(arena, inputs))),
   prepare: (id: number, pixels: Pixels, options: ImageOptions): Tensors =>
     Object.fromEntries([readTensor(prepared(heldAs(id), pixels, options))]),
+  predict: (id: number, inputs: Tensors, top: number) => predictOn(heldAs(id), ...writeTensors(arena, inputs), top),
 
   classify(id: number, pixels: Pixels, options: ImageOptions): Guess[] {
     const model = heldAs(id);
-    const found = arena.zeros(8);
-    arena.call(c._regio_model_describe_scores, model.handle, found, found + 4);
-    const [name, { data, shape, type }] = runOn(model, prepared(model, pixels, options), 1)[wordAt(found)];
-    if (!(data instanceof Float32Array) || data.length < 2 || !shape.includes(data.length))
-      refuse(`output "${name}" is ${type} [${shape}], not a float32 score for each of several classes; use run`);
-    const probabilities = wordAt(found + 4) ? [...data] : softmax([...data]);
-    const guesses = probabilities.map((probability, number) => {
-      const recorded = c._regio_model_class_name(model.handle, number);
-      return { name: recorded ? stringAt(recorded) : `${number}`, probability };
-    });
-    return guesses.sort((a, b) => b.probability - a.probability);
+    const [{ classes }] = predictOn(model, prepared(model, pixels, options), 1, 0);
+    return classes.length > 0 ? classes : refuse("the model gives values, not classes; use predict");
   },
 
   trainer(id: number, data: Data, { images = {}, ...options }: TrainOptions) {

@@ -121,7 +121,7 @@ export class Arena {
   }
 
   /** The same for one that gives a handle or a count. */
-  make(api: Module["_"], ...numbers: number[]): number {
+  make(api: Module["_"], ...numbers: (number | bigint)[]): number {
     const handle = this.zeros(4);
     this.call(api, ...numbers, handle);
     return wordAt(handle);

@@ -12,6 +12,7 @@ import type {
   ImageOptions,
   Listeners,
   Pixels,
+  Prediction,
   StepReport,
   TensorSpec,
   Tensors,
@@ -98,7 +99,12 @@ class Model extends Handle {
     return this.connection.call("prepare", [this.id, image, options]);
   }
 
-  /** All classes, the likeliest first. Logits go through a softmax. */
+  /** A prediction for each example, in eval mode. `top` keeps only that many of the likeliest classes; 0 keeps all. */
+  predict(inputs: Tensors, top = 0): Promise<Prediction[]> {
+    return this.connection.call("predict", [this.id, inputs, top]);
+  }
+
+  /** All classes that `predict` gives for one image, the likeliest first. */
   classify(image: Pixels, options: ImageOptions = {}): Promise<Guess[]> {
     return this.connection.call("classify", [this.id, image, options]);
   }

@@ -171,9 +171,18 @@ export interface Evaluation {
 }
 
 export interface Guess {
-  /** The class's number, where the model has no names. */
+  index: number;
+  /** The index, where the model names no classes. */
   name: string;
   probability: number;
+}
+
+/** What a model says of one example: classes, or else values. */
+export interface Prediction {
+  /** The likeliest first. Empty where the model gives values. */
+  classes: Guess[];
+  /** Without the batch axis. Absent where there are classes. */
+  values?: Tensor;
 }
 
 export interface Listeners {

@@ -158,6 +158,35 @@ REGIO_API regio_status regio_runner_describe_outputs(regio_runner* runner, const
 REGIO_API regio_status regio_runner_run(regio_runner* runner, const regio_tensor* inputs, size_t input_count,
                                         const regio_tensor* outputs, size_t output_count, regio_error* error);
 
+/* ---- Prediction: what the scores mean ---- */
+
+typedef struct regio_predictor regio_predictor;
+
+typedef struct regio_class_probability {
+  int64_t index;
+  const char* name; /* The index, where the model names no classes. */
+  double probability;
+} regio_class_probability;
+
+/* What a model says of one example: classes, or else values. Later releases may add more at the end. */
+typedef struct regio_prediction {
+  const regio_class_probability* classes; /* The likeliest first. */
+  size_t class_count;                     /* 0 where the model gives values. */
+  /* Without the batch axis, in any rank: float32, or int64 class numbers for CTC. Empty where there are classes. */
+  regio_tensor values;
+} regio_prediction;
+
+/* A predictor always runs in eval mode. One thread at a time may use it. */
+REGIO_API regio_status regio_predictor_create(const regio_model* model, const regio_run_options* options,
+                                              regio_predictor** predictor, regio_error* error);
+REGIO_API void regio_predictor_free(regio_predictor* predictor);
+/* Predicts any number of examples, even if the file fixes its batch size, and writes that number to `count` unless it
+ * is NULL. `top` keeps only that many of the likeliest classes; 0 keeps all. */
+REGIO_API regio_status regio_predictor_predict(regio_predictor* predictor, const regio_tensor* inputs,
+                                               size_t input_count, int64_t top, size_t* count, regio_error* error);
+/* The last call's prediction for one example, or NULL if there is none. It lives until the next such call. */
+REGIO_API const regio_prediction* regio_predictor_result(const regio_predictor* predictor, size_t row);
+
 /* ---- Language models. regio/text.h adds text. ---- */
 
 typedef struct regio_generator regio_generator;

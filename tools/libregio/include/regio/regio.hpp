@@ -8,6 +8,7 @@
 #include "regio/inspect.hpp"
 #include "regio/model.hpp"
 #include "regio/mul.hpp"
+#include "regio/predictor.hpp"
 #include "regio/runner.hpp"
 #include "regio/tensor.hpp"
 #include "regio/trainer.hpp"
