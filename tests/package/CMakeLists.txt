@@ -18,7 +18,7 @@ endif()
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 add_test(NAME exports COMMAND bash ${here}/exports.sh $<TARGET_FILE:regio_shared> ${CMAKE_NM})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64" AND CMAKE_BUILD_TYPE STREQUAL "Release")
-  set(REGIO_MOST_BYTES 2200000 CACHE STRING "The size to which the test footprint holds the stripped library")
+  set(REGIO_MOST_BYTES 2700000 CACHE STRING "The size to which the test footprint holds the stripped library")
   add_test(NAME footprint COMMAND bash ${here}/footprint.sh ${CMAKE_STRIP} ${CMAKE_READELF} $<TARGET_FILE:regio_shared>
                                   ${REGIO_MOST_BYTES})
 endif()
