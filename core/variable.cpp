@@ -130,6 +130,8 @@ void Variable::write(const Tensor& value) {
 
 void Variable::clear() {
   constexpr int64_t kPageBytes = 4096;
+  initial_.reset();
+  is_written_ = false;
   for (int64_t at = 0, end = storage_ ? size_bytes() : 0; at < end; at += kPageBytes) {
     std::byte* page = storage_->data() + at;
     const size_t count = std::min(kPageBytes, end - at);

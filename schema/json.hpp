@@ -16,6 +16,8 @@ class JsonReader {
 
   /// Calls `member` with each key, which must read or skip the value.
   void object(const std::function<void(const std::string&)>& member);
+  /// Calls `element` for each, which must read or skip it.
+  void array(const std::function<void()>& element);
   std::string string();
   /// An array of integers that are not negative.
   std::vector<int64_t> counts();
@@ -29,7 +31,6 @@ class JsonReader {
  private:
   bool accept(std::string_view token);
   void expect(std::string_view token);
-  void array(const std::function<void()>& element);
   uint32_t code_unit();
 
   std::string_view rest_;

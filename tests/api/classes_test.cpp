@@ -86,10 +86,17 @@ TEST_CASE("The default recipe waits for the other weights only where enough is h
   TensorDataset data = clusters("abcd", each, 1, 2.5);
   TrainOptions options;
   options.patience = 1;
-  std::vector<double> losses;
-  Trainer(cluster_model(), options, data).fit(data, nullptr, {.on_validation = [&](int64_t, const Evaluation& found) {
-                                                losses.push_back(found.loss);
-                                              }});
+  std::vector<double> losses;  // from the best of the head alone on
+  double head_alone = INFINITY;
+  FitCallbacks callbacks;
+  callbacks.on_note = [&](const std::string& note) {
+    if (note.starts_with("Trained the new head alone")) losses = {head_alone};
+  };
+  callbacks.on_validation = [&](int64_t /*step*/, const Evaluation& found) {
+    head_alone = std::min(head_alone, found.loss);
+    losses.push_back(found.loss);
+  };
+  Trainer(cluster_model(), options, data).fit(data, nullptr, callbacks);
   REQUIRE(losses.at(1) >= losses[0]);
   CHECK((losses.size() > 2) == (each == 80));
 }

@@ -41,9 +41,11 @@ class UnevenRows : public Dataset {
 
 TEST_CASE("Logits become ranked probabilities, and probabilities stay", "[api][predictor]") {
   const std::vector<float> logits{std::log(2.0F), std::log(5.0F), 0, std::log(2.0F)};
-  OnnxBuilder model = lone_node(GENERATE("Identity", "Softmax"), {-1, 4});
+  const Tensor identity = Tensor::of<float>({4, 4}, {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1});
+  OnnxBuilder model = OnnxBuilder().input("x", {-1, 4}).output("y", {-1, 4}).weight("head", identity);
+  model.node("MatMul", "x head", "logits").node(GENERATE("Identity", "Softmax"), "logits", "y");
   const Prediction all = prediction_for(model, {1, 4}, logits);
-  CHECK(ranking_of(all) == "1:1 0:0 3:3 2:2 ");
+  REQUIRE(ranking_of(all) == "1:1 0:0 3:3 2:2 ");
   CHECK(all.classes[0].probability == Approx(0.5));
   CHECK(all.classes[3].probability == Approx(0.1));
   CHECK(all.values.size() == 0);
@@ -54,8 +56,9 @@ TEST_CASE("Logits become ranked probabilities, and probabilities stay", "[api][p
 }
 
 TEST_CASE("An infinite logit is a certain class", "[api][predictor]") {
-  const Prediction found = prediction_for(lone_node("Identity", {-1, 2}), {1, 2}, {0, INFINITY});
-  CHECK(ranking_of(found) == "1:1 0:0 ");
+  const OnnxBuilder model = lone_node("Identity", {-1, 2}).metadata("regio.classes", R"({"0": "0", "1": "1"})");
+  const Prediction found = prediction_for(model, {1, 2}, {0, INFINITY});
+  REQUIRE(ranking_of(found) == "1:1 0:0 ");
   CHECK(found.classes[0].probability == 1);
 }
 
@@ -73,7 +76,7 @@ TEST_CASE("A lone score is a value, unless it is a probability or has class name
   }
 }
 
-TEST_CASE("A model without a head gives values in their shape", "[api][predictor][!shouldfail]") {
+TEST_CASE("A model without a head gives values in their shape", "[api][predictor]") {
   const Prediction found = prediction_for(lone_node("Neg", {-1, 2, 3}), {1, 2, 3}, {1, 2, 3, 4, 5, 6});
   CHECK(distance(found.values, Tensor::of<float>({2, 3}, {-1, -2, -3, -4, -5, -6})) == 0);
 }
@@ -130,7 +133,7 @@ TEST_CASE("A prediction refuses what it cannot read, and can be cancelled", "[ap
 
   OnnxBuilder total;
   total.input("x", {-1, 3}).output("y", {1, 1}).node("ReduceSum", "x", "y");
-  CHECK_THROWS_WITH(Predictor(total.model()).predict({{"x", noise({2, 3}, 1)}}), mentions("count the 2 examples"));
+  CHECK_THROWS_WITH(Predictor(total.model()).predict({{"x", noise({2, 3}, 1)}}), mentions("counts the 2 examples"));
 }
 
 }  // namespace

@@ -54,7 +54,7 @@ TEST_CASE_METHOD(Predicting, "a lone score is predicted as one value") {
   CHECK(distance(negated(Tensor::of<float>({2, 1}, {1, 2})), Tensor::of<float>({1}, {-2})) == 0);
 }
 
-TEST_CASE_METHOD(Predicting, "predicted values keep their shape", "[!shouldfail]") {
+TEST_CASE_METHOD(Predicting, "predicted values keep their shape") {
   const Tensor x = Tensor::of<float>({2, 2, 2}, {0, 0, 0, 0, 1, 2, 3, 4});
   CHECK(distance(negated(x), Tensor::of<float>({2, 2}, {-1, -2, -3, -4})) == 0);
 }

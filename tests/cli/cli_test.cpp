@@ -109,11 +109,9 @@ TEST_CASE("Arrays are read along their batch axes, and a fixed batch predicts an
                                     {"state", state},
                                     {"gain", Tensor::of<float>({}, {-1})},
                                     {"labels", Tensor::of<int64_t>({4}, {1, 0, 0, 0})}});
-  Shape classes;
-  for (const Json& line : json_lines(place.succeed("predict s.onnx s.npz --json"))) {
-    classes.push_back(line["classes"][0]["index"]);
-  }
-  CHECK(classes == Shape{1, 0, 0, 1});
+  Json values;
+  for (const Json& line : json_lines(place.succeed("predict s.onnx s.npz --json"))) values.push_back(line["values"]);
+  CHECK(values == Json::parse("[[-1, 0], [0, -1], [0, -1], [-1, 0]]"));
   CHECK(place.json("eval s.onnx --data s.npz")["accuracy"] == 0.75);
 }
 

@@ -22,7 +22,7 @@ TEST_CASE("A lone score is printed as a value, and as a list of one", "[cli]") {
   CHECK_FALSE(line.contains("classes"));
 }
 
-TEST_CASE("Values are printed between tabs, or nested as their shape is", "[cli][!shouldfail]") {
+TEST_CASE("Values are printed between tabs, or nested as their shape is", "[cli]") {
   const Tensor x = Tensor::of<float>({1, 2, 1, 3}, {1, 2, 3, 4, 5, 6.5});
   CHECK_THAT(printed_negation(x), mentions("\t-1\t-2\t-3\t-4\t-5\t-6.5\n"));
   const Json line = Json::parse(printed_negation(x, "--json"));

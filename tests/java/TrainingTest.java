@@ -196,7 +196,7 @@ public class TrainingTest extends WithModel {
     }
     assertTrue(found.forwardFlops > 0 && found.stepFlops > found.forwardFlops && found.peakBytes > 0);
     assertEquals(8, found.microBatch);
-    assertTrue(found.recipe.isEmpty() || found.recipe.startsWith("{"));
+    assertTrue(found.recipe.startsWith("{"));
     assertEquals(
         1, model.inspect(new TrainOptions().set("train_pattern", "no such weight"), null).trainBlockers.size());
     assertEquals("[image: FLOAT32 [-1, 1, 28, 28]]", model.inputs().toString());

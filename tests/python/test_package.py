@@ -62,7 +62,7 @@ def test_a_predictor_ranks_named_classes():
         regio.Predictor(model).predict(images, cancelled=lambda: True)
 
 
-@pytest.mark.parametrize("shape", [[1], pytest.param([2, 3], marks=pytest.mark.xfail(strict=True))])
+@pytest.mark.parametrize("shape", [[1], [2, 3]])
 def test_a_predictor_gives_values(shape):
     port = f"float[N, {str(shape)[1:]}"
     x = np.random.default_rng(0).random((3, *shape), "f")

@@ -127,7 +127,7 @@ def test_dropout_is_off_in_predictions(host):
     assert found["predictions"] == [{"classes": even}] * 2
 
 
-@pytest.mark.parametrize("side", [1, pytest.param(8, marks=pytest.mark.xfail(strict=True))])
+@pytest.mark.parametrize("side", [1, 8])
 def test_values_are_predicted_and_not_classified(node, side):
     model = model_of([helper.make_node("Neg", ["x"], ["y"])], ["N", 1, side, side], {})
     x = np.random.default_rng(0).random((3, 1, side, side), np.float32)

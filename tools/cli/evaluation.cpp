@@ -17,7 +17,8 @@ std::string percentage(int64_t part, int64_t whole) {
 
 Evaluation evaluated(const Model& model, Dataset& examples, const Arguments& arguments) {
   const TrainOptions& train = arguments.train;
-  return evaluate(model, examples, {train.loss, train.batch_size, arguments.threads, train.memory_budget_bytes});
+  const auto note = [](const std::string& sentence) { say(with_flags(sentence)); };
+  return evaluate(model, examples, {train.loss, train.batch_size, arguments.threads, train.memory_budget_bytes, note});
 }
 
 }  // namespace

@@ -13,14 +13,6 @@
 namespace regio::cli {
 namespace {
 
-std::unique_ptr<Dataset> open_validation(const Arguments& arguments, const Model& model, const Dataset& training) {
-  if (arguments.validation.empty()) return nullptr;
-  data::Options options = reporting_data_options(arguments);
-  options.like = training.metadata();
-  options.images.flip = options.images.crop = false;
-  return open_examples(arguments.validation, model, arguments, options);
-}
-
 FitResult fit_in_view(Trainer& trainer, Dataset& training, Dataset* validation, TrainingLog& log) {
   ProgressBar bar;
   std::optional<double> recent_loss;

@@ -25,6 +25,30 @@ int64_t count_parameters(const Inspection& found, bool trained) {
   return count;
 }
 
+/// Null if there is none. Going through a line first mends names that are no UTF-8.
+Json recipe_json(const Inspection& found) {
+  return found.recipe.empty() ? Json() : Json::parse(Json::parse(to_line(found.recipe)).get<std::string>());
+}
+
+/// One row for each list of settings. Long lists of names are counted.
+void add_recipe_rows(const std::string& title, const Json& part, std::vector<std::vector<std::string>>& rows) {
+  constexpr size_t kMostListed = 8;
+  const size_t place = rows.size();
+  std::string settings;
+  for (const auto& [key, value] : part.items()) {
+    if (value.is_object()) {
+      add_recipe_rows(title.empty() ? key : title + "." + key, value, rows);
+    } else if (value.is_array() && value[0].is_object()) {
+      for (size_t k = 0; k < value.size(); ++k) add_recipe_rows(fmt::format("{}[{}]", key, k), value[k], rows);
+    } else {
+      const bool is_long = value.is_array() && value.size() > kMostListed;
+      settings += fmt::format("{}{}={}", settings.empty() ? "" : " ", key,
+                              is_long ? fmt::format("[{} in all]", value.size()) : to_line(value));
+    }
+  }
+  if (!settings.empty()) rows.insert(rows.begin() + static_cast<ptrdiff_t>(place), {title, settings});
+}
+
 Json inspection_json(const Model& model, const Inspection& found) {
   Json weights = Json::array();
   for (const WeightChoice& weight : found.weights) {
@@ -40,6 +64,7 @@ Json inspection_json(const Model& model, const Inspection& found) {
           {"classes", model.class_names()},
           {"weights", weights},
           {"trained_parameters", count_parameters(found, true)},
+          {"recipe", recipe_json(found)},
           {"run_blockers", found.run_blockers},
           {"train_blockers", found.train_blockers},
           {"notes", found.notes},
@@ -74,6 +99,10 @@ void print_inspection(const Model& model, const Inspection& found) {
   print(fmt::format("Weights: {} numbers train, {} are frozen", count_parameters(found, true),
                     count_parameters(found, false)));
   print_table("llll", rows);
+  rows.clear();
+  add_recipe_rows("", recipe_json(found), rows);
+  if (!rows.empty()) print("Recipe");
+  print_table("ll", rows);
   print_list("Notes", found.notes);
   print_list("It cannot run:", found.run_blockers);
   print_list("It cannot train:", found.train_blockers);
@@ -100,8 +129,10 @@ void inspect_command(const Arguments& arguments) {
   std::unique_ptr<Dataset> examples;
   if (!arguments.data.empty())
     examples = open_examples(arguments.data, model, arguments, reporting_data_options(arguments));
-  Inspection found = inspect(model, arguments.train,
-                             {examples.get(), load_inputs(arguments), arguments.lowered, arguments.after_pass});
+  const std::unique_ptr<Dataset> validation = examples ? open_validation(arguments, model, *examples) : nullptr;
+  Inspection found =
+      inspect(model, arguments.train,
+              {examples.get(), load_inputs(arguments), arguments.lowered, arguments.after_pass, validation.get()});
   for (std::vector<std::string>* sentences : {&found.notes, &found.run_blockers, &found.train_blockers}) {
     for (std::string& sentence : *sentences) sentence = with_flags(sentence);
   }

@@ -40,6 +40,14 @@ std::unique_ptr<Dataset> open_examples(const std::string& path, const Model& mod
   return open_text(path, model, load_tokenizer(arguments), {options, arguments.max_length});
 }
 
+std::unique_ptr<Dataset> open_validation(const Arguments& arguments, const Model& model, const Dataset& training) {
+  if (arguments.validation.empty()) return nullptr;
+  data::Options options = reporting_data_options(arguments);
+  options.like = training.metadata();
+  options.images.flip = options.images.crop = false;
+  return open_examples(arguments.validation, model, arguments, options);
+}
+
 data::Options reporting_data_options(const Arguments& arguments) {
   data::Options options = arguments.data_options;
   const LossOptions& loss = arguments.train.loss;

@@ -19,6 +19,8 @@ enum class Labels { Needed, Unused };
 /// Examples of any kind, text included.
 std::unique_ptr<Dataset> open_examples(const std::string& path, const Model& model, const Arguments& arguments,
                                        const data::Options& options, Labels labels = Labels::Needed);
+/// Those of --val, prepared as `training` is; null without that flag.
+std::unique_ptr<Dataset> open_validation(const Arguments& arguments, const Model& model, const Dataset& training);
 /// The data flags, with notes and progress going to the terminal.
 data::Options reporting_data_options(const Arguments& arguments);
 

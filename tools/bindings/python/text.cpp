@@ -5,6 +5,7 @@
 #include <nanobind/stl/variant.h>
 
 #include "bindings.hpp"
+#include "regio/options.hpp"
 
 namespace regio::python {
 namespace {
@@ -76,14 +77,17 @@ void bind_tokenizer(nb::module_& module) {
       .def_static(
           "load",
           [](const Path& path, const Model& model, const Tokenizer& tokenizer, int64_t max_length,
-             const std::string& label) {
+             const std::string& label, const std::string& encoding) {
             language::TextOptions options;
             options.max_length = max_length;
             options.label = label;
-            options.on_note = [](const std::string& note) { nb::module_::import_("warnings").attr("warn")(note); };
+            options.encoding = encoding;
+            options.on_note = [](const std::string& note) {
+              nb::module_::import_("warnings").attr("warn")(with_options_as(OptionStyle::Name, note));
+            };
             return language::open_dataset(path, model, tokenizer, options);
           },
-          "path"_a, "model"_a, "tokenizer"_a, nb::kw_only(), "max_length"_a = 0, "label"_a = "")
+          "path"_a, "model"_a, "tokenizer"_a, nb::kw_only(), "max_length"_a = 0, "label"_a = "", "encoding"_a = "")
       .def("__len__", &Dataset::size);
 }
 

@@ -27,12 +27,9 @@ struct Keyword {
   void operator()(ChoiceField choice) const {
     std::string word;
     (*this)(&word);
+    if (const std::optional<int> number = option.choice_named(word)) return choice.set(*number);
     std::string known;
-    for (int number = 0; const std::string& name : option.choices()) {
-      if (name == word) return choice.set(number);
-      ++number;
-      known += " " + name;
-    }
+    for (const std::string& name : option.choices()) known += " " + name;
     throw Error(ErrorKind::Invalid, std::string(option.name) + " is \"" + word + "\", but must be one of:" + known);
   }
 };

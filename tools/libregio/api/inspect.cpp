@@ -6,8 +6,10 @@
 #include "core/text.hpp"
 #include "tools/libregio/api/model_state.hpp"
 #include "tools/libregio/recipe/loss_terms.hpp"
+#include "tools/libregio/recipe/options.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/train/fit.hpp"
+#include "tools/libregio/train/stage_run.hpp"
 
 namespace regio {
 namespace {
@@ -35,14 +37,11 @@ Tensor placeholder_labels(Shape shape, int64_t rows, Loss loss) {
 }
 
 /// Forward, and backward to the weights that train or, with none, to the float inputs.
-std::string lowered_text(const Session& session, const Tuning& tuning, Tensors inputs, const std::string& pass) {
-  const Graph& graph = tuning.network->graph();
-  std::vector<std::string> names;
-  for (const WeightChoice& weight : tuning.weights) {
-    if (weight.trains) names.push_back(weight.name);
-  }
+std::string lowered_text(const Session& session, const Edits& edits, Tensors inputs, const std::string& pass) {
+  const Graph& graph = session.network().graph();
+  std::vector<std::string> names(edits.trained.begin(), edits.trained.end());
   for (const auto& [name, tensor] : inputs) {
-    if (tuning.problem && is_float(tensor.dtype())) names.push_back(name);
+    if (edits.trained.empty() && is_float(tensor.dtype())) names.push_back(name);
   }
   for (const std::string& name : names) {
     if (inputs.contains(name)) continue;
@@ -52,11 +51,11 @@ std::string lowered_text(const Session& session, const Tuning& tuning, Tensors i
   std::string lines;
   session.trace(inputs, [&](Trace& trace) {
     Values results = trace.lower(output_names(graph));
-    const Value output = trace.lower({tuning.output})[0];
+    const Value output = trace.lower({edits.output})[0];
     Values targets;
     for (const std::string& name : names) targets.push_back(trace.bindings.at(name));
     if (is_float(output.dtype()) && gradient_blockers({output}, targets).empty()) {
-      const Value arriving = trace.builder.input("gradient of " + tuning.output, output.dtype(), output.shape());
+      const Value arriving = trace.builder.input("gradient of " + edits.output, output.dtype(), output.shape());
       for (const Value& gradient : gradients({{output, arriving}}, targets)) results.push_back(gradient);
     }
     const Program program = extract(trace.builder, results);
@@ -115,64 +114,74 @@ std::optional<Trial> guessed_trial(Session& session, const std::string& output, 
   return std::nullopt;
 }
 
-/// What a dry run of training adds to the result.
+/// What a dry run of training adds to the result. The figures are those of the stage that trains the most.
 void inspect_training(TrainStep& step, Trial& trial, const Workload& workload, Inspection& result) {
-  const std::string& output = step.tuning().output;
+  const std::vector<Stage>& stages = step.recipe().stages;
+  step.enter_stage(widest_stage(stages));
   const LossOptions& loss = step.options().loss;
-  if (!has_own_loss(loss)) result.train_blockers = step.blockers({output}, trial.first_part);
+  if (!has_own_loss(loss)) result.train_blockers = step.blockers({step.recipe().edits.output}, trial.first_part);
   if (!result.train_blockers.empty()) return;
   Batch& batch = trial.batch;
   const int64_t rows = step.session().batch_layout().rows_of(batch.inputs);
   if (rows == 0) fail("the batch has no examples");
-  if (lacks_labels(batch) && has_own_loss(loss) && loss.minimize.empty()) {
+  const bool guesses_labels = lacks_labels(batch);
+  if (guesses_labels && has_own_loss(loss) && loss.minimize.empty()) {
     return step.note(
         "There are no figures for a step, since the loss reads arrays of its own. Give InspectOptions::data.");
   }
-  if (lacks_labels(batch)) batch.labels = placeholder_labels(trial.output_shape, rows, loss.kind);
-  const std::unique_ptr<Objective> objective = choose_objective(step.session(), output, loss, batch);
-  if (has_own_loss(loss)) result.train_blockers = step.blockers(objective->values(), trial.first_part);
+  if (guesses_labels) batch.labels = placeholder_labels(trial.output_shape, rows, loss.kind);
+  const Objective& objective = step.objective([&] { return batch; });
+  if (has_own_loss(loss)) result.train_blockers = step.blockers(objective.values(), trial.first_part);
   if (!result.train_blockers.empty()) return;
-  if (!objective->note().empty()) step.note(objective->note());
   const auto describe = [](int64_t row) { return text("example {}", row); };
-  const StepCost cost = step.dry_run(*objective, objective->minibatch(batch, describe), workload);
+  const StepCost cost = step.dry_run(objective, objective.minibatch(batch, describe), workload);
   result.peak_bytes = cost.peak_bytes;
   result.micro_batch = cost.micro_batch;
   result.step_flops = cost.flops;
   result.train_blockers = cost.blockers;
+  if (guesses_labels) step.restate_loss({});  // real labels may imply another
 }
 
 }  // namespace
 
-Inspection inspect(const Model& model, const TrainOptions& given, const InspectOptions& what) {
+Inspection inspect(const Model& model, const TrainOptions& options, const InspectOptions& what) {
   require_built<kInspectPart>();
-  const TrainOptions options = settled_options(model, given);
-  Inspection result{model.inputs()};
   const std::shared_ptr<const ReadyNetwork>& base = model.state()->network;
+  check_options(options);
+  Inspection result{model.inputs()};
   result.run_blockers = unsupported_nodes(base->network(), output_names(base->graph()), base->tuned().custom_rules);
   std::unique_ptr<Backend> backend = make_backend(options.threads);
-  Tuning tuning;
-  if (!attempt(result.train_blockers, [&] { tuning = tune(base, options, {what.data}, *backend); })) {
-    tuning = tune(base, {}, {}, *backend);
+  Resolution resolved;
+  if (attempt(result.train_blockers, [&] { resolved = resolve({base, options, what.data}, *backend); })) {
+    result.recipe = to_json(resolved.recipe);
+  } else {
+    resolved = resolve({base, {}, nullptr}, *backend);
   }
-  result.weights = tuning.weights;
-  result.notes = tuning.notes;
-  if (tuning.problem && result.train_blockers.empty()) result.train_blockers = {*tuning.problem};
+  result.weights = resolved.weights;
+  result.notes = resolved.notes;
+  if (resolved.problem && result.train_blockers.empty()) result.train_blockers = {*resolved.problem};
   if (!result.run_blockers.empty()) return result;
 
+  const Tuning tuning = tune(base, resolved.recipe, *backend);
+  const Edits& edits = resolved.recipe.edits;
   Session session(tuning.network, backend->fork(1), 1, true);
-  const std::string& output = tuning.output;
   std::optional<Trial> trial;
+  int64_t held_out = what.validation != nullptr ? what.validation->size() : 0;
+  int64_t example_count = 0;
   Workload workload{.evaluates = options.validation_split > 0, .pads = true};
   attempt(result.run_blockers, [&] {
     if (what.data != nullptr) {
-      const Examples examples(*what.data, *tuning.network, tuning.classes);
-      workload = workload_of_fit(examples, options, workload.evaluates);
-      trial = trial_of(session, output, examples.first(options.batch_size));
+      Examples examples(*what.data, *tuning.network, edits.classes);
+      trial = trial_of(session, edits.output, examples.first(options.batch_size));
+      const bool splits = held_out == 0 && options.validation_split > 0;
+      if (splits) held_out = examples.split_off(options.validation_split, options.seed).size();
+      example_count = examples.size();
+      workload = workload_of_fit(examples, options.batch_size, held_out > 0);
     } else if (!what.inputs.empty()) {
-      trial = trial_of(session, output,
+      trial = trial_of(session, edits.output,
                        {conformed_inputs(session.network().graph(), what.inputs, &session.batch_layout())});
     } else {
-      trial = guessed_trial(session, output, options.batch_size, result);
+      trial = guessed_trial(session, edits.output, options.batch_size, result);
       if (trial)
         workload.reading_bytes = total_bytes(trial->batch.inputs);  // placeholders take no memory, but data would
     }
@@ -181,12 +190,15 @@ Inspection inspect(const Model& model, const TrainOptions& given, const InspectO
   for (TensorSpec& spec : result.inputs) spec.shape = trial->batch.inputs.at(spec.name).shape();
   result.forward_flops = trial->forward_flops;
   if (result.train_blockers.empty()) {
-    TrainState state = initial_state(tuning, options);
+    TrainState state(resolved.recipe, tuning, options.scratch_directory);
     TrainStep step(tuning, options, state, std::move(backend),
                    [&](const std::string& note) { result.notes.push_back(note); });
+    if (example_count > 0) state.start_run(stages_of_fit(step, example_count, held_out));
+    workload.evaluates |= state.stage().trial_share > 0;
     attempt(result.train_blockers, [&] { inspect_training(step, *trial, workload, result); });
+    result.recipe = to_json(state.recipe);
   }
-  if (what.lowered) result.lowered = lowered_text(session, tuning, trial->first_part, what.after_pass);
+  if (what.lowered) result.lowered = lowered_text(session, edits, trial->first_part, what.after_pass);
   return result;
 }
 

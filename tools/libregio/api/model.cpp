@@ -8,8 +8,7 @@
 #include "tools/libregio/edit/head/classes.hpp"
 #include "tools/libregio/edit/head/head.hpp"
 #include "tools/libregio/edit/lora/lora.hpp"
-#include "tools/libregio/recipe/probe/output_meaning.hpp"
-#include "tools/libregio/recipe/tuning.hpp"
+#include "tools/libregio/recipe/resolve.hpp"
 #include "tools/libregio/session/feeds.hpp"
 
 namespace regio {
@@ -94,12 +93,12 @@ const std::vector<TensorSpec>& Model::outputs() const { return state_->outputs; 
 
 const Metadata& Model::metadata() const { return state_->network->network().metadata; }
 
-std::string Model::scored_output() const {
-  // Another tool may have edited the graph and kept the record.
-  const auto recorded = metadata().find(kScoredOutputKey);
-  const bool is_known =
-      recorded != metadata().end() && std::ranges::count(outputs(), recorded->second, &TensorSpec::name) > 0;
-  return labelled_output(state_->network->graph(), is_known ? recorded->second : "");
+std::string Model::scored_output() const { return regio::scored_output(state_->network->network()); }
+
+bool Model::needs_labels() const {
+  const std::vector<LossTerm> terms = recorded_loss(metadata()).terms;
+  const auto has_arrays = [](const LossTerm& term) { return term.labels != kLabelsArray; };
+  return std::ranges::none_of(terms, has_arrays);
 }
 
 std::vector<std::string> Model::class_names() const { return recorded_classes(metadata()); }
@@ -118,7 +117,7 @@ bool Model::gives_probabilities(const Tensors& inputs) const {
   const ReadyNetwork& network = *state_->network;
   const Session session(state_->network, state_->shared_backend(1), 1, true);
   const Tensors conformed = conformed_inputs(network.graph(), inputs, &network.batch_layout());
-  return read_output(session, conformed, scored_output()).kind != OutputMeaning::Kind::Scores;
+  return probe(session, conformed, {{scored_output()}}).outputs.at(scored_output()).kind != OutputMeaning::Kind::Scores;
 }
 
 std::vector<std::string> Model::weight_names() const {

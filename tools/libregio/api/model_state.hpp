@@ -23,9 +23,6 @@ struct [[gnu::visibility("hidden")]] Model::State {
   mutable std::unique_ptr<Backend> first_backend_;
 };
 
-/// Checks the options, and names the output that the labels are for.
-TrainOptions settled_options(const Model& model, TrainOptions options);
-
 /// The one place that picks a backend.
 std::unique_ptr<Backend> make_backend(int threads);
 

@@ -2,45 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "core/parts.hpp"
 #include "tools/libregio/api/model_state.hpp"
 #include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/tasks/task.hpp"
 
 namespace regio {
 namespace {
 
-RunOptions in_eval_mode(RunOptions options) {
-  options.eval_mode = true;
-  return options;
-}
-
-/// A lone score is that of the second of two classes.
-std::vector<double> class_probabilities(std::vector<double> scores, bool are_probabilities) {
-  if (scores.size() == 1) scores.insert(scores.begin(), are_probabilities ? 1 - scores[0] : 0);
-  if (are_probabilities) return scores;
-  const double highest = std::ranges::max(scores);
-  // Infinity less infinity would be NaN.
-  for (double& score : scores) score = score == highest ? 1 : std::exp(score - highest);
-  const double sum = std::accumulate(scores.begin(), scores.end(), 0.0);
-  for (double& score : scores) score /= sum;
-  return scores;
-}
-
-/// The `top` likeliest classes, or all for 0. Of equals, the lower index comes first.
-std::vector<ClassProbability> ranked_classes(const std::vector<double>& probabilities,
-                                             const std::vector<std::string>& names, int64_t top) {
-  std::vector<int64_t> order(probabilities.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int64_t index) { return probabilities[index]; });
-  if (top > 0 && top < std::ssize(order)) order.resize(top);
-  std::vector<ClassProbability> classes;
-  classes.reserve(order.size());
-  for (const int64_t index : order) {
-    classes.push_back({index, index < std::ssize(names) ? names[index] : std::to_string(index), probabilities[index]});
-  }
-  return classes;
+/// Keeps the `top` likeliest classes, or all for 0. Of equals, the lower index comes first.
+void rank_classes(std::vector<ClassProbability>& classes, int64_t top) {
+  std::ranges::stable_sort(classes, std::greater(), &ClassProbability::probability);
+  if (top > 0 && top < std::ssize(classes)) classes.resize(top);
 }
 
 /// The number of examples, which every input with a batch axis must agree on.
@@ -57,37 +31,43 @@ int64_t example_count(const BatchLayout& layout, const Tensors& inputs) {
 }  // namespace
 
 struct [[gnu::visibility("hidden")]] Predictor::State {
-  State(const Model& given, const RunOptions& options)
-      : model(given), output(model.scored_output()), names(model.class_names()), runner(model, in_eval_mode(options)) {}
-
-  const BatchLayout& layout() const { return model.state()->network->batch_layout(); }
-
-  /// What the output of one example means.
-  Prediction prediction_of(const Tensor& scores, int64_t top) const {
-    const int64_t long_axes = std::ranges::count_if(scores.shape(), [](int64_t extent) { return extent > 1; });
-    if (scores.size() == 0 || long_axes > 1) {
-      fail(
-          ErrorKind::Unsupported,
-          "output \"{}\" has shape {} for each example, which is not one list of scores. Run the model to get it whole",
-          output, to_string(scores.shape()));
-    }
-    const bool is_regression = scores.size() == 1 && names.empty() && !gives_probabilities;
-    if (is_regression) return {{}, scores.cast(DType::Float32).reshaped({1})};
-    return {ranked_classes(class_probabilities(scores.to_vector<double>(), gives_probabilities), names, top), {}};
+  State(const Model& model, const RunOptions& options)
+      : output(model.scored_output()),
+        names(model.class_names()),
+        session(model.state()->network, model.state()->shared_backend(options.threads), options.cached_plans,
+                options.memory_budget_bytes > 0) {
+    session.network().require_supported();
+    session.set_budget(options.memory_budget_bytes, "RunOptions::memory_budget_bytes");
   }
 
-  /// One example's part of the output for a batch of `rows`, without the batch axis.
-  Tensor example_of(const Tensor& all, int64_t row, int64_t rows) const {
-    const Shape& shape = all.shape();
-    if (all.rank() > 0 && shape[0] == rows) return all.rows(row, row + 1).reshaped({shape.begin() + 1, shape.end()});
-    if (rows == 1) return all;  // the model has squeezed that axis away
-    fail(ErrorKind::Unsupported,
-         "output \"{}\" has shape {}, whose first axis does not count the {} examples. Run the model to get it whole",
-         output, to_string(shape), rows);
-  }
-
+  const BatchLayout& layout() const { return session.batch_layout(); }
   Tensors conformed(const Tensors& given) const {
-    return conformed_inputs(model.state()->network->graph(), given, &layout());
+    return conformed_inputs(session.network().graph(), given, &layout());
+  }
+
+  /// The output for a batch of `rows`, with its examples first.
+  Tensor scores_of(const Tensors& batch, int64_t rows, const CancelCheck& cancelled) {
+    stop_if(cancelled);
+    const Session::Watch watch(session, cancelled);
+    if (!task) {  // it waits for real inputs, since a model may take only certain sizes
+      meaning = probe(session, batch, {{output}}).outputs.at(output);
+      task = resolve_task(session.network().network(), output, meaning);
+    }
+    const Tensor all = session.run(session.forward_plan(batch, {output}), batch, cancelled)[0].cast(DType::Float32);
+    Shape shape = all.shape();
+    const int64_t axis = meaning.batch_axis;
+    if (shape.size() == meaning.shape.size() && axis < all.rank() && shape[axis] == rows) {
+      const bool is_sequence = task == TaskKind::Transcription && all.rank() == 3;
+      const Axes order = is_sequence ? meaning.sequence_order() : meaning.batch_first();
+      return laid_out(all, order).reshaped(permuted(shape, order));
+    }
+    if (rows > 1) {
+      fail(ErrorKind::Unsupported,
+           "output \"{}\" has shape {}, in which no axis counts the {} examples. Run the model to get it whole", output,
+           to_string(shape), rows);
+    }
+    shape.insert(shape.begin(), 1);  // the model has squeezed that axis away
+    return all.reshaped(shape);
   }
 
   /// Takes conformed inputs. `describe` names an example in a message.
@@ -95,26 +75,25 @@ struct [[gnu::visibility("hidden")]] Predictor::State {
                const std::function<std::string(int64_t)>& describe, const Listener& on_prediction) {
     if (top < 0) fail("top is {}, but must be at least 0", top);
     for (const MicroBatch& part : micro_batching_of(layout()).cut(example_count(layout(), inputs))) {
-      const Tensors batch = part.of_inputs(layout(), inputs);
-      const Tensor all = runner.run(batch, cancelled).at(output);
-      if (!is_probed) gives_probabilities = model.gives_probabilities(batch);
-      is_probed = true;
+      const Tensor all = scores_of(part.of_inputs(layout(), inputs), part.rows, cancelled);
+      const Shape shape(all.shape().begin() + 1, all.shape().end());
       for (int64_t row = part.begin; row < part.end; ++row) {
-        const Tensor scores = example_of(all, row - part.begin, part.rows);
-        if (std::ranges::any_of(scores.to_vector<float>(), [](float score) { return std::isnan(score); })) {
+        const Tensor scores = all.rows(row - part.begin, row - part.begin + 1).reshaped(shape);
+        if (std::ranges::any_of(scores.values<float>(), [](float score) { return std::isnan(score); })) {
           fail("the model gives NaN for {}", describe(row));
         }
-        on_prediction(row, prediction_of(scores, top));
+        Prediction prediction = task_of(task.value()).predict({scores, meaning.kind, names});
+        rank_classes(prediction.classes, top);
+        on_prediction(row, std::move(prediction));
       }
     }
   }
 
-  const Model model;
   const std::string output;
-  const std::vector<std::string> names;
-  Runner runner;
-  bool is_probed = false;  ///< The probe waits for real inputs, since a model may take only certain sizes.
-  bool gives_probabilities = false;
+  const ClassNames names;
+  Session session;
+  OutputMeaning meaning;
+  std::optional<TaskKind> task;
 };
 
 Predictor::Predictor(const Model& model, const RunOptions& options) {

@@ -5,12 +5,10 @@
 #include "tools/libregio/api/model_state.hpp"
 #include "tools/libregio/edit/export/adapter_file.hpp"
 #include "tools/libregio/edit/lora/peft.hpp"
-#include "tools/libregio/recipe/loss_terms.hpp"
 #include "tools/libregio/recipe/options.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/output_gradients.hpp"
-#include "tools/libregio/train/checkpoints.hpp"
-#include "tools/libregio/train/class_keeping.hpp"
+#include "tools/libregio/tasks/task.hpp"
 #include "tools/libregio/train/evaluation.hpp"
 #include "tools/libregio/train/fit.hpp"
 #include "tools/libregio/train/flat_weights.hpp"
@@ -19,64 +17,77 @@ namespace regio {
 namespace {
 
 /// Where nothing larger is known to fit a budget, one example at a time does.
-MicroBatching cautious_micro_batching(const Session& session, const Objective& objective, const Examples& examples,
+MicroBatching cautious_micro_batching(Probe& probe, const Objective& objective, const Examples& examples,
                                       int64_t budget_bytes) {
-  const BatchLayout& layout = session.batch_layout();
+  const BatchLayout& layout = probe.network().batch_layout();
   if (budget_bytes == 0 || layout.fixed_size > 0) return micro_batching_of(layout);
-  const ExampleFlow flow = example_flow(session, examples.first(1).inputs, objective.values());
-  return {flow.mixing.kind == Mixing::Certain ? 0 : 1};
+  return {probe.facts(examples.first(2).inputs, objective.values()).mixing.kind == Mixing::Certain ? 0 : 1};
+}
+
+/// A stored recipe, for a trainer that has not seen its data yet.
+Resolution before_any_run(const Recipe& stored, const TrainOptions& options) {
+  Recipe recipe{stored.edits, stored.training};
+  recipe.stages = resolve_stages(recipe, options);
+  return {recipe};
+}
+
+/// A run that is to be resumed has its recipe already. `fit` refuses any other checkpoint.
+Resolution first_recipe(const Request& request, const Backend& backend, const CancelCheck& cancelled) {
+  const std::string& directory = request.options.checkpoint_directory;
+  if (!directory.empty() && path_status(directory)) {
+    const Checkpoints checkpoints(directory, request, backend);
+    if (checkpoints.recipe()) return before_any_run(*checkpoints.recipe(), request.options);
+  }
+  Resolution resolved = resolve(request, backend, cancelled);
+  if (resolved.problem) fail("{}", *resolved.problem);
+  return resolved;
 }
 
 }  // namespace
 
-TrainOptions settled_options(const Model& model, TrainOptions options) {
-  check_options(options);
-  if (options.loss.output.empty() && !options.loss.terms.empty())
-    options.loss.output = loss_terms(options.loss)[0].output;
-  if (options.loss.output.empty() && model.metadata().contains(kScoredOutputKey))
-    options.loss.output = model.scored_output();
-  return options;
-}
-
 struct [[gnu::visibility("hidden")]] Trainer::State {
-  State(const Model& model, const TrainOptions& given, Dataset* data, const CancelCheck& cancelled,
-        std::unique_ptr<Backend> backend)
-      : options(settled_options(model, given)),
-        tuning(tune(model.state()->network, options,
-                    {data, weights_of_first_release(options.checkpoint_directory), cancelled}, *backend)),
-        notes(tuning.notes),
-        state(initial_state(tuning, options)),
-        step(tuning, options, state, std::move(backend), [this](const std::string& sentence) { note(sentence); }) {}
+  State(Request given, const Resolution& resolved, std::unique_ptr<Backend> backend)
+      : request(std::move(given)),
+        tuning(tune(request.base, resolved.recipe, *backend)),
+        notes(resolved.notes),
+        state(resolved.recipe, tuning, request.options.scratch_directory),
+        step(tuning, request.options, state, std::move(backend), [this](const std::string& one) { note(one); }) {}
+
+  /// Makes `self` anew if the checkpoint's run began under other defaults.
+  static void follow(std::unique_ptr<State> & self, const Checkpoints& checkpoints) {
+    checkpoints.require_own();
+    const std::optional<Recipe>& stored = checkpoints.recipe();
+    if (!stored || (stored->edits == self->edits() && stored->training == self->state.recipe.training)) return;
+    const TrainOptions& options = self->request.options;
+    self = std::make_unique<State>(self->request, before_any_run(*stored, options), make_backend(options.threads));
+  }
 
   const SharedNetwork& network() const { return *tuning.network; }
-  Examples examples_of(Dataset & data) const { return {data, network(), tuning.classes}; }
+  const Edits& edits() const { return state.recipe.edits; }
+  Examples examples_of(Dataset & data) const { return {data, network(), edits().classes}; }
+  Checkpoints checkpoints_in(const std::string& directory) {
+    step.session().make_room();
+    return {directory, request, step.session().backend()};
+  }
 
-  /// The network, with the record of its classes brought up to date.
+  /// The network, with the records of its loss and its classes brought up to date.
   TunedNetwork recorded_network() const {
     TunedNetwork tuned = tuning.network->tuned();
+    Metadata& metadata = tuned.network.metadata;
+    if (!state.recipe.loss.terms.empty() || (edits().head && !edits().head_grows))
+      record_loss(metadata, state.recipe.loss);
     ClassRecord record = state.class_record;
-    const bool old_one_holds = options.record_classes && tuning.kept.old_count > 0 && !tuning.changes_features;
-    if (old_one_holds && tuning.head) record.merge(read_class_record(tuned.network.metadata, tuning.head->width));
-    write_class_record(tuned.network.metadata, record);
+    const bool old_one_holds = edits().kept.old_count > 0 && tuning.head && !changes_features(edits(), tuning.head);
+    if (request.options.record_classes && old_one_holds) record.merge(read_class_record(metadata, tuning.head->width));
+    write_class_record(metadata, record);
     return tuned;
   }
 
-  /// Chosen from the first labels that the trainer sees.
-  Objective& objective_for(const std::function<Batch()>& sample) {
-    if (objective) return *objective;
-    objective = keeping_classes(choose_objective(step.session(), tuning.output, options.loss, sample()), tuning);
-    if (!objective->note().empty()) note(objective->note());
-    return *objective;
-  }
-  Objective& objective_for(const Examples& examples) {
-    return objective_for([&] { return examples.first(options.batch_size); });
-  }
-
   /// A step of the caller's own loop, which ends any fit that was under way.
-  StepReport step_outside_fit(const Objective& minimised, const Minibatch& batch, const CancelCheck& cancelled) {
-    step.prepare(minimised, batch);
-    if (state.progress.of_fit) state.start_run({});
-    return step.run(minimised, batch, options.steps, cancelled);
+  StepReport step_outside_fit(const Objective& objective, const Minibatch& batch, const CancelCheck& cancelled) {
+    if (state.progress.of_fit) step.start_own_loop();
+    step.prepare(objective, batch);
+    return step.run(objective, batch, cancelled);
   }
 
   void note(const std::string& sentence) {
@@ -87,19 +98,21 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
     while (listener != nullptr && *listener && told_notes < notes.size()) (*listener)(notes[told_notes++]);
   }
 
-  const TrainOptions options;
+  const Request request;
   const Tuning tuning;
   std::vector<std::string> notes;
   size_t told_notes = 0;
   const Note* listener = nullptr;  ///< That of the fit that is under way.
   TrainState state;
   TrainStep step;
-  std::unique_ptr<Objective> objective;
 };
 
 Trainer::Trainer(const Model& model, const TrainOptions& options, Dataset* data, const CancelCheck& cancelled) {
   model.state()->network->require_supported();
-  state_ = std::make_unique<State>(model, options, data, cancelled, make_backend(options.threads));
+  const Request request(model.state()->network, options, data);
+  std::unique_ptr<Backend> backend = make_backend(options.threads);
+  const Resolution resolved = first_recipe(request, *backend, cancelled);
+  state_ = std::make_unique<State>(request, resolved, std::move(backend));
 }
 
 Trainer::Trainer(Trainer&&) noexcept = default;
@@ -107,38 +120,49 @@ Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
 
 FitResult Trainer::fit(Dataset& data, Dataset* validation, const FitCallbacks& callbacks) {
+  std::unique_ptr<Checkpoints> checkpoints;
+  if (const std::string& directory = state_->request.options.checkpoint_directory; !directory.empty()) {
+    checkpoints = std::make_unique<Checkpoints>(state_->checkpoints_in(directory));
+    State::follow(state_, *checkpoints);
+  }
   State& self = *state_;
   const Session::Watch watch(self.step.session(), callbacks.cancelled);
   const std::unique_ptr<State, void (*)(State*)> listening(&self, [](State* ended) { ended->listener = nullptr; });
   self.listener = &callbacks.on_note;
   self.tell_notes();
-  const auto objective_for = [&](const Examples& examples) -> Objective& { return self.objective_for(examples); };
   std::optional<Examples> held_out;
   if (validation != nullptr) held_out = self.examples_of(*validation);
-  return regio::fit(self.step, objective_for, self.examples_of(data), std::move(held_out), callbacks);
+  return regio::fit(self.step, self.examples_of(data), std::move(held_out), checkpoints.get(), callbacks);
 }
 
 StepReport Trainer::step(const Batch& batch, const CancelCheck& cancelled) {
   const Session::Watch watch(state_->step.session(), cancelled);
   Batch conformed = conformed_batch(state_->network().graph(), state_->network().batch_layout(), batch);
-  const Objective& objective = state_->objective_for([&] { return conformed; });
-  require_known_arrays(state_->network().graph(), objective, conformed);
+  const Objective& objective = state_->step.objective([&] { return conformed; });
+  objective.require_known_arrays(state_->network().graph(), conformed);
   const auto describe = [](int64_t row) { return text("row {}", row); };
   return state_->step_outside_fit(objective, objective.minibatch(conformed, describe), cancelled);
 }
 
 StepReport Trainer::step(const Tensors& inputs, const Tensors& output_gradients, const CancelCheck& cancelled) {
   const Session::Watch watch(state_->step.session(), cancelled);
-  if (state_->options.train_mode) {
+  if (state_->edits().train_mode) {
     fail(
         "given gradients are those of outputs without TrainOptions::train_mode; leave it out, or state the loss as a "
         "file or a rule");
   }
   const SharedNetwork& network = state_->network();
-  Minibatch batch{conformed_inputs(network.graph(), inputs, &network.batch_layout())};
-  batch.rows = network.batch_layout().rows_of(batch.inputs);
-  if (batch.rows == 0) fail("the batch has no examples");
-  const GivenGradients objective(feed_gradients(network.graph(), output_gradients, batch.targets.feeds));
+  const Tensors conformed = conformed_inputs(network.graph(), inputs, &network.batch_layout());
+  const int64_t rows = network.batch_layout().rows_of(conformed);
+  if (rows == 0) fail("the batch has no examples");
+  Tensors gradients;
+  std::vector<std::unique_ptr<Term>> terms;
+  terms.push_back(gradient_term(feed_gradients(network.graph(), output_gradients, gradients)));
+  for (const LossTerm& term : with_replay({}, state_->edits()))
+    terms.push_back(replay_term(term, state_->tuning, state_->edits().kept));
+  const Objective objective(std::move(terms));
+  Minibatch batch = objective.minibatch({conformed, Tensor(DType::Float32, {rows, 0})}, {});
+  batch.targets.feeds.merge(gradients);
   return state_->step_outside_fit(objective, batch, cancelled);
 }
 
@@ -151,11 +175,11 @@ Evaluation Trainer::evaluate(Dataset& data, const CancelCheck& cancelled) {
   Session& session = state_->step.session();
   const Session::Watch watch(session, cancelled);
   const Examples examples = state_->examples_of(data);
-  const TrainOptions& options = state_->options;
-  const Objective& objective = state_->objective_for(examples);
-  const MicroBatching parts = cautious_micro_batching(session, objective, examples, options.memory_budget_bytes);
-  return evaluate_examples({session, objective, state_->tuning.classes, options.batch_size, parts}, examples,
-                           cancelled);
+  const int64_t batch_size = state_->state.recipe.training.batch_size;
+  const Objective& objective = state_->step.objective([&] { return examples.first(batch_size); });
+  const MicroBatching parts =
+      cautious_micro_batching(state_->step.probe(), objective, examples, state_->request.options.memory_budget_bytes);
+  return evaluate_examples({session, objective, state_->edits().classes, batch_size, parts}, examples, cancelled);
 }
 
 std::vector<std::string> Trainer::weight_names() const {
@@ -174,6 +198,8 @@ void Trainer::set_weight(const std::string& name, const Tensor& value) {
     fail("weight \"{}\" has shape {}, not {}", name, to_string(weight.shape()), to_string(value.shape()));
   }
   weight.write(converted(value, weight.dtype(), text("weight \"{}\"", name)));
+  const bool ends_stage = state_->state.stage().head_only && !state_->edits().new_head.contains(name);
+  if (ends_stage) state_->step.start_own_loop();  // that stage reads the weight as it is stored
   if (!state_->state.given_weights) state_->state.given_weights = 0;
 }
 
@@ -220,44 +246,55 @@ Model Trainer::model() const {
 }
 
 void Trainer::save_checkpoint(const std::string& directory) const {
-  state_->step.session().make_room();
-  Checkpoints(directory, state_->step, state_->state.progress.data).save(state_->state);
+  Checkpoints checkpoints = state_->checkpoints_in(directory);
+  checkpoints.require_own(state_->state.progress.data);
+  checkpoints.save(state_->state);
 }
 
 bool Trainer::load_checkpoint(const std::string& directory) {
   if (!path_status(directory)) return false;
-  state_->step.session().make_room();
-  const Checkpoints checkpoints(directory, state_->step, "");
-  if (!checkpoints.found_step()) return false;
-  const MemoryChoice memory = checkpoints.memory_choice();
-  checkpoints.restore(state_->state);
-  state_->state.memory = memory;
+  const Checkpoints checkpoints = state_->checkpoints_in(directory);
+  State::follow(state_, checkpoints);
+  if (!checkpoints.recipe()) return false;
+  checkpoints.restore(state_->state, checkpoints.recipe()->stages);
+  state_->step.restate_loss(checkpoints.recipe()->loss);
+  state_->step.enter_stage(state_->state.progress.stage);
   return true;
 }
 
 Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& options, const CancelCheck& cancelled) {
-  const LossOptions loss = settled_options(model, {.loss = options.loss, .batch_size = options.batch_size}).loss;
-  const Model::State& shared = *model.state();
-  shared.network->require_supported();
-  Session session(shared.network, shared.shared_backend(options.threads), 2, options.memory_budget_bytes > 0);
+  check_options({.loss = options.loss, .batch_size = options.batch_size});
+  const std::shared_ptr<const ReadyNetwork>& network = model.state()->network;
+  network->require_supported();
+  Session session(network, model.state()->shared_backend(options.threads), 2, options.memory_budget_bytes > 0);
   session.set_budget(options.memory_budget_bytes, "EvaluateOptions::memory_budget_bytes");
   const Session::Watch watch(session, cancelled);
-  ClassNames classes = model.class_names();
-  const Examples examples(data, *shared.network, classes);
+  Recipe recipe{{.output = scored_output(network->network(), options.loss), .classes = model.class_names()}};
+  ClassNames& classes = recipe.edits.classes;
+  const Examples examples(data, *network, classes);
   session.reserve({.beside_runs_bytes = examples.conversion_bytes(options.batch_size)});
-  const std::string output = labelled_output(shared.network->graph(), loss.output);
-  const std::unique_ptr<Objective> objective =
-      choose_objective(session, output, loss, examples.first(options.batch_size));
-  if (loss.balance_classes) objective->balance(examples.survey(*objective, options.batch_size, cancelled).class_counts);
+  Probe probe(session);
+  const auto make_objective = [&] {
+    const Batch sample = examples.first(options.batch_size);
+    const Note note = options.on_note ? options.on_note : [](const std::string&) {};
+    if (recipe.loss.terms.empty())
+      recipe.loss = resolve_loss(probe, recipe.edits, options.loss, sample, LossUse::Evaluation, note);
+    return objective_of(recipe, {network}, options.loss, sample);
+  };
+  Objective objective = make_objective();
+  if (LossTerm& term = recipe.loss.terms[0]; term.balances_classes) {
+    balance_classes(term, examples.survey(objective, options.batch_size, cancelled).class_counts);
+    objective = make_objective();
+  }
   if (const ClassNames named = data.class_names(); classes.empty() && class_numbers({}, named).empty()) {
-    if (!named.empty() && named.size() != objective->class_count()) {
+    if (!named.empty() && named.size() != objective.class_count()) {
       fail("the data names {} classes, but the model has {} without names; fine-tune it on these classes first",
-           named.size(), objective->class_count());
+           named.size(), objective.class_count());
     }
     classes = named;
   }
-  const MicroBatching parts = cautious_micro_batching(session, *objective, examples, options.memory_budget_bytes);
-  return evaluate_examples({session, *objective, classes, options.batch_size, parts}, examples, cancelled);
+  const MicroBatching parts = cautious_micro_batching(probe, objective, examples, options.memory_budget_bytes);
+  return evaluate_examples({session, objective, classes, options.batch_size, parts}, examples, cancelled);
 }
 
 }  // namespace regio

@@ -13,7 +13,9 @@ namespace {
 Request request_for(const Model& model, const Options& options, bool labelled) {
   Metadata recorded = options.like;
   recorded.insert(model.metadata().begin(), model.metadata().end());
-  return {model.inputs(), model.outputs(), recorded, labelled, options, model.class_names()};
+  Request request{model.inputs(), model.outputs(), recorded, labelled, options, model.class_names()};
+  request.options.labels_optional |= labelled && !model.needs_labels();
+  return request;
 }
 
 std::unique_ptr<Dataset> open_media(const std::string& path, const Request& request) {

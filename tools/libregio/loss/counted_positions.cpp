@@ -17,12 +17,12 @@ constexpr int64_t kLeastChunkRows = 32;
 
 }  // namespace
 
-std::optional<Tensor> counted_positions(const LabelFormat& format, const Tensor& weights) {
+std::optional<Tensor> counted_positions(const LossTerm& term, const Tensor& weights) {
   const int64_t examples = weights.shape()[0];
   const int64_t positions = weights.shape()[1];
   const bool picks_among_many =
-      !format.dense && format.options.kind == Loss::CrossEntropy && format.classes >= kLeastManyClasses;
-  if (!kBuildsGeneration || !picks_among_many || format.class_axis >= 0 || positions == 1) return std::nullopt;
+      !term.dense && term.kind == Loss::CrossEntropy && term.scores.classes >= kLeastManyClasses;
+  if (!kBuildsGeneration || !picks_among_many || term.scores.class_axis >= 0 || positions == 1) return std::nullopt;
 
   const auto weights_of = [&](int64_t example) {
     return weights.values<float>().subspan(example * positions, positions);
@@ -46,11 +46,11 @@ std::optional<Tensor> counted_positions(const LabelFormat& format, const Tensor&
   return counted;
 }
 
-std::optional<LoweredLoss> loss_at_counted_positions(const LabelFormat& format, Value scores, Value labels,
+std::optional<LoweredLoss> loss_at_counted_positions(const LossTerm& term, Value scores, Value labels,
                                                      Value weights, Value counted) {
   if (!kBuildsGeneration) return std::nullopt;
   const RowTail head(scores);
-  if (!head.found() || scores.extent(-1) != format.classes || scores.size() != labels.size() * format.classes) {
+  if (!head.found() || scores.extent(-1) != term.scores.classes || scores.size() != labels.size() * term.scores.classes) {
     return std::nullopt;
   }
   const Value starts = iota(scores.builder(), counted.extent(0)) * static_cast<double>(labels.extent(1));
@@ -61,11 +61,11 @@ std::optional<LoweredLoss> loss_at_counted_positions(const LabelFormat& format, 
   const auto loss_of = [&](Value rows, Value numbers) {
     const Value own_labels = column_at(labels, numbers);
     const Indices row = indices(numbers.shape());
-    winners.push_back(Piece{picked_classes(format, rows, own_labels)[0](row), row}.indexed(0, numbers(row)));
-    return summed_loss(format, rows, own_labels, column_at(weights, numbers));
+    winners.push_back(Piece{picked_classes(term, rows, own_labels)[0](row), row}.indexed(0, numbers(row)));
+    return summed_loss(term, rows, own_labels, column_at(weights, numbers));
   };
-  const Value sum = chunked_loss(head, picks, std::max(kChunkScores / format.classes, kLeastChunkRows), loss_of);
-  return LoweredLoss{sum, {assemble({labels.size()}, winners), labels}};
+  const Value sum = chunked_loss(head, picks, std::max(kChunkScores / term.scores.classes, kLeastChunkRows), loss_of);
+  return LoweredLoss{.sum = sum, .figures = {assemble({labels.size()}, winners), labels}};
 }
 
 }  // namespace regio

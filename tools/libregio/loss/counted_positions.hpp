@@ -3,7 +3,7 @@
 #pragma once
 
 #include "tools/libregio/loss/formulas.hpp"
-#include "tools/libregio/loss/objective.hpp"
+#include "tools/libregio/loss/terms.hpp"
 
 namespace regio {
 
@@ -12,10 +12,10 @@ constexpr const char* kCountedFeed = "regio.counted";
 
 /// That feed, for weights of [examples, positions]: first those that count, then others, up to a quarter, a half or all
 /// of the positions. Nothing if such labels gain nothing by it.
-std::optional<Tensor> counted_positions(const LabelFormat& format, const Tensor& weights);
+std::optional<Tensor> counted_positions(const LossTerm& term, const Tensor& weights);
 
 /// As `summed_loss` and `picked_classes`. Nothing if the scores do not come from a product that treats rows alone.
-std::optional<LoweredLoss> loss_at_counted_positions(const LabelFormat& format, Value scores, Value labels,
+std::optional<LoweredLoss> loss_at_counted_positions(const LossTerm& term, Value scores, Value labels,
                                                      Value weights, Value counted);
 
 }  // namespace regio

@@ -7,18 +7,12 @@
 #include "geometry/builder/ops.hpp"
 #include "geometry/builder/scan.hpp"
 #include "tools/libregio/loss/terms.hpp"
-#include "tools/libregio/recipe/probe/output_meaning.hpp"
-#include "tools/libregio/session/feeds.hpp"
 
 namespace regio {
 namespace {
 
-/// The states of an alignment: an example's labels with a blank before, between and after them, then more blanks.
-constexpr const char* kStatesFeed = "regio.ctc_states";
 constexpr const char* kLengthsFeed = "regio.ctc_lengths";  ///< How many labels each example has.
-constexpr const char* kSharesFeed = "regio.ctc_shares";    ///< One over that, as PyTorch's mean has it.
 
-constexpr int64_t kBlank = 0;
 /// Stands for the logarithm of 0, whose differences would be NaN.
 constexpr double kImpossible = -1e30;
 
@@ -59,52 +53,13 @@ Value alignment_likelihood(Value log_probabilities, Value states, Value lengths)
   return log_sum_exp(at_last(reached), at_last(from_earlier_state(reached, 1, kImpossible)), impossible);
 }
 
-/// Counts the examples that the likeliest class of each frame spells without a fault.
-class SpellingMetric final : public Metric {
+class CtcTerm final : public Term {
  public:
-  void add(const Tensors& feeds, std::span<const Tensor> figures) override {
-    const std::span<float> shares = feeds.at(kSharesFeed).values<float>();
-    for (int64_t row = 0; row < std::ssize(shares); ++row) {
-      if (shares[row] == 0) continue;
-      std::vector<int64_t> spelt = figures[0].rows(row, row + 1).to_vector<int64_t>();
-      spelt.erase(std::unique(spelt.begin(), spelt.end()), spelt.end());
-      std::erase(spelt, kBlank);
-      std::vector<int64_t> labels = feeds.at(kStatesFeed).rows(row, row + 1).to_vector<int64_t>();
-      std::erase(labels, kBlank);
-      correct_ += spelt == labels ? 1 : 0;
-      ++counted_;
-    }
-  }
-
-  void report(const ClassNames& /*names*/, Evaluation& evaluation) const override {
-    evaluation.accuracy = static_cast<double>(correct_) / static_cast<double>(counted_);
-  }
-
- private:
-  int64_t correct_ = 0;
-  int64_t counted_ = 0;
-};
-
-class CtcObjective final : public Objective {
- public:
-  CtcObjective(const Session& session, const std::string& output, const LossOptions& options, const Batch& sample)
-      : output_(output), meaning_(read_output(session, sample.inputs, output)), padding_(options.ignore_index) {
-    const BatchLayout& layout = session.batch_layout();
-    const MicroBatch part = micro_batching_of(layout).cut(sample.labels.shape()[0])[0];
-    session.trace(part.of_inputs(layout, sample.inputs), [&](Trace& trace) {
-      const Value scores = lower_scores(trace);
-      frames_ = scores.extent(1);
-      classes_ = scores.extent(2);
-    });
-    if (has_open_lengths(session.network().graph(), layout)) frames_ = INT64_MAX;
-  }
-
-  std::vector<std::string> values() const override { return {output_}; }
-  std::unique_ptr<Metric> tally() const override { return std::make_unique<SpellingMetric>(); }
+  using Term::Term;
 
   Targets targets(const Batch& batch, const Describe& describe) const override {
     if (batch.labels.rank() != 2) {
-      fail("CTC needs labels of shape [examples, length], padded with {}, but they have shape {}", padding_,
+      fail("CTC needs labels of shape [examples, length], padded with {}, but they have shape {}", padding(),
            to_string(batch.labels.shape()));
     }
     const int64_t rows = batch.labels.shape()[0];
@@ -127,64 +82,44 @@ class CtcObjective final : public Objective {
         alignment_likelihood(log_softmax(scores, 2), trace.bindings.at(kStatesFeed), trace.bindings.at(kLengthsFeed));
     const Value losses = select(less(likelihood, kImpossible / 2), INFINITY, -likelihood);
     const Indices i = indices(scores.shape());
-    return {sum(losses * cast(trace.bindings.at(kSharesFeed), losses.dtype()), {0}, false),
+    const Value shares = cast(trace.bindings.at(kSharesFeed), losses.dtype());
+    return {sum(losses * shares, {0}, false),
+            sum(cast(less(0.0, shares), shares.dtype()), {0}, false),
             {extreme(Combine::Max, {i[0], i[1]}, {i[2]}, scores(i)).winner}};
   }
 
  private:
-  /// As [example, frame, class], before any final softmax.
-  Value lower_scores(const Trace& trace) const {
-    const bool is_distribution = meaning_.kind == OutputMeaning::Kind::Distribution;
-    Value scores = trace.lower({is_distribution ? meaning_.value : output_})[0];
-    if (scores.rank() != 3 || !is_float(scores.dtype())) {
-      fail(
-          "CTC needs scores for each example, frame and class, but output \"{}\" is {} {}; choose another with "
-          "LossOptions::output",
-          output_, to_string(scores.dtype()), to_string(scores.shape()));
-    }
-    trace.builder.set_origin("the loss");
-    if (is_distribution) scores = logits_of(scores, meaning_.kind);
-    Axes order = meaning_.batch_first();
-    if (meaning_.class_axis == order[1]) std::swap(order[1], order[2]);
-    return transpose(scores, order);
-  }
+  int64_t padding() const { return stated.ignore_index.value(); }
 
   /// One example's labels, without the padding.
   std::vector<int64_t> checked_labels(const Tensor& padded, int64_t row, const Describe& describe) const {
     std::vector<int64_t> labels;
     int64_t least_frames = 0;
     for (const double label : padded.to_vector<double>()) {
-      if (label == static_cast<double>(padding_)) continue;
-      if (!(label > kBlank && label < static_cast<double>(classes_)) || label != std::floor(label)) {
+      if (label == static_cast<double>(padding())) continue;
+      if (!(label > kBlank && label < static_cast<double>(stated.scores.classes)) || label != std::floor(label)) {
         fail(
             "{}: label {} is none of the classes 1 to {}. Class 0 is CTC's blank; pad labels with {}, or set "
             "LossOptions::ignore_index",
-            describe(row), label, classes_ - 1, padding_);
+            describe(row), label, stated.scores.classes - 1, padding());
       }
       const bool repeats = !labels.empty() && labels.back() == static_cast<int64_t>(label);
       least_frames += repeats ? 2 : 1;
       labels.push_back(static_cast<int64_t>(label));
     }
-    if (least_frames > frames_) {
+    if (stated.scores.frames > 0 && least_frames > stated.scores.frames) {
       fail("{}: its labels need {} frames, but the model gives {}. Shorten or remove it", describe(row), least_frames,
-           frames_);
+           stated.scores.frames);
     }
     return labels;
   }
-
-  std::string output_;
-  OutputMeaning meaning_;
-  int64_t padding_;
-  int64_t frames_ = 0;
-  int64_t classes_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Objective> ctc_objective(const Session& session, const std::string& output, const LossOptions& options,
-                                         const Batch& sample) {
+std::unique_ptr<Term> ctc_term(const LossTerm& term) {
   require_built<kLossesPart>();
-  return std::make_unique<CtcObjective>(session, output, options, sample);
+  return std::make_unique<CtcTerm>(term);
 }
 
 }  // namespace regio

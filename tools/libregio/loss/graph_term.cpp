@@ -5,6 +5,7 @@
 #include "geometry/builder/ops.hpp"
 #include "tools/libregio/loss/terms.hpp"
 #include "tools/libregio/session/feeds.hpp"
+#include "core/parts.hpp"
 
 namespace regio {
 namespace {
@@ -25,14 +26,15 @@ Value padded_like_inputs(Value targets, Value counted) {
   return select(by_example, targets, slice(targets, 0, 0, 1));
 }
 
-class GraphObjective final : public Objective {
+class GraphTerm final : public Term {
  public:
-  GraphObjective(const Session& session, const std::string& output, const LossOptions& options, const Batch& sample)
-      : rules_(session.network().custom_rules()) {
-    const Graph& model = session.network().graph();
-    if (!options.file.empty()) {
-      read_file(options.file, session);
-    } else if (options.rule) {
+  GraphTerm(const LossTerm& term, const SharedNetwork& network, const LossOptions& options, const Batch& sample)
+      : Term(term), rules_(network.custom_rules()) {
+    const Graph& model = network.graph();
+    const std::string& output = term.output;
+    if (term.source == LossTerm::Source::File) {
+      read_file(options.file, network);
+    } else if (term.source == LossTerm::Source::Rule) {
       title_ = "the rule for the loss";
       rules_[{"regio", "Loss"}] = options.rule->lower;
       loss_.graph = {.inputs = {{output}, {kLabelsArray}}, .outputs = {{"regio.loss"}}};
@@ -42,8 +44,8 @@ class GraphObjective final : public Objective {
                             .inputs = {output, kLabelsArray},
                             .outputs = {"regio.loss"}}};
     } else {
-      title_ = text("output \"{}\"", port_named(model.outputs, options.minimize, "output").name);
-      loss_.graph = {.inputs = {{options.minimize}}, .outputs = {{options.minimize}}};
+      title_ = text("output \"{}\"", output);
+      loss_.graph = {.inputs = {{output}}, .outputs = {{output}}};
     }
     for (const Port* input : required_inputs(loss_.graph)) {
       const bool of_model = has_port(model.outputs, input->name) || has_port(model.inputs, input->name);
@@ -78,11 +80,9 @@ class GraphObjective final : public Objective {
   }
 
   LoweredLoss lower(const Trace& trace) const override {
-    const Values lowered = trace.lower(values());
-    trace.builder.set_origin("the loss");
     const Value counted = trace.bindings.at(kIsExampleFeed);
     Bindings given;
-    for (size_t k = 0; k < model_values_.size(); ++k) bind(*model_values_[k], lowered[k], given);
+    for (const Port* input : model_values_) bind(*input, trace.bindings.at(input->name), given);
     for (const Port* input : arrays_) {
       bind(*input, padded_like_inputs(trace.bindings.at(loss_input_feed(input->name)), counted), given);
     }
@@ -91,20 +91,21 @@ class GraphObjective final : public Objective {
       fail("{} gives {} {}, but a loss is one float for the whole batch: take its mean", title_,
            to_string(loss.dtype()), to_string(loss.shape()));
     }
-    return {reshape(loss, {}) * sum(cast(counted, loss.dtype()), {0}, false)};
+    const Value count = sum(cast(counted, loss.dtype()), {0}, false);
+    return {reshape(loss, {}) * count, count};
   }
 
  private:
-  void read_file(const std::string& path, const Session& session) {
+  void read_file(const std::string& path, const SharedNetwork& network) {
     title_ = "the loss in " + path;
-    OnnxModel file = read_onnx_file(path, {session.network().limits()});
+    OnnxModel file = read_onnx_file(path, {network.limits()});
     loss_ = std::move(file.network);
     source_ = std::move(file.source);
     if (loss_.graph.outputs.size() != 1)
       fail("{} must have one output, but has {}", title_, loss_.graph.outputs.size());
     const auto is_open = [](const Dimension& dimension) { return dimension.extent < 0; };
     for (const Port* input : required_inputs(loss_.graph)) {
-      if (session.batch_layout().fixed_size > 0 || !input->shape || input->shape->empty()) continue;
+      if (network.batch_layout().fixed_size > 0 || !input->shape || input->shape->empty()) continue;
       if (std::ranges::any_of(*input->shape, is_open)) continue;
       fail("{} takes \"{}\" only as {}, but batches differ in size. Export it with a dynamic batch axis", title_,
            input->name, to_string(spec_of(*input)));
@@ -156,9 +157,10 @@ class GraphObjective final : public Objective {
 
 }  // namespace
 
-std::unique_ptr<Objective> graph_objective(const Session& session, const std::string& output,
-                                           const LossOptions& options, const Batch& sample) {
-  return std::make_unique<GraphObjective>(session, output, options, sample);
+std::unique_ptr<Term> graph_term(const LossTerm& term, const SharedNetwork& network, const LossOptions& options,
+                                 const Batch& sample) {
+  require_built<kLossesPart>();
+  return std::make_unique<GraphTerm>(term, network, options, sample);
 }
 
 }  // namespace regio

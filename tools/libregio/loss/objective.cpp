@@ -1,9 +1,39 @@
 #include "tools/libregio/loss/objective.hpp"
 
+#include <algorithm>
+
 #include "core/text.hpp"
-#include "tools/libregio/session/output_gradients.hpp"
+#include "geometry/builder/ops.hpp"
+#include "tools/libregio/session/feeds.hpp"
 
 namespace regio {
+namespace {
+
+/// For each example: what turns a weighted term's sum into its weighted mean, times the number of examples.
+constexpr const char* kTermFactorFeed = "regio.term_factor";
+
+/// Starts the names of a weighted term's feeds.
+std::string term_prefix(size_t term) { return text("regio.term{}/", term); }
+
+/// Adds the term's entries again, under the names that the term knows them by.
+template <class Map>
+Map with_own_names(const Map& entries, size_t term) {
+  const std::string prefix = term_prefix(term);
+  Map all = entries;
+  for (const auto& [name, entry] : entries) {
+    if (name.starts_with(prefix)) all[name.substr(prefix.size())] = entry;
+  }
+  return all;
+}
+
+}  // namespace
+
+Value Term::lower_scores(const Trace& trace) const {
+  const ScoreLayout& layout = stated.scores;
+  Value scores = trace.bindings.at(layout.value);
+  if (layout.takes_logits) scores = logits_of(scores, layout.holds);
+  return layout.order.empty() ? scores : transpose(scores, layout.order);
+}
 
 Tensors Minibatch::feeds(const BatchLayout& layout, const MicroBatch& part) const {
   const bool is_whole = part.end - part.begin == rows && part.rows == rows;
@@ -17,8 +47,76 @@ Tensors Minibatch::feeds(const BatchLayout& layout, const MicroBatch& part) cons
   return all;
 }
 
-LoweredLoss GivenGradients::lower(const Trace& trace) const {
-  return {.sum = trace.builder.scalar(0), .seeds = fed_seeds(trace, outputs_)};
+Objective::Objective(std::vector<std::unique_ptr<Term>> terms) : terms_(std::move(terms)) {
+  Names all;
+  for (size_t k = terms_.size(); k-- > 0;) {
+    const LossTerm& term = terms_[k]->stated;
+    if (term.classifies()) measured_ = k;
+    for (const std::string& name : terms_[k]->values()) all.insert(name);
+    if (!term.labels.empty() && term.labels != kLabelsArray) all.insert(array_feed(term.labels));
+  }
+  values_.assign(all.begin(), all.end());
+}
+
+Targets Objective::targets(const Batch& batch, const Describe& describe) const {
+  if (!terms_[0]->stated.weight) return terms_[0]->targets(batch, describe);
+  const int64_t rows = batch.labels.shape()[0];
+  Targets all{.total = static_cast<double>(rows)};
+  for (size_t k = 0; k < terms_.size(); ++k) {
+    const LossTerm& term = terms_[k]->stated;
+    if (!term.weight) continue;
+    const Tensor& labels = term.labels.empty() ? batch.labels : data_array(batch, term.labels);
+    Targets own = terms_[k]->targets({batch.inputs, labels}, describe);
+    const double factor = own.total > 0 ? *term.weight * all.total / own.total : 0;
+    own.feeds[kTermFactorFeed] = Tensor::of({rows}, std::vector<double>(rows, factor));
+    for (const auto& [name, feed] : own.feeds) all.feeds[term_prefix(k) + name] = feed;
+    if (k == measured_) all.class_counts = own.class_counts;
+  }
+  return all;
+}
+
+LoweredLoss Objective::lower(Trace& trace) const {
+  const Bindings unheld = trace.bindings;  // the step needs the weights themselves
+  for (const auto& term : terms_) term->hold(trace);
+  const Values lowered = trace.lower(values_);
+  Bindings bound = std::exchange(trace.bindings, unheld);
+  for (size_t k = 0; k < values_.size(); ++k) bound[values_[k]] = lowered[k];
+
+  LoweredLoss total;
+  for (size_t k = 0; k < terms_.size(); ++k) {
+    trace.builder.set_origin("the loss");
+    const Trace own{trace.builder, trace.shared, trace.cancelled, with_own_names(bound, k), {}, trace.context};
+    LoweredLoss loss = terms_[k]->lower(own);
+    if (k == measured_) total.figures = loss.figures;
+    if (terms_[k]->stated.weight) {
+      const Value factor = cast(raster({}, own.bindings.at(kTermFactorFeed)({0})), DType::Float32);
+      loss.sum = cast(loss.sum, DType::Float32) * factor;
+      loss.count = cast(loss.count, DType::Float32) * factor;
+    }
+    if (k == 0) bound[kCountBinding] = loss.count;
+    if (terms_[k]->stated.weight == 0) continue;
+    total.sum = total.sum ? total.sum + cast(loss.sum, total.sum.dtype()) : loss.sum;
+    total.seeds.insert(total.seeds.end(), loss.seeds.begin(), loss.seeds.end());
+  }
+  if (!total.sum) total.sum = trace.builder.scalar(0);
+  return total;
+}
+
+bool Objective::mixes_examples() const {
+  return std::ranges::any_of(terms_, [](const auto& term) { return term->mixes_examples(); });
+}
+
+Tensors Objective::feeds_of_measured(const Tensors& feeds) const { return with_own_names(feeds, measured_); }
+
+int64_t Objective::class_count() const {
+  return measured().source == LossTerm::Source::Labels && measured().kind != Loss::Ctc ? measured().label_values() : 0;
+}
+
+void Objective::require_known_arrays(const Graph& graph, const Batch& batch) const {
+  for (const auto& [feed, tensor] : batch.inputs) {
+    if (!feed.starts_with(kArrayPrefix) || std::ranges::count(values_, feed) != 0) continue;
+    port_named(graph.inputs, feed.substr(kArrayPrefix.size()), "input");
+  }
 }
 
 void require_counted_labels(double total) {

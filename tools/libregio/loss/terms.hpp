@@ -1,34 +1,77 @@
-// The kinds of objective, among which `choose_objective` picks.
+// The terms that a loss is made of.
 #pragma once
 
-#include "tools/libregio/loss/objective.hpp"
-#include "tools/libregio/session/feeds.hpp"
+#include "geometry/grad/gradient.hpp"
+#include "regio/dataset.hpp"
+#include "tools/libregio/recipe/resolve.hpp"
+#include "tools/libregio/recipe/tuning.hpp"
 
 namespace regio {
+
+/// Names the example at a row of a batch.
+using Describe = std::function<std::string(int64_t row)>;
+
+// The feeds of a term against labels.
+constexpr const char* kLabelsFeed = "regio.labels";    ///< As floats; 0 where ignored.
+constexpr const char* kWeightsFeed = "regio.weights";  ///< For each position: 1, or 0 where ignored.
+// Those of CTC. An alignment's states are an example's labels with a blank before, between and after them.
+constexpr const char* kStatesFeed = "regio.ctc_states";
+constexpr const char* kSharesFeed = "regio.ctc_shares";  ///< One over the number of labels, as PyTorch's mean has it.
+constexpr int64_t kBlank = 0;
+/// For the terms after the first: its LoweredLoss::count.
+constexpr const char* kCountBinding = "regio.count";
+
+/// A batch's labels, as a loss reads them.
+struct Targets {
+  Tensors feeds;             ///< Each has a first axis of examples. An example whose rows are zeros counts for nothing.
+  double total = 1;          ///< What the sum of the losses is divided by to give the mean.
+  ClassCounts class_counts;  ///< Where classes are to be balanced, or each example is of one.
+};
+
+struct LoweredLoss {
+  Value sum;                ///< A scalar: the sum over the examples, which Targets::total turns into the mean.
+  Value count;              ///< A float scalar: how many examples or positions that sum is over.
+  Values figures;           ///< For the metric. A training step does not compute them.
+  std::vector<Seed> seeds;  ///< Where the backward pass starts, besides at `sum`.
+};
+
+class Term {
+ public:
+  explicit Term(LossTerm term) : stated(std::move(term)) {}
+  virtual ~Term() = default;
+
+  /// The values of the graph, and the feeds of the data's arrays, that it reads.
+  virtual std::vector<std::string> values() const { return {stated.scores.value}; }
+  /// Throws on a label that is wrong, naming its example.
+  virtual Targets targets(const Batch& batch, const Describe& describe) const = 0;
+  /// May bind weights anew, before the model is lowered.
+  virtual void hold(Trace& /*trace*/) const {}
+  /// Its values and its targets' feeds are bound.
+  virtual LoweredLoss lower(const Trace& trace) const = 0;
+  /// Whether it is no sum over the examples, so that a batch cannot be cut.
+  virtual bool mixes_examples() const { return false; }
+
+  const LossTerm stated;
+
+ protected:
+  /// As ScoreLayout says.
+  Value lower_scores(const Trace& trace) const;
+};
 
 /// A caller's rule, as lowering calls it.
 struct LossRule {
   CustomRules::mapped_type lower;
 };
 
-/// The cross-entropies, MSE and L1 of one output against the labels.
-std::unique_ptr<Objective> label_objective(const Session& session, const std::string& output,
-                                           const LossOptions& options, const Batch& sample);
-std::unique_ptr<Objective> ctc_objective(const Session& session, const std::string& output, const LossOptions& options,
-                                         const Batch& sample);
-/// A loss that a graph computes from the whole batch: that of LossOptions::file, `rule` or `minimize`.
-std::unique_ptr<Objective> graph_objective(const Session& session, const std::string& output,
-                                           const LossOptions& options, const Batch& sample);
-
-struct WeightedObjective {
-  std::unique_ptr<Objective> objective;
-  std::string labels = kLabelsArray;  ///< The data's array that it takes for its labels.
-  double weight = 1;                  ///< With 0 it is only tallied.
-};
-/// The weighted sum of the terms' means. It reports the tally of the first that has one.
-std::unique_ptr<Objective> sum_objective(std::vector<WeightedObjective> terms);
-
-/// The data's array of this name. Throws if there is none.
-const Tensor& data_array(const Batch& batch, const std::string& name);
+/// The cross-entropies, MSE and L1 of one output against labels.
+std::unique_ptr<Term> label_term(const LossTerm& term);
+std::unique_ptr<Term> ctc_term(const LossTerm& term);
+/// One that a graph computes from the whole batch: that of LossOptions::file or `rule`, or the model's own.
+std::unique_ptr<Term> graph_term(const LossTerm& term, const SharedNetwork& network, const LossOptions& options,
+                                 const Batch& sample);
+/// The caller's own loss, known by its gradients at these outputs. `feed_gradients` gives their feeds.
+std::unique_ptr<Term> gradient_term(std::vector<std::string> outputs);
+/// Holds the head's rows of the absent classes still, and replays these classes if the recipe says so.
+std::unique_ptr<Term> replay_term(const LossTerm& term, const Tuning& tuning, const KeptClasses& kept);
 
 }  // namespace regio

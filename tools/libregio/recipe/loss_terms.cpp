@@ -8,30 +8,19 @@
 #include "core/decimal.hpp"
 #include "core/parts.hpp"
 #include "core/text.hpp"
+#include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/recipe/options.hpp"
 
 namespace regio {
 namespace {
-
-constexpr std::pair<std::string_view, Loss> kLossNames[] = {
-    {"auto", Loss::Auto},
-    {"cross-entropy", Loss::CrossEntropy},
-    {"ce", Loss::CrossEntropy},
-    {"mse", Loss::MeanSquaredError},
-    {"binary-cross-entropy", Loss::BinaryCrossEntropy},
-    {"bce", Loss::BinaryCrossEntropy},
-    {"l1", Loss::L1},
-    {"ctc", Loss::Ctc},
-};
 
 std::string without_outer_blanks(const std::string& word) {
   const size_t first = word.find_first_not_of(' ');
   return first == std::string::npos ? "" : word.substr(first, word.find_last_not_of(' ') + 1 - first);
 }
 
-/// In lower case, and with dashes.
-std::string as_keyword(std::string word) {
-  for (char& letter : word)
-    letter = letter == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+std::string in_lower_case(std::string word) {
+  for (char& letter : word) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return word;
 }
 
@@ -42,24 +31,24 @@ bool set_field(LossTerm& term, const std::string& key, const std::string& value)
     return true;
   }
   if (key == "weight") {
-    term.weight = decimal_number(value).value_or(-1);
+    term.weight = decimal_number(value);
     return term.weight >= 0;
   }
-  const auto* named = std::ranges::find(kLossNames, as_keyword(value), &std::pair<std::string_view, Loss>::first);
-  if (key != "loss" || named == std::end(kLossNames)) return false;
-  term.kind = named->second;
+  const std::optional<int> kind = option_named("loss").choice_named(value);
+  if (key != "loss" || !kind) return false;
+  term.kind = static_cast<Loss>(*kind);
   return true;
 }
 
 LossTerm parse_loss_term(const std::string& fields) {
   require_built<kLossesPart>();
-  LossTerm term;
+  LossTerm term{.labels = kLabelsArray, .weight = 1};
   for (size_t begin = 0, end = 0; end != std::string::npos; begin = end + 1) {
     end = fields.find(',', begin);
     const std::string field = fields.substr(begin, end - begin);
     const size_t equals = field.find('=');
     const std::string value = equals == std::string::npos ? "" : without_outer_blanks(field.substr(equals + 1));
-    if (!value.empty() && set_field(term, as_keyword(without_outer_blanks(field.substr(0, equals))), value)) continue;
+    if (!value.empty() && set_field(term, in_lower_case(without_outer_blanks(field.substr(0, equals))), value)) continue;
     fail(
         "LossOptions::terms cannot take \"{}\". Write output=NAME,labels=ARRAY[,loss=KIND][,weight=X], where KIND is "
         "cross-entropy, bce, mse, l1 or ctc, and X is at least 0",

@@ -38,15 +38,14 @@ using Is = TrainOption::Values;
 
 // clang-format off
 constexpr TrainOption kTrainOptions[] = {
-    {REGIO_TRAIN(batch_size), In::Data, "--batch", "N", Is::Positive, "Examples in a batch (default: 16)", "batch size"},
+    {REGIO_TRAIN(batch_size), In::Data, "--batch", "N", Is::Positive, "Examples in a batch (default: 16)"},
     {REGIO_TRAIN(scratch_directory), In::Data, "--scratch", "DIR", Is::Path,
      "Where to keep temporary data (default: $TMPDIR or /tmp)"},
 
-    {REGIO_TRAIN(optimizer), In::Recipe, "--optimizer", "adamw|sgd", Is::Any, "The optimiser (default: adamw)",
-     "optimizer"},
+    {REGIO_TRAIN(optimizer), In::Recipe, "--optimizer", "adamw|sgd", Is::Any, "The optimiser (default: adamw)"},
     {REGIO_TRAIN(learning_rate), In::Recipe, "--lr", "X", Is::NotNegative,
      "The learning rate (default: by the optimiser and what trains)"},
-    {REGIO_TRAIN(momentum), In::Recipe, "--momentum", "X", Is::Fraction, "SGD's momentum (default: 0)", "momentum"},
+    {REGIO_TRAIN(momentum), In::Recipe, "--momentum", "X", Is::Fraction, "SGD's momentum (default: 0)"},
     {REGIO_TRAIN(weight_decay), In::Recipe, "--weight-decay", "X", Is::NotNegative,
      "Weight decay (default: 0.01 for adamw, 0 for sgd)"},
     {REGIO_TRAIN(schedule), In::Recipe, "--schedule", "auto|constant|cosine|linear", Is::Any,
@@ -60,7 +59,7 @@ constexpr TrainOption kTrainOptions[] = {
     {REGIO_TRAIN(steps), In::Recipe, "--steps", "N", Is::PositiveIfSet, "Updates, instead of --epochs"},
     {REGIO_TRAIN(shuffle), In::Recipe, "--no-shuffle", "", Is::Any, "Take the examples in their order"},
     {REGIO_TRAIN(train_mode), In::Recipe, "--train-mode", "", Is::Any,
-     "Turn Dropout on, and let BatchNormalization use the batch and update its statistics", "train mode"},
+     "Turn Dropout on, and let BatchNormalization use the batch and update its statistics"},
     {REGIO_TRAIN(seed), In::Recipe, "--seed", "N", Is::Any,
      "Seeds shuffling, new weights, Dropout, flips and crops (default: 0)"},
 
@@ -98,7 +97,7 @@ constexpr TrainOption kTrainOptions[] = {
     {REGIO_TRAIN(head_change), In::Trainables, "--head-mode", "auto|replace|grow|attach", Is::Any,
      "Replace the head, grow it and keep the old classes, or attach one to embeddings"},
     {REGIO_TRAIN(keep_classes), In::Trainables, "--forget-classes", "", Is::Any,
-     "Do nothing to keep the named classes that the data lacks", "keeping of classes"},
+     "Do nothing to keep the named classes that the data lacks"},
     {REGIO_TRAIN(record_classes), In::Trainables, "--no-class-record", "", Is::Any,
      "Do not store each class's mean and spread of features in the result"},
 
@@ -225,6 +224,12 @@ std::optional<int> TrainOption::choice_named(std::string_view word) const {
 
 std::span<const TrainOption> train_option_table() { return kTrainOptions; }
 
+const TrainOption& option_named(std::string_view name) {
+  const auto* found = std::ranges::find_if(kTrainOptions, [&](const TrainOption& one) { return one.name == name; });
+  ensure(found != std::end(kTrainOptions), "the table has an option of this name");
+  return *found;
+}
+
 std::string with_options_as(OptionStyle style, std::string_view message) {
   const bool flags = style == OptionStyle::Flag;
   std::string renamed(message);
@@ -238,7 +243,11 @@ std::string option_text(const TrainOption& option, TrainOptions options) {
   const OptionField field = option.in(options);
   if (const auto* choice = std::get_if<ChoiceField>(&field)) return option.choices().at(choice->get());
   if (const auto* words = std::get_if<std::string*>(&field)) return **words;
+  if (const auto* seed = std::get_if<uint64_t*>(&field)) return text("{}", **seed);  // a double cannot hold it
   std::string list;
+  if (const auto* texts = std::get_if<std::vector<std::string>*>(&field)) {
+    for (const std::string& one : **texts) list += text("{}{}", list.empty() ? "" : " ", one);
+  }
   for (const double number : std::visit(NumbersOf(), field)) list += text("{}{}", list.empty() ? "" : " ", number);
   return list;
 }

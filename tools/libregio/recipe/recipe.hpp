@@ -1,30 +1,172 @@
-// The numbers of a run, with every default filled in.
+// Every decision of a run, as plain data. `resolve` makes it, a checkpoint stores it, and nothing after it guesses.
 #pragma once
 
-#include "tools/libregio/recipe/tuning.hpp"
+#include <cmath>
+
+#include "regio/train_options.hpp"
+#include "tools/libregio/edit/graph/tuned_network.hpp"
+#include "tools/libregio/edit/head/classes.hpp"
+#include "tools/libregio/recipe/probe/output_meaning.hpp"
 
 namespace regio {
 
-struct Recipe {
-  Recipe(const TrainOptions& options, const Tuning& tuning);
+/// The classes that a model has and its new data lacks. Their rows of the head do not change.
+struct KeptClasses {
+  enum class Method : uint8_t {
+    Hold,     ///< Nothing more can be done.
+    Replay,   ///< From the file's record of them.
+    Imprint,  ///< Without a record, training would only push the added classes up. Their rows are set instead.
+  };
+  int64_t old_count = 0;        ///< The first so many classes were the model's before.
+  std::vector<int64_t> absent;  ///< Those of them that the data lacks.
+  Method method = Method::Hold;
 
-  /// The learning rate of step `done` + 1 of `total`. With a total of 0 it does not fall.
-  double rate_at(int64_t done, int64_t total) const;
-  /// What multiplies the learning rate for this weight.
-  double boost_of(const std::string& weight) const { return new_head.contains(weight) ? new_head_boost : 1; }
-
-  Optimizer optimizer;
-  double learning_rate;
-  std::set<std::string> new_head;  ///< The weights of a head that starts from nothing.
-  double new_head_boost = 1;
-  double momentum;
-  double weight_decay;
-  double clip_norm;
-  Schedule schedule;
-  std::optional<int64_t> warmup_steps;
+  bool operator==(const KeptClasses&) const = default;
 };
 
-/// The length of a fit whose epochs have this many steps.
-int64_t total_steps(const TrainOptions& options, int64_t steps_per_epoch);
+/// How the model is changed, and what trains in it. It holds for a trainer's life.
+struct Edits {
+  std::string output;  ///< The one that the labels are for.
+  ClassNames classes;
+  std::optional<HeadEdit> head;
+  bool head_grows = false;  ///< It starts from the old classes' weights.
+  Names new_head;           ///< The weights that this makes.
+  Names adapters;           ///< By LoraSite::name.
+  int64_t lora_rank = 0;
+  double lora_scale = 0;
+  Names trained;
+  std::map<std::string, std::string> tied;  ///< For each weight that is the transposed copy of another, that other.
+  bool trains_body = false;                 ///< A pretrained layer before the last one changes whole.
+  bool train_mode = false;
+  KeptClasses kept;
+  Metadata metadata;  ///< What the data wants recorded, such as its preprocessing.
+
+  bool operator==(const Edits&) const = default;
+};
+
+/// What all stages share. Each field is that of TrainOptions.
+struct Hyperparameters {
+  Optimizer optimizer = Optimizer::AdamW;
+  double momentum = 0;
+  double weight_decay = 0;
+  double clip_norm = 0;
+  int64_t batch_size = 1;
+  bool shuffle = false;
+  uint64_t seed = 0;
+  double validation_split = 0;
+  int64_t patience = 0;
+  bool keep_best = false;
+
+  bool operator==(const Hyperparameters&) const = default;
+};
+
+/// How a loss reads an output.
+struct ScoreLayout {
+  OutputMeaning::Kind holds = OutputMeaning::Kind::Scores;
+  bool takes_logits = false;  ///< The loss is taken before the softmax or sigmoid.
+  std::string value;          ///< The value of the graph that is read.
+  Axes order;                 ///< Puts the examples first, and for CTC the classes last. Empty where they are.
+  int64_t class_axis = -1;    ///< After that; -1 for the last.
+  int64_t classes = 1;
+  int64_t frames = 0;  ///< For CTC; 0 where the length is open.
+  bool is_image = false;
+};
+
+/// What the output is for. Each has a file in tasks/.
+enum class TaskKind : uint8_t { Classification, MultiLabel, Regression, Transcription };
+
+struct LossTerm {
+  enum class Source : uint8_t {
+    Labels,     ///< `kind`, of `output` against `labels`.
+    File,       ///< LossOptions::file.
+    Rule,       ///< LossOptions::rule.
+    Output,     ///< `output` is the loss.
+    Gradients,  ///< The caller gives the gradient at `output`.
+    Replay,     ///< What the examples of the kept classes would add to the first term.
+  };
+  Source source = Source::Labels;
+  Loss kind = Loss::Auto;
+  std::string output;
+  std::string labels;  ///< The data's array.
+  /// Set where the terms' means over each batch add up. With 0, the term is only measured.
+  std::optional<double> weight;
+  /// One label for each score; otherwise one class number for each run of scores.
+  bool dense = false;
+  double label_smoothing = 0;
+  std::optional<int64_t> ignore_index;
+  bool balances_classes = false;  ///< Each fit sets `class_weights` from its data.
+  std::vector<double> class_weights;
+  ScoreLayout scores;
+
+  bool is_regression() const { return kind == Loss::MeanSquaredError || kind == Loss::L1; }
+  /// Whether the labels name classes, so that there is an accuracy.
+  bool classifies() const { return source == Source::Labels && !(dense && is_regression()); }
+  /// Whether each position is of exactly one of `label_values()` classes.
+  bool picks_one_class() const { return !is_regression() && (!dense || scores.classes == 1); }
+  /// A lone logit tells two classes apart.
+  int64_t label_values() const { return scores.classes == 1 ? 2 : scores.classes; }
+  TaskKind task() const {
+    if (!classifies()) return TaskKind::Regression;
+    if (kind == Loss::Ctc) return TaskKind::Transcription;
+    return kind == Loss::BinaryCrossEntropy ? TaskKind::MultiLabel : TaskKind::Classification;
+  }
+};
+
+/// The part of a recipe that a tuned file stores too.
+struct LossRecipe {
+  TaskKind task = TaskKind::Classification;
+  std::vector<LossTerm> terms;  ///< Empty until the first labels are seen.
+};
+
+constexpr int64_t kNoArenaTarget = -1;
+
+/// What was chosen to meet a memory budget, or without one. A resumed run keeps it, since another choice rounds
+/// differently.
+struct MemoryChoice {
+  int64_t budget_bytes = 0;
+  int64_t micro_batch = 0;                      ///< 0 for whole batches.
+  int64_t arena_target_bytes = kNoArenaTarget;  ///< What recomputation aims at.
+  bool skips_cache = false;                     ///< The prefix cache did not fit.
+};
+
+/// A part of a run. It starts from the best weights of the one before, which it then has to beat.
+struct Stage {
+  enum class Method : uint8_t { Steps, Imprint };
+  Method method = Method::Steps;
+  bool head_only = false;  ///< Only the new head trains, on the other layers as the file has them.
+  int64_t steps = 0;       ///< In the caller's own loop, 0 leaves the length open.
+  double learning_rate = 0;
+  double new_head_boost = 1;  ///< Multiplies the rate of a new head.
+  Schedule schedule = Schedule::Constant;
+  int64_t warmup_steps = 0;
+  double trial_share = 0;       ///< Of the examples: held out to judge the stage, where there is no validation data.
+  bool waits_for_gain = false;  ///< Patience counts only once it has beaten the stage before.
+  /// Set for one that starts over from the file's weights. It runs only if the trial before it did not bring the loss
+  /// below this share of what that began with.
+  std::optional<double> unless_gain;
+  std::optional<MemoryChoice> memory;  ///< Chosen when its step is prepared.
+
+  /// The learning rate of its step `done` + 1.
+  double rate_at(int64_t done) const;
+};
+
+struct Recipe {
+  Edits edits;
+  Hyperparameters training;
+  LossRecipe loss;
+  std::vector<Stage> stages;  ///< Of the latest run: a fit, or the caller's own loop. Never empty.
+};
+
+/// How many of `count` examples a split by this share holds out.
+inline int64_t held_out_count(double share, int64_t count) { return std::max<int64_t>(std::llround(share * count), 1); }
+
+std::string to_json(Recipe recipe);
+/// Throws on a key or a name that it does not know.
+Recipe recipe_from_json(std::string_view json);
+
+/// Stores what `evaluate` and `predict` need in a tuned file's metadata. Without terms, it clears an earlier record.
+void record_loss(Metadata& metadata, LossRecipe loss);
+/// Without terms where the file records none. No term has its ScoreLayout.
+LossRecipe recorded_loss(const Metadata& metadata);
 
 }  // namespace regio

@@ -172,6 +172,22 @@ Batch conformed_batch(const Graph& graph, const BatchLayout& layout, const Batch
   return conformed;
 }
 
+const Tensor* find_array(const Batch& batch, const std::string& name) {
+  if (name == kLabelsArray && batch.labels.size() > 0) return &batch.labels;
+  for (const std::string& feed : {array_feed(name), name}) {
+    if (batch.inputs.contains(feed)) return &batch.inputs.at(feed);
+  }
+  return nullptr;
+}
+
+const Tensor& data_array(const Batch& batch, const std::string& name) {
+  if (const Tensor* array = find_array(batch, name)) return *array;
+  fail(
+      "the data has no array \"{}\" for the loss to read. Add one, or name the loss's input after an array of the data "
+      "or an output of the model",
+      name);
+}
+
 bool has_open_lengths(const Graph& graph, const BatchLayout& layout) {
   return std::ranges::any_of(required_inputs(graph), [&](const Port* input) {
     if (!input->shape) return true;
@@ -196,6 +212,12 @@ Tensors placeholder_inputs(const Graph& graph, const BatchLayout& layout, int64_
     inputs[port->name] = Tensor(computed_type(port->type.value_or(DType::Float32)), shape);
   }
   return inputs;
+}
+
+Shape permuted(const Shape& shape, const Axes& order) {
+  Shape result;
+  for (const int64_t axis : order) result.push_back(shape[axis]);
+  return result;
 }
 
 Shape with_extent(Shape shape, int64_t axis, int64_t extent) {

@@ -29,6 +29,10 @@ constexpr const char* kLabelsArray = "labels";
 constexpr std::string_view kArrayPrefix = "regio.data/";
 /// The feed for an array of the data that is no input of the model, and is left for a loss to read.
 inline std::string array_feed(const std::string& name) { return std::string(kArrayPrefix) + name; }
+/// The data's array of this name in a conformed batch. Null if there is none.
+const Tensor* find_array(const Batch& batch, const std::string& name);
+/// Likewise, but throws.
+const Tensor& data_array(const Batch& batch, const std::string& name);
 inline bool lacks_labels(const Batch& batch) { return batch.labels.shape() == Shape{0}; }
 
 /// With conformed inputs, and other arrays under their `array_feed`. Absent labels become rows without elements, so
@@ -39,6 +43,7 @@ bool has_open_lengths(const Graph& graph, const BatchLayout& layout);
 /// Stand-ins for `rows` examples. Each other open extent is `length` or, if that is 0, a guess.
 Tensors placeholder_inputs(const Graph& graph, const BatchLayout& layout, int64_t rows, int64_t length = 0);
 
+Shape permuted(const Shape& shape, const Axes& order);
 Shape with_extent(Shape shape, int64_t axis, int64_t extent);
 /// A copy of these entries of an axis.
 Tensor take_rows(const Tensor& tensor, std::span<const int64_t> rows, int64_t axis = 0);

@@ -52,8 +52,8 @@ class Session {
   const BatchLayout& batch_layout() const { return network_->batch_layout(); }
   Backend& backend() const { return *backend_; }
   const WeightStore& weights() const { return weights_; }
-  /// Later plans read this weight from `variable`.
-  void bind(const std::string& name, std::shared_ptr<Variable> variable) { variables_[name] = std::move(variable); }
+  /// Later plans read these weights from their variables, and all others from the network.
+  void bind(Variables variables) { variables_ = std::move(variables); }
 
   /// The mode of later plans, unless their definitions choose another. It starts as Mode::Eval.
   void set_mode(Mode mode) { mode_ = mode; }

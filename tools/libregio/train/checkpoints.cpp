@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/os/file.hpp"
 #include "core/text.hpp"
 #include "schema/checksum.hpp"
+#include "schema/onnx/onnx_source.hpp"
 #include "tools/libregio/edit/export/export.hpp"
 #include "tools/libregio/recipe/options.hpp"
 
@@ -13,12 +13,16 @@ namespace regio {
 namespace {
 
 /// Of the tensors and settings below. The container has a version of its own.
-constexpr const char* kStateVersion = "2";
-/// It has the same parts, but was made under other defaults.
-constexpr const char* kFirstStateVersion = "1";
+constexpr const char* kStateVersion = "3";
+constexpr const char* kRecipeKey = "recipe";
+constexpr const char* kModelKey = "model";
+constexpr const char* kClassesKey = "classes of the data";
+constexpr const char* kCallersLossKey = "loss";
 
 constexpr std::pair<const char*, int64_t Progress::*> kProgressCounters[] = {
     {"step", &Progress::step},
+    {"stage", &Progress::stage},
+    {"stage_start", &Progress::stage_start},
     {"skipped", &Progress::skipped},
     {"skipped_in_a_row", &Progress::skipped_in_a_row},
     {"validated_step", &Progress::validated_step},
@@ -26,57 +30,36 @@ constexpr std::pair<const char*, int64_t Progress::*> kProgressCounters[] = {
     {"validations_since_best", &Progress::validations_since_best},
 };
 
-std::string model_fingerprint(const Tuning& tuning) {
-  const TunedNetwork& tuned = tuning.network->tuned();
-  uint64_t sum = fingerprint(*tuned.source);
-  // Frozen weights that differ from the file's. Those that train are in the checkpoint.
-  for (const WeightChoice& weight : tuning.weights) {
-    const bool is_saved = weight.trains || tuning.statistics.contains(weight.name);
-    if (is_saved || !tuned.changed_weights.contains(weight.name)) continue;
-    sum = checksum(bytes_of(tuned.network.graph.initializers.at(weight.name)), sum);
+/// Of the file, and of what an adapter or an earlier fit has changed in it.
+std::string model_fingerprint(const TunedNetwork& base) {
+  uint64_t sum = fingerprint(*base.source);
+  for (const std::string& name : base.changed_weights) {
+    sum = checksum(bytes_of(base.network.graph.initializers.at(name)), checksum(name, sum));
   }
+  for (const LoraSite& site : base.adapters) sum = checksum(text("{}", site.scale), sum);
   return text("{:016x}", sum);
 }
 
-/// The options that the table gives a key, by that key.
-Metadata keyed_options(const TrainOptions& options) {
-  Metadata values;
-  for (const TrainOption& option : train_option_table()) {
-    if (option.recipe_key != nullptr) values[option.recipe_key] = option_text(option, options);
-  }
-  return values;
+std::string classes_fingerprint(const ClassNames& names) { return text("{:016x}", checksum(key_of(names))); }
+
+/// Whether another value of the option asks for another run. Where and on what a run computes may change.
+bool shapes_run(const TrainOption& option) {
+  const std::string_view name = option.name;
+  return option.group != TrainOption::Group::Device && option.values != TrainOption::Values::Path &&
+         name != "threads" && name != "memory_budget_bytes" && name != "record_classes";
 }
 
-/// Everything that decides the result of a run: those options, and what the others have come to mean for this model.
-/// A message quotes the key of the setting that differs.
-Metadata identity_of(const TrainStep& step) {
-  const Tuning& tuning = step.tuning();
-  const TrainOptions& options = step.options();
-  const Recipe& recipe = step.recipe();
-  std::string weights;
-  for (const Parameter& parameter : step.state().parameters) {
-    weights += key_of({parameter.name, to_string(parameter.weight->shape())});
+std::string option_key(const TrainOption& option) { return text("option {}", option.name); }
+
+/// What was asked for, and not what it came to mean: so a default may change between the runs.
+Metadata identity_of(const Request& request) {
+  Metadata identity{{kModelKey, model_fingerprint(request.base->tuned())},
+                    {kClassesKey, classes_fingerprint(request.data_classes)},
+                    {kCallersLossKey, callers_loss_identity(request.options.loss)}};
+  for (const TrainOption& option : train_option_table()) {
+    const std::string value = option_text(option, request.options);
+    if (shapes_run(option) && value != option_text(option, {})) identity[option_key(option)] = value;
   }
-  std::string loss = text("{} {} {} {} {}", static_cast<int>(options.loss.kind), tuning.output,
-                          options.loss.label_smoothing, options.loss.ignore_index, options.loss.balance_classes);
-  for (const double weight : options.loss.class_weights) loss += text(" {}", weight);
-  loss += own_loss_identity(options.loss);
-  Metadata identity{
-      {"model", model_fingerprint(tuning)},
-      {"choice of weights", text("{:016x}", checksum(weights))},
-      {"list of classes", text("{:016x}", checksum(key_of(tuning.classes)))},
-      {"loss", loss},
-      {"learning rate", text("{} (new head x{})", recipe.learning_rate, recipe.new_head_boost)},
-      {"weight decay", text("{}", recipe.weight_decay)},
-      {"clipping norm", text("{}", recipe.clip_norm)},
-      {"schedule", text("{} {}", static_cast<int>(recipe.schedule), recipe.warmup_steps.value_or(-1))},
-      {"length", text("{} epochs, {} steps", options.epochs, options.steps)},
-      {"seed", text("{}{}", options.seed, options.shuffle ? "" : ", not shuffled")},
-      {"LoRA alpha", text("{}", options.lora.alpha.value_or(2.0 * options.lora.rank))},
-      {"validation",
-       text("split {}, patience {}, keep best {}", options.validation_split, options.patience, options.keep_best)},
-  };
-  identity.merge(keyed_options(options));
   return identity;
 }
 
@@ -92,87 +75,97 @@ const Tensor& stored_tensor(const TensorFile& file, const std::string& name, DTy
 
 }  // namespace
 
-std::optional<Names> weights_of_first_release(const std::string& directory) {
-  if (directory.empty() || !path_status(directory)) return std::nullopt;
-  std::optional<TensorFile> file = CheckpointDirectory(directory).load();
-  if (!file || file->metadata["state version"] != kFirstStateVersion) return std::nullopt;
-  constexpr std::string_view kPrefix = "weight/";
-  Names names;
-  for (const auto& [name, tensor] : file->tensors) {
-    if (name.starts_with(kPrefix)) names.insert(name.substr(kPrefix.size()));
-  }
-  return names;
-}
-
-Checkpoints::Checkpoints(const std::string& directory, const TrainStep& step, const std::string& data)
-    : path_(directory),
-      directory_(directory),
-      identity_(identity_of(step)),
-      found_(directory_.load()),
-      version_(step.tuning().follows_first_release ? kFirstStateVersion : kStateVersion) {
-  if (!found_) return;
-  Metadata& stored = found_->metadata;
-  stored.merge(keyed_options({}));  // options that came after it
-  const char* way_out =
-      "It is left as it is: set TrainOptions::checkpoint_directory to another directory, or remove this one to start "
-      "again";
-  if (stored["state version"] != kStateVersion && stored["state version"] != kFirstStateVersion) {
-    fail("the checkpoint in {} has state version \"{}\", which this regio cannot read. {}", path_,
-         stored["state version"], way_out);
-  }
-  if (stored["model"] != identity_["model"]) fail("the checkpoint in {} is of another model. {}", path_, way_out);
-  for (const auto& [setting, value] : identity_) {
-    if (stored[setting] == value) continue;
-    fail("the checkpoint in {} is of another recipe: its {} is \"{}\", not \"{}\". {}", path_, setting, stored[setting],
-         value, way_out);
-  }
-  if (!data.empty() && stored["data"] != data)
-    fail("the checkpoint in {} was made with other data. {}", path_, way_out);
-}
-
-int64_t Checkpoints::counter(const char* name) const {
-  const int64_t number = stored_tensor(*found_, text("count/{}", name), DType::Int64, {}).values<int64_t>()[0];
+int64_t stored_count(const TensorFile& file, const char* name) {
+  const int64_t number = stored_tensor(file, text("count/{}", name), DType::Int64, {}).values<int64_t>()[0];
   if (number < -1) fail("the checkpoint is damaged: its {} is {}", name, number);
   return number;
 }
 
-std::optional<int64_t> Checkpoints::found_step() const {
-  return found_ ? std::optional(counter("step")) : std::nullopt;
+std::string callers_loss_identity(const LossOptions& options) {
+  if (!options.file.empty()) return text("file {:016x}", fingerprint(*read_onnx_file(options.file, {}).source));
+  return options.rule ? "rule" : "";
 }
 
-MemoryChoice Checkpoints::memory_choice() const {
-  MemoryChoice choice{counter("memory_budget"), std::max<int64_t>(counter("micro_batch"), 0)};
-  if (!found_->tensors.contains("count/arena_target")) return choice;  // the first release had no more
-  choice.arena_target_bytes = counter("arena_target");
-  choice.skips_cache = counter("skips_cache") > 0;
-  return choice;
+Checkpoints::Checkpoints(const std::string& directory, const Request& request, const Backend& backend)
+    : path_(directory), directory_(directory), identity_(identity_of(request)), found_(directory_.load()) {
+  if (found_) objection_ = read_recipe(request, backend);
+  if (objection_) recipe_.reset();
 }
 
-void Checkpoints::restore(TrainState& state) const {
-  const TensorFile& file = *found_;
-  Progress progress;
-  for (const auto& [name, member] : kProgressCounters) progress.*member = counter(name);
-  if (progress.step < 0) fail("the checkpoint is damaged: its step is negative");
-  const int64_t updates = counter("updates");
-  std::optional<int64_t> given_weights;
-  if (file.tensors.contains("count/given_weights")) given_weights = counter("given_weights");
-  const std::span<double> losses = stored_tensor(file, "validation", DType::Float64, {4}).values<double>();
-  progress.best_loss = losses[0];
-  if (losses[1] > 0) progress.before = {static_cast<int64_t>(losses[1]), losses[2]};
-  if (losses[1] > 0 && !std::isnan(losses[3])) progress.before->accuracy = losses[3];
-  if (progress.before && file.tensors.contains("iou")) {
-    progress.before->iou = stored_tensor(file, "iou", DType::Float64, {}).values<double>()[0];
+std::optional<std::string> Checkpoints::read_recipe(const Request& request, const Backend& backend) {
+  Metadata& stored = found_.value().metadata;
+  const std::string version = stored[kStateVersionKey];
+  if (version == "1" || version == "2") return migrate(*found_, request, backend, recipe_.emplace());
+  if (version != kStateVersion) return text("has state version \"{}\", which this regio cannot read", version);
+  if (stored[kModelKey] != identity_[kModelKey]) return "is of another model, or of another adapter on it";
+  if (stored[kCallersLossKey] != identity_[kCallersLossKey]) return "is of another recipe: its loss is another";
+  for (const TrainOption& option : train_option_table()) {
+    const auto value_in = [&, key = option_key(option)](const Metadata& values) {
+      return values.contains(key) ? text("\"{}\"", values.at(key)) : "left out";
+    };
+    if (value_in(stored) == value_in(identity_)) continue;
+    return text("is of another recipe: {} was {}, and is now {}", option.field, value_in(stored), value_in(identity_));
   }
-  progress.data = file.metadata.contains("data") ? file.metadata.at("data") : "";
-  progress.of_fit = !progress.data.empty();
+  try {
+    recipe_ = recipe_from_json(stored[kRecipeKey]);
+  } catch (const Error& error) {
+    return text("has a recipe that cannot be read: {}", error.what());
+  }
+  const bool has_other_classes = !request.data_classes.empty() && request.data_classes != recipe_->edits.classes &&
+                                 stored[kClassesKey] != identity_[kClassesKey];
+  if (has_other_classes) return "was made with other data, whose list of classes differs";
+  identity_[kClassesKey] = stored[kClassesKey];
+  return std::nullopt;
+}
+
+void Checkpoints::require_own(const std::string& data) const {
+  const bool has_other_data = found_ && !data.empty() && Metadata(found_->metadata)[kDataKey] != data;
+  if (!objection_ && !has_other_data) return;
+  fail(
+      "the checkpoint in {} {}. It is left as it is: set TrainOptions::checkpoint_directory to another directory, or "
+      "remove this one to start again",
+      path_, objection_.value_or("was made with other data"));
+}
+
+Progress Checkpoints::progress() const {
+  const TensorFile& file = found_.value();
+  Progress progress;
+  for (const auto& [name, member] : kProgressCounters) progress.*member = stored_count(file, name);
+  const bool is_in_a_stage = progress.stage >= 0 && progress.stage < std::ssize(recipe_.value().stages);
+  if (!is_in_a_stage || progress.stage_start < 0 || progress.stage_steps() < 0)
+    fail("the checkpoint is damaged: its step lies in no stage");
+  const std::span<double> losses = stored_tensor(file, "validation", DType::Float64, {4}).values<double>();
+  const auto number = [&](const char* name) {
+    return stored_tensor(file, name, DType::Float64, {}).values<double>()[0];
+  };
+  progress.best_loss = losses[0];
+  progress.loss_to_beat = number("loss_to_beat");
+  if (losses[1] > 0) {
+    Evaluation& before = progress.before.emplace(Evaluation{static_cast<int64_t>(losses[1]), losses[2]});
+    if (!std::isnan(losses[3])) before.accuracy = losses[3];
+    if (file.tensors.contains("iou")) before.iou = number("iou");
+  }
+  progress.data = file.metadata.contains(kDataKey) ? file.metadata.at(kDataKey) : "";
+  progress.of_fit = stored_count(file, "of_fit") > 0;
+  return progress;
+}
+
+void Checkpoints::restore(TrainState& state, std::vector<Stage> stages) const {
+  const TensorFile& file = found_.value();
+  Progress found = progress();
+  const int64_t updates = stored_count(file, "updates");
+  std::optional<int64_t> given_weights;
+  if (file.tensors.contains("count/given_weights")) given_weights = stored_count(file, "given_weights");
 
   const auto like = [&](const std::string& name, const Variable& variable) -> const Tensor& {
     return stored_tensor(file, name, variable.dtype(), variable.shape());
   };
-  const std::vector<Parameter>& parameters = state.parameters;
+  const Stage& stage = stages.at(found.stage);
+  const std::vector<Parameter> parameters = state.parameters_of(stage);
   std::vector<std::pair<Variable*, const Tensor*>> contents;  // all are found before any is written
   for (const Parameter& parameter : parameters) {
-    contents.emplace_back(parameter.weight.get(), &like("weight/" + parameter.name, *parameter.weight));
+    contents.emplace_back(parameter.weight.get(),
+                          &like(text("{}{}", kWeightPrefix, parameter.name), *parameter.weight));
     for (size_t k = 0; k < parameter.moments.size(); ++k) {
       contents.emplace_back(parameter.moments[k].get(), &like(moment_name(parameter, k), *parameter.weight));
     }
@@ -186,11 +179,16 @@ void Checkpoints::restore(TrainState& state) const {
     });
     file.release_pages(previous);
   }
+  if (stage.head_only) {  // the file holds nothing else
+    state.revert_weights();
+    state.restart_optimizer();
+  }
   for (const auto& [variable, tensor] : contents) {
     variable->write(*tensor);
     file.release_pages(*tensor);
   }
-  state.progress = std::move(progress);
+  state.recipe.stages = std::move(stages);
+  state.progress = std::move(found);
   state.updates = updates;
   state.given_weights = given_weights;
 }
@@ -203,32 +201,31 @@ void Checkpoints::save(const TrainState& state) {
     tensors.push_back(pending(text("count/{}", name), Tensor::of<int64_t>({}, {number})));
   };
   for (const auto& [name, member] : kProgressCounters) count(name, progress.*member);
+  count("of_fit", progress.of_fit ? 1 : 0);
   count("updates", state.updates);
   if (state.given_weights) count("given_weights", *state.given_weights);
-  const MemoryChoice memory = state.memory.value_or(MemoryChoice{});
-  count("memory_budget", memory.budget_bytes);
-  count("micro_batch", memory.micro_batch);
-  count("arena_target", memory.arena_target_bytes);
-  count("skips_cache", memory.skips_cache ? 1 : 0);
   const Evaluation before = progress.before.value_or(Evaluation{});
   tensors.push_back(
       pending("validation", Tensor::of<double>({4}, {progress.best_loss, static_cast<double>(before.examples),
                                                      before.loss, before.accuracy.value_or(NAN)})));
   if (before.iou) tensors.push_back(pending("iou", Tensor::of<double>({}, {*before.iou})));
+  tensors.push_back(pending("loss_to_beat", Tensor::of<double>({}, {progress.loss_to_beat})));
 
-  for (const Parameter& parameter : state.parameters) {
+  const std::vector<Parameter> parameters = state.parameters_of(state.stage());
+  for (const Parameter& parameter : parameters) {
     const auto add = [&](std::string name, std::function<Tensor()> fetch) {
       tensors.push_back({std::move(name), parameter.weight->dtype(), parameter.weight->shape(), std::move(fetch)});
     };
-    add("weight/" + parameter.name, [&] { return finite_weight(parameter.name, *parameter.weight); });
+    add(text("{}{}", kWeightPrefix, parameter.name), [&] { return finite_weight(parameter.name, *parameter.weight); });
     for (size_t k = 0; k < parameter.moments.size(); ++k) {
       add(moment_name(parameter, k), [&parameter, k] { return parameter.moments[k]->peek(); });
     }
     if (!state.best.empty()) add("best/" + parameter.name, [&] { return state.best.read(parameter); });
   }
   Metadata metadata = identity_;
-  metadata["state version"] = version_;
-  metadata["data"] = progress.data;
+  metadata[kStateVersionKey] = kStateVersion;
+  metadata[kRecipeKey] = to_json(state.recipe);
+  metadata[kDataKey] = progress.data;
   directory_.save(tensors, metadata);
 }
 

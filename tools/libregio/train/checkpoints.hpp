@@ -2,36 +2,50 @@
 #pragma once
 
 #include "schema/checkpoint.hpp"
-#include "tools/libregio/train/step.hpp"
+#include "tools/libregio/recipe/resolve.hpp"
+#include "tools/libregio/train/state.hpp"
 
 namespace regio {
 
-/// The weights that train in the directory's checkpoint, if release 0.1 began that run.
-std::optional<Names> weights_of_first_release(const std::string& directory);
-
-/// Holds the directory's lock. Opening it reads and checks what is there, so nothing foreign is ever overwritten.
+/// Holds the directory's lock. Opening it reads what is there, so nothing foreign is ever overwritten.
 class Checkpoints {
  public:
-  /// Throws unless the directory is empty or holds a checkpoint of this model and recipe. Where `data` and the
-  /// checkpoint both have a fingerprint of the data, these must agree too.
-  Checkpoints(const std::string& directory, const TrainStep& step, const std::string& data);
+  /// `backend` serves to migrate an older version.
+  Checkpoints(const std::string& directory, const Request& request, const Backend& backend);
 
-  /// The step of the checkpoint that was found.
-  std::optional<int64_t> found_step() const;
-  /// That part of the state that was found. It is needed first, to prepare the step.
-  MemoryChoice memory_choice() const;
-  /// Restores the rest.
-  void restore(TrainState& state) const;
+  /// That of the checkpoint that was found, if it was made for such a request.
+  const std::optional<Recipe>& recipe() const { return recipe_; }
+  /// Throws unless the directory is empty or its checkpoint is of this request, and of `data` unless that is empty.
+  void require_own(const std::string& data = {}) const;
+  /// Of a checkpoint that has a recipe.
+  Progress progress() const;
+  /// Restores weights, optimiser and progress. `state` must have the recipe's edits, and gets `stages`: the recipe's,
+  /// with any choice of memory that has been made since.
+  void restore(TrainState& state, std::vector<Stage> stages) const;
   void save(const TrainState& state);
 
  private:
-  int64_t counter(const char* name) const;
+  std::optional<std::string> read_recipe(const Request& request, const Backend& backend);
 
   std::string path_;
   CheckpointDirectory directory_;
   Metadata identity_;
   std::optional<TensorFile> found_;
-  const char* version_;
+  std::optional<Recipe> recipe_;
+  std::optional<std::string> objection_;  ///< Such as "is of another model".
 };
+
+// The parts of the format that a migration writes too.
+constexpr const char* kStateVersionKey = "state version";
+constexpr const char* kDataKey = "data";
+constexpr std::string_view kWeightPrefix = "weight/";
+/// A checkpoint holds its numbers as tensors.
+int64_t stored_count(const TensorFile& file, const char* name);
+/// What tells one file or rule for the loss from another; empty without one.
+std::string callers_loss_identity(const LossOptions& options);
+
+/// For a file of state version 1 or 2: sets `recipe` to what its run followed, and adds the tensors that it lacks.
+/// Returns why it is not of this request instead, if it is not.
+std::optional<std::string> migrate(TensorFile& file, const Request& request, const Backend& backend, Recipe& recipe);
 
 }  // namespace regio

@@ -4,6 +4,7 @@
 
 #include "core/arithmetic.hpp"
 #include "tools/libregio/session/non_finite.hpp"
+#include "tools/libregio/tasks/task.hpp"
 
 namespace regio {
 namespace {
@@ -41,7 +42,9 @@ Evaluation evaluate_examples(const EvaluationSetup& setup, const Examples& examp
                              const std::function<Batch(Positions)>& read) {
   Session& session = setup.session;
   Evaluation evaluation{examples.size()};
-  const std::unique_ptr<Metric> tally = setup.objective.tally();
+  const LossTerm& measured = setup.objective.measured();
+  const Task& task = task_of(measured.task());
+  const std::unique_ptr<Metric> metric = task.metric != nullptr ? task.metric(measured) : nullptr;
   const bool keeps_whole = setup.objective.mixes_examples() && session.batch_layout().fixed_size == 0;
   const MicroBatching micro_batching = keeps_whole ? MicroBatching() : setup.micro_batching;
   double total = 0;
@@ -58,12 +61,12 @@ Evaluation evaluate_examples(const EvaluationSetup& setup, const Examples& examp
           session.run(evaluation_plan(session, setup.objective, feeds), feeds, cancelled);
       if (std::isnan(loss_among(results))) fail_on_nan(setup, batch, part, describe);
       evaluation.loss += loss_among(results);
-      if (tally) tally->add(feeds, results);
+      if (metric) metric->add(setup.objective.feeds_of_measured(feeds), results);
     }
   }
   require_counted_labels(total);
   evaluation.loss /= total;
-  if (tally) tally->report(setup.classes, evaluation);
+  if (metric) metric->report(setup.classes, evaluation);
   return evaluation;
 }
 

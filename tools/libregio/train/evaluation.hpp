@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tools/libregio/train/examples.hpp"
+#include "regio/trainer.hpp"
 
 namespace regio {
 
@@ -15,7 +16,7 @@ struct EvaluationSetup {
 /// The plan that gives the objective's figures, and then the sum of the losses.
 Executable& evaluation_plan(Session& session, const Objective& objective, const Tensors& feeds);
 
-/// The mean loss and the objective's tally. An example whose loss is NaN is an error. `read`, if set, stands in for
+/// The mean loss and the task's metric. An example whose loss is NaN is an error. `read`, if set, stands in for
 /// Examples::read.
 Evaluation evaluate_examples(const EvaluationSetup& setup, const Examples& examples, const CancelCheck& cancelled,
                              const std::function<Batch(Positions)>& read = {});

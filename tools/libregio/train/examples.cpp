@@ -51,7 +51,7 @@ Examples::Examples(Dataset& data, const SharedNetwork& network, const ClassNames
 }
 
 Examples Examples::split_off(double share, uint64_t seed) {
-  const int64_t count = std::max<int64_t>(std::llround(share * size()), 1);
+  const int64_t count = held_out_count(share, size());
   if (count >= size())
     fail("a validation split of {} leaves none of the {} examples to train on; lower TrainOptions::validation_split",
          share, size());

@@ -1,68 +1,39 @@
 #include "tools/libregio/train/fit.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
-#include "core/arithmetic.hpp"
 #include "tools/libregio/session/feeds.hpp"
-#include "tools/libregio/session/random.hpp"
-#include "tools/libregio/train/checkpoints.hpp"
-#include "tools/libregio/train/class_keeping.hpp"
-#include "tools/libregio/train/evaluation.hpp"
-#include "tools/libregio/train/head_first.hpp"
-#include "tools/libregio/train/prefix_cache.hpp"
+#include "tools/libregio/train/class_features.hpp"
+#include "tools/libregio/train/stage_run.hpp"
 
 namespace regio {
 namespace {
 
-/// A run whose steps are not finite this many times in a row has diverged.
-constexpr int64_t kMostSkippedInARow = 5;
-/// Without validation data, the default recipe holds this share out to see whether training everything helps.
-constexpr double kTrialShare = 0.2;
-constexpr int64_t kLeastForTrial = 25;
-constexpr int64_t kLeastToWaitFor = 64;
-/// It helps if it brings the loss below this share of the head's alone. Less is luck, on so few examples.
-constexpr double kClearGain = 0.9;
+/// Orders the states of one run.
+std::pair<int64_t, int64_t> position_of(const Progress& progress) { return {progress.step, progress.stage}; }
 
 class FitRun {
  public:
-  FitRun(TrainStep& step, Examples examples, std::optional<Examples> held_out, const FitCallbacks& callbacks)
+  FitRun(TrainStep& step, Examples examples, std::optional<Examples> validation, Checkpoints* checkpoints,
+         const FitCallbacks& callbacks)
       : step_(step),
-        options_(step.options()),
         state_(step.state()),
+        training_(state_.recipe.training),
         progress_(state_.progress),
-        callbacks_(callbacks),
         examples_(std::move(examples)),
-        held_out_(std::move(held_out)) {
-    if (!held_out_ && options_.validation_split > 0) {
-      held_out_ = examples_.split_off(options_.validation_split, options_.seed);
-    }
-    const bool is_first_fit = state_.updates == 0 || !progress_.data.empty();
-    if (is_first_fit && trains_head_first(step) && !held_out_ && examples_.size() >= kLeastForTrial) {
-      all_examples_ = examples_;
-      held_out_ = examples_.split_off(kTrialShare, options_.seed);
-    }
-    steps_per_epoch_ = ceil_div(examples_.size(), options_.batch_size);
-    total_steps_ = total_steps(options_, steps_per_epoch_);
-    const bool has_length = options_.steps > 0 || options_.epochs > 0;
-    if (step.tuning().kept.imprints() && !has_length) total_steps_ = 0;
+        validation_(std::move(validation)),
+        checkpoints_(checkpoints),
+        callbacks_(callbacks) {
+    if (!validation_ && training_.validation_split > 0)
+      validation_ = examples_.split_off(training_.validation_split, training_.seed);
   }
 
-  FitResult run(const ObjectiveFor& objective_for) {
+  FitResult run() {
     try {
-      objective_ = &objective_for(examples_);
-      if (state_.updates == 0 && trains_head_first(step_) && !held_out_) return fit_only_head();
       start();
-      if (progress_.step == 0 && state_.updates == 0) start_head();
-      for (;; take_step()) {
-        if (held_out_ && progress_.validated_step < progress_.step && at_epoch_end()) validate();
-        const bool is_over = progress_.step >= total_steps_ || out_of_patience();
-        if (is_over) check_last_update();
-        // After a skipped step the weights are suspect, so the last checkpoint stays.
-        if ((is_over || checkpoint_is_due()) && progress_.skipped_in_a_row == 0) save();
-        if (is_over) return finish();
-      }
+      for (run_stage(); has_next_stage(); run_stage()) start_next_stage();
+      return finish();
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Cancelled) throw;
     }
@@ -71,276 +42,179 @@ class FitRun {
   }
 
  private:
-  /// Checks the data, fits the step into memory, and resumes if there is anything to resume.
+  const std::vector<Stage>& stages() const { return state_.recipe.stages; }
+  const Objective& objective() {
+    return step_.objective([&] { return (data_ ? data_->training : examples_).first(training_.batch_size); });
+  }
+  bool is_trial(const Stage& stage) const { return !validation_ && stage.trial_share > 0; }
+
+  /// Goes on with the checkpoint's run, or with the one that is under way on this data, or else starts a new one.
   void start() {
-    const Survey survey = examples_.survey(*objective_, options_.batch_size, callbacks_.cancelled);
-    const Survey held =
-        held_out_ ? held_out_->survey(*objective_, options_.batch_size, callbacks_.cancelled) : Survey{};
-    note_absent_classes(survey.class_counts, held.class_counts);
-    if (options_.loss.balance_classes) {
-      objective_->balance(survey.class_counts);
-      step_.session().forget_plans();
+    const Recipe* stored = checkpoints_ != nullptr && checkpoints_->recipe() ? &*checkpoints_->recipe() : nullptr;
+    if (stored != nullptr) {
+      if (!stored->loss.terms.empty()) step_.restate_loss(stored->loss);
+      const std::string data = check_examples(stored->stages[0]);
+      checkpoints_->require_own(data);
+      saved_ = position_of(checkpoints_->progress());
+      if (progress_.data != data || position_of(progress_) < saved_) return resume(*stored);
+    } else if (progress_.data.empty() || check_examples(stages()[0]) != progress_.data) {
+      std::vector<Stage> fresh = stages_of_fit(step_, examples_.size(), validation_ ? validation_->size() : 0);
+      std::string data = check_examples(fresh[0]);
+      state_.start_run(std::move(fresh), {.data = std::move(data), .of_fit = true});
     }
-    const std::string data = text("{} {:016x} {:016x}{}", examples_.size(), survey.fingerprint, held.fingerprint,
-                                  examples_.augments() ? " augmented" : "");
-    if (held_out_ && options_.keep_best) state_.best.reserve();
-
-    if (!options_.checkpoint_directory.empty()) checkpoints_.emplace(options_.checkpoint_directory, step_, data);
-    const int64_t found = checkpoints_ ? checkpoints_->found_step().value_or(-1) : -1;
-    const bool resumes = found >= 0 && (progress_.data != data || found > progress_.step);
-    if (resumes) state_.memory = checkpoints_->memory_choice();
-    prepare(survey, held);
-
-    if (resumes) {
-      checkpoints_->restore(state_);
-      step_.note(text("Resumed from the checkpoint at step {} of {}.", found, total_steps_));
-    } else if (progress_.data != data) {
-      state_.start_run({.data = data, .of_fit = true});
-    }
-    saved_step_ = std::max<int64_t>(found, 0);
+    prepare_run(progress_);
+    has_started_ = true;
   }
 
-  FitResult fit_only_head() {
-    step_.note(
-        "The examples are too few to tell whether training everything helps, so the new head trains alone. "
-        "TrainOptions::epochs or a learning rate trains everything.");
-    FitResult result =
-        fit_head_alone(step_, *objective_, examples_, std::nullopt, callbacks_, options_.checkpoint_directory);
-    if (result.end != FitEnd::Cancelled) record_classes();
-    return result;
+  /// The weights are restored last, once the plans have chosen their layouts.
+  void resume(const Recipe& stored) {
+    const Progress found = checkpoints_->progress();
+    state_.start_run(stored.stages, {.of_fit = true});
+    prepare_run(found);
+    checkpoints_->restore(state_, stages());
+    has_started_ = true;
+    step_.note(text("Resumed from the checkpoint at step {} of {}.", progress_.step,
+                    progress_.stage_start + state_.stage().steps + later_steps()));
   }
 
-  void record_classes() {
-    if (!options_.record_classes || !step_.tuning().head) return;
-    state_.class_record = measure_classes(step_, *objective_, examples_, reader());
-  }
-
-  /// What the head gets before the first step.
-  void start_head() {
-    if (progress_.is_imprinted || (state_.given_weights && total_steps_ > 0)) return;
-    if (step_.tuning().kept.imprints()) {
-      if (held_out_) validate();
-      imprint_classes(step_, *objective_, examples_, reader());
-      progress_.is_imprinted = true;
-    } else if (trains_head_first(step_)) {
-      const FitResult alone =
-          fit_head_alone(step_, *objective_, examples_, held_out_, {.cancelled = callbacks_.cancelled});
-      if (alone.end == FitEnd::Cancelled) fail(ErrorKind::Cancelled, "cancelled");
-      step_.note(
-          text("Trained the new head alone for {} steps. The other weights now train too{}.", alone.steps,
-               all_examples_ ? ", for as long as that helps on a fifth of the examples, which is held out" : ""));
-      progress_.before = all_examples_ ? alone.after : alone.before;  // what the run has to beat
-      progress_.validated_step = 0;
-      progress_.best_loss = alone.after.value().loss;
-      kept_ = alone.after;
-      keep_weights();
-      if (callbacks_.on_validation) callbacks_.on_validation(0, *kept_);
+  /// Divides the examples as the stage needs them, checks each, and gives their fingerprint.
+  std::string check_examples(const Stage& stage) {
+    run_.reset();
+    StageData& data = data_.emplace(StageData{examples_, validation_});
+    checked_share_ = is_trial(stage) ? stage.trial_share : 0;
+    if (is_trial(stage)) data.held_out = data.training.split_off(stage.trial_share, training_.seed);
+    data.survey = data.training.survey(objective(), training_.batch_size, callbacks_.cancelled);
+    if (data.held_out)
+      data.held_out_survey = data.held_out->survey(objective(), training_.batch_size, callbacks_.cancelled);
+    if (LossRecipe loss = state_.recipe.loss; loss.terms[0].balances_classes) {
+      balance_classes(loss.terms[0], data.survey.class_counts);
+      step_.restate_loss(std::move(loss));
     }
+    return text("{} {:016x} {:016x}{}", data.training.size(), data.survey.fingerprint, data.held_out_survey.fingerprint,
+                examples_.augments() ? " augmented" : "");
+  }
+
+  /// The stage that trains the most comes first: it chooses the weights' layouts, and a budget that it cannot meet is
+  /// refused before any step.
+  void prepare_run(const Progress& at) {
+    note_absent_classes();
+    if (data_.value().held_out && training_.keep_best) state_.best.reserve();
+    if (const int64_t widest = widest_stage(stages()); widest != at.stage)
+      run_.emplace(step_, widest, objective(), *data_, callbacks_);
+    prepare_stage(at);
+  }
+
+  void prepare_stage(const Progress& at) {
+    const Stage& stage = stages()[at.stage];
+    if (checked_share_ != (is_trial(stage) ? stage.trial_share : 0)) check_examples(stage);
+    run_.reset();
+    run_.emplace(step_, at.stage, objective(), data_.value(), callbacks_).start_caching(at.stage_steps() > 0);
   }
 
   /// Says which classes the run can tell nothing about.
-  void note_absent_classes(ClassCounts counts, const ClassCounts& held) const {
-    counts.insert(held.begin(), held.end());
-    const ClassNames& names = step_.tuning().classes;
+  void note_absent_classes() {
+    ClassCounts counts = data_.value().survey.class_counts;
+    counts.insert(data_->held_out_survey.class_counts.begin(), data_->held_out_survey.class_counts.end());
+    const Edits& edits = state_.recipe.edits;
     ClassNames absent;
-    for (int64_t number = 0; number < objective_->class_count() && !counts.empty(); ++number) {
-      if (!counts.contains(number)) absent.push_back(number < names.size() ? names[number] : text("{}", number));
+    for (int64_t number = 0; number < objective().class_count() && !counts.empty(); ++number) {
+      if (!counts.contains(number)) absent.push_back(class_name(edits.classes, number));
     }
     if (absent.empty()) return;
-    const bool are_kept = !step_.tuning().kept.absent.empty();
     step_.note(text("The data has no example of {}, so {} not validated{}.", listed_classes(absent),
                     absent.size() == 1 ? "it is" : "these are",
-                    are_kept ? "" : ", and training may harm what is absent"));
+                    edits.kept.absent.empty() ? ", and training may harm what is absent" : ""));
   }
 
-  ReadExamples reader() {
-    return [this](Positions positions) { return cache_ ? cache_->read(positions, {}) : examples_.read(positions); };
+  /// Of the stages that are sure to come.
+  int64_t later_steps() const {
+    int64_t steps = 0;
+    for (const Stage& stage : std::span(stages()).subspan(progress_.stage + 1))
+      steps += stage.unless_gain ? 0 : stage.steps;
+    return steps;
   }
 
-  void keep_weights() {
-    step_.session().make_room();
-    state_.best.keep(state_.parameters, [](const Parameter& parameter) { return parameter.weight->peek(); });
-  }
-
-  /// On the largest batch, so that a budget which is too small is refused before the first step.
-  void prepare(const Survey& survey, const Survey& held) {
-    const bool held_is_larger = options_.memory_budget_bytes > 0 && held.largest_bytes > survey.largest_bytes;
-    const Examples& source = held_is_larger ? *held_out_ : examples_;
-    std::vector<int64_t> positions = (held_is_larger ? held : survey).largest;
-    positions.resize(std::min(options_.batch_size, examples_.size()), positions[0]);
-    const Minibatch sample = objective_->minibatch(source.read(positions), source.describer(positions));
-    step_.prepare(*objective_, sample, workload_of_fit(examples_, options_, held_out_.has_value()));
-
-    const bool caches_training = survey.uniform && !examples_.augments();
-    const bool caches_validation = held_out_ && held.uniform;
-    const bool repeats = total_steps_ > steps_per_epoch_;
-    if (!options_.cache_frozen_prefix || !repeats || (!caches_training && !caches_validation)) return;
-    if (step_.model_mixes_examples()) return;  // each epoch has other batches
-    const std::optional<FrozenPrefix> prefix = find_frozen_prefix(step_, *objective_, sample);
-    if (!prefix) return;
-    try {
-      require_room_for(*prefix, sample);
-      if (caches_training) cache_.emplace(step_, *prefix, examples_, order_of(0));
-      if (caches_validation) held_out_cache_.emplace(step_, *prefix, *held_out_, iota(held_out_->size()));
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::Io && error.kind() != ErrorKind::Limit) throw;
-      cache_.reset();
-      warn(text("The frozen layers are computed in every epoch, since they cannot be cached: {}.", error.what()));
+  /// It ends with its best weights, or those that it began with if it has not beaten them.
+  void run_stage() {
+    StageRun& run = run_.value();
+    const int64_t every = step_.options().checkpoint_every;
+    for (;; run.take_step(later_steps())) {
+      if (std::optional<Evaluation> evaluation = run.validate_if_due()) kept_ = std::move(evaluation);
+      const bool is_over = run.is_over();
+      if (is_over) run.check_last_update();
+      const bool is_due = every > 0 ? progress_.step % every == 0 : run.is_at_epoch_end();
+      // After a skipped step the weights are suspect, so the last checkpoint stays.
+      if ((is_over || is_due) && progress_.stage_steps() > 0 && progress_.skipped_in_a_row == 0) save();
+      if (is_over) break;
     }
-    if (!cache_) return;
-    step_.note(text("The frozen layers are computed once for each example, and cached in {} on disk.",
-                    mebibytes(prefix->example_bytes * examples_.size())));
+    if (state_.stage().method == Stage::Method::Imprint)
+      imprint_classes(step_, data_->training, reader(callbacks_.cancelled));
+    step_.session().release_memory();
+    if (kept_step() == progress_.step) return;
+    for (const Parameter& parameter : step_.parameters()) parameter.weight->write(state_.best.read(parameter));
   }
 
-  /// The cache holds a batch of the prefix's values, a padded micro-batch of them, and two numbers for each example.
-  void require_room_for(const FrozenPrefix& prefix, const Minibatch& sample) {
-    if (options_.memory_budget_bytes == 0) return;
-    const int64_t rows = sample.rows + step_.micro_batching().size;
-    const int64_t examples = examples_.size() + (held_out_ ? held_out_->size() : 0);
-    const int64_t cache_bytes = prefix.example_bytes * rows + 2 * examples * int64_t{sizeof(int64_t)};
-    bool& skips = state_.memory.value().skips_cache;
-    const bool was_cached = !skips && (progress_.step > 0 || (checkpoints_ && checkpoints_->found_step()));
-    skips = skips || !step_.session().try_reserve(cache_bytes, was_cached ? 0 : kRunToRunBytes);
-    if (skips) fail(ErrorKind::Limit, "TrainOptions::memory_budget_bytes leaves no room for their results");
+  int64_t kept_step() const { return state_.best.empty() ? progress_.step : progress_.best_step; }
+
+  bool has_next_stage() const {
+    if (progress_.stage + 1 == std::ssize(stages())) return false;
+    const std::optional<double>& gain = stages()[progress_.stage + 1].unless_gain;
+    return !gain || (is_trial(state_.stage()) && progress_.best_loss >= *gain * progress_.loss_to_beat);
   }
 
-  std::vector<int64_t> order_of(int64_t epoch) const {
-    if (!options_.shuffle) return iota(examples_.size());
-    return examples_.shuffled(options_.batch_size, Random(step_.run_seed(), Draw::Order, epoch));
-  }
-
-  /// The batch of the step after `done` others.
-  Minibatch batch_after(int64_t done, const CancelCheck& cancelled) {
-    const int64_t epoch = done / steps_per_epoch_;
-    if (epoch != ordered_epoch_) order_ = order_of(ordered_epoch_ = epoch);
-    const Positions positions = batch_of(order_, options_.batch_size, done % steps_per_epoch_);
-    const uint64_t augmentation = Random(step_.run_seed(), Draw::Augmentation, epoch).next();
-    const Batch batch = cache_ ? cache_->read(positions, cancelled) : examples_.read(positions, augmentation);
-    return objective_->minibatch(batch, examples_.describer(positions));
-  }
-
-  void take_step() {
-    stop_if(callbacks_.cancelled);
-    const int64_t epoch = progress_.step / steps_per_epoch_;
-    const Minibatch batch = batch_after(progress_.step, callbacks_.cancelled);
-    if (!cache_) step_.prepare(*objective_, batch);
-    StepReport report = step_.run(*objective_, batch, total_steps_, callbacks_.cancelled);
-    report.epoch = epoch + 1;
-    if (cache_) report.step_ms += cache_->take_forward_ms();
-    if (callbacks_.on_step) callbacks_.on_step(report);
-    if (!report.skipped) return;
-    warn(text("Step {} was skipped: its {} is not finite.", report.step,
-              std::isfinite(report.loss) ? "gradient" : "loss"));
-    if (progress_.skipped_in_a_row < std::min(kMostSkippedInARow, total_steps_)) return;
-    fail_diverged(text("{} steps in a row were not finite", progress_.skipped_in_a_row), batch);
-  }
-
-  /// Each other update is checked by the step that follows it, and the best weights by their validation.
-  void check_last_update() {
-    if (!state_.best.empty() || progress_.step == 0) return;
-    const Minibatch batch = batch_after(progress_.step - 1, {});
-    if (!std::isfinite(step_.loss_of(*objective_, batch)))
-      fail_diverged("the loss of the last weights is not finite", batch);
-  }
-
-  [[noreturn]] void fail_diverged(const std::string& sign, const Minibatch& batch) {
-    fail("training has diverged: {}{}; lower TrainOptions::learning_rate or set TrainOptions::clip_norm{}", sign,
-         step_.place_of_divergence(*objective_, batch), saved_step_ > 0 ? ". The last good checkpoint is kept" : "");
-  }
-
-  bool at_epoch_end() const { return progress_.step % steps_per_epoch_ == 0 || progress_.step == total_steps_; }
-  bool checkpoint_is_due() const {
-    return progress_.step % (options_.checkpoint_every > 0 ? options_.checkpoint_every : steps_per_epoch_) == 0;
-  }
-  bool out_of_patience() const {
-    return options_.patience > 0 && progress_.validations_since_best >= options_.patience;
-  }
-
-  /// Training everything falls behind the head alone at first, and overtakes it only as the rate falls. With few
-  /// examples held out, a late win is as likely to be chance.
-  bool waits_to_overtake_head() const {
-    return trains_head_first(step_) && progress_.best_step == 0 && held_out_.value().size() >= kLeastToWaitFor;
-  }
-
-  Evaluation evaluate_held_out(const CancelCheck& cancelled) {
-    std::function<Batch(Positions)> read;
-    if (held_out_cache_) read = [&](Positions positions) { return held_out_cache_->read(positions, cancelled); };
-    return evaluate_examples(
-        {step_.session(), *objective_, step_.tuning().classes, options_.batch_size, step_.micro_batching()},
-        held_out_.value(), cancelled, read);
-  }
-
-  void validate() {
-    const Evaluation evaluation = evaluate_held_out(callbacks_.cancelled);
-    const bool improves = progress_.step > 0 && evaluation.loss < progress_.best_loss;
-    if (improves && options_.keep_best) keep_weights();
-    if (improves || !options_.keep_best) kept_ = evaluation;
-    if (progress_.step == 0) {
-      progress_.before = evaluation;
-    } else if (improves) {
-      progress_.best_loss = evaluation.loss;
-      progress_.best_step = progress_.step;
-      progress_.validations_since_best = 0;
-    } else if (!waits_to_overtake_head()) {
-      ++progress_.validations_since_best;
+  void start_next_stage() {
+    const Stage& next = stages()[progress_.stage + 1];
+    if (next.unless_gain) {
+      step_.note(
+          "Training the other weights did not help, so they are left as they were. The head trains on all examples.");
+      kept_.reset();
+    } else if (state_.stage().head_only) {
+      step_.note(text("Trained the new head alone for {} steps. The other weights now train too{}.",
+                      progress_.stage_steps(),
+                      is_trial(next) ? ", for as long as that helps on the examples that are held out" : ""));
     }
-    progress_.validated_step = progress_.step;
-    if (callbacks_.on_validation) callbacks_.on_validation(progress_.step, evaluation);
+    if (!state_.best.empty() && !next.unless_gain) step_.keep_as_best(next);
+    state_.start_next_stage();
+    prepare_stage(progress_);
+  }
+
+  ReadExamples reader(const CancelCheck& cancelled) {
+    return [this, cancelled](Positions positions) { return run_.value().read(positions, cancelled); };
   }
 
   void save() {
-    if (!checkpoints_ || saved_step_ < 0 || saved_step_ == progress_.step) return;
+    if (checkpoints_ == nullptr || !has_started_ || saved_ == position_of(progress_)) return;
     step_.session().make_room();
     checkpoints_->save(state_);
-    saved_step_ = progress_.step;
+    saved_ = position_of(progress_);
   }
 
   FitResult result_so_far(FitEnd end) const {
-    return {end, progress_.step, progress_.skipped, progress_.before, std::nullopt, progress_.step};
+    return {end, progress_.step, progress_.skipped, validation_ ? progress_.before : std::nullopt, {}, progress_.step};
   }
 
   /// Rounds each weight to the type that the file stores it in. False if that is the type that all train in.
   bool round_as_saved() {
     bool rounds = false;
-    for (const Parameter& parameter : state_.parameters) {
-      const DType stored = step_.tuning().network->graph().initializers.at(parameter.name).dtype();
-      if (stored == parameter.weight->dtype()) continue;
-      const Tensor rounded = converted(parameter.weight->peek(), stored, text("weight \"{}\"", parameter.name));
-      parameter.weight->write(rounded);
+    for (const auto& [name, stored, weight, moments] : step_.parameters()) {
+      if (stored.dtype() == weight->dtype()) continue;
+      weight->write(converted(weight->peek(), stored.dtype(), text("weight \"{}\"", name)));
       rounds = true;
     }
     return rounds;
   }
 
-  /// If it has failed, the other weights go back, and the head gets the examples that were held out as well.
-  void end_trial(FitResult& result) {
-    const double head_alone_loss = std::exchange(result.before, std::nullopt).value().loss;
-    if (progress_.best_loss < kClearGain * head_alone_loss) return;
-    step_.note(
-        "Training the other weights did not help, so they are left as they were. The head trains on all examples.");
-    for (const Parameter& parameter : state_.parameters) {
-      const Tensor& original = step_.tuning().network->graph().initializers.at(parameter.name);
-      parameter.weight->write(original.cast(parameter.weight->dtype()));
-    }
-    fit_head_alone(step_, *objective_, all_examples_.value(), std::nullopt, {});
-    held_out_.reset();
-    result.kept_step = 0;
-  }
-
   FitResult finish() {
-    FitResult result = result_so_far(progress_.step < total_steps_ ? FitEnd::StoppedEarly : FitEnd::Finished);
-    step_.session().release_memory();
-    if (!state_.best.empty() && progress_.best_step != progress_.step) {
-      for (const Parameter& parameter : state_.parameters) parameter.weight->write(state_.best.read(parameter));
-      result.kept_step = progress_.best_step;
-    }
-    if (all_examples_) end_trial(result);
+    const bool is_early = progress_.stage_steps() < state_.stage().steps;
+    FitResult result = result_so_far(is_early ? FitEnd::StoppedEarly : FitEnd::Finished);
+    result.kept_step = kept_step();
     if (round_as_saved()) kept_.reset();
-    record_classes();
+    if (step_.options().record_classes && step_.tuning().head)
+      state_.class_record = measure_classes(step_, data_.value().training, reader({}));
+    if (data_.value().held_out) result.after = kept_ ? *kept_ : run_.value().evaluate_held_out({});
     progress_.data.clear();
-    if (held_out_) result.after = kept_ ? *kept_ : evaluate_held_out({});
-    if (result.before && result.after && result.after->loss > result.before->loss) {
-      warn(
+    if (result.before && result.after && result.after->loss > result.before->loss && callbacks_.on_warning) {
+      callbacks_.on_warning(
           text("The tuned model validates worse than the original: its loss is {:.4g}, against {:.4g}. Try a lower "
                "TrainOptions::learning_rate, fewer trained weights or more data.",
                result.after->loss, result.before->loss));
@@ -349,40 +223,39 @@ class FitRun {
     return result;
   }
 
-  void warn(const std::string& sentence) const {
-    if (callbacks_.on_warning) callbacks_.on_warning(sentence);
-  }
-
   TrainStep& step_;
-  Objective* objective_ = nullptr;
-  const TrainOptions& options_;
   TrainState& state_;
+  const Hyperparameters& training_;
   Progress& progress_;
-  const FitCallbacks& callbacks_;
   Examples examples_;
-  std::optional<Examples> held_out_;
-  std::optional<Examples> all_examples_;  ///< Where the held-out ones are only for the default recipe's trial.
-  std::optional<PrefixCache> cache_;
-  std::optional<PrefixCache> held_out_cache_;
-  std::optional<Checkpoints> checkpoints_;
-  std::optional<Evaluation> kept_;  ///< Of the weights that the run would end with now.
-  int64_t steps_per_epoch_ = 0;
-  int64_t total_steps_ = 0;
-  std::vector<int64_t> order_;
-  int64_t ordered_epoch_ = -1;
-  int64_t saved_step_ = -1;  ///< Until the run has started.
+  std::optional<Examples> validation_;
+  Checkpoints* checkpoints_;
+  const FitCallbacks& callbacks_;
+  std::optional<StageData> data_;
+  double checked_share_ = 0;  ///< What `data_` holds out for a trial.
+  std::optional<StageRun> run_;
+  std::optional<Evaluation> kept_;  ///< Of the weights that the run would end with now, where that is known.
+  bool has_started_ = false;
+  std::pair<int64_t, int64_t> saved_;  ///< The position of the checkpoint, or of the run's start.
 };
 
 }  // namespace
 
-Workload workload_of_fit(const Examples& examples, const TrainOptions& options, bool validates) {
-  const int64_t two_orders_bytes = 2 * examples.size() * int64_t{sizeof(int64_t)};
-  return {examples.conversion_bytes(options.batch_size) + two_orders_bytes, validates, true};
+int64_t widest_stage(const std::vector<Stage>& stages) {
+  const auto found = std::ranges::find(stages, false, &Stage::head_only);
+  return found == stages.end() ? 0 : found - stages.begin();
 }
 
-FitResult fit(TrainStep& step, const ObjectiveFor& objective_for, Examples examples, std::optional<Examples> held_out,
+std::vector<Stage> stages_of_fit(TrainStep& step, int64_t examples, int64_t held_out) {
+  const TrainState& state = step.state();
+  const FitFacts facts{examples, held_out, state.updates == 0, state.given_weights.has_value(),
+                       state.stage().head_only};
+  return resolve_stages(state.recipe, step.options(), facts, [&](const std::string& note) { step.note(note); });
+}
+
+FitResult fit(TrainStep& step, Examples examples, std::optional<Examples> validation, Checkpoints* checkpoints,
               const FitCallbacks& callbacks) {
-  return FitRun(step, std::move(examples), std::move(held_out), callbacks).run(objective_for);
+  return FitRun(step, std::move(examples), std::move(validation), checkpoints, callbacks).run();
 }
 
 }  // namespace regio

@@ -1,19 +1,20 @@
-// The loop over epochs: order, validation, early stopping and checkpoints.
+// The loop over a recipe's stages: which examples each gets, checkpoints, cancelling and the result.
 #pragma once
 
+#include "tools/libregio/train/checkpoints.hpp"
 #include "tools/libregio/train/examples.hpp"
 #include "tools/libregio/train/step.hpp"
 
 namespace regio {
 
-/// Gives the objective that suits the labels of these examples.
-using ObjectiveFor = std::function<Objective&(const Examples&)>;
-
-/// As Trainer::fit, but for notes, which go to the step. Without `held_out`, the options may split some off.
-FitResult fit(TrainStep& step, const ObjectiveFor& objective_for, Examples examples, std::optional<Examples> held_out,
+/// As Trainer::fit, but for notes, which go to the step. `checkpoints` may be null; a recipe there must have the
+/// step's edits.
+FitResult fit(TrainStep& step, Examples examples, std::optional<Examples> validation, Checkpoints* checkpoints,
               const FitCallbacks& callbacks);
 
-/// What a fit on these examples takes beside its steps.
-Workload workload_of_fit(const Examples& examples, const TrainOptions& options, bool validates);
+/// The first stage that trains more than a new head, or else the first.
+int64_t widest_stage(const std::vector<Stage>& stages);
+/// The stages of a new fit on so many examples, beside which `held_out` validate.
+std::vector<Stage> stages_of_fit(TrainStep& step, int64_t examples, int64_t held_out);
 
 }  // namespace regio

@@ -73,17 +73,8 @@ void set_flat_weights(TrainStep& step, std::span<const float> weights) {
   }
   step.session().make_room();
   visit_parts(step, flat, [](Variable& weight, const Tensor& part) { weight.write(part); });
-  for (const Parameter& parameter : state.parameters) {
-    for (const auto& moment : parameter.moments) {
-      if (!moment->is_allocated()) continue;
-      // Pages that were never written take no memory, and stay so.
-      for (std::byte& byte : std::span(moment->storage(), static_cast<size_t>(moment->size_bytes()))) {
-        if (byte != std::byte{0}) byte = std::byte{0};
-      }
-    }
-  }
-  state.updates = 0;
-  state.start_run({});
+  state.restart_optimizer();
+  step.start_own_loop();
   state.given_weights = static_cast<int64_t>(checksum(bytes_of(flat)) >> 1);
 }
 

@@ -24,24 +24,24 @@ class WeightUpdate {
                std::vector<Assignment>& assignments)
       : item_(item), boost_(boost), scalars_(scalars), accepted_(accepted), assignments_(assignments) {}
 
-  void sgd(const Recipe& recipe, Value g) {
+  void sgd(const Hyperparameters& training, Value g) {
     const Value w = item_.weight;
-    if (recipe.weight_decay > 0) g = g + w * recipe.weight_decay;
-    if (recipe.momentum > 0) {
+    if (training.weight_decay > 0) g = g + w * training.weight_decay;
+    if (training.momentum > 0) {
       const Value m = moment(0);
-      g = assign(m, m * recipe.momentum + g);
+      g = assign(m, m * training.momentum + g);
     }
     assign(w, w - g * rate(UpdateScalar::Rate));
   }
 
-  void adamw(const Recipe& recipe, Value g) {
+  void adamw(const Hyperparameters& training, Value g) {
     const Value w = item_.weight;
     const Value old_mean = moment(0);
     const Value old_square = moment(1);
     const Value mean = assign(old_mean, old_mean * kFirstMomentDecay + g * (1 - kFirstMomentDecay));
     const Value square = assign(old_square, old_square * kSecondMomentDecay + g * g * (1 - kSecondMomentDecay));
     const Value deviation = sqrt(square) * scalar(UpdateScalar::InverseRootCorrection) + kAdamEpsilon;
-    const Value decayed = recipe.weight_decay > 0 ? w * (1.0 - rate(UpdateScalar::Rate) * recipe.weight_decay) : w;
+    const Value decayed = training.weight_decay > 0 ? w * (1.0 - rate(UpdateScalar::Rate) * training.weight_decay) : w;
     assign(w, decayed - mean / deviation * rate(UpdateScalar::CorrectedRate));
   }
 
@@ -65,11 +65,6 @@ class WeightUpdate {
 
 }  // namespace
 
-int moment_count(const TrainOptions& options) {
-  if (options.optimizer == Optimizer::AdamW) return 2;
-  return options.momentum > 0 ? 1 : 0;
-}
-
 Tensor scalars_of_no_update() { return {DType::Float32, {4}}; }
 
 Tensor update_scalars(double learning_rate, int64_t number) {
@@ -83,8 +78,9 @@ Value squared_norm(Value gradient) {
   return cast(contract({}, all, gradient(all), gradient(all)), DType::Float32);
 }
 
-Value lower_update(const Recipe& recipe, const std::vector<ParameterGradient>& gradients, Value loss, Value scalars,
+Value lower_update(const Recipe& recipe, const Stage& stage, const std::vector<ParameterGradient>& gradients, Value loss, Value scalars,
                    const std::vector<Assignment>& statistics, std::vector<Assignment>& assignments) {
+  const Hyperparameters& training = recipe.training;
   Builder& builder = scalars.builder();
   builder.set_phase(Phase::Update);
   builder.set_origin("gradient norm");
@@ -93,16 +89,17 @@ Value lower_update(const Recipe& recipe, const std::vector<ParameterGradient>& g
   const Value total = sum(concat(squares, 0), {0}, false);
   const Value is_finite = logical_and(less(total, INFINITY), less(abs(loss), INFINITY));
   const Value accepted = logical_and(is_finite, less(0.0, scalar_among(scalars, UpdateScalar::Applies)));
-  const Value shrink = minimum(recipe.clip_norm / (sqrt(total) + 1e-6), 1.0);
+  const Value shrink = minimum(training.clip_norm / (sqrt(total) + 1e-6), 1.0);
 
   for (const ParameterGradient& item : gradients) {
     builder.set_origin(text("update of \"{}\"", item.parameter->name));
-    const Value g = recipe.clip_norm > 0 ? item.gradient * cast(shrink, item.gradient.dtype()) : item.gradient;
-    WeightUpdate weight(item, recipe.boost_of(item.parameter->name), scalars, accepted, assignments);
-    if (recipe.optimizer == Optimizer::Sgd) {
-      weight.sgd(recipe, g);
+    const Value g = training.clip_norm > 0 ? item.gradient * cast(shrink, item.gradient.dtype()) : item.gradient;
+    const double boost = recipe.edits.new_head.contains(item.parameter->name) ? stage.new_head_boost : 1;
+    WeightUpdate weight(item, boost, scalars, accepted, assignments);
+    if (training.optimizer == Optimizer::Sgd) {
+      weight.sgd(training, g);
     } else {
-      weight.adamw(recipe, g);
+      weight.adamw(training, g);
     }
   }
   builder.set_origin("update of the statistics");

@@ -7,9 +7,6 @@
 
 namespace regio {
 
-/// How many tensors of a weight's size the optimiser keeps for it.
-int moment_count(const TrainOptions& options);
-
 /// What differs from one update to the next, as an input of the plan. `number` counts updates from 1.
 Tensor update_scalars(double learning_rate, int64_t number);
 /// With these, the plan leaves every variable as it is.
@@ -24,10 +21,8 @@ struct ParameterGradient {
 /// The sum of the squares, as a float32 scalar.
 Value squared_norm(Value gradient);
 
-/// Adds to `assignments`, which leave every variable as it is unless `loss` and all gradients are finite. So do
-/// the updates of `statistics`. Gives the
-/// squared norm of all gradients together.
-Value lower_update(const Recipe& recipe, const std::vector<ParameterGradient>& gradients, Value loss, Value scalars,
+/// Adds to `assignments`, which leave every variable as it is unless `loss` and all gradients are finite. So do the updates of `statistics`. Gives the squared norm of all gradients together.
+Value lower_update(const Recipe& recipe, const Stage& stage, const std::vector<ParameterGradient>& gradients, Value loss, Value scalars,
                    const std::vector<Assignment>& statistics, std::vector<Assignment>& assignments);
 
 }  // namespace regio

@@ -9,23 +9,10 @@
 namespace regio {
 namespace {
 
-/// The results of the nodes that draw random numbers in a step.
-Names drawn_values(TrainStep& step, const Objective& objective, const Minibatch& sample) {
-  const Session& session = step.session();
-  Names drawn;
-  session.trace(step.micro_batching().cut(sample.rows)[0].of_inputs(session.batch_layout(), sample.inputs),
-                [&](Trace& trace) {
-                  if (step.options().train_mode) trace.context.mode = Mode::Train;
-                  trace.lower(objective.values());
-                  for (const auto& [name, count] : trace.context.draws) drawn.insert(name);
-                });
-  return drawn;
-}
-
 /// The values that a frozen matrix or filter, and no trained weight, statistic or random number, has a part in.
-std::vector<std::string> frozen_layer_results(const GraphIndex& index, const TrainState& state, Names changing,
+std::vector<std::string> frozen_layer_results(const GraphIndex& index, const TrainStep& step, Names changing,
                                               const Names& needed) {
-  for (const Parameter& parameter : state.parameters) changing.insert(parameter.name);
+  for (const Parameter& parameter : step.parameters()) changing.insert(parameter.name);
   const Names trained = index.computed_from(changing);
   Names matrices;
   for (const auto& [name, tensor] : index.graph().initializers) {
@@ -38,39 +25,17 @@ std::vector<std::string> frozen_layer_results(const GraphIndex& index, const Tra
   return names;
 }
 
-/// The type and shape for one example of those of `names` whose first extent is `rows` in a batch of so many. None if
-/// a shape depends on the data, or if the model does not take such a batch.
 using ExampleKinds = std::map<std::string, Builder::Result>;
-ExampleKinds probe_batch(const Session& session, const std::vector<std::string>& names, const Objective& objective,
-                         const Minibatch& sample, int64_t rows) {
-  ExampleKinds kinds;
-  try {
-    session.trace(MicroBatch{0, 1, rows}.of_inputs(session.batch_layout(), sample.inputs), [&](Trace& trace) {
-      const Values values = trace.lower(names);
-      trace.lower(objective.values());
-      for (size_t k = 0; k < names.size() && trace.builder.assumed_inputs().empty(); ++k) {
-        if (values[k].rank() == 0 || values[k].extent(0) != rows) continue;
-        kinds[names[k]] = {values[k].dtype(), with_extent(values[k].shape(), 0, 1)};
-      }
-    });
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::Cancelled || error.kind() == ErrorKind::Internal) throw;
-  }
-  return kinds;
-}
 
-/// Those of `names` whose first axis, and no other, counts the examples.
-ExampleKinds per_example_values(TrainStep& step, const std::vector<std::string>& names, const Objective& objective,
-                                const Minibatch& sample) {
-  const Session& session = step.session();
-  const int64_t fixed = session.batch_layout().fixed_size;
-  if (fixed > 1) return {};  // there is no second size to compare with
-  if (fixed == 1 || step.options().batch_size == 1) return probe_batch(session, names, objective, sample, 1);
-  ExampleKinds kinds = probe_batch(session, names, objective, sample, 2);
-  const ExampleKinds of_three = probe_batch(session, names, objective, sample, 3);
-  std::erase_if(kinds, [&](const auto& kind) {
-    return !of_three.contains(kind.first) || of_three.at(kind.first).shape != kind.second.shape;
-  });
+/// The type and shape for one example of those of `names` whose first axis, and no other, counts the examples.
+ExampleKinds per_example_values(const std::vector<std::string>& names, const ModelFacts& few, const ModelFacts& more) {
+  ExampleKinds kinds;
+  if (few.has_data_dependent_shapes || (few.rows == more.rows && few.rows > 1)) return kinds;
+  for (const std::string& name : names) {
+    const auto& [type, shape] = few.values.at(name);
+    if (shape.empty() || shape[0] != few.rows || more.values.at(name).shape != with_extent(shape, 0, more.rows)) continue;
+    kinds[name] = {type, with_extent(shape, 0, 1)};
+  }
   return kinds;
 }
 
@@ -81,16 +46,23 @@ int64_t row_bytes(const Tensor& tensor) { return tensor.size_bytes() / tensor.sh
 std::optional<FrozenPrefix> find_frozen_prefix(TrainStep& step, const Objective& objective, const Minibatch& sample) {
   Session& session = step.session();
   const GraphIndex index(session.network().graph());
-  if (frozen_layer_results(index, step.state(), {}, index.needed_for(objective.values())).empty()) return std::nullopt;
+  const Names needed = index.needed_for(objective.values());
+  ProbeRequest request{frozen_layer_results(index, step, {}, needed), 1, step.mode(), false};
+  if (request.values.empty()) return std::nullopt;
+  request.values.insert(request.values.end(), objective.values().begin(), objective.values().end());
+  const bool takes_one = step.recipe().training.batch_size == 1;
+  request.rows = takes_one ? 1 : 2;
+  const ModelFacts few = probe(session, sample.inputs, request);
   Names drawn;
-  for (const std::string& name : drawn_values(step, objective, sample)) {
+  for (const std::string& name : few.drawn) {
     const Node* node = index.producer(name);
     if (node == nullptr) return std::nullopt;  // it lies in a function
     drawn.insert(node->outputs.begin(), node->outputs.end());
   }
-  const auto candidates = frozen_layer_results(index, step.state(), drawn, index.needed_for(objective.values()));
+  const std::vector<std::string> candidates = frozen_layer_results(index, step, drawn, needed);
   if (candidates.empty()) return std::nullopt;
-  const ExampleKinds kinds = per_example_values(step, candidates, objective, sample);
+  request.rows = 3;  // only a second size shows which axes count the examples
+  const ExampleKinds kinds = per_example_values(candidates, few, takes_one ? few : probe(session, sample.inputs, request));
   Names cacheable;
   for (const auto& [name, kind] : kinds) cacheable.insert(name);
 
@@ -121,9 +93,9 @@ PrefixCache::PrefixCache(TrainStep& step, FrozenPrefix prefix, const Examples& e
       examples_(examples),
       order_(std::move(order)),
       block_at_(order_.size()),
-      filled_(ceil_div(examples.size(), step.options().batch_size)),
+      filled_(ceil_div(examples.size(), step.recipe().training.batch_size)),
       file_(File::scratch(step.options().scratch_directory)) {
-  for (int64_t k = 0; k < examples.size(); ++k) block_at_[order_[k]] = k / step.options().batch_size;
+  for (int64_t k = 0; k < examples.size(); ++k) block_at_[order_[k]] = k / step.recipe().training.batch_size;
   if (static_cast<double>(prefix_.example_bytes) * examples.size() >= file_->free_bytes() / 4.0) {
     fail(ErrorKind::Io, "the scratch directory (TrainOptions::scratch_directory) has too little room");
   }
@@ -131,11 +103,11 @@ PrefixCache::PrefixCache(TrainStep& step, FrozenPrefix prefix, const Examples& e
 
 void PrefixCache::fill(int64_t block, const CancelCheck& cancelled) {
   Session& session = step_.session();
-  const Positions positions = batch_of(order_, step_.options().batch_size, block);
+  const Positions positions = batch_of(order_, step_.recipe().training.batch_size, block);
   const Batch batch = examples_.read(positions);
   for (const auto& [name, input] : batch.inputs) {
     const std::optional<int64_t> axis = session.batch_layout().axis_of(name, input.rank());
-    const int64_t most_rows = std::min(step_.options().batch_size, examples_.size());
+    const int64_t most_rows = std::min(step_.recipe().training.batch_size, examples_.size());
     if (blank_inputs_.contains(name)) continue;
     blank_inputs_[name] = axis ? Tensor(input.dtype(), with_extent(input.shape(), *axis, most_rows)) : input;
   }

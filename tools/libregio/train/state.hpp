@@ -6,41 +6,35 @@
 #include "core/variable.hpp"
 #include "regio/files.hpp"
 #include "regio/trainer.hpp"
-#include "tools/libregio/edit/head/class_record.hpp"
+#include "tools/libregio/recipe/tuning.hpp"
 
 namespace regio {
 
 /// A weight that trains, and the optimiser's moments for it; or a running statistic, which has none.
 struct Parameter {
   std::string name;
+  Tensor stored;  ///< As the model has it.
   std::shared_ptr<Variable> weight;
   std::vector<std::shared_ptr<Variable>> moments;
 };
 
-/// Where a run stands. Order and augmentation follow from the seed and `step`, so this is all its random state.
+/// Where a run stands. Order and augmentation follow from the seed and the step, so this is all its random state.
 struct Progress {
-  int64_t step = 0;
+  int64_t step = 0;         ///< Counts through all stages.
+  int64_t stage = 0;        ///< Of Recipe::stages.
+  int64_t stage_start = 0;  ///< The step at which that began.
   int64_t skipped = 0;
   int64_t skipped_in_a_row = 0;
   int64_t validated_step = -1;
   int64_t best_step = 0;  ///< 0 until tuned weights have been validated.
   int64_t validations_since_best = 0;
   double best_loss = std::numeric_limits<double>::infinity();
+  double loss_to_beat = best_loss;  ///< The best when the stage began.
   std::optional<Evaluation> before;
-  std::string data;           ///< The fingerprint of the data of a fit that is under way; empty otherwise.
-  bool of_fit = false;        ///< The steps were those of a fit, be it over or not.
-  bool is_imprinted = false;  ///< A fit that goes on after a cancel must not imprint again.
-};
+  std::string data;     ///< The fingerprint of the data of a fit that is under way; empty otherwise.
+  bool of_fit = false;  ///< The steps were those of a fit, be it over or not.
 
-constexpr int64_t kNoArenaTarget = -1;
-
-/// What was chosen to meet a memory budget, or without one. A resumed run keeps it, since another choice rounds
-/// differently.
-struct MemoryChoice {
-  int64_t budget_bytes = 0;
-  int64_t micro_batch = 0;                      ///< 0 for whole batches, or before the choice.
-  int64_t arena_target_bytes = kNoArenaTarget;  ///< What recomputation aims at.
-  bool skips_cache = false;                     ///< The prefix cache did not fit.
+  int64_t stage_steps() const { return step - stage_start; }
 };
 
 /// A second set of the trained weights, kept on disk so that it costs no memory.
@@ -63,21 +57,32 @@ class BestWeights {
 };
 
 struct TrainState {
+  /// The weights that the recipe trains, as `tuning` has them, with moments of zero.
+  TrainState(Recipe given, const Tuning& tuning, const std::string& scratch_directory);
+
+  Recipe recipe;
   std::vector<Parameter> parameters;
   BestWeights best;
-  int64_t updates = 0;  ///< Over the trainer's life, as AdamW's bias correction counts them.
+  int64_t updates = 0;  ///< Since the optimiser started, as AdamW's bias correction counts them.
   Progress progress;
-  std::optional<MemoryChoice> memory;
   /// Set once the caller has written weights, which a fit must then start from. It is added to the seed: for flat
   /// weights it is their checksum, so that each round draws other batches, in a new process as in an old one.
   std::optional<int64_t> given_weights;
   ClassRecord class_record;  ///< Measured as a fit ends, so no checkpoint needs it.
 
+  const Stage& stage() const { return recipe.stages[progress.stage]; }
+  /// Those that a stage changes. Meanwhile the others are as they are stored.
+  std::vector<Parameter> parameters_of(const Stage& which) const;
   /// Throws unless a weight of this name trains.
   Variable& weight(const std::string& name) const;
   Variables weights() const;
-  /// Forgets the run, but not the weights or the optimiser's state.
-  void start_run(Progress start);
+
+  /// Forgets the run, but not the weights. The optimiser goes on unless other weights now train.
+  void start_run(std::vector<Stage> stages, Progress start = {});
+  void start_next_stage();
+  void restart_optimizer();
+  /// Sets every weight back to the stored one.
+  void revert_weights();
 };
 
 }  // namespace regio

@@ -8,6 +8,7 @@
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/non_finite.hpp"
 #include "tools/libregio/session/stopwatch.hpp"
+#include "tools/libregio/tasks/task.hpp"
 
 namespace regio {
 namespace {
@@ -19,10 +20,10 @@ constexpr const char* kMeanFeed = "regio.mean_factor";  ///< Turns a sum of loss
 constexpr const char* kScalarsFeed = "regio.update";    ///< As `update_scalars` gives them.
 
 /// With `sum` as this micro-batch's share of the mean, and with seeds in any case.
-LoweredLoss lower_mean_loss(const Trace& trace, const Objective& objective) {
+LoweredLoss lower_mean_loss(Trace& trace, const Objective& objective) {
   LoweredLoss loss = objective.lower(trace);
   const Value factor = cast(trace.bindings.at(kMeanFeed), loss.sum.dtype());
-  if (loss.seeds.empty()) loss.seeds = {{loss.sum, factor}};
+  if (loss.seeds.empty() || !trace.builder.is_constant(loss.sum)) loss.seeds.push_back({loss.sum, factor});
   loss.sum = cast(loss.sum * factor, DType::Float32);
   return loss;
 }
@@ -51,40 +52,66 @@ double norm_from(const Tensor& squared_norm) { return std::sqrt(squared_norm.val
 
 }  // namespace
 
-TrainState initial_state(const Tuning& tuning, const TrainOptions& options) {
-  if (tuning.problem) fail("{}", *tuning.problem);
-  TrainState state{.best = BestWeights(options.scratch_directory)};
-  for (const WeightChoice& choice : tuning.weights) {
-    const bool is_statistic = tuning.statistics.contains(choice.name);
-    if (!choice.trains && !is_statistic) continue;
-    const auto weight = std::make_shared<Variable>(tuning.network->graph().initializers.at(choice.name),
-                                                   computed_type(choice.type), tuning.network->network().release_pages);
-    Parameter& parameter = state.parameters.emplace_back(Parameter{choice.name, weight});
-    for (int k = 0; !is_statistic && k < moment_count(options); ++k)
-      parameter.moments.push_back(Variable::zeros_like(*weight));
-  }
-  return state;
-}
-
 TrainStep::TrainStep(const Tuning& tuning, const TrainOptions& options, TrainState& state,
                      std::unique_ptr<Backend> backend, Note note)
     : tuning_(tuning),
       options_(options),
       state_(state),
       note_(std::move(note)),
-      recipe_(options, tuning),
       session_(tuning.network, std::move(backend), kTrainerPlans, options.memory_budget_bytes > 0),
       micro_batching_(micro_batching_of(session_.batch_layout())) {
   session_.set_budget(options.memory_budget_bytes, "TrainOptions::memory_budget_bytes");
   for (const Parameter& parameter : state.parameters) {
-    session_.bind(parameter.name, parameter.weight);
     session_.allow_spilling(parameter.moments, options.scratch_directory);
     gradient_sums_[parameter.name] = Variable::zeros_like(*parameter.weight);
   }
+  enter_stage(0);
+}
+
+void TrainStep::enter_stage(int64_t number) {
+  stage_ = number;
+  prepared_bytes_ = -1;
+  std::vector<Parameter> own = state_.parameters_of(stage());
+  if (own.size() == parameters_.size() && stage().new_head_boost == planned_boost_) return;
+  session_.release_memory();
+  session_.forget_plans();
+  parameters_ = std::move(own);
+  planned_boost_ = stage().new_head_boost;
+  Variables variables;  // the other weights are constants again, which plans can fold and pack
+  for (const Parameter& parameter : parameters_) variables[parameter.name] = parameter.weight;
+  session_.bind(std::move(variables));
+}
+
+void TrainStep::keep_as_best(const Stage& which) {
+  session_.make_room();
+  state_.best.keep(state_.parameters_of(which), [](const Parameter& parameter) { return parameter.weight->peek(); });
+}
+
+void TrainStep::start_own_loop() {
+  state_.start_run(resolve_stages(recipe(), options_));
+  enter_stage(0);
+}
+
+const Objective& TrainStep::objective(const std::function<Batch()>& sample) {
+  if (objective_) return *objective_;
+  const Batch batch = sample();
+  Recipe resolved = recipe();  // the state changes only if all is well
+  if (resolved.loss.terms.empty())
+    resolved.loss = resolve_loss(probe_, resolved.edits, options_.loss, batch, LossUse::Training, note_);
+  objective_ = objective_of(resolved, tuning_, options_.loss, batch);
+  state_.recipe.loss = resolved.loss;
+  return *objective_;
+}
+
+void TrainStep::restate_loss(LossRecipe loss) {
+  state_.recipe.loss = std::move(loss);
+  objective_.reset();
+  session_.forget_plans();
 }
 
 void TrainStep::set_random_key(const MicroBatch& part) {
-  session_.set_random_key({run_seed(), static_cast<uint64_t>(state_.progress.step), static_cast<uint64_t>(part.begin)});
+  const int64_t step = state_.progress.stage_steps();
+  session_.set_random_key({run_seed(), static_cast<uint64_t>(step), static_cast<uint64_t>(part.begin)});
 }
 
 bool TrainStep::accumulates(const Minibatch& batch) const {
@@ -92,18 +119,19 @@ bool TrainStep::accumulates(const Minibatch& batch) const {
 }
 
 bool TrainStep::mixes_examples(const Objective& objective) const {
-  return objective.mixes_examples() || !tuning_.statistics.empty() || model_mixes_examples();
+  const bool updates_statistics = mode() == Mode::Train && !tuning_.statistics.empty();
+  return objective.mixes_examples() || updates_statistics || model_mixes_examples();
 }
 
 void TrainStep::enter_mode(Trace& trace, int64_t rows) const {
-  trace.context.mode = options_.train_mode ? Mode::Train : Mode::Eval;
+  trace.context.mode = mode();
   trace.context.examples = rows;
 }
 
 std::vector<const Parameter*> TrainStep::reached_by(const std::vector<std::string>& values) const {
   const Names needed = GraphIndex(session_.network().graph()).needed_for(values);
   std::vector<const Parameter*> reached;
-  for (const Parameter& parameter : state_.parameters) {
+  for (const Parameter& parameter : parameters_) {
     if (needed.contains(parameter.name) && !tuning_.statistics.contains(parameter.name)) reached.push_back(&parameter);
   }
   if (reached.empty()) {
@@ -133,7 +161,7 @@ Values TrainStep::define_step(Trace& trace, const Objective& objective) const {
     all[k] = {reached[k], weights[k], gradient, squared_norm(gradient)};
   });
   const Value scalars = trace.bindings.at(kScalarsFeed);
-  return {loss.sum, lower_update(recipe_, all, loss.sum, scalars, statistics_updates(trace), trace.assignments)};
+  return {loss.sum, lower_update(recipe(), stage(), all, loss.sum, scalars, statistics_updates(trace), trace.assignments)};
 }
 
 Values TrainStep::define_accumulation(Trace& trace, const Objective& objective) const {
@@ -160,7 +188,7 @@ Executable& TrainStep::plan_for(const Objective& objective, const Tensors& feeds
     enter_mode(trace, rows);
     Values results = accumulating ? define_accumulation(trace, objective) : define_step(trace, objective);
     const bool is_idle = trace.context.draws.empty() && tuning_.statistics.empty();
-    if (options_.train_mode && !std::exchange(checked_mode_, true) && is_idle) {
+    if (mode() == Mode::Train && !std::exchange(checked_mode_, true) && is_idle) {
       note(
           "TrainOptions::train_mode changes nothing, since the loss passes no Dropout or BatchNormalization. Exporters "
           "keep these only when they export for training.");
@@ -190,7 +218,7 @@ Executable& TrainStep::update_plan(const Objective& objective) {
       all.push_back({parameter, trace.bindings.at(parameter->name), gradient, squared_norm(gradient)});
     }
     const Value finite_loss = trace.builder.scalar(0);
-    return Values{lower_update(recipe_, all, finite_loss, trace.bindings.at(kScalarsFeed), {}, trace.assignments)};
+    return Values{lower_update(recipe(), stage(), all, finite_loss, trace.bindings.at(kScalarsFeed), {}, trace.assignments)};
   });
 }
 
@@ -214,17 +242,16 @@ TrainStep::Outcome TrainStep::compute(const Objective& objective, const Minibatc
   return {loss, norm_from(session_.run(update_plan(objective), {{kScalarsFeed, *scalars}}, cancelled)[0])};
 }
 
-StepReport TrainStep::run(const Objective& objective, const Minibatch& batch, int64_t total_steps,
-                          const CancelCheck& cancelled) {
+StepReport TrainStep::run(const Objective& objective, const Minibatch& batch, const CancelCheck& cancelled) {
   Progress& progress = state_.progress;
-  const double rate = recipe_.rate_at(progress.step, total_steps);
+  const double rate = stage().rate_at(progress.stage_steps());
   const Stopwatch stopwatch;
   const Outcome outcome = compute(objective, batch, update_scalars(rate, state_.updates + 1), cancelled);
   const bool skipped = !std::isfinite(outcome.loss) || !std::isfinite(outcome.gradient_norm);
   ++(skipped ? progress.skipped : state_.updates);
   progress.skipped_in_a_row = skipped ? progress.skipped_in_a_row + 1 : 0;
   return {.step = ++progress.step,
-          .total_steps = total_steps,
+          .total_steps = stage().steps,
           .loss = outcome.loss,
           .learning_rate = rate,
           .gradient_norm = outcome.gradient_norm,

@@ -2,17 +2,9 @@
 #pragma once
 
 #include "tools/libregio/loss/objective.hpp"
-#include "tools/libregio/recipe/probe/probe.hpp"
-#include "tools/libregio/recipe/tuning.hpp"
 #include "tools/libregio/train/optimizer.hpp"
 
 namespace regio {
-
-/// Hears a sentence on something that was decided.
-using Note = std::function<void(const std::string&)>;
-
-/// The weights that `tuning` trains, as the model has them, with moments of zero. Throws if there are none.
-TrainState initial_state(const Tuning& tuning, const TrainOptions& options);
 
 /// What comes with a run's steps, and so must fit the memory budget too.
 struct Workload {
@@ -36,17 +28,35 @@ class TrainStep {
             Note note);
 
   const Tuning& tuning() const { return tuning_; }
+  /// Only what concerns the device is read from them, and what is still to be resolved.
   const TrainOptions& options() const { return options_; }
-  const Recipe& recipe() const { return recipe_; }
+  const Recipe& recipe() const { return state_.recipe; }
   TrainState& state() const { return state_; }
   Session& session() { return session_; }
+  Probe& probe() { return probe_; }
   const MicroBatching& micro_batching() const { return micro_batching_; }
   /// Whether the model's result for one example depends on the others. Known once a step is prepared.
-  bool model_mixes_examples() const { return flow_.mixing.kind == Mixing::Certain; }
+  bool model_mixes_examples() const { return mixing_.kind == Mixing::Certain; }
   void note(const std::string& sentence) const { note_(sentence); }
 
+  /// Later steps are those of this stage of the recipe. Call it whenever the state gets other stages.
+  void enter_stage(int64_t number);
+  Stage& stage() const { return state_.recipe.stages[stage_]; }
+  /// The parameters that this stage changes.
+  const std::vector<Parameter>& parameters() const { return parameters_; }
+  Mode mode() const { return recipe().edits.train_mode && !stage().head_only ? Mode::Train : Mode::Eval; }
+  /// Keeps the present weights of a stage as the best.
+  void keep_as_best(const Stage& which);
+  /// Ends any fit that is under way, and starts the caller's own loop.
+  void start_own_loop();
+
+  /// The recipe's loss, which is resolved from the first labels that are seen.
+  const Objective& objective(const std::function<Batch()>& sample);
+  /// Gives the recipe this loss instead. Earlier objectives die.
+  void restate_loss(LossRecipe loss);
+
   /// That of the order of the examples, of their augmentation and of dropout.
-  uint64_t run_seed() const { return options_.seed + static_cast<uint64_t>(state_.given_weights.value_or(0)); }
+  uint64_t run_seed() const { return recipe().training.seed + static_cast<uint64_t>(state_.given_weights.value_or(0)); }
   /// Chooses the random numbers that the next step draws for this part of its batch.
   void set_random_key(const MicroBatch& part);
 
@@ -54,7 +64,7 @@ class TrainStep {
   /// memory budget. Throws ErrorKind::Limit, with the least budget that would do, if one example is too much.
   void prepare(const Objective& objective, const Minibatch& batch, const Workload& workload = {});
   /// Counts in the state's progress, unless it throws.
-  StepReport run(const Objective& objective, const Minibatch& batch, int64_t total_steps, const CancelCheck& cancelled);
+  StepReport run(const Objective& objective, const Minibatch& batch, const CancelCheck& cancelled);
   /// The loss that a step would report. It changes nothing.
   double loss_of(const Objective& objective, const Minibatch& batch);
   /// Where the loss or a gradient of the batch is first not finite, as " (first at ...)"; empty if that is unknown.
@@ -108,14 +118,19 @@ class TrainStep {
   const TrainOptions& options_;
   TrainState& state_;
   Note note_;
-  Recipe recipe_;
   Session session_;
+  Probe probe_{session_};
+  std::optional<Objective> objective_;
+  int64_t stage_ = 0;
+  std::vector<Parameter> parameters_;
+  double planned_boost_ = 0;  ///< Stage::new_head_boost, as the plans have it.
   Variables gradient_sums_;           ///< They take memory only with micro-batches.
-  std::vector<std::string> studied_;  ///< The values that `flow_` leads to.
-  ExampleFlow flow_;
+  Mixing mixing_;
+  int64_t efficient_rows_ = 0;  ///< As in ModelFacts.
   MicroBatching micro_batching_;
   bool always_accumulates_ = false;  ///< Also for a batch that one micro-batch holds, whose own plan might not fit.
   bool checked_mode_ = false;
+  int64_t noted_size_ = -1;  ///< The micro-batch that the caller was last told of.
   int64_t prepared_bytes_ = -1;  ///< The size of the largest batch that was prepared for.
 };
 

@@ -24,7 +24,7 @@ int64_t TrainStep::saving_bytes() const {
     const Variable& weight = *parameter.weight;
     checkpoint_bytes += weight.size_bytes() * (2 + std::ssize(parameter.moments));
     largest =
-        std::max(largest, stored.at(parameter.name).size_bytes() + (weight.lies_row_major() ? 0 : weight.size_bytes()));
+        std::max(largest, parameter.stored.size_bytes() + (weight.lies_row_major() ? 0 : weight.size_bytes()));
   }
   for (const LoraSite& site : tuning_.network->tuned().adapters) {
     if (!site.weight.is_editable()) continue;
@@ -37,17 +37,18 @@ int64_t TrainStep::saving_bytes() const {
 }
 
 bool TrainStep::study(const Objective& objective, const Minibatch& batch) {
-  if (studied_ == objective.values()) return false;
-  flow_ = example_flow(session_, batch.inputs, objective.values());
-  studied_ = objective.values();
-  return true;
+  const ModelFacts& facts = probe_.facts(batch.inputs, objective.values());
+  const bool is_news = facts.mixing.kind != mixing_.kind || facts.efficient_rows != efficient_rows_;
+  mixing_ = facts.mixing;
+  efficient_rows_ = facts.efficient_rows;
+  return is_news;
 }
 
 int64_t TrainStep::free_micro_batch(const Objective& objective, const Minibatch& batch) const {
-  if (flow_.efficient_rows == 0 || mixes_examples(objective)) return 0;
-  const bool was_chosen = state_.memory && state_.memory->budget_bytes == 0;
-  if (was_chosen) return state_.memory->micro_batch;
-  const int64_t parts = batch.rows / flow_.efficient_rows;
+  if (efficient_rows_ == 0 || mixes_examples(objective)) return 0;
+  const bool was_chosen = stage().memory && stage().memory->budget_bytes == 0;
+  if (was_chosen) return stage().memory->micro_batch;
+  const int64_t parts = batch.rows / efficient_rows_;
   return parts > 1 ? ceil_div(batch.rows, parts) : 0;
 }
 
@@ -91,7 +92,7 @@ MemoryChoice TrainStep::fit_budget(const Objective& objective, const Minibatch& 
   const int64_t smallest = may_cut ? 1 : 0;
   choose(smallest, kNoArenaTarget);
   const MemoryForecast plain = need;
-  if (const auto& earlier = state_.memory; earlier && earlier->budget_bytes == budget) {
+  if (const auto& earlier = stage().memory; earlier && earlier->budget_bytes == budget) {
     const MemoryChoice as_before = choose(may_cut ? earlier->micro_batch : 0, earlier->arena_target_bytes);
     if (need.least_bytes <= budget) return as_before;
   }
@@ -117,7 +118,7 @@ MemoryChoice TrainStep::fit_budget(const Objective& objective, const Minibatch& 
 }
 
 std::string TrainStep::shortfall(const MemoryForecast& least, const Objective& objective) const {
-  const std::string why = model_mixes_examples() ? text(", since {} mixes their examples", flow_.mixing.origin) : "";
+  const std::string why = model_mixes_examples() ? text(", since {} mixes their examples", mixing_.origin) : "";
   return least.shortfall(options_.memory_budget_bytes, "TrainOptions::memory_budget_bytes") +
          (mixes_examples(objective) ? text(", lower TrainOptions::batch_size (these batches cannot be cut{})", why)
                                     : "") +
@@ -129,25 +130,25 @@ void TrainStep::prepare(const Objective& objective, const Minibatch& batch, cons
   const int64_t batch_bytes = budget > 0 ? total_bytes(batch.inputs) : 0;
   const bool is_news = study(objective, batch) || workload.pads || (mixes_examples(objective) && accumulates(batch));
   if (prepared_bytes_ >= batch_bytes && !is_news) return;
-  const int64_t earlier_size = prepared_bytes_ < 0 ? -1 : micro_batching_.size;
   if (budget > 0) {
     prepared_bytes_ = -1;  // should it fail
     MemoryForecast need;
     MemoryChoice choice = fit_budget(objective, batch, workload, need);
     if (need.least_bytes > budget) fail(ErrorKind::Limit, "{}", shortfall(need, objective));
-    choice.skips_cache = state_.memory && state_.memory->budget_bytes == budget && state_.memory->skips_cache;
-    state_.memory = choice;
+    choice.skips_cache = stage().memory && stage().memory->budget_bytes == budget && stage().memory->skips_cache;
+    stage().memory = choice;
   } else if (session_.batch_layout().fixed_size == 0) {
     const int64_t size = free_micro_batch(objective, batch);
     if (size != micro_batching_.size) session_.forget_plans();
     micro_batching_ = {size};
     always_accumulates_ = size > 0;
-    state_.memory = MemoryChoice{0, size};
+    stage().memory = MemoryChoice{0, size};
   }
   gradient_plan(objective, batch);
   prepared_bytes_ = batch_bytes;
   const bool is_forced = budget > 0 || session_.batch_layout().fixed_size > 0;
-  if (!is_forced || !accumulates(batch) || micro_batching_.size == earlier_size) return;
+  if (!is_forced || !accumulates(batch) || micro_batching_.size == noted_size_) return;
+  noted_size_ = micro_batching_.size;
   note(text("{}, so each batch of {} is computed {} at a time; the gradients add up to the same.",
             always_accumulates_ ? "The memory budget is tight" : "The file's batch size is fixed", batch.rows,
             micro_batching_.size));
@@ -157,7 +158,7 @@ StepCost TrainStep::dry_run(const Objective& objective, const Minibatch& batch, 
   const int64_t budget = options_.memory_budget_bytes;
   study(objective, batch);
   MemoryForecast need;
-  fit_budget(objective, batch, workload, need);
+  stage().memory = fit_budget(objective, batch, workload, need);
   const std::vector<MicroBatch> parts = micro_batching_.cut(batch.rows);
   StepCost cost{.peak_bytes = need.roomy_bytes, .micro_batch = parts[0].rows};
   if (budget > 0) cost.peak_bytes = std::clamp(budget, need.least_bytes, need.roomy_bytes);

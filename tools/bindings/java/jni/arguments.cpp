@@ -36,10 +36,9 @@ class OptionWriter {
     write_list(storage_.keep(texts_of(form("texts", kStrings, "texts").get(), option_.name)));
   }
   void operator()(ChoiceField /*kind*/) const {
-    const std::vector<std::string> choices = option_.choices();
-    const auto chosen = std::ranges::find(choices, text());
-    if (chosen == choices.end()) refuse_value(std::string("one of ") + option_.takes);
-    write(int64_t{chosen - choices.begin()});
+    const std::optional<int> chosen = option_.choice_named(text());
+    if (!chosen) refuse_value(std::string("one of ") + option_.takes);
+    write(int64_t{*chosen});
   }
 
  private:

@@ -69,7 +69,9 @@ class Tokenizer:
 
 class TextData:
     @staticmethod
-    def load(path: _Path, model: Model, tokenizer: Tokenizer, *, max_length: int = 0, label: str = "") -> TextData: ...
+    def load(
+        path: _Path, model: Model, tokenizer: Tokenizer, *, max_length: int = 0, label: str = "", encoding: str = ""
+    ) -> TextData: ...
     def __len__(self) -> int: ...
 
 class ArrayData:

@@ -51,6 +51,17 @@ void TunedNetwork::set_weight(const std::string& name, Tensor tensor) {
   changed_weights.insert(name);
 }
 
+void TunedNetwork::drop_adapters(const std::function<bool(const LoraSite&)>& is_dropped) {
+  for (const LoraSite& site : adapters) {
+    if (!is_dropped(site)) continue;
+    for (const std::string& name : {site.down(), site.up()}) {
+      network.graph.initializers.erase(name);
+      changed_weights.erase(name);
+    }
+  }
+  std::erase_if(adapters, is_dropped);
+}
+
 void TunedNetwork::splice(const std::string& output, const std::vector<Node>& nodes) {
   for (const Node& node : nodes) changed_nodes.insert(node.outputs[0]);
   std::vector<Node>& all = network.graph.nodes;

@@ -21,6 +21,8 @@ struct HeadEdit {
   std::string output;    ///< The graph's output that is changed or built upon.
   /// Brings that output's axes into the order that `kind` names. Empty where they are in it.
   std::vector<int64_t> order;
+
+  bool operator==(const HeadEdit&) const = default;
 };
 
 /// A layer that an adapter adds to.
@@ -50,6 +52,8 @@ struct TunedNetwork {
   std::map<std::string, std::string> transposed_copies;
 
   void set_weight(const std::string& name, Tensor tensor);
+  /// Removes the adapters for which `is_dropped` holds, with their matrices.
+  void drop_adapters(const std::function<bool(const LoraSite&)>& is_dropped);
   /// Puts `nodes` in place of the one whose first output is `output`, in any subgraph, or last if there is none.
   void splice(const std::string& output, const std::vector<Node>& nodes);
   /// `stem`, with a number added if the graph uses that name. It counts as used from then on.

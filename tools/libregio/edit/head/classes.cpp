@@ -124,6 +124,10 @@ std::string listed_classes(const ClassNames& names) {
   return text("{} classes ({}{})", names.size(), list, names.size() > kMostListed ? ", ..." : "");
 }
 
+std::string class_name(const ClassNames& names, int64_t number) {
+  return number < std::ssize(names) ? names[number] : text("{}", number);
+}
+
 ClassNames numbered_classes(int64_t count) {
   ClassNames names;
   for (int64_t k = 0; k < count; ++k) names.push_back(text("{}", k));

@@ -19,6 +19,8 @@ void record_classes(Metadata& metadata, const ClassNames& names, int64_t count);
 
 /// Such as `2 classes ("cat", "dog")`. Of many, only the first are named.
 std::string listed_classes(const ClassNames& names);
+/// Its number, where it has no name.
+std::string class_name(const ClassNames& names, int64_t number);
 /// "0", "1", ...
 ClassNames numbered_classes(int64_t count);
 /// Those of `names` that `known` lacks.

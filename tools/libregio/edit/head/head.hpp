@@ -21,6 +21,17 @@ struct Head {
 /// Where the output is known to hold probabilities, any nodes without weights may lie between it and its head.
 std::optional<Head> find_head(const GraphIndex& index, const std::string& output, bool holds_probabilities);
 
+/// A head that is one stored float matrix, with a row for each class.
+struct LinearHead {
+  std::string features;  ///< The value that it reads.
+  std::string weight;
+  std::string bias;           ///< Empty if it has none.
+  bool classes_first = true;  ///< In the weight as it is stored.
+  int64_t classes = 0;
+  int64_t width = 0;  ///< The number of features.
+};
+std::optional<LinearHead> linear_head(const Graph& graph, const std::string& output);
+
 /// Whether a softmax or a sigmoid gives the output, up to views. It needs no shapes, and so misses other spellings.
 bool is_plainly_probability(const GraphIndex& index, const std::string& output);
 

@@ -10,6 +10,8 @@
 #include "tools/libregio/edit/head/head.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/random.hpp"
+#include "tools/libregio/edit/lora/lora.hpp"
+#include "tools/libregio/session/name_hints.hpp"
 
 namespace regio {
 namespace {
@@ -54,8 +56,8 @@ class HeadResizer {
     if (!head) fail("output \"{}\" does not come from a layer that can be replaced; attach a head to it", output);
     for (const std::string& name : head->tail) rewrite_tail_node(*index_.producer(name), head->classes());
     for (const Head::Branch& branch : head->branches) {
-      std::erase_if(tuned_.adapters, [&](const LoraSite& site) { return site.node == branch.layer.node; });
       replace_layer(branch.layer);
+      tuned_.drop_adapters([&](const LoraSite& site) { return site.node == branch.layer.node; });
       if (!branch.adder.empty()) replace_added_bias(branch);
     }
     restate_outputs(*head);
@@ -63,15 +65,24 @@ class HeadResizer {
   }
 
  private:
-  Tensor new_weight(const Layer& layer, const Node& node) {
-    const size_t axis = layer.inputs_first ? 1 : 0;
-    Shape shape = layer.weight.shape;
-    shape[axis] = classes_;
-    if (!old_values_) return fresh_weight(shape, classes_, seed_++);
-    if (!decodes(node)) return grown(old_values_(node.inputs[layer.slot]), axis, classes_);
+  /// As the node sees it, in floats.
+  Tensor old_weight(const Layer& layer, const Node& node) const {
+    if (!decodes(node)) return old_values_(node.inputs[layer.slot]);
     if constexpr (!kBuildsIntegerProducts) fail(ErrorKind::Unsupported, "this reduced build has no quantised operator");
     const Tensor matrix = CodedWeight(index_, layer).decoded();
-    return grown(layer.inputs_first ? transposed(matrix) : matrix.reshaped(layer.weight.shape), axis, classes_);
+    return layer.inputs_first ? transposed(matrix) : matrix.reshaped(layer.weight.shape);
+  }
+
+  Tensor new_weight(const Layer& layer, const Node& node) {
+    const size_t axis = layer.inputs_first ? 1 : 0;
+    if (!old_values_) return fresh_weight(with_extent(layer.weight.shape, axis, classes_), classes_, seed_++);
+    Tensor old = old_weight(layer, node);
+    for (LoraSite site : tuned_.adapters) {  // the old classes are those of the layer with its adapter
+      if (site.node != layer.node) continue;
+      site.weight.transposed = false;
+      old = merged_weight(site, old, before_.initializers.at(site.down()), before_.initializers.at(site.up()));
+    }
+    return grown(old, axis, classes_);
   }
 
   /// `shape` is the old bias's, with the old number of classes on one axis. Integers count in `units`.
@@ -221,11 +232,12 @@ class HeadResizer {
 
 /// [batch, tokens, features] to [batch, 1 or features, ...]: the mean over the tokens that the model's mask keeps.
 std::string token_mean(NodeList& list, const Graph& graph, const std::string& tokens) {
+  const std::string mask_name(hints::kAttentionMask.word);
   const Attributes swap_last{{"perm", std::vector<int64_t>{0, 2, 1}}};
-  if (std::ranges::count(graph.inputs, "attention_mask", &Port::name) == 0) {
+  if (std::ranges::count(graph.inputs, mask_name, &Port::name) == 0) {
     return list.add("GlobalAveragePool", {list.add("Transpose", {tokens}, swap_last)});
   }
-  const std::string mask = list.reshape(list.to_float("attention_mask"), {0, 1, -1});
+  const std::string mask = list.reshape(list.to_float(mask_name), {0, 1, -1});
   const std::string total = list.add("MatMul", {mask, tokens});
   return list.add("Div", {total, list.add("MatMul", {mask, list.add("Transpose", {mask}, swap_last)})});
 }

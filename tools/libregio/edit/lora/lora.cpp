@@ -6,30 +6,11 @@
 #include "core/parts.hpp"
 #include "core/text.hpp"
 #include "tools/libregio/edit/graph/float_form.hpp"
-#include "tools/libregio/session/pattern.hpp"
 #include "tools/libregio/session/random.hpp"
 #include "tools/libregio/session/session.hpp"
 
 namespace regio {
 namespace {
-
-/// ONNX's other layers, such as the recurrent ones, are adapted only where a pattern names them.
-bool is_adapted_by_default(const GraphIndex& index, const Layer& layer) {
-  const Node& node = *index.producer(layer.node);
-  return !layer.plain.empty() || !node.domain.empty() || operands_of(node) == nullptr;
-}
-
-std::vector<LoraSite> chosen_sites(const Graph& graph, const std::string& pattern, const SiteFilter& is_eligible) {
-  const GraphIndex index(graph);
-  std::vector<LoraSite> sites = lora_sites(graph);
-  std::erase_if(sites, [&](const LoraSite& site) { return !is_eligible(site); });
-  const auto matches = name_matcher(pattern);
-  const bool by_weight = std::ranges::any_of(sites, matches, &LoraSite::name);
-  std::erase_if(sites, [&](const LoraSite& site) {
-    return pattern.empty() ? !is_adapted_by_default(index, site) : !matches(by_weight ? site.name : site.module);
-  });
-  return sites;
-}
 
 /// Exporters lose the names of weights, but keep the module's in the node: in its metadata, or in its name, as in
 /// "/model/layers.0/mlp/up_proj/MatMul" and "/features/features.0/Conv".
@@ -104,33 +85,20 @@ void add_adapter(TunedNetwork& tuned, LoraSite site, const Tensor& down, const T
   tuned.adapters.push_back(std::move(site));
 }
 
-Names add_adapters(TunedNetwork& tuned, const Lora& options, const SiteFilter& is_eligible, uint64_t seed) {
+void add_adapters(TunedNetwork& tuned, const Names& names, int64_t rank, double scale, uint64_t seed) {
   require_built<kLoraPart>();
-  const Graph& graph = tuned.network.graph;
-  if (tuned.adapters.empty()) {
-    for (LoraSite& site : chosen_sites(graph, options.pattern, is_eligible)) {
-      // A file that was saved with unmerged adapters has them as ordinary layers.
-      if (site.name.ends_with(".lora_A") || graph.initializers.contains(site.down())) {
-        fail("the model holds an adapter for \"{}\" already; train it by the name pattern \"lora_\"", site.name);
-      }
-      site.scale = options.alpha.value_or(2.0 * options.rank) / options.rank;
-      const Tensor down(DType::Float32, {options.rank, site.inputs});
-      Random(seed, Draw::Adapter, tuned.adapters.size()).fill(down.values<float>(), 1 / std::sqrt(site.inputs));
-      add_adapter(tuned, site, down, Tensor(DType::Float32, {site.outputs, options.rank}));
+  if (!tuned.adapters.empty()) return;
+  for (LoraSite& site : lora_sites(tuned.network.graph)) {
+    if (!names.contains(site.name)) continue;
+    // A file that was saved with unmerged adapters has them as ordinary layers.
+    if (site.name.ends_with(".lora_A") || tuned.network.graph.initializers.contains(site.down())) {
+      fail("the model holds an adapter for \"{}\" already; train it by the name pattern \"lora_\"", site.name);
     }
+    site.scale = scale;
+    const Tensor down(DType::Float32, {rank, site.inputs});
+    Random(seed, Draw::Adapter, tuned.adapters.size()).fill(down.values<float>(), 1 / std::sqrt(site.inputs));
+    add_adapter(tuned, site, down, Tensor(DType::Float32, {site.outputs, rank}));
   }
-  if (tuned.adapters.empty()) {
-    fail("LoRA finds no product or convolution with a weight{} to adapt",
-         options.pattern.empty() ? "" : text(" that \"{}\" matches", options.pattern));
-  }
-  Names names;
-  for (const LoraSite& site : tuned.adapters) {
-    const int64_t rank = graph.initializers.at(site.down()).shape()[0];
-    if (rank != options.rank)
-      fail("the model's adapter has rank {}, so it cannot train at rank {}", rank, options.rank);
-    names.insert({site.down(), site.up()});
-  }
-  return names;
 }
 
 void wire_adapters(TunedNetwork& tuned, const std::vector<LoraSite>& sites) {

@@ -1,7 +1,6 @@
 // Low-rank adapters, as edits of the graph: result = product + scale * up(down(input)).
 #pragma once
 
-#include "regio/train_options.hpp"
 #include "tools/libregio/edit/graph/tuned_network.hpp"
 
 namespace regio {
@@ -11,10 +10,8 @@ std::vector<LoraSite> lora_sites(const Graph& graph);
 /// Throws unless the matrices fit the site.
 void add_adapter(TunedNetwork& tuned, LoraSite site, const Tensor& down, const Tensor& up);
 
-using SiteFilter = std::function<bool(const LoraSite&)>;
-/// Adds adapters that change nothing yet, and returns the names of their matrices. A network that has adapters keeps
-/// those.
-Names add_adapters(TunedNetwork& tuned, const Lora& options, const SiteFilter& is_eligible, uint64_t seed);
+/// Adds adapters that change nothing yet, at the sites of these names. A network that has adapters keeps those.
+void add_adapters(TunedNetwork& tuned, const Names& names, int64_t rank, double scale, uint64_t seed);
 /// Adds the nodes that apply these adapters.
 void wire_adapters(TunedNetwork& tuned, const std::vector<LoraSite>& sites);
 

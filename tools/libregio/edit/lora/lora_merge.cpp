@@ -66,12 +66,8 @@ void requantise_adapters(TunedNetwork& tuned) {
       const Tensor change = merged_weight(by_output, Tensor(DType::Float32, {site.outputs, site.inputs}), down, up);
       tuned.set_weight(site.weight.name, CodedWeight(index, site).with_change(change));
     }
-    for (const std::string& name : {site.down(), site.up()}) {
-      tuned.network.graph.initializers.erase(name);
-      tuned.changed_weights.erase(name);
-    }
   }
-  std::erase_if(tuned.adapters, is_merged);
+  tuned.drop_adapters(is_merged);
 }
 
 }  // namespace regio

@@ -20,8 +20,9 @@ struct InspectOptions {
   /// TrainOptions::batch_size examples and a guess for other dynamic extents.
   Dataset* data = nullptr;
   Tensors inputs;
-  bool lowered = false;         ///< Fills Inspection::lowered.
-  std::string after_pass = {};  ///< With `lowered`: the commands as this pass leaves them, such as "layout".
+  bool lowered = false;           ///< Fills Inspection::lowered.
+  std::string after_pass = {};    ///< With `lowered`: the commands as this pass leaves them, such as "layout".
+  Dataset* validation = nullptr;  ///< As for Trainer::fit. The stages depend on it.
 };
 
 struct Inspection {

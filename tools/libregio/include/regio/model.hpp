@@ -71,6 +71,8 @@ class REGIO_API Model {
   const Metadata& metadata() const;
   /// The output that a fine-tune has trained, or else the first of floats. Throws if there is none.
   std::string scored_output() const;
+  /// False if it was tuned with a loss that names its own arrays, so that its data may lack labels.
+  bool needs_labels() const;
   /// The name of each class of that output, if a fine-tune or the exporter has recorded them.
   std::vector<std::string> class_names() const;
   /// Whether that output holds probabilities and not logits, however the file computes them.

@@ -42,8 +42,6 @@ struct REGIO_API TrainOption {
   const char* takes;
   Values values;
   const char* help;
-  /// The key under which a checkpoint records the value, and refuses another. One without that key has the default.
-  const char* recipe_key = nullptr;
 
   std::vector<std::string> choices() const;
   /// The number of the value that `word` names: in any case, with dashes or underscores, or by an alias such as "bce".

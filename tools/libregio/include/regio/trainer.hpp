@@ -6,9 +6,9 @@
 namespace regio {
 
 struct StepReport {
-  int64_t step = 0;         ///< Counts from 1.
-  int64_t total_steps = 0;  ///< 0 when unknown.
-  int64_t epoch = 0;        ///< Counts from 1 in `fit`; 0 elsewhere.
+  int64_t step = 0;         ///< Counts from 1, through all stages of a fit.
+  int64_t total_steps = 0;  ///< As far as it is known; 0 if not at all.
+  int64_t epoch = 0;        ///< Counts from 1 in each stage of a fit; 0 elsewhere.
   double loss = 0;
   double learning_rate = 0;
   double gradient_norm = 0;  ///< Before clipping.
@@ -108,9 +108,10 @@ class REGIO_API Trainer {
   /// A model with a copy of the current weights.
   Model model() const;
 
-  /// Saves weights, optimiser and position. A checkpoint of another model or recipe is refused, not overwritten.
+  /// Saves recipe, weights, optimiser and position. A checkpoint of another model or other options is refused, not
+  /// overwritten.
   void save_checkpoint(const std::string& directory) const;
-  /// False when the directory holds no checkpoint.
+  /// Goes on by the stored recipe, even if the defaults have changed. False when the directory holds no checkpoint.
   bool load_checkpoint(const std::string& directory);
 
  private:
@@ -122,9 +123,11 @@ struct EvaluateOptions {
   LossOptions loss;
   int64_t batch_size = 16;
   int threads = 0;
-  int64_t memory_budget_bytes = 0;  ///< As in TrainOptions.
+  int64_t memory_budget_bytes = 0;                  ///< As in TrainOptions.
+  std::function<void(const std::string&)> on_note;  ///< As in FitCallbacks.
 };
 
+/// Unless the options state a loss, it is the one that the model was tuned with, or else the one that the labels imply.
 /// Where both the model and the data name their classes, they are matched by name.
 REGIO_API Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& options = {},
                               const CancelCheck& cancelled = {});

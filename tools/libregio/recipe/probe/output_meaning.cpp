@@ -8,7 +8,6 @@
 
 #include "core/text.hpp"
 #include "geometry/builder/slice.hpp"
-#include "tools/libregio/edit/graph/graph_index.hpp"
 #include "tools/libregio/recipe/probe/axis_trace.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/random.hpp"
@@ -130,32 +129,17 @@ void read_kind(Value output, OutputMeaning& meaning) {
   }
 }
 
-int64_t batch_axis_of(Value output, Value input, int64_t input_axis, const OutputMeaning& meaning) {
+void find_batch_axis(Value output, Value input, int64_t input_axis, OutputMeaning& meaning) {
   const int64_t rows = input.extent(input_axis);
   if (const auto part = follow_axis(output.builder().program(), input.id(), input_axis, output.id())) {
-    if (part->step * rows >= output.extent(part->axis)) return part->axis;
-    fail(ErrorKind::Unsupported,
-         "output \"{}\" interleaves the examples along its axis {}; train with a batch of 1, or export it with an axis "
-         "for the batch",
-         meaning.value, part->axis);
+    meaning.batch_axis = part->axis;
+    meaning.interleaves = part->step * rows < output.extent(part->axis);
+    return;
   }
   // The trail may end, as at a sort. Still, only an axis of the batch's length can be the batch's.
-  for (int64_t axis = 0; axis < output.rank() && rows > 1; ++axis) {
-    if (output.extent(axis) == rows && axis != meaning.class_axis) return axis;
+  for (int64_t axis = output.rank() - 1; axis >= 0 && rows > 1; --axis) {
+    if (output.extent(axis) == rows && axis != meaning.class_axis) meaning.batch_axis = axis;
   }
-  return 0;
-}
-
-/// The name before a last quantisation and its undoing.
-std::string before_rounding(const Graph& graph, std::string name) {
-  const GraphIndex index(graph);
-  for (const Node* node = index.producer(name); first_role_is(node, {OperandRole::Rounded});) {
-    const Node* quantising = index.producer(input_of(*node, 0));
-    if (!first_role_is(quantising, {OperandRole::Rounded})) break;
-    name = input_of(*quantising, 0);
-    node = index.producer(name);
-  }
-  return name;
 }
 
 /// Whether `value` is, up to a view, a sum or one divided by a sum.
@@ -202,38 +186,35 @@ Value own_logits(Value value, OutputKind kind, int depth = 0) {
 }  // namespace
 
 Axes OutputMeaning::batch_first() const {
+  if (interleaves) {
+    fail(ErrorKind::Unsupported,
+         "output \"{}\" interleaves the examples along its axis {}; train with a batch of 1, or export it with an axis "
+         "for the batch",
+         value, batch_axis);
+  }
   Axes order = iota(std::ssize(shape));
   if (batch_axis > 0) std::rotate(order.begin(), order.begin() + batch_axis, order.begin() + batch_axis + 1);
   return order;
 }
 
-OutputMeaning read_output(const Session& session, const Tensors& inputs, const std::string& output) {
-  const Graph& graph = session.network().graph();
-  OutputMeaning meaning{.value = before_rounding(graph, output)};
-  const BatchLayout& layout = session.batch_layout();
-  const int64_t given = layout.rows_of(inputs);
-  const int64_t rows = layout.fixed_size > 0 ? layout.fixed_size : std::min<int64_t>(given, 2);
-  const auto read = [&](Trace& trace) {
-    const Value value = trace.lower({meaning.value})[0];
-    meaning.shape = value.shape();
-    if (!is_float(value.dtype()) || value.size() == 0) return;
-    if (const auto features = follow_features(trace.builder.program(), value.id())) meaning.class_axis = features->axis;
-    read_kind(value, meaning);
-    for (const Port* port : required_inputs(graph)) {
-      const Value input = trace.bindings.at(port->name);
-      const std::optional<int64_t> axis = layout.axis_of(port->name, input.rank());
-      if (!axis) continue;
-      meaning.batch_axis = batch_axis_of(value, input, *axis, meaning);
-      break;
-    }
-  };
-  try {
-    session.trace(MicroBatch{0, std::min(given, rows), rows}.of_inputs(layout, inputs), read);
-  } catch (const Error& error) {  // the batch size may be baked into a shape
-    if (error.kind() != ErrorKind::Invalid || layout.fixed_size > 0 || given == rows) throw;
-    session.trace(inputs, read);
+Axes OutputMeaning::sequence_order() const {
+  Axes order = batch_first();
+  if (class_axis == order[1]) std::swap(order[1], order[2]);
+  return order;
+}
+
+OutputMeaning meaning_of(Value output, const Trace& trace) {
+  OutputMeaning meaning{.shape = output.shape()};
+  if (!is_float(output.dtype()) || output.size() == 0) return meaning;
+  if (const auto features = follow_features(trace.builder.program(), output.id())) meaning.class_axis = features->axis;
+  read_kind(output, meaning);
+  for (const Port* port : required_inputs(trace.shared.graph())) {
+    const Value input = trace.bindings.at(port->name);
+    const std::optional<int64_t> axis = trace.shared.batch_layout().axis_of(port->name, input.rank());
+    if (!axis) continue;
+    find_batch_axis(output, input, *axis, meaning);
+    break;
   }
-  if (meaning.kind == OutputKind::Scores) meaning.value = output;
   return meaning;
 }
 

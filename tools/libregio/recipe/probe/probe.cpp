@@ -3,18 +3,20 @@
 #include <algorithm>
 
 #include "core/arithmetic.hpp"
+#include "core/parts.hpp"
+#include "tools/libregio/recipe/probe/weight_uses.hpp"
+#include "tools/libregio/session/feeds.hpp"
 
 namespace regio {
 namespace {
 
-constexpr int64_t kProbeRows = 2;
 /// Threads and bands share a batch out by examples.
 constexpr int64_t kFewestEfficientRows = 4;
 constexpr int64_t kFewestEfficientResults = 2 << 20;
 
 /// Each micro-batch packs the weights and adds to their gradients' sums, which then live beside its activations. Both
 /// pay once the layers' results are about as large as the weights.
-int64_t efficient_rows_of(const Program& program) {
+int64_t efficient_rows_of(const Program& program, int64_t rows) {
   const std::vector<bool> weights = weight_values(program);
   std::vector<bool> has_gradient(program.values.size());
   int64_t weight_size = 0;
@@ -33,31 +35,94 @@ int64_t efficient_rows_of(const Program& program) {
     }
   }
   const int64_t enough = std::max(weight_size / 4 * 3, kFewestEfficientResults);
-  return result_size == 0 ? 0 : std::max(ceil_div(enough * kProbeRows, result_size), kFewestEfficientRows);
+  return result_size == 0 ? 0 : std::max(ceil_div(enough * rows, result_size), kFewestEfficientRows);
+}
+
+/// The name before a last quantisation and its undoing.
+std::string before_rounding(const GraphIndex& index, std::string name) {
+  for (const Node* node = index.producer(name); first_role_is(node, {OperandRole::Rounded});) {
+    const Node* quantising = index.producer(input_of(*node, 0));
+    if (!first_role_is(quantising, {OperandRole::Rounded})) break;
+    name = input_of(*quantising, 0);
+    node = index.producer(name);
+  }
+  return name;
+}
+
+ModelFacts facts_of(Trace& trace, const ProbeRequest& request, int64_t rows) {
+  const Graph& graph = trace.shared.graph();
+  const BatchLayout& layout = trace.shared.batch_layout();
+  const GraphIndex index(graph);
+  std::vector<std::string> names = request.values;
+  std::map<std::string, size_t> unrounded;  // for each output, its place among the names
+  for (const std::string& name : request.values) {
+    if (!request.reads_outputs || !index.is_output(name)) continue;
+    unrounded[name] = names.size();
+    names.push_back(before_rounding(index, name));
+  }
+  trace.context.mode = request.mode;
+  const Values values = trace.lower(names);
+  const Program& program = trace.builder.program();
+
+  ModelFacts facts{rows};
+  std::vector<ValueId> results;
+  for (size_t k = 0; k < names.size(); ++k) {
+    facts.values[names[k]] = {values[k].dtype(), values[k].shape()};
+    results.push_back(values[k].id());
+  }
+  for (const auto& [name, count] : trace.context.draws) facts.drawn.insert(name);
+  facts.has_data_dependent_shapes = !trace.builder.assumed_inputs().empty();
+  if (kCustomPart.is_built && !trace.shared.custom_rules().empty()) facts.roles = roles_in_program(program);
+
+  std::map<ValueId, int64_t> batch_axes;
+  for (const auto& [name, axis] : layout.input_axes) {
+    const auto input = trace.bindings.find(name);
+    if (input == trace.bindings.end() || program.values[input->second.id()].role != Role::Input) continue;
+    if (layout.axis_of(name, input->second.rank())) batch_axes[input->second.id()] = axis.value_or(0);
+  }
+  if (layout.fixed_size == 0 && rows == request.rows && rows > 1) {
+    facts.mixing = find_mixing(program, batch_axes, results);
+    const bool is_separate = facts.mixing.kind == Mixing::None && !facts.has_data_dependent_shapes;
+    if (is_separate) facts.efficient_rows = efficient_rows_of(program, rows);
+  }
+  for (const auto& [name, place] : unrounded) {
+    OutputMeaning& meaning = facts.outputs[name] = meaning_of(values[place], trace);
+    meaning.value = meaning.kind == OutputMeaning::Kind::Scores ? name : names[place];
+  }
+  return facts;
 }
 
 }  // namespace
 
-ExampleFlow example_flow(const Session& session, const Tensors& inputs, const std::vector<std::string>& values) {
+ModelFacts probe(const Session& session, const Tensors& inputs, const ProbeRequest& request) {
   const BatchLayout& layout = session.batch_layout();
-  ExampleFlow flow{Mixing{Mixing::Possible}};
-  if (layout.fixed_size > 0) return flow;
-  try {
-    session.trace(MicroBatch{0, 1, kProbeRows}.of_inputs(layout, inputs), [&](Trace& trace) {
-      std::vector<ValueId> results;
-      for (const Value& value : trace.lower(values)) results.push_back(value.id());
-      std::map<ValueId, int64_t> batch_axes;
-      for (const auto& [name, input] : inputs) {
-        if (const auto axis = layout.axis_of(name, input.rank())) batch_axes[trace.bindings.at(name).id()] = *axis;
-      }
-      flow.mixing = find_mixing(trace.builder.program(), batch_axes, results);
-      const bool is_separate = flow.mixing.kind == Mixing::None && trace.builder.assumed_inputs().empty();
-      if (is_separate) flow.efficient_rows = efficient_rows_of(trace.builder.program());
-    });
-  } catch (const Error& error) {  // a batch size may be baked into a shape
-    if (error.kind() == ErrorKind::Cancelled || error.kind() == ErrorKind::Internal) throw;
+  const int64_t given = layout.rows_of(inputs);
+  std::vector<int64_t> sizes{request.rows, given, 1};
+  if (layout.fixed_size > 0) sizes = {layout.fixed_size};
+  sizes.erase(std::unique(sizes.begin(), sizes.end()), sizes.end());
+  std::exception_ptr refusal;  // of the caller's own batch, which is the one to report
+  for (const int64_t rows : sizes) {
+    try {
+      ModelFacts facts;
+      session.trace(MicroBatch{0, std::min(given, rows), rows}.of_inputs(layout, inputs),
+                    [&](Trace& trace) { facts = facts_of(trace, request, rows); });
+      return facts;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Invalid) throw;
+      if (!refusal || rows == given) refusal = std::current_exception();
+    }
   }
-  return flow;
+  std::rethrow_exception(refusal);
+}
+
+const ModelFacts& Probe::facts(const Tensors& inputs, const std::vector<std::string>& values) {
+  const int64_t rows = std::min<int64_t>(session_.batch_layout().rows_of(inputs), 2);
+  const auto is_known = [&](const std::string& name) { return facts_.values.contains(name) || name.starts_with(kArrayPrefix); };
+  if (rows > rows_ || !std::ranges::all_of(values, is_known)) {
+    facts_ = probe(session_, inputs, {values, rows});
+    rows_ = rows;
+  }
+  return facts_;
 }
 
 }  // namespace regio

@@ -129,7 +129,7 @@ class UsageWalk {
     if (function == network_.functions.end()) {
       std::string name = call.inputs[slot];
       while (is_view(index.producer(name))) name = input_of(*index.producer(name), 0);
-      return {lowered_(name), &call};
+      return {lowered_.contains(name) ? lowered_.at(name) : OperandRole::Data, &call};
     }
     if (slot >= function->body.inputs.size()) return {};
     if (bodies_.try_emplace(&*function).second && depth_ < Limits().call_depth) {

@@ -20,9 +20,8 @@ using WeightUses = std::map<std::string, WeightUse>;
 constexpr const char* kSignalFilter = "a fixed signal filter";
 
 /// The role of each stored tensor in a lowered program. This is how the operands of a custom rule get theirs.
-std::map<std::string, OperandRole> roles_in_program(const Program& program);
-/// Gives that role for an initializer. It is asked only about the operands of custom rules.
-using LoweredRoles = std::function<OperandRole(const std::string& name)>;
+using LoweredRoles = std::map<std::string, OperandRole>;
+LoweredRoles roles_in_program(const Program& program);
 
 /// One entry for each float initializer, but for the scalars of Constant nodes that are no parameters.
 WeightUses weight_uses(const Network& network, const GraphIndex& index, const LoweredRoles& lowered);

@@ -3,32 +3,42 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "tools/libregio/edit/head/head.hpp"
-#include "tools/libregio/edit/head/head_edit.hpp"
 #include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/recipe/tuning.hpp"
 
 namespace regio {
 namespace {
 
-class HeadFitter {
- public:
-  HeadFitter(Session& session, const TrainOptions& options, const TuningContext& context, TunedNetwork& tuned,
-             Tuning& tuning)
-      : session_(session), options_(options), context_(context), tuned_(tuned), tuning_(tuning) {
-    const Metadata& metadata = tuned.network.metadata;
-    is_own_list_ = has_own_classes(metadata);
-    if (is_own_list_ || !context.resumed_weights) known_ = recorded_classes(metadata);
-    if (context.data != nullptr) named_ = context.data->class_names();
-  }
+/// Any nodes may follow the head of an output that holds probabilities. `meaning` is asked only where that decides.
+std::optional<Head> head_of(const Graph& graph, const std::string& output,
+                            const std::function<OutputMeaning()>& meaning) {
+  const GraphIndex index(graph);
+  if (std::optional<Head> head = find_head(index, output, false)) return head;
+  std::optional<Head> head = find_head(index, output, true);
+  if (head && !is_plainly_probability(index, output) && meaning().kind == OutputMeaning::Kind::Scores) head.reset();
+  return head;
+}
 
-  void fit() {
-    tuning_.classes = known_;
-    tuning_.kept.old_count = std::ssize(known_);
+class HeadChoice {
+ public:
+  HeadChoice(Session& session, const Request& request, TunedNetwork& tuned, Resolution& result)
+      : session_(session),
+        request_(request),
+        options_(request.options),
+        known_(request.model_classes),
+        named_(request.data_classes),
+        tuned_(tuned),
+        result_(result),
+        edits_(result.recipe.edits) {}
+
+  void make() {
+    edits_.classes = known_;
+    edits_.kept.old_count = std::ssize(known_);
     const bool asked = options_.head_classes > 0 || options_.head_change != HeadChange::Auto;
     // The caller's loss may want an embedding, or name the output, so its head is not changed unasked.
     const bool has_callers_loss = !options_.loss.file.empty() || options_.loss.rule || !options_.loss.minimize.empty();
     if (!asked && (named_.empty() || has_callers_loss)) return;
-    find();
+    head_ = head_of(tuned_.network.graph, edits_.output, [this] { return meaning(); });
     if (!asked && keeps_head()) return;
     if (named_.empty() && options_.head_classes == 0) {
       fail("a new head needs TrainOptions::head_classes, or data that names the classes");
@@ -36,38 +46,23 @@ class HeadFitter {
     const HeadChange change = options_.head_change != HeadChange::Auto ? options_.head_change : suited_change();
     if (change != HeadChange::Attach && !head_) {
       fail("output \"{}\" does not come from a layer that can be changed; set TrainOptions::head_change to attach one",
-           tuning_.output);
+           edits_.output);
     }
-    tuning_.classes = change == HeadChange::Grow ? grown_classes() : named_;
-    HeadEdit edit{HeadEdit::Kind::Resize, class_count(change), 0, tuning_.output};
+    edits_.head_grows = change == HeadChange::Grow;
+    edits_.classes = edits_.head_grows ? grown_classes() : named_;
+    edits_.kept.old_count = edits_.head_grows ? head_->classes() : 0;
+    HeadEdit& edit = edits_.head.emplace(HeadEdit{HeadEdit::Kind::Resize, class_count(change), 0, edits_.output});
     if (change == HeadChange::Attach) aim_at_embedding(edit);
 
-    const ConstantOf old_values = [&](const std::string& name) { return session_.forward_plan({}, {name}).run({})[0]; };
-    const EditedHead edited = edit_head(tuned_, edit, options_.seed, change == HeadChange::Grow ? old_values : nullptr);
-    tuning_.notes.push_back(note_on(change, edit, edited));
-    tuning_.new_head = edited.weights;
-    tuning_.kept.old_count = change == HeadChange::Grow ? head_->classes() : 0;
-    tuning_.output = edited.output;
+    const EditedHead edited = tune_head(session_, result_.recipe, tuned_);
+    result_.notes.push_back(note_on(change, edit, edited));
+    edits_.new_head = edited.weights;
+    edits_.output = edited.output;
   }
 
  private:
   OutputMeaning meaning() const {
-    const Tensors one = example_of(session_, context_).inputs;
-    try {
-      return read_output(session_, MicroBatch{0, 1, 2}.of_inputs(session_.batch_layout(), one), tuning_.output);
-    } catch (const Error& error) {  // a batch of one may be baked into a shape
-      if (error.kind() != ErrorKind::Invalid) throw;
-    }
-    return read_output(session_, one, tuning_.output);
-  }
-
-  void find() {
-    const GraphIndex index(tuned_.network.graph);
-    head_ = find_head(index, tuning_.output, false);
-    if (head_) return;
-    head_ = find_head(index, tuning_.output, true);
-    if (head_ && meaning().kind == OutputMeaning::Kind::Scores && !is_plainly_probability(index, tuning_.output))
-      head_.reset();
+    return probe(session_, example_of(request_).inputs, {{edits_.output}}).outputs.at(edits_.output);
   }
 
   /// Whether the model has the data's classes already, or as many without names.
@@ -76,28 +71,38 @@ class HeadFitter {
     const int64_t width = head_ ? head_->classes() : output_width();
     if (named_.size() != (width == 1 ? 2 : width)) return false;
     const ClassNames numbers = numbered_classes(std::ssize(named_));
-    tuning_.classes = classes_missing_from(numbers, named_).empty() ? numbers : named_;
-    tuning_.notes.push_back(
+    edits_.classes = classes_missing_from(numbers, named_).empty() ? numbers : named_;
+    result_.notes.push_back(
         text("Kept the head: its {} unnamed classes take the data's names, in order.", named_.size()));
     return true;
   }
 
   /// The declared extent of a vector output, or 0.
   int64_t output_width() const {
-    const Port& port = port_named(tuned_.network.graph.outputs, tuning_.output, "output");
+    const Port& port = port_named(tuned_.network.graph.outputs, edits_.output, "output");
     return port.shape && port.shape->size() == 2 ? port.shape->back().extent : 0;
   }
 
   /// Classes that an earlier fine-tune gave the model are worth keeping. Those of a published model, such as
   /// ImageNet's, are kept only if the data is mostly about them, or could make no classifier alone.
   HeadChange suited_change() const {
+    const bool may_grow = options_.head_classes == 0;
+    if (!head_ && may_grow && request_.are_own_classes && options_.keep_classes) require_no_class_is_lost();
     if (!head_) return HeadChange::Attach;
-    if (options_.head_classes > 0 || head_->classes() == 1 || known_.size() != head_->classes())
-      return HeadChange::Replace;
+    if (!may_grow || head_->classes() == 1 || known_.size() != head_->classes()) return HeadChange::Replace;
     const size_t shared = named_.size() - classes_missing_from(known_, named_).size();
-    const bool grows =
-        context_.resumed_weights ? shared > 0 : is_own_list_ || named_.size() == 1 || 2 * shared >= named_.size();
-    return grows ? HeadChange::Grow : HeadChange::Replace;
+    const bool is_mostly_known = 2 * shared >= named_.size();
+    return request_.are_own_classes || is_mostly_known || named_.size() == 1 ? HeadChange::Grow : HeadChange::Replace;
+  }
+
+  void require_no_class_is_lost() const {
+    const ClassNames lost = classes_missing_from(named_, known_);
+    if (lost.empty()) return;
+    fail(
+        "the head of \"{}\" cannot grow, as where an adapter stays beside a quantised weight, and a new head would lose "
+        "the model's {}. Add the classes to the base model with its adapter file, or set TrainOptions::head_change to "
+        "attach",
+        edits_.output, listed_classes(lost));
   }
 
   ClassNames grown_classes() const {
@@ -109,7 +114,7 @@ class HeadFitter {
   }
 
   int64_t class_count(HeadChange change) const {
-    const int64_t named = std::ssize(tuning_.classes);
+    const int64_t named = std::ssize(edits_.classes);
     const int64_t count = options_.head_classes > 0 ? options_.head_classes : named;
     if (named == 1) {
       fail("the data names one class, \"{}\", but a classifier needs two or more{}", named_[0],
@@ -129,26 +134,26 @@ class HeadFitter {
     const Shape& shape = output.shape;
     const auto rank = std::ssize(shape);
     if (rank < 2 || element_count(shape) == 0) {
-      fail("output \"{}\" has shape {}, which is no embedding that a head could read", tuning_.output,
+      fail("output \"{}\" has shape {}, which is no embedding that a head could read", edits_.output,
            to_string(shape));
     }
     Axes positions = output.batch_first();
     positions.erase(positions.begin());
     int64_t features = rank > 3 ? positions.front() : positions.back();
-    if (output.class_axis && output.class_axis != output.batch_axis && !context_.resumed_weights) {
+    if (output.class_axis && output.class_axis != output.batch_axis) {
       features = *output.class_axis;
     } else if (rank > 2) {
-      tuning_.notes.push_back(
+      result_.notes.push_back(
           text("The graph does not tell which axis of \"{}\" holds the features; took axis {}. "
                "LossOptions::output picks another output.",
-               tuning_.output, features));
+               edits_.output, features));
     }
     std::erase(positions, features);
     int64_t position_count = 1;
     for (const int64_t axis : positions) position_count *= shape[axis];
 
     const bool label_per_position =
-        position_count > 1 && example_of(session_, context_).labels.size() == position_count;
+        position_count > 1 && example_of(request_).labels.size() == position_count;
     const bool are_tokens = rank == 3 && features == 2;
     edit.kind = rank == 2 || label_per_position ? HeadEdit::Kind::OnVector
                 : are_tokens                    ? HeadEdit::Kind::OnTokenMean
@@ -174,28 +179,37 @@ class HeadFitter {
   }
 
   Session& session_;
+  const Request& request_;
   const TrainOptions& options_;
-  const TuningContext& context_;
+  const ClassNames& known_;
+  const ClassNames& named_;
   TunedNetwork& tuned_;
-  Tuning& tuning_;
+  Resolution& result_;
+  Edits& edits_;
   std::optional<Head> head_;
-  ClassNames known_;
-  bool is_own_list_ = false;
-  ClassNames named_;
 };
 
 }  // namespace
 
-Batch example_of(const Session& session, const TuningContext& context) {
-  const Graph& graph = session.network().graph();
-  const BatchLayout& layout = session.batch_layout();
-  if (context.data == nullptr || context.data->size() == 0) return {placeholder_inputs(graph, layout, 1)};
-  return conformed_batch(graph, layout, context.data->read(iota(1), std::nullopt));
+Batch example_of(const Request& request) {
+  const Graph& graph = request.base->graph();
+  const BatchLayout& layout = request.base->batch_layout();
+  return request.example ? conformed_batch(graph, layout, *request.example)
+                         : Batch{placeholder_inputs(graph, layout, 1)};
 }
 
-void fit_head(Session& session, const TrainOptions& options, const TuningContext& context, TunedNetwork& tuned,
-              Tuning& tuning) {
-  HeadFitter(session, options, context, tuned, tuning).fit();
+void choose_head(Session& session, const Request& request, TunedNetwork& tuned, Resolution& result) {
+  HeadChoice(session, request, tuned, result).make();
+}
+
+TaskKind resolve_task(const Network& network, const std::string& output, const OutputMeaning& meaning) {
+  const LossRecipe recorded = recorded_loss(network.metadata);
+  if (!recorded.terms.empty() && recorded.terms[0].output == output) return recorded.task;
+  if (meaning.kind == OutputMeaning::Kind::Probabilities) return TaskKind::MultiLabel;
+  if (meaning.kind == OutputMeaning::Kind::Distribution || !recorded_classes(network.metadata).empty())
+    return TaskKind::Classification;
+  const std::optional<Head> head = head_of(network.graph, output, [&] { return meaning; });
+  return head && head->classes() > 1 ? TaskKind::Classification : TaskKind::Regression;
 }
 
 }  // namespace regio

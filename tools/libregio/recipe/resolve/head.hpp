@@ -1,17 +1,15 @@
 // What the classes of the data, or of the options, mean for the head.
 #pragma once
 
-#include "tools/libregio/recipe/probe/output_meaning.hpp"
-#include "tools/libregio/recipe/tuning.hpp"
+#include "tools/libregio/recipe/resolve.hpp"
 
 namespace regio {
 
 /// The first example of the data, or else a stand-in.
-Batch example_of(const Session& session, const TuningContext& context);
+Batch example_of(const Request& request);
 
-/// Edits the head of `tuned`, a copy of the session's network, where that is asked for or the data needs it. Fills in
-/// the output, the classes and the new head of `tuning`.
-void fit_head(Session& session, const TrainOptions& options, const TuningContext& context, TunedNetwork& tuned,
-              Tuning& tuning);
+/// Fills in the recipe's classes and, where that is asked for or the data needs it, the edit of its head. `tuned`, a
+/// copy of the session's network, gets that edit.
+void choose_head(Session& session, const Request& request, TunedNetwork& tuned, Resolution& result);
 
 }  // namespace regio

@@ -11,11 +11,12 @@ namespace regio {
 namespace {
 
 /// The positions of the layers on the way to the output, the last first. Quantised layers count, adapters do not.
-std::vector<int64_t> layer_positions(const GraphIndex& index, const WeightUses& uses, const Tuning& tuning) {
-  const Names needed = index.needed_for({tuning.output});
+std::vector<int64_t> layer_positions(const GraphIndex& index, const WeightUses& uses, const std::string& output,
+ const Names& adapters) {
+  const Names needed = index.needed_for({output});
   std::set<int64_t> positions;
   for (const auto& [name, use] : uses) {
-    if (use.is_layer && needed.contains(name) && !tuning.adapters.contains(name)) positions.insert(use.position);
+    if (use.is_layer && needed.contains(name) && !adapters.contains(name)) positions.insert(use.position);
   }
   for (int64_t position = 0; position < std::ssize(index.nodes()); ++position) {
     for (const Layer& layer : layers_at(index, *index.nodes()[position])) {
@@ -46,18 +47,15 @@ std::map<std::string, std::string> find_transposed_copies(const GraphIndex& inde
 }
 
 /// Both of a pair train if either was chosen and neither is frozen; the original then stands for the two.
-std::map<std::string, std::string> tie_copies(const GraphIndex& index, const WeightUses& uses,
-                                              const std::function<bool(const std::string&)>& is_frozen,
-                                              Tuning& tuning) {
+void tie_copies(const GraphIndex& index, const WeightUses& uses, const std::function<bool(const std::string&)>& is_frozen,
+                const Names& added, Resolution& result) {
   const auto choice_of = [&](const std::string& name) {
-    return std::ranges::find(tuning.weights, name, &WeightChoice::name);
+    return std::ranges::find(result.weights, name, &WeightChoice::name);
   };
   const auto is_old_matrix = [&](const WeightChoice& weight) {
-    const bool is_new = tuning.new_head.contains(weight.name) || tuning.adapters.contains(weight.name);
-    return weight.trains && weight.shape.size() == 2 && !is_new;
+    return weight.trains && weight.shape.size() == 2 && !added.contains(weight.name);
   };
-  if (std::ranges::none_of(tuning.weights, is_old_matrix)) return {};
-  std::map<std::string, std::string> tied;
+  if (std::ranges::none_of(result.weights, is_old_matrix)) return;
   for (const auto& [copy_name, original_name] : find_transposed_copies(index, uses)) {
     WeightChoice& copy = *choice_of(copy_name);
     WeightChoice& original = *choice_of(original_name);
@@ -66,24 +64,23 @@ std::map<std::string, std::string> tie_copies(const GraphIndex& index, const Wei
     copy.reason = text("a transposed copy of \"{}\", which it follows", original_name);
     if (!original.trains) continue;
     original.reason = uses.at(original_name).reason;
-    tied[copy_name] = original_name;
-    tuning.notes.push_back(
+    result.recipe.edits.tied[copy_name] = original_name;
+    result.notes.push_back(
         text("\"{}\" is a transposed copy of \"{}\", so the two train as one.", copy_name, original_name));
   }
-  return tied;
 }
 
-std::optional<std::string> problem_with(const Tuning& tuning, const Trainables& asked, bool everything) {
+std::optional<std::string> problem_with(const Resolution& result, const Trainables& asked, bool everything) {
   for (const std::string* pattern : {&asked.pattern, &asked.freeze}) {
     const auto matches = name_matcher(*pattern);
     const auto is_match = [&](const WeightChoice& weight) { return weight.uses > 0 && matches(weight.name); };
     // Under LoRA, what is frozen may be a quantised weight, which is not in the list.
-    if (pattern->empty() || (pattern == &asked.freeze && !tuning.adapters.empty())) continue;
-    if (std::ranges::none_of(tuning.weights, is_match)) {
+    if (pattern->empty() || (pattern == &asked.freeze && !result.recipe.edits.adapters.empty())) continue;
+    if (std::ranges::none_of(result.weights, is_match)) {
       return text("\"{}\" matches no float weight that the model uses; `inspect` lists them", *pattern);
     }
   }
-  if (std::ranges::any_of(tuning.weights, &WeightChoice::trains)) return std::nullopt;
+  if (std::ranges::any_of(result.weights, &WeightChoice::trains)) return std::nullopt;
   if (!asked.freeze.empty()) return "Trainables::freeze leaves no weight to train";
   return text(
       "{}: choose weights by Trainables::pattern, add a head by TrainOptions::head_classes, or use LoRA (Lora::rank), "
@@ -92,60 +89,68 @@ std::optional<std::string> problem_with(const Tuning& tuning, const Trainables& 
                  : "the chosen part of the model has no float weight");
 }
 
-void note_choice(Tuning& tuning) {
+void note_choice(Resolution& result) {
   int64_t tensors = 0;
   int64_t values = 0;
   std::string filters;
-  for (const WeightChoice& weight : tuning.weights) {
+  for (const WeightChoice& weight : result.weights) {
     tensors += weight.trains ? 1 : 0;
     values += weight.trains ? element_count(weight.shape) : 0;
     if (weight.reason == kSignalFilter) filters += text("{}\"{}\"", filters.empty() ? "" : ", ", weight.name);
   }
   if (!filters.empty()) {
-    tuning.notes.push_back(
+    result.notes.push_back(
         text("Took {} for fixed signal filters, which stay; Trainables::pattern can choose them.", filters));
   }
-  tuning.notes.push_back(text("Training {} values in {} of {} float tensors.", values, tensors, tuning.weights.size()));
+  result.notes.push_back(text("Training {} values in {} of {} float tensors.", values, tensors, result.weights.size()));
 }
 
 }  // namespace
 
-std::map<std::string, std::string> choose_trainables(const GraphIndex& index, const WeightUses& uses,
-                                                     const Trainables& asked, const std::optional<Names>& resumed,
-                                                     Tuning& tuning) {
+void choose_weights(const ReadyNetwork& network, const LoweredRoles& roles, const Trainables& asked,
+                    Resolution& result) {
+  Edits& edits = result.recipe.edits;
+  const GraphIndex index(network.graph());
+  const WeightUses uses = weight_uses(network.network(), index, roles);
+  Names adapters;  // also those of an adapter file, which need not train
+  for (const LoraSite& site : network.tuned().adapters) adapters.insert({site.down(), site.up()});
+  Names added = edits.new_head;
+  if (!edits.adapters.empty()) added.insert(adapters.begin(), adapters.end());
+
   const Names needed = index.needed_for(output_names(index.graph()));
-  const std::vector<int64_t> layers = layer_positions(index, uses, tuning);
+  const std::vector<int64_t> layers = layer_positions(index, uses, edits.output, adapters);
   const auto last_layers = std::min<size_t>(std::max<int64_t>(asked.last_layers, asked.head ? 1 : 0), layers.size());
   const bool everything =
-      asked.pattern.empty() && !asked.head && !asked.biases && asked.last_layers == 0 && tuning.adapters.empty();
+      asked.pattern.empty() && !asked.head && !asked.biases && asked.last_layers == 0 && edits.adapters.empty();
   const auto is_named = name_matcher(asked.pattern);
   const auto is_frozen = name_matcher(asked.freeze);
 
   for (const auto& [name, use] : uses) {
     const Tensor& tensor = *index.initializer(name);
     WeightChoice& weight =
-        tuning.weights.emplace_back(WeightChoice{name, tensor.dtype(), tensor.shape(), false, use.reason});
+        result.weights.emplace_back(WeightChoice{name, tensor.dtype(), tensor.shape(), false, use.reason});
     weight.uses = needed.contains(name) ? std::max<int64_t>(std::ssize(index.readers(name)), 1) : 0;
-    const bool is_in_last_layers = last_layers > 0 && use.position >= layers[last_layers - 1];
+    const bool is_in_last_layers = last_layers > 0 && use.position >= layers[last_layers - 1] && !adapters.contains(name);
     const bool by_structure = use.is_parameter && (everything || (asked.biases && use.is_bias) || is_in_last_layers);
     if (!needed.contains(name)) {
       weight.reason = "no output depends on it";
     } else if (is_frozen(name)) {
       weight.reason += ", frozen";
-    } else if (tuning.new_head.contains(name) || tuning.adapters.contains(name)) {
+    } else if (added.contains(name)) {
       weight.trains = true;
-      weight.reason = tuning.new_head.contains(name) ? "the new head" : "an adapter";
+      weight.reason = edits.new_head.contains(name) ? "the new head" : "an adapter";
     } else {
-      weight.trains = resumed ? resumed->contains(name) : is_named(name) || by_structure;
+      weight.trains = is_named(name) || by_structure;
       if (weight.trains != use.is_parameter) weight.reason += weight.trains ? ", chosen by name" : ", not chosen";
-      tuning.changes_backbone |= weight.trains && use.is_layer && !layers.empty() && use.position < layers[0];
+      edits.trains_body |= weight.trains && use.is_layer && !layers.empty() && use.position < layers[0];
     }
   }
-  std::map<std::string, std::string> tied;
-  if (!resumed) tied = tie_copies(index, uses, is_frozen, tuning);
-  tuning.problem = problem_with(tuning, asked, everything);
-  note_choice(tuning);
-  return tied;
+  tie_copies(index, uses, is_frozen, added, result);
+  for (const WeightChoice& weight : result.weights) {
+    if (weight.trains) edits.trained.insert(weight.name);
+  }
+  result.problem = problem_with(result, asked, everything);
+  note_choice(result);
 }
 
 }  // namespace regio

@@ -2,14 +2,12 @@
 #pragma once
 
 #include "tools/libregio/recipe/probe/weight_uses.hpp"
-#include "tools/libregio/recipe/tuning.hpp"
+#include "tools/libregio/recipe/resolve.hpp"
 
 namespace regio {
 
-/// Fills in the weights of `tuning`, and what follows from them. The graph has its adapters wired in.
-/// Returns the weights that follow another, of which they are the transposed copy, with that other's name.
-std::map<std::string, std::string> choose_trainables(const GraphIndex& index, const WeightUses& uses,
-                                                     const Trainables& asked, const std::optional<Names>& resumed,
-                                                     Tuning& tuning);
+/// Fills in what the recipe trains and ties, and the reason for each weight. `network` has the recipe's other edits.
+void choose_weights(const ReadyNetwork& network, const LoweredRoles& roles, const Trainables& asked,
+                    Resolution& result);
 
 }  // namespace regio

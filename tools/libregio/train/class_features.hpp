@@ -1,4 +1,4 @@
-// Learning some classes without forgetting the others.
+// What the head's features tell of each class: its record, or a row for it.
 #pragma once
 
 #include "tools/libregio/train/examples.hpp"
@@ -6,19 +6,16 @@
 
 namespace regio {
 
-/// `labelled`, with no gradient for the rows of the absent classes, and with these replayed from their record.
-std::unique_ptr<Objective> keeping_classes(std::unique_ptr<Objective> labelled, const Tuning& tuning);
-
 /// Reads examples, as Examples::read or a cache does.
 using ReadExamples = std::function<Batch(Positions)>;
 
 /// The mean and spread of the head's features for each class of the examples, or of a sample of many. Empty if the head
 /// reads several vectors of each example.
-ClassRecord measure_classes(TrainStep& step, const Objective& objective, const Examples& examples,
+ClassRecord measure_classes(TrainStep& step, const Examples& examples,
                             const ReadExamples& read);
 
 /// Sets the row of each added class from its examples alone: along their mean, and no longer than most of them need to
 /// outscore the old classes.
-void imprint_classes(TrainStep& step, const Objective& objective, const Examples& examples, const ReadExamples& read);
+void imprint_classes(TrainStep& step, const Examples& examples, const ReadExamples& read);
 
 }  // namespace regio

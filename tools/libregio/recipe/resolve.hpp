@@ -1,0 +1,69 @@
+// From the model, the options and the data to a recipe. The folder resolve/ is the only home of defaults.
+#pragma once
+
+#include "regio/inspect.hpp"
+#include "tools/libregio/edit/ready_network.hpp"
+#include "tools/libregio/recipe/probe/probe.hpp"
+#include "tools/libregio/recipe/recipe.hpp"
+
+namespace regio {
+
+/// Hears a sentence on something that was decided.
+using Note = std::function<void(const std::string&)>;
+
+/// What a trainer is asked for. It does not refer to the data.
+struct Request {
+  /// Checks the options. `data` may be null.
+  Request(std::shared_ptr<const ReadyNetwork> model, TrainOptions given, Dataset* data);
+
+  std::shared_ptr<const ReadyNetwork> base;
+  TrainOptions options;
+  ClassNames model_classes;
+  bool are_own_classes = false;  ///< A fine-tune named them, and not an exporter.
+  ClassNames data_classes;
+  Metadata data_metadata;
+  std::optional<Batch> example;  ///< The data's first, where a decision may need its shapes.
+};
+
+/// A recipe, and the reasons for it.
+struct Resolution {
+  Recipe recipe;
+  std::vector<WeightChoice> weights;  ///< In the order of their names.
+  /// Why nothing trains, or why a choice that was asked for is empty.
+  std::optional<std::string> problem;
+  std::vector<std::string> notes;
+};
+
+/// A trainer may get its labels and its data later. So this leaves the loss to `resolve_loss`, and its stages are
+/// those of the caller's own loop. `backend` is forked where a shape or a constant has to be computed.
+Resolution resolve(const Request& request, const Backend& backend, const CancelCheck& cancelled = {});
+
+/// The output that the options name, or that a fine-tune recorded, or else the first that can hold scores.
+std::string scored_output(const Network& network, const LossOptions& options = {});
+
+enum class LossUse : uint8_t { Training, Evaluation };
+/// The loss that the options state, or that the model records, or that the labels of `sample` imply.
+LossRecipe resolve_loss(Probe& probe, const Edits& edits, const LossOptions& options, const Batch& sample, LossUse use,
+                        const Note& note);
+/// These terms, and the one that keeps the absent classes if there are any.
+std::vector<LossTerm> with_replay(std::vector<LossTerm> terms, const Edits& edits);
+/// How many labels each class has.
+using ClassCounts = std::map<int64_t, int64_t>;
+/// Weighs the classes so that each that occurs counts as much in all.
+void balance_classes(LossTerm& term, const ClassCounts& counts);
+/// The task that the model records for this output, or else the one that the output suits.
+TaskKind resolve_task(const Network& network, const std::string& output, const OutputMeaning& meaning);
+
+/// What the stages of a fit depend on.
+struct FitFacts {
+  int64_t examples = 0;
+  int64_t held_out = 0;            ///< Beside those, for validation.
+  bool is_first = true;            ///< No update has been made.
+  bool has_given_weights = false;  ///< The caller has written weights, which the fit must start from.
+  bool only_head_has_changed = false;
+};
+/// Without `fit`: the one stage of the caller's own loop.
+std::vector<Stage> resolve_stages(const Recipe& recipe, const TrainOptions& options,
+                                  const std::optional<FitFacts>& fit = {}, const Note& note = {});
+
+}  // namespace regio

@@ -1,0 +1,294 @@
+// The terms of the loss: what is stated, what the file remembers, and what the labels imply.
+#include <algorithm>
+
+#include "core/parts.hpp"
+#include "core/text.hpp"
+#include "tools/libregio/recipe/loss_terms.hpp"
+#include "tools/libregio/recipe/resolve.hpp"
+#include "tools/libregio/session/feeds.hpp"
+
+namespace regio {
+namespace {
+
+using Holds = OutputMeaning::Kind;
+using Source = LossTerm::Source;
+
+Shape squeezed(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+/// The axes of the scores that may hold the classes, the likeliest first.
+Axes class_axes(const OutputMeaning& meaning, int64_t rank) {
+  Axes axes;
+  if (meaning.class_axis && meaning.class_axis != meaning.batch_axis) {
+    axes.push_back(*meaning.class_axis + (*meaning.class_axis < meaning.batch_axis ? 1 : 0));
+    if (meaning.kind == Holds::Distribution) return axes;
+  }
+  const int64_t second = std::min<int64_t>(1, rank - 1);
+  const bool is_image = rank >= 4;  // which mostly has its classes first
+  axes.insert(axes.end(), {is_image ? second : rank - 1, is_image ? rank - 1 : second});
+  return axes;
+}
+
+enum class Match : uint8_t { None, Sure, Guessed };
+
+/// Finds the class axis, and whether the labels are dense.
+Match match_labels(const ModelFacts& facts, const Tensor& labels, LossTerm& term) {
+  const OutputMeaning& meaning = facts.outputs.at(term.output);
+  Shape scores = permuted(meaning.shape, meaning.batch_first());
+  if (scores.empty()) scores = {1};
+  if (scores[0] % facts.rows != 0 || element_count(scores) == 0) return Match::None;
+  scores[0] /= facts.rows;
+  const Shape of_example = squeezed(with_extent(labels.shape(), 0, 1));
+  term.dense = squeezed(scores) == of_example;
+  const auto fits = [&](int64_t axis) { return term.dense || squeezed(with_extent(scores, axis, 1)) == of_example; };
+  const Axes axes = class_axes(meaning, std::ssize(scores));
+  const auto axis = std::ranges::find_if(axes, fits);
+  if (axis == axes.end()) return Match::None;
+  term.scores.class_axis = *axis == std::ssize(scores) - 1 ? -1 : *axis;
+  term.scores.classes = scores[*axis];
+  const bool is_open = axes.size() == 2 && squeezed(scores).size() > 1 && std::ranges::all_of(axes, fits);
+  return is_open ? Match::Guessed : Match::Sure;
+}
+
+Loss implied_loss(Holds holds, const LossTerm& term, DType labels) {
+  if (holds == Holds::Probabilities) return Loss::BinaryCrossEntropy;
+  if (holds == Holds::Distribution || !term.dense) return Loss::CrossEntropy;
+  if (is_float(labels)) return Loss::MeanSquaredError;
+  return term.scores.classes == 1 ? Loss::BinaryCrossEntropy : Loss::CrossEntropy;
+}
+
+/// Fills in the rest of the layout, once the kind of loss is known.
+void aim_at_scores(const OutputMeaning& meaning, LossTerm& term) {
+  ScoreLayout& scores = term.scores;
+  scores.holds = meaning.kind;
+  scores.takes_logits = term.kind == Loss::Ctc ? meaning.kind == Holds::Distribution
+                                               : meaning.kind != Holds::Scores && !term.is_regression();
+  scores.value = scores.takes_logits ? meaning.value : term.output;
+  scores.order = term.kind == Loss::Ctc ? meaning.sequence_order() : meaning.batch_first();
+  if (std::ranges::is_sorted(scores.order)) scores.order.clear();
+  scores.is_image = meaning.shape.size() >= 4;
+}
+
+void check_term(const LossTerm& term) {
+  if (term.kind == Loss::CrossEntropy && term.scores.classes < 2) {
+    fail(
+        "cross-entropy needs two or more classes, but the output has one value; choose binary cross-entropy or MSE "
+        "with LossOptions::kind");
+  }
+  if (term.kind == Loss::BinaryCrossEntropy && term.scores.holds == Holds::Distribution) {
+    fail(
+        "binary cross-entropy does not suit an output that ends in Softmax; choose cross-entropy with "
+        "LossOptions::kind");
+  }
+  const bool shapes_classes = term.label_smoothing > 0 || !term.class_weights.empty();
+  if (shapes_classes && (term.is_regression() || term.kind == Loss::Ctc)) {
+    fail("LossOptions::label_smoothing and LossOptions::class_weights do not apply to MSE and L1, or to CTC");
+  }
+  if (term.balances_classes && (!term.picks_one_class() || term.kind == Loss::Ctc || term.weight)) {
+    fail("LossOptions::balance_classes needs one loss, with class numbers as labels");
+  }
+  if (!term.class_weights.empty() && term.class_weights.size() != term.label_values()) {
+    fail("{} class weights were given for {} classes; LossOptions::class_weights needs one for each",
+         term.class_weights.size(), term.label_values());
+  }
+  if (term.scores.classes > 1 << 24) fail(ErrorKind::Limit, "{} classes are too many", term.scores.classes);
+}
+
+class LossChoice {
+ public:
+  LossChoice(Probe& probe, const Edits& edits, const LossOptions& options, const Batch& sample, const Note& note)
+      : probe_(probe), edits_(edits), options_(options), sample_(sample), note_(note) {}
+
+  LossRecipe make(LossUse use) {
+    std::vector<LossTerm> terms = remembered_terms(use);
+    is_remembered_ = !terms.empty();
+    if (!is_remembered_) terms = stated_terms();
+    std::vector<std::string> outputs;
+    for (LossTerm& term : terms) {
+      const std::string& asked = term.output.empty() ? edits_.output : term.output;
+      outputs.push_back(term.output = port_named(probe_.network().graph().outputs, asked, "output").name);
+      if (term.weight || term.source != Source::Labels || term.kind == Loss::Ctc) require_built<kLossesPart>();
+    }
+    const bool lacks_plain_labels = terms[0].source == Source::Labels && !terms[0].weight && sample_.labels.size() == 0;
+    if (lacks_plain_labels) fail("the batch has no labels");
+    const ModelFacts& facts = probe_.facts(sample_.inputs, outputs);
+    for (LossTerm& term : terms) {
+      if (term.source == Source::Labels) settle(facts, term);
+    }
+    const bool is_callers = terms[0].source == Source::File || terms[0].source == Source::Rule;
+    if (const std::optional<LossTerm> masks = is_callers ? mask_term(facts) : std::nullopt) {
+      terms[0].weight = 1;
+      terms.push_back(*masks);
+    }
+    return {task_for(facts, terms[0]), with_replay(terms, edits_)};
+  }
+
+ private:
+  std::vector<LossTerm> stated_terms() const {
+    if (!options_.terms.empty()) return loss_terms(options_);
+    if (!options_.file.empty()) return {{.source = Source::File}};
+    if (options_.rule) return {{.source = Source::Rule}};
+    if (!options_.minimize.empty()) return {{.source = Source::Output, .output = options_.minimize}};
+    return {{.kind = options_.kind, .labels = kLabelsArray}};
+  }
+
+  /// Those that the model was tuned with, where no other loss is stated and they suit this head and this data.
+  std::vector<LossTerm> remembered_terms(LossUse use) const {
+    const bool has_other_head = edits_.head && !edits_.head_grows;
+    if (has_own_loss(options_) || options_.kind != Loss::Auto || has_other_head) return {};
+    const Network& network = probe_.network().network();
+    std::vector<LossTerm> terms = recorded_loss(network.metadata).terms;
+    for (LossTerm& term : terms) {
+      if (term.source != Source::Labels && term.source != Source::Output) {
+        note_(
+            "The model was tuned with a loss of your own, which it does not hold; this loss follows from the labels.");
+        return {};
+      }
+      if (std::ranges::count(network.graph.outputs, term.output, &Port::name) == 0) return {};
+      if (term.source == Source::Labels && find_array(sample_, term.labels) == nullptr) return {};
+      // How much each label counts belongs to one run and its data.
+      if (use == LossUse::Training) term = without_class_shaping(term);
+    }
+    const bool is_for_other_output = !terms.empty() && !options_.output.empty() && terms[0].output != edits_.output;
+    return is_for_other_output ? std::vector<LossTerm>() : terms;
+  }
+
+  static LossTerm without_class_shaping(LossTerm term) {
+    term.label_smoothing = 0;
+    term.balances_classes = false;
+    term.class_weights.clear();
+    return term;
+  }
+
+  void settle(const ModelFacts& facts, LossTerm& term) const {
+    const OutputMeaning& meaning = facts.outputs.at(term.output);
+    const Tensor& labels = data_array(sample_, term.labels);
+    const DType type = facts.values.at(meaning.value).type;
+    if (!is_float(type)) {
+      fail("output \"{}\" is {}, so it has no loss; choose one that holds scores with LossOptions::output", term.output,
+           to_string(type));
+    }
+    Match match = Match::Sure;
+    if (term.kind == Loss::Ctc) {
+      count_frames(meaning, term);
+    } else {
+      const bool was_dense = term.dense;
+      match = match_labels(facts, labels, term);
+      if (match == Match::None) {
+        fail(
+            "labels of shape {} do not fit output \"{}\", which has shape {} for {} examples: give one class number "
+            "for "
+            "each example or token, or targets in the output's shape",
+            to_string(labels.shape()), term.output, to_string(meaning.shape), facts.rows);
+      }
+      // Labels of another form are for another task. Only independent scores stay so under both.
+      const bool is_other_task = is_remembered_ && term.dense != was_dense && term.kind != Loss::BinaryCrossEntropy;
+      if (is_other_task) term = without_class_shaping(term);
+      if (is_other_task || term.kind == Loss::Auto) term.kind = implied_loss(meaning.kind, term, labels.dtype());
+    }
+    aim_at_scores(meaning, term);
+    take_options(term);
+    check_term(term);
+    note_assumptions(term, match);
+  }
+
+  void count_frames(const OutputMeaning& meaning, LossTerm& term) const {
+    if (meaning.shape.size() != 3) {
+      fail(
+          "CTC needs scores for each example, frame and class, but output \"{}\" has shape {}; choose another with "
+          "LossOptions::output",
+          term.output, to_string(meaning.shape));
+    }
+    const Shape shape = permuted(meaning.shape, meaning.sequence_order());
+    const SharedNetwork& network = probe_.network();
+    term.scores.frames = has_open_lengths(network.graph(), network.batch_layout()) ? 0 : shape[1];
+    term.scores.classes = shape[2];
+  }
+
+  void take_options(LossTerm& term) const {
+    if (!term.ignore_index || options_.ignore_index != LossOptions().ignore_index)
+      term.ignore_index = options_.ignore_index;
+    // Among several terms, smoothing and class weights are for the classifiers.
+    if (term.weight && (!term.classifies() || term.kind == Loss::Ctc)) return;
+    if (options_.label_smoothing > 0) term.label_smoothing = options_.label_smoothing;
+    if (!options_.balance_classes && options_.class_weights.empty()) return;
+    term.balances_classes = options_.balance_classes;
+    term.class_weights = options_.class_weights;
+  }
+
+  void note_assumptions(const LossTerm& term, Match match) const {
+    const std::string whose = term.weight ? text("For \"{}\": ", term.labels) : "";
+    if (term.scores.takes_logits && term.kind != Loss::Ctc) {
+      note_(text("{}The loss is taken before the final {}.", whose,
+                 term.scores.holds == Holds::Distribution ? "Softmax" : "Sigmoid"));
+    }
+    if (match == Match::Guessed && term.kind == Loss::CrossEntropy) {
+      note_(
+          text("{}The graph does not tell which axis of \"{}\" holds the classes; took axis {}, with the batch "
+               "first. LossOptions::output picks another output.",
+               whose, term.output, term.scores.class_axis));
+    }
+  }
+
+  /// The caller's loss tells nothing of how good masks are, so these are measured beside it.
+  std::optional<LossTerm> mask_term(const ModelFacts& facts) const {
+    const Tensor& labels = sample_.labels;
+    const OutputMeaning& meaning = facts.outputs.at(edits_.output);
+    if (labels.rank() < 3 || meaning.interleaves || !is_float(facts.values.at(meaning.value).type)) return std::nullopt;
+    LossTerm term{.output = edits_.output, .labels = kLabelsArray, .weight = 0, .ignore_index = options_.ignore_index};
+    if (match_labels(facts, labels, term) == Match::None) return std::nullopt;
+    term.kind = implied_loss(meaning.kind, term, labels.dtype());
+    if (term.is_regression()) term.kind = Loss::BinaryCrossEntropy;
+    const auto is_class = [&](double label) {
+      const bool is_in_range = label >= 0 && label < (term.dense ? 2 : term.scores.classes);
+      return label == std::floor(label) && (is_in_range || label == static_cast<double>(options_.ignore_index));
+    };
+    if (!std::ranges::all_of(labels.to_vector<double>(), is_class)) return std::nullopt;
+    aim_at_scores(meaning, term);
+    return term;
+  }
+
+  TaskKind task_for(const ModelFacts& facts, const LossTerm& term) const {
+    if (term.source != Source::Labels) {  // the loss may be on an embedding, so only the model can tell of classes
+      const Holds holds = facts.outputs.at(term.output).kind;
+      if (holds == Holds::Probabilities) return TaskKind::MultiLabel;
+      return holds == Holds::Distribution || !edits_.classes.empty() ? TaskKind::Classification : TaskKind::Regression;
+    }
+    if (term.scores.holds == Holds::Probabilities && term.dense && term.scores.classes > 1) {
+      const auto is_yes_or_no = [](double label) { return label == std::floor(label); };
+      const std::vector<double> labels = data_array(sample_, term.labels).to_vector<double>();
+      if (!std::ranges::all_of(labels, is_yes_or_no)) return TaskKind::Regression;  // such as an autoencoder's pixels
+    }
+    return term.task();
+  }
+
+  Probe& probe_;
+  const Edits& edits_;
+  const LossOptions& options_;
+  const Batch& sample_;
+  const Note& note_;
+  bool is_remembered_ = false;
+};
+
+}  // namespace
+
+LossRecipe resolve_loss(Probe& probe, const Edits& edits, const LossOptions& options, const Batch& sample, LossUse use,
+                        const Note& note) {
+  return LossChoice(probe, edits, options, sample, note).make(use);
+}
+
+std::vector<LossTerm> with_replay(std::vector<LossTerm> terms, const Edits& edits) {
+  if (!edits.kept.absent.empty()) terms.push_back({.source = Source::Replay, .output = edits.output});
+  return terms;
+}
+
+void balance_classes(LossTerm& term, const ClassCounts& counts) {
+  double labels = 0;
+  for (const auto& [number, count] : counts) labels += count;
+  term.class_weights.assign(term.label_values(), 1);
+  for (const auto& [number, count] : counts) term.class_weights[number] = labels / (count * std::ssize(counts));
+}
+
+}  // namespace regio

@@ -1,0 +1,198 @@
+// The order of the decisions, and those on adapters, kept classes and the optimiser.
+#include "tools/libregio/recipe/resolve.hpp"
+
+#include <algorithm>
+
+#include "core/parts.hpp"
+#include "core/text.hpp"
+#include "tools/libregio/edit/lora/lora.hpp"
+#include "tools/libregio/recipe/loss_terms.hpp"
+#include "tools/libregio/recipe/options.hpp"
+#include "tools/libregio/recipe/resolve/head.hpp"
+#include "tools/libregio/recipe/resolve/weights.hpp"
+#include "tools/libregio/recipe/tuning.hpp"
+#include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/session/pattern.hpp"
+
+namespace regio {
+namespace {
+
+/// Only lowering tells what custom rules do with their operands.
+LoweredRoles custom_roles(const Session& session, const Request& request) {
+  if (!kCustomPart.is_built || session.network().custom_rules().empty()) return {};
+  const Network& network = session.network().network();
+  const std::vector<std::string> outputs = output_names(network.graph);
+  if (!unsupported_nodes(network, outputs, session.network().custom_rules()).empty()) return {};
+  return probe(session, example_of(request).inputs, {.values = outputs, .rows = 1, .reads_outputs = false}).roles;
+}
+
+/// ONNX's other layers, such as the recurrent ones, are adapted only where a pattern names them.
+bool is_adapted_by_default(const GraphIndex& index, const Layer& layer) {
+  const Node& node = *index.producer(layer.node);
+  return !layer.plain.empty() || !node.domain.empty() || operands_of(node) == nullptr;
+}
+
+std::vector<LoraSite> new_adapters(const Network& network, const TrainOptions& options, const LoweredRoles& roles,
+                                   const Names& new_head) {
+  const GraphIndex index(network.graph);
+  const WeightUses uses = weight_uses(network, index, roles);
+  const auto is_frozen = name_matcher(options.train.freeze);
+  std::vector<LoraSite> sites = lora_sites(network.graph);
+  std::erase_if(sites, [&](const LoraSite& site) {
+    const auto use = uses.find(site.weight.name);  // there is none for integers
+    const bool is_fixed = use != uses.end() && !use->second.is_layer;
+    return is_fixed || new_head.contains(site.weight.name) || is_frozen(site.name);
+  });
+  const std::string& pattern = options.lora.pattern;
+  const auto matches = name_matcher(pattern);
+  const bool by_weight = std::ranges::any_of(sites, matches, &LoraSite::name);
+  std::erase_if(sites, [&](const LoraSite& site) {
+    return pattern.empty() ? !is_adapted_by_default(index, site) : !matches(by_weight ? site.name : site.module);
+  });
+  if (!sites.empty()) return sites;
+  fail("LoRA finds no product or convolution with a weight{} to adapt",
+       pattern.empty() ? "" : text(" that \"{}\" matches", pattern));
+}
+
+/// A network that has adapters goes on with those.
+void choose_adapters(const TunedNetwork& tuned, const TrainOptions& options, const LoweredRoles& roles,
+                     Resolution& result) {
+  require_built<kLoraPart>();
+  Edits& edits = result.recipe.edits;
+  edits.lora_rank = options.lora.rank;
+  edits.lora_scale = options.lora.alpha.value_or(2.0 * edits.lora_rank) / edits.lora_rank;
+  for (const LoraSite& site : tuned.adapters) {
+    const int64_t rank = tuned.network.graph.initializers.at(site.down()).shape()[0];
+    if (rank != edits.lora_rank)
+      fail("the model's adapter has rank {}, so it cannot train at rank {}", rank, edits.lora_rank);
+    edits.adapters.insert(site.name);
+    edits.lora_scale = site.scale;
+  }
+  if (tuned.adapters.empty()) {
+    for (const LoraSite& site : new_adapters(tuned.network, options, roles, edits.new_head))
+      edits.adapters.insert(site.name);
+  }
+  result.notes.push_back(text("LoRA of rank {} adapts {} weights.", edits.lora_rank, edits.adapters.size()));
+}
+
+void find_absent_classes(const Request& request, const Tuning& tuning, Edits& edits) {
+  const TrainOptions& options = request.options;
+  if (tuning.head && (options.keep_classes || options.record_classes)) require_built<kKeepingPart>();
+  if (!tuning.head || !options.keep_classes || request.data_classes.empty()) return;
+  if (std::ssize(edits.classes) != tuning.head->classes) return;
+  KeptClasses& kept = edits.kept;
+  const Names present(request.data_classes.begin(), request.data_classes.end());
+  for (int64_t number = 0; number < kept.old_count; ++number) {
+    if (!present.contains(edits.classes[number])) kept.absent.push_back(number);
+  }
+  if (kept.absent.empty()) return;
+  const ClassRecord record = read_class_record(tuning.network->network().metadata, tuning.head->width);
+  if (std::ranges::all_of(kept.absent, [&](int64_t number) { return record.contains(number); })) {
+    kept.method = KeptClasses::Method::Replay;
+  } else if (kept.old_count < tuning.head->classes) {
+    kept.method = KeptClasses::Method::Imprint;
+  }
+}
+
+/// Where classes are kept, the head trains alone by default, since their record is of the features as they are.
+Trainables asked_weights(const TrainOptions& options, const KeptClasses& kept) {
+  Trainables asked = options.train;
+  const bool is_open = asked.pattern.empty() && !asked.biases && asked.last_layers == 0 && options.lora.rank == 0;
+  asked.head |= is_open && !kept.absent.empty();
+  return asked;
+}
+
+void settle_kept_classes(const std::optional<LinearHead>& head, Resolution& result) {
+  Edits& edits = result.recipe.edits;
+  KeptClasses& kept = edits.kept;
+  if (!head || !edits.trained.contains(head->weight)) kept = {kept.old_count};
+  if (kept.absent.empty()) return;
+  constexpr const char* kByMethod[] = {
+      "", ", and are replayed from the file's record of them",
+      ". The file has no record of them, so the new classes are imprinted and not trained"};
+  result.notes.push_back(text(
+      "The {} classes that the data lacks keep their weights{}{}. TrainOptions::keep_classes changes that.",
+      kept.absent.size(), kByMethod[static_cast<int>(kept.method)],
+      changes_features(edits, head) ? ", but they may be forgotten, since the layers before the head train too" : ""));
+}
+
+Hyperparameters hyperparameters(const TrainOptions& options, const KeptClasses& kept) {
+  const bool decays = options.optimizer == Optimizer::AdamW && kept.absent.empty();  // kept rows must not shrink
+  return {.optimizer = options.optimizer,
+          .momentum = options.momentum,
+          .weight_decay = options.weight_decay.value_or(decays ? 0.01 : 0),
+          .clip_norm = options.clip_norm.value_or(options.schedule == Schedule::Auto ? 1 : 0),
+          .batch_size = options.batch_size,
+          .shuffle = options.shuffle,
+          .seed = options.seed,
+          .validation_split = options.validation_split,
+          .patience = options.patience,
+          .keep_best = options.keep_best};
+}
+
+}  // namespace
+
+Request::Request(std::shared_ptr<const ReadyNetwork> model, TrainOptions given, Dataset* data)
+    : base(std::move(model)),
+      options(std::move(given)),
+      model_classes(recorded_classes(base->network().metadata)),
+      are_own_classes(has_own_classes(base->network().metadata)) {
+  check_options(options);
+  if (data == nullptr) return;
+  data_classes = data->class_names();
+  data_metadata = data->metadata();
+  const bool may_change_head = !data_classes.empty() || options.head_classes > 0;
+  if (data->size() > 0 && (may_change_head || !base->custom_rules().empty())) example = data->read(iota(1), {});
+}
+
+std::string scored_output(const Network& network, const LossOptions& options) {
+  const std::vector<Port>& outputs = network.graph.outputs;
+  std::string asked = options.output;
+  if (asked.empty() && !options.terms.empty()) asked = loss_terms(options)[0].output;
+  if (!asked.empty()) return port_named(outputs, asked, "output").name;
+  if (outputs.empty()) fail("the model has no output");
+  // Another tool may have edited the graph and kept the record.
+  const auto recorded = network.metadata.find(kScoredOutputKey);
+  if (recorded != network.metadata.end() && std::ranges::count(outputs, recorded->second, &Port::name) > 0)
+    return recorded->second;
+  // A classifier may give its label first.
+  const auto scores = std::ranges::find_if(outputs, [](const Port& port) { return !port.type || is_float(*port.type); });
+  return (scores != outputs.end() ? *scores : outputs[0]).name;
+}
+
+Resolution resolve(const Request& request, const Backend& backend, const CancelCheck& cancelled) {
+  const TrainOptions& options = request.options;
+  const Network& network = request.base->network();
+  Session session(request.base, backend.fork(1), 1, true);
+  const Session::Watch watch(session, cancelled);
+  stop_if(cancelled);
+  Resolution result;
+  Recipe& recipe = result.recipe;
+  Edits& edits = recipe.edits;
+  edits = {.output = scored_output(network, options.loss),
+           .train_mode = options.train_mode,
+           .metadata = request.data_metadata};
+  const bool is_named =
+      !options.loss.output.empty() || has_own_loss(options.loss) || network.metadata.contains(kScoredOutputKey);
+  if (network.graph.outputs.size() > 1 && !is_named) {
+    result.notes.push_back(text("The labels are taken to be for output \"{}\", of {}; LossOptions::output picks another.",
+                                edits.output, network.graph.outputs.size()));
+  }
+
+  // Each choice is made on the network as those before it leave it.
+  TunedNetwork tuned = request.base->tuned();
+  choose_head(session, request, tuned, result);
+  const LoweredRoles roles = custom_roles(session, request);
+  if (options.lora.rank > 0) choose_adapters(tuned, options, roles, result);
+  stop_if(cancelled);
+  const Tuning tuning = tune(request.base, recipe, backend);
+  find_absent_classes(request, tuning, edits);
+  choose_weights(*tuning.network, roles, asked_weights(options, edits.kept), result);
+  settle_kept_classes(tuning.head, result);
+  recipe.training = hyperparameters(options, edits.kept);
+  recipe.stages = resolve_stages(recipe, options);
+  stop_if(cancelled);
+  return result;
+}
+
+}  // namespace regio

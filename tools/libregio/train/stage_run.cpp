@@ -1,0 +1,166 @@
+#include "tools/libregio/train/stage_run.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/arithmetic.hpp"
+#include "tools/libregio/train/evaluation.hpp"
+
+namespace regio {
+namespace {
+
+/// A run whose steps are not finite this many times in a row has diverged.
+constexpr int64_t kMostSkippedInARow = 5;
+
+}  // namespace
+
+Workload workload_of_fit(const Examples& examples, int64_t batch_size, bool validates) {
+  const int64_t two_orders_bytes = 2 * examples.size() * int64_t{sizeof(int64_t)};
+  return {examples.conversion_bytes(batch_size) + two_orders_bytes, validates, true};
+}
+
+StageRun::StageRun(TrainStep& step, int64_t stage, const Objective& objective, const StageData& data,
+                   const FitCallbacks& callbacks)
+    : step_(step),
+      training_(step.recipe().training),
+      progress_(step.state().progress),
+      objective_(objective),
+      data_(data),
+      callbacks_(callbacks),
+      epoch_steps_(ceil_div(data.training.size(), training_.batch_size)) {
+  step_.enter_stage(stage);
+  step_.prepare(objective_, largest_batch(),
+                workload_of_fit(data_.training, training_.batch_size, data_.held_out.has_value()));
+}
+
+Minibatch StageRun::largest_batch() const {
+  const bool held_is_larger =
+      step_.options().memory_budget_bytes > 0 && data_.held_out_survey.largest_bytes > data_.survey.largest_bytes;
+  const Examples& source = held_is_larger ? data_.held_out.value() : data_.training;
+  std::vector<int64_t> positions = (held_is_larger ? data_.held_out_survey : data_.survey).largest;
+  positions.resize(std::min(training_.batch_size, data_.training.size()), positions[0]);
+  return objective_.minibatch(source.read(positions), source.describer(positions));
+}
+
+void StageRun::start_caching(bool was_under_way) {
+  const bool caches_training = data_.survey.uniform && !data_.training.augments();
+  const bool caches_validation = data_.held_out && data_.held_out_survey.uniform;
+  const bool repeats = step_.stage().steps > epoch_steps_;
+  if (!step_.options().cache_frozen_prefix || !repeats || (!caches_training && !caches_validation)) return;
+  if (step_.model_mixes_examples()) return;  // each epoch has other batches
+  const Minibatch sample = largest_batch();
+  const std::optional<FrozenPrefix> prefix = find_frozen_prefix(step_, objective_, sample);
+  if (!prefix) return;
+  try {
+    require_room_for(*prefix, sample.rows, was_under_way);
+    if (caches_training) cache_.emplace(step_, *prefix, data_.training, order_of(0));
+    if (caches_validation) held_out_cache_.emplace(step_, *prefix, *data_.held_out, iota(data_.held_out->size()));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Io && error.kind() != ErrorKind::Limit) throw;
+    cache_.reset();
+    warn(text("The frozen layers are computed in every epoch, since they cannot be cached: {}.", error.what()));
+  }
+  if (!cache_) return;
+  step_.note(text("The frozen layers are computed once for each example, and cached in {} on disk.",
+                  mebibytes(prefix->example_bytes * data_.training.size())));
+}
+
+/// The cache holds a batch of the prefix's values, a padded micro-batch of them, and two numbers for each example.
+void StageRun::require_room_for(const FrozenPrefix& prefix, int64_t rows, bool was_under_way) {
+  if (step_.options().memory_budget_bytes == 0) return;
+  const int64_t examples = data_.training.size() + (data_.held_out ? data_.held_out->size() : 0);
+  const int64_t cache_bytes =
+      prefix.example_bytes * (rows + step_.micro_batching().size) + 2 * examples * int64_t{sizeof(int64_t)};
+  bool& skips = step_.stage().memory.value().skips_cache;
+  skips = skips || !step_.session().try_reserve(cache_bytes, was_under_way ? 0 : kRunToRunBytes);
+  if (skips) fail(ErrorKind::Limit, "TrainOptions::memory_budget_bytes leaves no room for their results");
+}
+
+bool StageRun::is_over() const {
+  const bool is_out_of_patience = training_.patience > 0 && progress_.validations_since_best >= training_.patience;
+  return progress_.stage_steps() >= step_.stage().steps || is_out_of_patience;
+}
+
+std::vector<int64_t> StageRun::order_of(int64_t epoch) const {
+  if (!training_.shuffle) return iota(data_.training.size());
+  return data_.training.shuffled(training_.batch_size, Random(step_.run_seed(), Draw::Order, epoch));
+}
+
+Batch StageRun::read(Positions positions, const CancelCheck& cancelled) {
+  stop_if(cancelled);
+  return cache_ ? cache_->read(positions, cancelled) : data_.training.read(positions);
+}
+
+/// The batch of the stage's step after `done` others.
+Minibatch StageRun::batch_after(int64_t done, const CancelCheck& cancelled) {
+  const int64_t epoch = done / epoch_steps_;
+  if (epoch != ordered_epoch_) order_ = order_of(ordered_epoch_ = epoch);
+  const Positions positions = batch_of(order_, training_.batch_size, done % epoch_steps_);
+  const uint64_t augmentation = Random(step_.run_seed(), Draw::Augmentation, epoch).next();
+  const Batch batch = cache_ ? cache_->read(positions, cancelled) : data_.training.read(positions, augmentation);
+  return objective_.minibatch(batch, data_.training.describer(positions));
+}
+
+void StageRun::take_step(int64_t later_steps) {
+  stop_if(callbacks_.cancelled);
+  const int64_t done = progress_.stage_steps();
+  const Minibatch batch = batch_after(done, callbacks_.cancelled);
+  if (!cache_) step_.prepare(objective_, batch);
+  StepReport report = step_.run(objective_, batch, callbacks_.cancelled);
+  report.epoch = done / epoch_steps_ + 1;
+  report.total_steps += progress_.stage_start + later_steps;
+  if (cache_) report.step_ms += cache_->take_forward_ms();
+  if (callbacks_.on_step) callbacks_.on_step(report);
+  if (!report.skipped) return;
+  warn(text("Step {} was skipped: its {} is not finite.", report.step, std::isfinite(report.loss) ? "gradient" : "loss"));
+  if (progress_.skipped_in_a_row < std::min(kMostSkippedInARow, step_.stage().steps)) return;
+  fail_diverged(text("{} steps in a row were not finite", progress_.skipped_in_a_row), batch);
+}
+
+void StageRun::check_last_update() {
+  if (!step_.state().best.empty() || progress_.stage_steps() == 0) return;
+  const Minibatch batch = batch_after(progress_.stage_steps() - 1, {});
+  if (!std::isfinite(step_.loss_of(objective_, batch))) fail_diverged("the loss of the last weights is not finite", batch);
+}
+
+void StageRun::fail_diverged(const std::string& sign, const Minibatch& batch) {
+  const bool saves = !step_.options().checkpoint_directory.empty();
+  fail("training has diverged: {}{}; lower TrainOptions::learning_rate or set TrainOptions::clip_norm{}", sign,
+       step_.place_of_divergence(objective_, batch), saves ? ". The last good checkpoint, if any, is kept" : "");
+}
+
+std::optional<Evaluation> StageRun::validate_if_due() {
+  const bool is_due = is_at_epoch_end() || progress_.stage_steps() == step_.stage().steps;
+  if (!data_.held_out || !is_due || progress_.validated_step >= progress_.step) return std::nullopt;
+  const Evaluation evaluation = evaluate_held_out(callbacks_.cancelled);
+  const bool improves = progress_.step > 0 && evaluation.loss < progress_.best_loss;
+  const bool waits = step_.stage().waits_for_gain && progress_.best_step <= progress_.stage_start;
+  if (improves && training_.keep_best) step_.keep_as_best(step_.stage());
+  if (progress_.step == 0) {
+    progress_.before = evaluation;
+  } else if (improves) {
+    progress_.best_loss = evaluation.loss;
+    progress_.best_step = progress_.step;
+    progress_.validations_since_best = 0;
+  } else if (!waits) {
+    ++progress_.validations_since_best;
+  }
+  progress_.validated_step = progress_.step;
+  if (callbacks_.on_validation) callbacks_.on_validation(progress_.step, evaluation);
+  const bool is_kept = improves || (progress_.step > 0 && !training_.keep_best);
+  return is_kept ? std::optional(evaluation) : std::nullopt;
+}
+
+Evaluation StageRun::evaluate_held_out(const CancelCheck& cancelled) {
+  std::function<Batch(Positions)> cached;
+  if (held_out_cache_) cached = [&](Positions positions) { return held_out_cache_->read(positions, cancelled); };
+  return evaluate_examples(
+      {step_.session(), objective_, step_.recipe().edits.classes, training_.batch_size, step_.micro_batching()},
+      data_.held_out.value(), cancelled, cached);
+}
+
+void StageRun::warn(const std::string& sentence) const {
+  if (callbacks_.on_warning) callbacks_.on_warning(sentence);
+}
+
+}  // namespace regio

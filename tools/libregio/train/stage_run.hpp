@@ -1,0 +1,67 @@
+// One stage of a fit: the order of its examples, its steps and its validations.
+#pragma once
+
+#include "tools/libregio/train/prefix_cache.hpp"
+
+namespace regio {
+
+/// The examples of a stage, once all have been checked.
+struct StageData {
+  Examples training;
+  std::optional<Examples> held_out;
+  Survey survey;
+  Survey held_out_survey;
+};
+
+/// What a fit on these examples takes beside its steps.
+Workload workload_of_fit(const Examples& examples, int64_t batch_size, bool validates);
+
+class StageRun {
+ public:
+  /// Enters the stage and prepares its step on the largest batch, so that a budget which is too small is refused now.
+  /// All must outlive it.
+  StageRun(TrainStep& step, int64_t stage, const Objective& objective, const StageData& data,
+           const FitCallbacks& callbacks);
+
+  /// Caches what the frozen layers make of the examples, where that pays. `was_under_way` says that an earlier call of
+  /// this stage has settled whether the cache fits the budget.
+  void start_caching(bool was_under_way);
+
+  /// Whether it has taken its steps, or run out of patience.
+  bool is_over() const;
+  bool is_at_epoch_end() const { return progress_.stage_steps() % epoch_steps_ == 0; }
+  /// `later_steps` are those of the stages to come. Throws if training has diverged.
+  void take_step(int64_t later_steps);
+  /// Each other update is checked by the step that follows it, and the best weights by their validation.
+  void check_last_update();
+
+  /// Validates before a run's first step and after each epoch, unless that is done. Returns the evaluation if it is
+  /// of the weights that the run would now end with.
+  std::optional<Evaluation> validate_if_due();
+  Evaluation evaluate_held_out(const CancelCheck& cancelled);
+
+  /// Without augmentation.
+  Batch read(Positions positions, const CancelCheck& cancelled);
+
+ private:
+  Minibatch largest_batch() const;
+  void require_room_for(const FrozenPrefix& prefix, int64_t rows, bool was_under_way);
+  std::vector<int64_t> order_of(int64_t epoch) const;
+  Minibatch batch_after(int64_t done, const CancelCheck& cancelled);
+  [[noreturn]] void fail_diverged(const std::string& sign, const Minibatch& batch);
+  void warn(const std::string& sentence) const;
+
+  TrainStep& step_;
+  const Hyperparameters& training_;
+  Progress& progress_;
+  const Objective& objective_;
+  const StageData& data_;
+  const FitCallbacks& callbacks_;
+  int64_t epoch_steps_;
+  std::optional<PrefixCache> cache_;
+  std::optional<PrefixCache> held_out_cache_;
+  std::vector<int64_t> order_;
+  int64_t ordered_epoch_ = -1;
+};
+
+}  // namespace regio
