@@ -1,38 +1,11 @@
 // Learning classes from little data, and without forgetting the others.
-#include "tests/api/models.hpp"
+#include <cmath>
+
+#include "tests/api/clusters.hpp"
 #include "tests/support/catch.hpp"
 
 namespace regio::test {
 namespace {
-
-constexpr int64_t kClusterFeatures = 24;
-
-/// x -> a layer -> Relu -> a head of 7 classes, as a pretrained classifier is.
-Model cluster_model() {
-  OnnxBuilder model = OnnxBuilder().input("x", {-1, kClusterFeatures}).output("y", {-1, 7});
-  model.weight("body", noise({kClusterFeatures, 64}, 2, 0.4))
-      .weight("head", noise({7, 64}, 3))
-      .weight("bias", noise({7}, 4));
-  return model.node("MatMul", "x body", "h")
-      .node("Relu", "h", "f")
-      .node("Gemm", "f head bias", "y", {{"transB", {1}}})
-      .model();
-}
-
-/// Each letter names a class, whose examples scatter around a centre of its own.
-TensorDataset clusters(const std::string& letters, int64_t each, uint32_t seed, float scatter = 1) {
-  const int64_t count = each * std::ssize(letters);
-  Batch batch{{{"x", noise({count, kClusterFeatures}, seed, scatter)}}, Tensor(DType::Int64, {count})};
-  for (int64_t row = 0; row < count; ++row) {
-    const int64_t label = batch.labels.values<int64_t>()[row] = row % std::ssize(letters);
-    const std::vector<float> centre = noise({kClusterFeatures}, letters[label]).to_vector<float>();
-    for (int64_t k = 0; k < kClusterFeatures; ++k)
-      batch.inputs["x"].values<float>()[row * kClusterFeatures + k] += centre[k];
-  }
-  std::vector<std::string> names;
-  for (const char letter : letters) names.emplace_back(1, letter);
-  return TensorDataset(batch, names);
-}
 
 Model fitted(const Model& model, TensorDataset data, TrainOptions options = {}, std::string* notes = nullptr) {
   options.threads = 1;
@@ -42,11 +15,6 @@ Model fitted(const Model& model, TensorDataset data, TrainOptions options = {}, 
     if (notes != nullptr) *notes += note;
   }
   return trainer.model();
-}
-
-double accuracy_on(const Model& model, const std::string& letters, float scatter = 1) {
-  TensorDataset data = clusters(letters, 100, 99, scatter);
-  return evaluate(model, data).accuracy.value();
 }
 
 TEST_CASE("A class is added from its own examples, and the others are kept", "[api][classes]") {
@@ -71,6 +39,114 @@ TEST_CASE("A class is added from its own examples, and the others are kept", "[a
   CHECK(accuracy_on(third, "abcdef") > 0.93);
   const Model forgetful = fitted(first, clusters("e", 20, 2), {.epochs = 50, .keep_classes = false});
   CHECK(accuracy_on(forgetful, "abcd") < 0.6);
+}
+
+TEST_CASE("The old classes are kept under every way of stating the loss", "[api][classes]") {
+  const Folder folder;
+  const Model first = fitted(cluster_model(), clusters("abcd", 20, 1), {.train = {.head = true}});
+  TrainOptions options{.head_change = HeadChange::Grow};
+  const LossOptions losses[] = {{.terms = {"output=y,labels=labels"}},
+                                {.terms = {"output=y,weight=20", "output=y,loss=mse,weight=0.001"}},
+                                {.file = cross_entropy_file(folder)}};
+  options.loss = losses[GENERATE(0, 1, 2)];
+  const Model second = fitted(first, clusters("e", 20, 2), options);
+  CHECK(distance(second.weight("head").rows(0, 4), first.weight("head")) == 0);
+  CHECK(accuracy_on(second, "abcd") > 0.95);
+  CHECK(accuracy_on(second, "e") > 0.9);
+}
+
+TEST_CASE("The old classes are kept under the caller's own gradients", "[api][classes]") {
+  const Model first = fitted(cluster_model(), clusters("abcd", 20, 1), {.train = {.head = true}});
+  TensorDataset data = clusters("e", 20, 2);
+  const Tensors inputs = data.read(Shape{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, {}).inputs;
+  Trainer trainer(first, {.steps = 100, .threads = 1}, data);
+  for (int step = 0; step < 100; ++step) {
+    const Tensor gradient = trainer.run(inputs).at("y");
+    for (int64_t row = 0; row < 10; ++row) {  // of the mean cross-entropy against class 4
+      const std::span<float> scores = gradient.rows(row, row + 1).values<float>();
+      float total = 0;
+      for (const float score : scores) total += std::exp(score);
+      for (float& score : scores) score = std::exp(score) / total / 10;
+      scores[4] -= 0.1F;
+    }
+    trainer.step(inputs, {{"y", gradient}});
+  }
+  CHECK(accuracy_on(trainer.model(), "abcd") > 0.95);
+  CHECK(accuracy_on(trainer.model(), "e") > 0.9);
+}
+
+TEST_CASE("A head with an adapter keeps its classes, and its next adapter loads", "[api][classes][lora]") {
+  const Folder folder;
+  const Model base = cluster_model(4);
+  TensorDataset first = clusters("abcd", 20, 1);
+  Trainer lora(base, {.learning_rate = 0.005, .lora = {.rank = 4}, .threads = 1}, first);
+  lora.fit(first);
+  lora.save_adapter(folder / "four");
+  REQUIRE(accuracy_on(base.with_adapter(folder / "four"), "abcd") > 0.95);
+
+  const std::string letters = GENERATE("e", "a");
+  TensorDataset second = clusters(letters, 20, 2);
+  Trainer trainer(base.with_adapter(folder / "four"), {.threads = 1}, second);
+  trainer.fit(second);
+  CHECK(trainer.weight_names() == std::vector<std::string>{"bias", "head"});
+  trainer.save_adapter(folder / "next");
+  const Model next = base.with_adapter(folder / "next");
+  CHECK(accuracy_on(next, "bcd") > 0.95);
+  CHECK(accuracy_on(next, letters) > 0.9);
+}
+
+TEST_CASE("Classes that no head can keep are not dropped unasked", "[api][classes]") {
+  OnnxBuilder headless = OnnxBuilder().input("x", {-1, kClusterFeatures}).output("y", {-1, 2});
+  headless.weight("w", noise({kClusterFeatures, 2}, 1)).node("MatMul", "x w", "h").node("Relu", "h", "y");
+  const Model model = headless.metadata("regio.classes", R"({"0": "a", "1": "b"})").model();
+  CHECK_THROWS_WITH(fitted(model, clusters("ef", 4, 1)), mentions(R"(would lose the model's 2 classes ("a", "b"))"));
+  CHECK(fitted(model, clusters("ef", 4, 1), {.head_change = HeadChange::Attach}).class_names().at(0) == "e");
+}
+
+TEST_CASE("Kept classes do not stop train mode from updating the statistics", "[api][classes]") {
+  OnnxBuilder builder = OnnxBuilder().input("x", {-1, kClusterFeatures}).output("y", {-1, 3});
+  const Tensor ones = Tensor::of({kClusterFeatures}, std::vector<float>(kClusterFeatures, 1));
+  builder.weight("gain", ones).weight("variance", ones).weight("head", noise({kClusterFeatures, 3}, 1));
+  builder.weight("shift", noise({kClusterFeatures}, 2)).weight("mean", noise({kClusterFeatures}, 3));
+  builder.node("BatchNormalization", "x gain shift mean variance", "f").node("MatMul", "f head", "y");
+  const Model first = fitted(builder.model(), clusters("abc", 4, 1), {.steps = 1});
+  const Model second = fitted(first, clusters("ab", 8, 2), {.steps = 5, .train_mode = true});
+  CHECK(distance(second.weight("mean"), first.weight("mean")) > 0.1);
+}
+
+TEST_CASE("A second fit goes on from the first, also where the head trains alone", "[api][classes]") {
+  TensorDataset one = clusters("abcd", 5, 1);
+  TensorDataset other = clusters("abcd", 5, 2);
+  const auto first_loss = [&](Trainer& trainer) {
+    std::vector<double> losses;
+    trainer.fit(other, nullptr, {.on_step = [&](const StepReport& report) { losses.push_back(report.loss); }});
+    return losses.at(0);
+  };
+  Trainer fresh(cluster_model(), {}, one);
+  Trainer taught(cluster_model(), {}, one);
+  taught.fit(one);
+  CHECK(first_loss(fresh) > 1);
+  CHECK(first_loss(taught) < 0.2);
+  CHECK(distance(taught.weight("body"), cluster_model().weight("body")) == 0);
+}
+
+TEST_CASE("Steps count through the stages, and each stage can be cancelled", "[api][classes]") {
+  const int64_t each = GENERATE(4, 12);  // the head alone, or a trial that fails
+  TensorDataset data = clusters("abcd", each, 1, 2.5);
+  Trainer trainer(cluster_model(), {.threads = 1}, data);
+  int64_t steps = 0;
+  int64_t allowed = 0;
+  FitCallbacks callbacks{.on_step = [&](const StepReport& report) { REQUIRE(report.step == ++steps); }};
+  callbacks.cancelled = [&] { return steps >= allowed; };
+  FitResult result;
+  do {
+    allowed += 7;
+    result = trainer.fit(data, nullptr, callbacks);
+    REQUIRE(steps <= allowed);
+  } while (result.end == FitEnd::Cancelled);
+  CHECK(result.steps == steps);
+  CHECK(result.kept_step == steps);
+  CHECK(distance(trainer.weight("body"), cluster_model().weight("body")) == 0);
 }
 
 TEST_CASE("The default recipe is no worse than the head alone", "[api][classes]") {

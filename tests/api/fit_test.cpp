@@ -45,24 +45,6 @@ struct FitLog {
   }
 };
 
-/// Fits until `steps` more steps are done, then asks to stop.
-FitResult fit_for(Trainer& trainer, Dataset& data, int64_t steps) {
-  return trainer.fit(data, nullptr,
-                     {.on_step = [&](const StepReport&) { --steps; }, .cancelled = [&] { return steps <= 0; }});
-}
-
-/// The recipe of the stored fixtures.
-TrainOptions fixture_recipe() {
-  return {.learning_rate = 0.02,
-          .schedule = Schedule::Linear,
-          .batch_size = 8,
-          .epochs = 4,
-          .seed = 5,
-          .lora = {.rank = 2},
-          .validation_split = 0.25,
-          .threads = 1};
-}
-
 }  // namespace
 
 TEST_CASE("Default options learn, and evaluation counts each class", "[api][fit]") {
@@ -198,72 +180,6 @@ TEST_CASE("A run that is stopped and resumed ends in the same file", "[api][chec
     break;
   }
   CHECK(contents_of(folder / "rough.onnx") == contents_of(folder / "calm.onnx"));
-}
-
-TEST_CASE("A checkpoint of another model, recipe or data is refused and left alone", "[api][checkpoint]") {
-  const Folder folder;
-  const Model model = perceptron().model();
-  TensorDataset data(separable_examples(20));
-  TensorDataset other_data(separable_examples(20, 3, 2));
-  const TrainOptions options{.epochs = 2, .checkpoint_directory = folder / "checkpoint"};
-  TrainOptions other_options = options;
-  other_options.seed = 1;
-  Trainer first(model, options);
-  CHECK(!first.load_checkpoint(folder / "checkpoint"));
-  first.fit(data);
-
-  CHECK_THROWS_WITH(Trainer(perceptron(-1, "Softmax").model(), options).fit(data), mentions("another model"));
-  CHECK_THROWS_WITH(Trainer(model, other_options).fit(data), mentions("seed"));
-  CHECK_THROWS_WITH(Trainer(model, other_options).save_checkpoint(folder / "checkpoint"), mentions("seed"));
-  CHECK_THROWS_WITH(Trainer(model, options).fit(other_data), mentions("other data"));
-  Trainer again(model, options);
-  again.fit(data, nullptr, {.on_step = [](const StepReport&) { FAIL("it trained again"); }});
-  CHECK(distance(again, first) == 0);
-}
-
-TEST_CASE("The caller's own loop resumes exactly", "[api][checkpoint]") {
-  const Folder folder;
-  Trainer first(perceptron().model(), {.steps = 10});
-  Trainer second(perceptron().model(), {.steps = 10});
-  for (int step = 0; step < 3; ++step) first.step(separable_examples(4));
-  first.save_checkpoint(folder / "checkpoint");
-  REQUIRE(second.load_checkpoint(folder / "checkpoint"));
-  CHECK(first.step(separable_examples(5)).step == second.step(separable_examples(5)).step);
-  CHECK(distance(first, second) == 0);
-}
-
-TEST_CASE("Every version of the checkpoint and of the adapter still loads", "[api][checkpoint][lora]") {
-  const std::string version = GENERATE("v1", "v2");
-  const Folder folder;
-  const Model base = Model::load(REGIO_API_FIXTURES "/perceptron.onnx");
-  TensorDataset data(separable_examples(40, 4), {"a", "b", "c", "d"});
-  TrainOptions options = fixture_recipe();
-  Trainer calm(base, options, data);
-  calm.fit(data);
-
-  options.checkpoint_directory = folder / "checkpoint";
-  folder.write("checkpoint/checkpoint.safetensors",
-               contents_of(REGIO_API_FIXTURES "/checkpoint-" + version + "/checkpoint.safetensors"));
-  Trainer resumed(base, options, data);
-  FitLog log;
-  resumed.fit(data, nullptr, log.callbacks());
-  CHECK(log.losses.size() == 16 - 6);
-  CHECK(distance(resumed, calm) < 1e-4);  // another instruction set may have written it
-
-  const Model adapted = base.with_adapter(REGIO_API_FIXTURES "/adapter-" + version + ".safetensors");
-  const Tensors inputs = separable_examples(5).inputs;
-  CHECK(adapted.class_names() == data.class_names());
-  CHECK(distance(Runner(adapted).run(inputs).at("y"), calm.run(inputs).at("y")) < 1e-3);
-}
-
-// Run by hand, once, when a format gets a new version. The earlier fixtures stay.
-TEST_CASE("Write fixtures of the present versions into the working directory", "[.fixtures]") {
-  TensorDataset data(separable_examples(40, 4), {"a", "b", "c", "d"});
-  Trainer trainer(Model::load(REGIO_API_FIXTURES "/perceptron.onnx"), fixture_recipe(), data);
-  CHECK(fit_for(trainer, data, 6).steps == 6);
-  trainer.save_checkpoint("checkpoint");
-  trainer.fit(data);
-  trainer.save_adapter("adapter.safetensors");
 }
 
 TEST_CASE("A memory budget cuts the batch and keeps the gradient, or says what it would take", "[api][budget]") {

@@ -151,6 +151,11 @@ Batch image_examples(int64_t count, int64_t side) {
   return {{{"x", noise({count, 2, side, side}, 11)}}, separable_examples(count).labels};
 }
 
+FitResult fit_for(Trainer& trainer, Dataset& data, int64_t steps) {
+  return trainer.fit(data, nullptr,
+                     {.on_step = [&](const StepReport&) { --steps; }, .cancelled = [&] { return steps <= 0; }});
+}
+
 TrainOptions plain_sgd(double learning_rate) {
   return {.optimizer = Optimizer::Sgd, .learning_rate = learning_rate, .schedule = Schedule::Constant, .threads = 1};
 }

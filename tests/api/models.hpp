@@ -50,6 +50,8 @@ Batch separable_examples(int64_t count, int64_t classes = 3, uint32_t seed = 1);
 OnnxBuilder convolutional(int64_t side, int64_t channels);
 Batch image_examples(int64_t count, int64_t side);
 
+/// Fits until `steps` more steps are done, then asks to stop.
+FitResult fit_for(Trainer& trainer, Dataset& data, int64_t steps);
 /// Plain SGD at a constant rate.
 TrainOptions plain_sgd(double learning_rate = 0.1);
 
