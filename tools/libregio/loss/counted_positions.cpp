@@ -46,11 +46,12 @@ std::optional<Tensor> counted_positions(const LossTerm& term, const Tensor& weig
   return counted;
 }
 
-std::optional<LoweredLoss> loss_at_counted_positions(const LossTerm& term, Value scores, Value labels,
-                                                     Value weights, Value counted) {
+std::optional<LoweredLoss> loss_at_counted_positions(const LossTerm& term, Value scores, Value labels, Value weights,
+                                                     Value counted) {
   if (!kBuildsGeneration) return std::nullopt;
   const RowTail head(scores);
-  if (!head.found() || scores.extent(-1) != term.scores.classes || scores.size() != labels.size() * term.scores.classes) {
+  if (!head.found() || scores.extent(-1) != term.scores.classes ||
+      scores.size() != labels.size() * term.scores.classes) {
     return std::nullopt;
   }
   const Value starts = iota(scores.builder(), counted.extent(0)) * static_cast<double>(labels.extent(1));

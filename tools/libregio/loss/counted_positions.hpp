@@ -15,7 +15,7 @@ constexpr const char* kCountedFeed = "regio.counted";
 std::optional<Tensor> counted_positions(const LossTerm& term, const Tensor& weights);
 
 /// As `summed_loss` and `picked_classes`. Nothing if the scores do not come from a product that treats rows alone.
-std::optional<LoweredLoss> loss_at_counted_positions(const LossTerm& term, Value scores, Value labels,
-                                                     Value weights, Value counted);
+std::optional<LoweredLoss> loss_at_counted_positions(const LossTerm& term, Value scores, Value labels, Value weights,
+                                                     Value counted);
 
 }  // namespace regio

@@ -105,8 +105,7 @@ Value losses(const LossTerm& term, Value scores, Value labels, Value weights) {
   }
   const Value wanted = wanted_values(term, scores, labels);
   const Value weight = aligned(term, scores, weights, term.dense);
-  if (term.kind == Loss::BinaryCrossEntropy)
-    return binary_cross_entropy_terms(term, scores, wanted) * weight;
+  if (term.kind == Loss::BinaryCrossEntropy) return binary_cross_entropy_terms(term, scores, wanted) * weight;
   const Value error = scores - wanted;
   return (term.kind == Loss::L1 ? abs(error) : error * error) * weight;
 }

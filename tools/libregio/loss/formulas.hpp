@@ -6,7 +6,8 @@
 
 namespace regio {
 
-/// The sum of the losses of all positions, as a scalar. The scores have their examples first, and `weights` is 1 where a position counts, and otherwise 0.
+/// The sum of the losses of all positions, as a scalar. The scores have their examples first, and `weights` is 1 where
+/// a position counts, and otherwise 0.
 Value summed_loss(const LossTerm& term, Value scores, Value labels, Value weights);
 
 /// For each position of a classifier: the class that the scores pick, and the one that the labels do.

@@ -1,11 +1,11 @@
 // Losses that the caller states as a graph: in a file of their own, as a rule, or inside the model.
 #include <algorithm>
 
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "geometry/builder/ops.hpp"
 #include "tools/libregio/loss/terms.hpp"
 #include "tools/libregio/session/feeds.hpp"
-#include "core/parts.hpp"
 
 namespace regio {
 namespace {

@@ -86,7 +86,6 @@ class LabelTerm final : public Term {
     const std::vector<double>& weights = stated.class_weights;
     return weights.empty() ? 1 : weights[static_cast<size_t>(label)];
   }
-
 };
 
 }  // namespace

@@ -8,8 +8,8 @@
 #include "core/decimal.hpp"
 #include "core/parts.hpp"
 #include "core/text.hpp"
-#include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/recipe/options.hpp"
+#include "tools/libregio/session/feeds.hpp"
 
 namespace regio {
 namespace {
@@ -48,7 +48,8 @@ LossTerm parse_loss_term(const std::string& fields) {
     const std::string field = fields.substr(begin, end - begin);
     const size_t equals = field.find('=');
     const std::string value = equals == std::string::npos ? "" : without_outer_blanks(field.substr(equals + 1));
-    if (!value.empty() && set_field(term, in_lower_case(without_outer_blanks(field.substr(0, equals))), value)) continue;
+    if (!value.empty() && set_field(term, in_lower_case(without_outer_blanks(field.substr(0, equals))), value))
+      continue;
     fail(
         "LossOptions::terms cannot take \"{}\". Write output=NAME,labels=ARRAY[,loss=KIND][,weight=X], where KIND is "
         "cross-entropy, bce, mse, l1 or ctc, and X is at least 0",

@@ -1,6 +1,4 @@
 // A recipe as JSON. Each struct lists its fields once, for writing and for reading.
-#include "tools/libregio/recipe/recipe.hpp"
-
 #include <algorithm>
 #include <charconv>
 #include <numbers>
@@ -9,6 +7,7 @@
 #include "core/text.hpp"
 #include "schema/json.hpp"
 #include "tools/libregio/recipe/options.hpp"
+#include "tools/libregio/recipe/recipe.hpp"
 
 namespace regio {
 namespace {
@@ -110,7 +109,9 @@ void list_fields(Fields& field, Recipe& x) {
 // clang-format on
 
 template <class T>
-concept Optional = requires(T value) { value.has_value(); };
+concept Optional = requires(T value) {
+  value.has_value();
+};
 
 template <class T>
 std::string json_of(T& value) {

@@ -22,7 +22,8 @@ Tuning tune(const std::shared_ptr<const ReadyNetwork>& base, const Recipe& recip
   }
   Metadata& metadata = tuned.network.metadata;
   for (const auto& [key, value] : edits.metadata) metadata[key] = value;
-  if (edits.head || !edits.classes.empty()) record_classes(metadata, edits.classes, edits.head ? edits.head->classes : 0);
+  if (edits.head || !edits.classes.empty())
+    record_classes(metadata, edits.classes, edits.head ? edits.head->classes : 0);
   metadata.erase(kScoredOutputKey);
   if (edits.output != tuned.network.graph.outputs[0].name) metadata[kScoredOutputKey] = edits.output;
 

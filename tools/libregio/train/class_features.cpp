@@ -41,8 +41,7 @@ void visit_features(TrainStep& step, const Examples& examples, const ReadExample
       if (features.size() != part.rows * head.width) return;
       for (int64_t row = part.begin; row < part.end; ++row) {
         if (labels[row] < 0 || labels[row] == static_cast<double>(step.options().loss.ignore_index)) continue;
-        visit(std::lround(labels[row]),
-              features.values<float>().subspan((row - part.begin) * head.width, head.width));
+        visit(std::lround(labels[row]), features.values<float>().subspan((row - part.begin) * head.width, head.width));
       }
     }
   }
@@ -66,8 +65,7 @@ std::vector<float> direction_of(const std::vector<std::vector<float>>& examples)
 
 }  // namespace
 
-ClassRecord measure_classes(TrainStep& step, const Examples& examples,
-                            const ReadExamples& read) {
+ClassRecord measure_classes(TrainStep& step, const Examples& examples, const ReadExamples& read) {
   require_built<kKeepingPart>();
   ClassRecord record;
   ClassCounts counts;

@@ -11,8 +11,7 @@ using ReadExamples = std::function<Batch(Positions)>;
 
 /// The mean and spread of the head's features for each class of the examples, or of a sample of many. Empty if the head
 /// reads several vectors of each example.
-ClassRecord measure_classes(TrainStep& step, const Examples& examples,
-                            const ReadExamples& read);
+ClassRecord measure_classes(TrainStep& step, const Examples& examples, const ReadExamples& read);
 
 /// Sets the row of each added class from its examples alone: along their mean, and no longer than most of them need to
 /// outscore the old classes.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "tools/libregio/train/examples.hpp"
 #include "regio/trainer.hpp"
+#include "tools/libregio/train/examples.hpp"
 
 namespace regio {
 

@@ -78,8 +78,9 @@ Value squared_norm(Value gradient) {
   return cast(contract({}, all, gradient(all), gradient(all)), DType::Float32);
 }
 
-Value lower_update(const Recipe& recipe, const Stage& stage, const std::vector<ParameterGradient>& gradients, Value loss, Value scalars,
-                   const std::vector<Assignment>& statistics, std::vector<Assignment>& assignments) {
+Value lower_update(const Recipe& recipe, const Stage& stage, const std::vector<ParameterGradient>& gradients,
+                   Value loss, Value scalars, const std::vector<Assignment>& statistics,
+                   std::vector<Assignment>& assignments) {
   const Hyperparameters& training = recipe.training;
   Builder& builder = scalars.builder();
   builder.set_phase(Phase::Update);

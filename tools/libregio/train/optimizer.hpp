@@ -21,8 +21,10 @@ struct ParameterGradient {
 /// The sum of the squares, as a float32 scalar.
 Value squared_norm(Value gradient);
 
-/// Adds to `assignments`, which leave every variable as it is unless `loss` and all gradients are finite. So do the updates of `statistics`. Gives the squared norm of all gradients together.
-Value lower_update(const Recipe& recipe, const Stage& stage, const std::vector<ParameterGradient>& gradients, Value loss, Value scalars,
-                   const std::vector<Assignment>& statistics, std::vector<Assignment>& assignments);
+/// Adds to `assignments`, which leave every variable as it is unless `loss` and all gradients are finite. So do the
+/// updates of `statistics`. Gives the squared norm of all gradients together.
+Value lower_update(const Recipe& recipe, const Stage& stage, const std::vector<ParameterGradient>& gradients,
+                   Value loss, Value scalars, const std::vector<Assignment>& statistics,
+                   std::vector<Assignment>& assignments);
 
 }  // namespace regio

@@ -33,7 +33,8 @@ ExampleKinds per_example_values(const std::vector<std::string>& names, const Mod
   if (few.has_data_dependent_shapes || (few.rows == more.rows && few.rows > 1)) return kinds;
   for (const std::string& name : names) {
     const auto& [type, shape] = few.values.at(name);
-    if (shape.empty() || shape[0] != few.rows || more.values.at(name).shape != with_extent(shape, 0, more.rows)) continue;
+    if (shape.empty() || shape[0] != few.rows || more.values.at(name).shape != with_extent(shape, 0, more.rows))
+      continue;
     kinds[name] = {type, with_extent(shape, 0, 1)};
   }
   return kinds;
@@ -62,7 +63,8 @@ std::optional<FrozenPrefix> find_frozen_prefix(TrainStep& step, const Objective&
   const std::vector<std::string> candidates = frozen_layer_results(index, step, drawn, needed);
   if (candidates.empty()) return std::nullopt;
   request.rows = 3;  // only a second size shows which axes count the examples
-  const ExampleKinds kinds = per_example_values(candidates, few, takes_one ? few : probe(session, sample.inputs, request));
+  const ExampleKinds kinds =
+      per_example_values(candidates, few, takes_one ? few : probe(session, sample.inputs, request));
   Names cacheable;
   for (const auto& [name, kind] : kinds) cacheable.insert(name);
 

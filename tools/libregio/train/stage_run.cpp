@@ -112,7 +112,8 @@ void StageRun::take_step(int64_t later_steps) {
   if (cache_) report.step_ms += cache_->take_forward_ms();
   if (callbacks_.on_step) callbacks_.on_step(report);
   if (!report.skipped) return;
-  warn(text("Step {} was skipped: its {} is not finite.", report.step, std::isfinite(report.loss) ? "gradient" : "loss"));
+  warn(text("Step {} was skipped: its {} is not finite.", report.step,
+            std::isfinite(report.loss) ? "gradient" : "loss"));
   if (progress_.skipped_in_a_row < std::min(kMostSkippedInARow, step_.stage().steps)) return;
   fail_diverged(text("{} steps in a row were not finite", progress_.skipped_in_a_row), batch);
 }
@@ -120,7 +121,8 @@ void StageRun::take_step(int64_t later_steps) {
 void StageRun::check_last_update() {
   if (!step_.state().best.empty() || progress_.stage_steps() == 0) return;
   const Minibatch batch = batch_after(progress_.stage_steps() - 1, {});
-  if (!std::isfinite(step_.loss_of(objective_, batch))) fail_diverged("the loss of the last weights is not finite", batch);
+  if (!std::isfinite(step_.loss_of(objective_, batch)))
+    fail_diverged("the loss of the last weights is not finite", batch);
 }
 
 void StageRun::fail_diverged(const std::string& sign, const Minibatch& batch) {

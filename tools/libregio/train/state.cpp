@@ -41,13 +41,15 @@ TrainState::TrainState(Recipe given, const Tuning& tuning, const std::string& sc
     const auto variable =
         std::make_shared<Variable>(stored, computed_type(stored.dtype()), tuning.network->network().release_pages);
     Parameter& parameter = parameters.emplace_back(Parameter{name, stored, variable});
-    for (int k = 0; !is_statistic && k < moment_count; ++k) parameter.moments.push_back(Variable::zeros_like(*variable));
+    for (int k = 0; !is_statistic && k < moment_count; ++k)
+      parameter.moments.push_back(Variable::zeros_like(*variable));
   }
 }
 
 std::vector<Parameter> TrainState::parameters_of(const Stage& which) const {
   std::vector<Parameter> own = parameters;
-  std::erase_if(own, [&](const Parameter& one) { return which.head_only && !recipe.edits.new_head.contains(one.name); });
+  std::erase_if(own,
+                [&](const Parameter& one) { return which.head_only && !recipe.edits.new_head.contains(one.name); });
   return own;
 }
 

@@ -161,7 +161,8 @@ Values TrainStep::define_step(Trace& trace, const Objective& objective) const {
     all[k] = {reached[k], weights[k], gradient, squared_norm(gradient)};
   });
   const Value scalars = trace.bindings.at(kScalarsFeed);
-  return {loss.sum, lower_update(recipe(), stage(), all, loss.sum, scalars, statistics_updates(trace), trace.assignments)};
+  return {loss.sum,
+          lower_update(recipe(), stage(), all, loss.sum, scalars, statistics_updates(trace), trace.assignments)};
 }
 
 Values TrainStep::define_accumulation(Trace& trace, const Objective& objective) const {
@@ -218,7 +219,8 @@ Executable& TrainStep::update_plan(const Objective& objective) {
       all.push_back({parameter, trace.bindings.at(parameter->name), gradient, squared_norm(gradient)});
     }
     const Value finite_loss = trace.builder.scalar(0);
-    return Values{lower_update(recipe(), stage(), all, finite_loss, trace.bindings.at(kScalarsFeed), {}, trace.assignments)};
+    return Values{
+        lower_update(recipe(), stage(), all, finite_loss, trace.bindings.at(kScalarsFeed), {}, trace.assignments)};
   });
 }
 

@@ -124,13 +124,13 @@ class TrainStep {
   int64_t stage_ = 0;
   std::vector<Parameter> parameters_;
   double planned_boost_ = 0;  ///< Stage::new_head_boost, as the plans have it.
-  Variables gradient_sums_;           ///< They take memory only with micro-batches.
+  Variables gradient_sums_;   ///< They take memory only with micro-batches.
   Mixing mixing_;
   int64_t efficient_rows_ = 0;  ///< As in ModelFacts.
   MicroBatching micro_batching_;
   bool always_accumulates_ = false;  ///< Also for a batch that one micro-batch holds, whose own plan might not fit.
   bool checked_mode_ = false;
-  int64_t noted_size_ = -1;  ///< The micro-batch that the caller was last told of.
+  int64_t noted_size_ = -1;      ///< The micro-batch that the caller was last told of.
   int64_t prepared_bytes_ = -1;  ///< The size of the largest batch that was prepared for.
 };
 

@@ -23,8 +23,7 @@ int64_t TrainStep::saving_bytes() const {
   for (const Parameter& parameter : state_.parameters) {
     const Variable& weight = *parameter.weight;
     checkpoint_bytes += weight.size_bytes() * (2 + std::ssize(parameter.moments));
-    largest =
-        std::max(largest, parameter.stored.size_bytes() + (weight.lies_row_major() ? 0 : weight.size_bytes()));
+    largest = std::max(largest, parameter.stored.size_bytes() + (weight.lies_row_major() ? 0 : weight.size_bytes()));
   }
   for (const LoraSite& site : tuning_.network->tuned().adapters) {
     if (!site.weight.is_editable()) continue;

@@ -8,10 +8,10 @@
 #include "tools/libregio/edit/graph/coded_weight.hpp"
 #include "tools/libregio/edit/graph/float_form.hpp"
 #include "tools/libregio/edit/head/head.hpp"
-#include "tools/libregio/session/feeds.hpp"
-#include "tools/libregio/session/random.hpp"
 #include "tools/libregio/edit/lora/lora.hpp"
+#include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/name_hints.hpp"
+#include "tools/libregio/session/random.hpp"
 
 namespace regio {
 namespace {

@@ -117,7 +117,9 @@ ModelFacts probe(const Session& session, const Tensors& inputs, const ProbeReque
 
 const ModelFacts& Probe::facts(const Tensors& inputs, const std::vector<std::string>& values) {
   const int64_t rows = std::min<int64_t>(session_.batch_layout().rows_of(inputs), 2);
-  const auto is_known = [&](const std::string& name) { return facts_.values.contains(name) || name.starts_with(kArrayPrefix); };
+  const auto is_known = [&](const std::string& name) {
+    return facts_.values.contains(name) || name.starts_with(kArrayPrefix);
+  };
   if (rows > rows_ || !std::ranges::all_of(values, is_known)) {
     facts_ = probe(session_, inputs, {values, rows});
     rows_ = rows;

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/recipe/tuning.hpp"
+#include "tools/libregio/session/feeds.hpp"
 
 namespace regio {
 namespace {
@@ -99,7 +99,8 @@ class HeadChoice {
     const ClassNames lost = classes_missing_from(named_, known_);
     if (lost.empty()) return;
     fail(
-        "the head of \"{}\" cannot grow, as where an adapter stays beside a quantised weight, and a new head would lose "
+        "the head of \"{}\" cannot grow, as where an adapter stays beside a quantised weight, and a new head would "
+        "lose "
         "the model's {}. Add the classes to the base model with its adapter file, or set TrainOptions::head_change to "
         "attach",
         edits_.output, listed_classes(lost));
@@ -134,8 +135,7 @@ class HeadChoice {
     const Shape& shape = output.shape;
     const auto rank = std::ssize(shape);
     if (rank < 2 || element_count(shape) == 0) {
-      fail("output \"{}\" has shape {}, which is no embedding that a head could read", edits_.output,
-           to_string(shape));
+      fail("output \"{}\" has shape {}, which is no embedding that a head could read", edits_.output, to_string(shape));
     }
     Axes positions = output.batch_first();
     positions.erase(positions.begin());
@@ -152,8 +152,7 @@ class HeadChoice {
     int64_t position_count = 1;
     for (const int64_t axis : positions) position_count *= shape[axis];
 
-    const bool label_per_position =
-        position_count > 1 && example_of(request_).labels.size() == position_count;
+    const bool label_per_position = position_count > 1 && example_of(request_).labels.size() == position_count;
     const bool are_tokens = rank == 3 && features == 2;
     edit.kind = rank == 2 || label_per_position ? HeadEdit::Kind::OnVector
                 : are_tokens                    ? HeadEdit::Kind::OnTokenMean

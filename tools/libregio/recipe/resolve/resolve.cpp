@@ -156,7 +156,8 @@ std::string scored_output(const Network& network, const LossOptions& options) {
   if (recorded != network.metadata.end() && std::ranges::count(outputs, recorded->second, &Port::name) > 0)
     return recorded->second;
   // A classifier may give its label first.
-  const auto scores = std::ranges::find_if(outputs, [](const Port& port) { return !port.type || is_float(*port.type); });
+  const auto scores =
+      std::ranges::find_if(outputs, [](const Port& port) { return !port.type || is_float(*port.type); });
   return (scores != outputs.end() ? *scores : outputs[0]).name;
 }
 
@@ -175,8 +176,9 @@ Resolution resolve(const Request& request, const Backend& backend, const CancelC
   const bool is_named =
       !options.loss.output.empty() || has_own_loss(options.loss) || network.metadata.contains(kScoredOutputKey);
   if (network.graph.outputs.size() > 1 && !is_named) {
-    result.notes.push_back(text("The labels are taken to be for output \"{}\", of {}; LossOptions::output picks another.",
-                                edits.output, network.graph.outputs.size()));
+    result.notes.push_back(
+        text("The labels are taken to be for output \"{}\", of {}; LossOptions::output picks another.", edits.output,
+             network.graph.outputs.size()));
   }
 
   // Each choice is made on the network as those before it leave it.

@@ -12,7 +12,7 @@ namespace {
 
 /// The positions of the layers on the way to the output, the last first. Quantised layers count, adapters do not.
 std::vector<int64_t> layer_positions(const GraphIndex& index, const WeightUses& uses, const std::string& output,
- const Names& adapters) {
+                                     const Names& adapters) {
   const Names needed = index.needed_for({output});
   std::set<int64_t> positions;
   for (const auto& [name, use] : uses) {
@@ -47,8 +47,8 @@ std::map<std::string, std::string> find_transposed_copies(const GraphIndex& inde
 }
 
 /// Both of a pair train if either was chosen and neither is frozen; the original then stands for the two.
-void tie_copies(const GraphIndex& index, const WeightUses& uses, const std::function<bool(const std::string&)>& is_frozen,
-                const Names& added, Resolution& result) {
+void tie_copies(const GraphIndex& index, const WeightUses& uses,
+                const std::function<bool(const std::string&)>& is_frozen, const Names& added, Resolution& result) {
   const auto choice_of = [&](const std::string& name) {
     return std::ranges::find(result.weights, name, &WeightChoice::name);
   };
@@ -130,7 +130,8 @@ void choose_weights(const ReadyNetwork& network, const LoweredRoles& roles, cons
     WeightChoice& weight =
         result.weights.emplace_back(WeightChoice{name, tensor.dtype(), tensor.shape(), false, use.reason});
     weight.uses = needed.contains(name) ? std::max<int64_t>(std::ssize(index.readers(name)), 1) : 0;
-    const bool is_in_last_layers = last_layers > 0 && use.position >= layers[last_layers - 1] && !adapters.contains(name);
+    const bool is_in_last_layers =
+        last_layers > 0 && use.position >= layers[last_layers - 1] && !adapters.contains(name);
     const bool by_structure = use.is_parameter && (everything || (asked.biases && use.is_bias) || is_in_last_layers);
     if (!needed.contains(name)) {
       weight.reason = "no output depends on it";
