@@ -107,9 +107,19 @@ TEST_CASE("A checkpoint of another adapter on the same model is refused", "[api]
   CHECK_THROWS_WITH(Trainer(second.model(), options).fit(data), mentions("another adapter"));
 }
 
+TEST_CASE("A trainer with another head does not save over a checkpoint", "[api][checkpoint]") {
+  const Folder folder;
+  TensorDataset data = clusters("abcd", 2, 1);
+  Trainer(cluster_model(), {}, data).save_checkpoint(folder / "checkpoint");
+  Trainer without_data(cluster_model(), {});
+  CHECK_THROWS_WITH(without_data.save_checkpoint(folder / "checkpoint"), mentions("another head"));
+  REQUIRE(without_data.load_checkpoint(folder / "checkpoint"));
+  CHECK(without_data.model().class_names() == data.class_names());
+}
+
 // These fixtures come from other code than today's, with no option set: each is a run that was stopped, and the
 // adapter that the same code ended with when it was not.
-//   other-defaults  Other rates, lengths, decay and stages; it froze the biases, and took bce for class numbers.
+//   other-defaults  Other rates, lengths, batches and decay; it froze the biases, and took bce for class numbers.
 //   v2-trial        State version 2, stopped while the trial trained everything.
 //   v2-head-alone   State version 2, on too few examples for a trial.
 TEST_CASE("A run goes on by its own recipe, whatever the defaults are now", "[api][checkpoint]") {

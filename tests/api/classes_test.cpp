@@ -130,6 +130,30 @@ TEST_CASE("A second fit goes on from the first, also where the head trains alone
   CHECK(distance(taught.weight("body"), cluster_model().weight("body")) == 0);
 }
 
+TEST_CASE("No later fit goes back on an earlier one, or on a weight that was set", "[api][classes]") {
+  TensorDataset few = clusters("abcd", 5, 1);
+  TensorDataset many = clusters("abcd", 12, 1, 2.5);  // on these, the trial fails
+  Trainer taught(cluster_model(), {}, few);
+  taught.fit(few);
+  int64_t polls = 0;  // the first three are for checking the examples
+  const FitCallbacks stop_at_once{.on_step = [&](const StepReport&) { FAIL("it trained"); },
+                                  .cancelled = [&] { return ++polls > 3; }};
+  REQUIRE(taught.fit(many, nullptr, stop_at_once).end == FitEnd::Cancelled);
+  TensorDataset others = clusters("abcd", 12, 2, 2.5);
+  CHECK(taught.fit(others).steps == 150);  // one stage, from the weights as they are
+
+  Trainer edited(cluster_model(), {}, many);
+  bool is_in_second_stage = false;
+  edited.fit(
+      many, nullptr,
+      {.on_note = [&](const std::string& note) { is_in_second_stage |= note.starts_with("Trained the new head"); },
+       .cancelled = [&] { return is_in_second_stage; }});
+  const Tensor body = noise({kClusterFeatures, 64}, 9);
+  edited.set_weight("body", body);
+  edited.fit(many);
+  CHECK(distance(edited.weight("body"), body) < 0.1);
+}
+
 TEST_CASE("Steps count through the stages, and each stage can be cancelled", "[api][classes]") {
   const int64_t each = GENERATE(4, 12);  // the head alone, or a trial that fails
   TensorDataset data = clusters("abcd", each, 1, 2.5);

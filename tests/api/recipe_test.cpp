@@ -38,7 +38,7 @@ TEST_CASE("An inspection gives the recipe that a fit follows", "[api][recipe]") 
   CHECK(first.learning_rate == Approx(0.0001));
 
   CHECK_THAT(inspect(cluster_model(), {}, {&data}).recipe, mentions(R"("trial_share": 0.2)"));
-  CHECK_THAT(inspect(cluster_model(), {}, {.data = &data, .validation = &data}).recipe, !mentions("unless_gain"));
+  CHECK_THAT(inspect(cluster_model(), {}, {.data = &data, .validation = &data}).recipe, !mentions("fallback_ratio"));
 }
 
 TEST_CASE("A tuned file is evaluated with the loss that trained it", "[api][recipe]") {
@@ -61,19 +61,36 @@ TEST_CASE("A tuned file is evaluated with the loss that trained it", "[api][reci
   CHECK(evaluate(tuned, data, {.loss = {.kind = Loss::MeanSquaredError, .ignore_index = 255}}).loss != Approx(told));
 }
 
-TEST_CASE("A later fine-tune keeps the loss while the head and the form of the labels stay", "[api][recipe]") {
+TEST_CASE("A later fine-tune keeps independent labels, and nothing else of the earlier loss", "[api][recipe]") {
   const Batch dense{separable_examples(12).inputs, yes_or_no({12, 3})};
-  TensorDataset data(dense);
-  const Model tuned = tuned_with(perceptron().model(), data, {.kind = Loss::L1});
-  const auto first_loss = [&](TrainOptions options, Loss kind, const Batch& batch) {
-    options.loss.kind = kind;
-    return Trainer(tuned, options).step(batch).loss;
-  };
-  CHECK(first_loss({}, Loss::Auto, dense) == first_loss({}, Loss::L1, dense));
-  CHECK(first_loss({.head_classes = 3}, Loss::Auto, dense) ==
-        first_loss({.head_classes = 3}, Loss::MeanSquaredError, dense));
   const Batch classes = separable_examples(12);
-  CHECK(first_loss({}, Loss::Auto, classes) == first_loss({}, Loss::CrossEntropy, classes));
+  const auto later_kind = [](const Batch& first, const LossOptions& loss, const Batch& later, int64_t head = 0) {
+    TensorDataset first_data(first);
+    TensorDataset later_data(later);
+    return inspect(tuned_with(perceptron().model(), first_data, loss), {.head_classes = head}, {&later_data}).recipe;
+  };
+  const LossOptions independent{.kind = Loss::BinaryCrossEntropy};
+  CHECK_THAT(later_kind(dense, independent, dense), mentions(R"("kind": "binary_cross_entropy")"));
+  CHECK_THAT(later_kind(dense, independent, dense, 3), mentions(R"("kind": "mse")"));
+  CHECK_THAT(later_kind(dense, {.kind = Loss::L1}, classes), mentions(R"("kind": "cross_entropy")"));
+  CHECK_THAT(later_kind(classes, {.label_smoothing = 0.1, .ignore_index = 2}, classes),
+             mentions(R"("label_smoothing": 0, "ignore_index": -100)"));
+  CHECK_THAT(later_kind(classes, {.terms = {"loss=mse,weight=2"}}, classes), !mentions("mse"));
+}
+
+TEST_CASE("A trainer that has only evaluated records no loss", "[api][recipe]") {
+  TensorDataset data(separable_examples(4));
+  Trainer trainer(perceptron().model(), {});
+  trainer.evaluate(data);
+  CHECK(!trainer.model().metadata().contains("regio.loss"));
+}
+
+TEST_CASE("Labels are matched to their own batch, whatever lengths came before", "[api][recipe]") {
+  OnnxBuilder builder = OnnxBuilder().input("x", {-1, -1, 2}).output("y", {-1, -1, 5}).weight("w", noise({2, 5}, 1));
+  Trainer trainer(builder.node("MatMul", "x w", "y").model(), {});
+  trainer.step({{"x", noise({4, 7, 2}, 1)}}, {{"y", noise({4, 7, 5}, 2)}});
+  CHECK(trainer.step({{{"x", Tensor(DType::Float32, {4, 9, 2})}}, Tensor(DType::Int64, {4, 9})}).loss ==
+        Approx(std::log(5)));
 }
 
 TEST_CASE("A tuned file predicts what it was trained for", "[api][recipe][predictor]") {

@@ -65,30 +65,29 @@ std::string lowered_text(const Session& session, const Edits& edits, Tensors inp
 }
 
 /// A batch, and what the model makes of its first micro-batch.
-struct Trial {
+struct ForwardPass {
   Batch batch;
   Tensors first_part;
   Shape output_shape;
   int64_t forward_flops = 0;
 };
 
-Trial trial_of(Session& session, const std::string& output, Batch batch) {
+ForwardPass forward_pass(Session& session, const std::string& output, Batch batch) {
   const BatchLayout& layout = session.batch_layout();
   const Graph& graph = session.network().graph();
   const std::vector<MicroBatch> parts = micro_batching_of(layout).cut(layout.rows_of(batch.inputs));
-  Trial trial{.first_part = parts.empty() ? batch.inputs : parts[0].of_inputs(layout, batch.inputs)};
-  trial.batch = std::move(batch);
-  const Executable& forward = session.forward_plan(trial.first_part, output_names(graph));
-  trial.forward_flops = flops_of(forward.plan()) * std::ssize(parts);
-  trial.output_shape =
-      forward.output_kinds()[&port_named(graph.outputs, output, "output") - graph.outputs.data()].shape;
+  ForwardPass pass{.first_part = parts.empty() ? batch.inputs : parts[0].of_inputs(layout, batch.inputs)};
+  pass.batch = std::move(batch);
+  const Executable& forward = session.forward_plan(pass.first_part, output_names(graph));
+  pass.forward_flops = flops_of(forward.plan()) * std::ssize(parts);
+  pass.output_shape = forward.output_kinds()[&port_named(graph.outputs, output, "output") - graph.outputs.data()].shape;
   session.forget_plans();
-  return trial;
+  return pass;
 }
 
 /// Tries sizes for what the model leaves open. That none of them suits it is a note, since the guesses are to blame.
-std::optional<Trial> guessed_trial(Session& session, const std::string& output, int64_t batch_size,
-                                   Inspection& result) {
+std::optional<ForwardPass> guessed_pass(Session& session, const std::string& output, int64_t batch_size,
+                                        Inspection& result) {
   const BatchLayout& layout = session.batch_layout();
   const int64_t rows = layout.fixed_size > 1 ? layout.fixed_size : batch_size;
   const bool guesses_lengths = has_open_lengths(session.network().graph(), layout);
@@ -98,9 +97,10 @@ std::optional<Trial> guessed_trial(Session& session, const std::string& output, 
   std::string first_failure;
   for (const auto& [count, length] : guesses) {
     try {
-      Trial trial = trial_of(session, output, {placeholder_inputs(session.network().graph(), layout, count, length)});
+      ForwardPass pass =
+          forward_pass(session, output, {placeholder_inputs(session.network().graph(), layout, count, length)});
       if (count < rows) result.notes.push_back(text("It needs TrainOptions::batch_size to be 1: {}.", first_failure));
-      return trial;
+      return pass;
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Invalid && error.kind() != ErrorKind::Limit) throw;
       if (first_failure.empty()) first_failure = error.what();
@@ -115,13 +115,13 @@ std::optional<Trial> guessed_trial(Session& session, const std::string& output, 
 }
 
 /// What a dry run of training adds to the result. The figures are those of the stage that trains the most.
-void inspect_training(TrainStep& step, Trial& trial, const Workload& workload, Inspection& result) {
+void inspect_training(TrainStep& step, ForwardPass& pass, const Workload& workload, Inspection& result) {
   const std::vector<Stage>& stages = step.recipe().stages;
-  step.enter_stage(widest_stage(stages));
+  step.enter_stage(first_full_stage(stages));
   const LossOptions& loss = step.options().loss;
-  if (!has_own_loss(loss)) result.train_blockers = step.blockers({step.recipe().edits.output}, trial.first_part);
+  if (!has_own_loss(loss)) result.train_blockers = step.blockers({step.recipe().edits.output}, pass.first_part);
   if (!result.train_blockers.empty()) return;
-  Batch& batch = trial.batch;
+  Batch& batch = pass.batch;
   const int64_t rows = step.session().batch_layout().rows_of(batch.inputs);
   if (rows == 0) fail("the batch has no examples");
   const bool guesses_labels = lacks_labels(batch);
@@ -129,9 +129,9 @@ void inspect_training(TrainStep& step, Trial& trial, const Workload& workload, I
     return step.note(
         "There are no figures for a step, since the loss reads arrays of its own. Give InspectOptions::data.");
   }
-  if (guesses_labels) batch.labels = placeholder_labels(trial.output_shape, rows, loss.kind);
+  if (guesses_labels) batch.labels = placeholder_labels(pass.output_shape, rows, loss.kind);
   const Objective& objective = step.objective([&] { return batch; });
-  if (has_own_loss(loss)) result.train_blockers = step.blockers(objective.values(), trial.first_part);
+  if (has_own_loss(loss)) result.train_blockers = step.blockers(objective.values(), pass.first_part);
   if (!result.train_blockers.empty()) return;
   const auto describe = [](int64_t row) { return text("example {}", row); };
   const StepCost cost = step.dry_run(objective, objective.minibatch(batch, describe), workload);
@@ -165,40 +165,40 @@ Inspection inspect(const Model& model, const TrainOptions& options, const Inspec
   const Tuning tuning = tune(base, resolved.recipe, *backend);
   const Edits& edits = resolved.recipe.edits;
   Session session(tuning.network, backend->fork(1), 1, true);
-  std::optional<Trial> trial;
+  std::optional<ForwardPass> pass;
   int64_t held_out = what.validation != nullptr ? what.validation->size() : 0;
   int64_t example_count = 0;
   Workload workload{.evaluates = options.validation_split > 0, .pads = true};
   attempt(result.run_blockers, [&] {
     if (what.data != nullptr) {
       Examples examples(*what.data, *tuning.network, edits.classes);
-      trial = trial_of(session, edits.output, examples.first(options.batch_size));
+      pass = forward_pass(session, edits.output, examples.first(options.batch_size));
       const bool splits = held_out == 0 && options.validation_split > 0;
       if (splits) held_out = examples.split_off(options.validation_split, options.seed).size();
       example_count = examples.size();
       workload = workload_of_fit(examples, options.batch_size, held_out > 0);
     } else if (!what.inputs.empty()) {
-      trial = trial_of(session, edits.output,
-                       {conformed_inputs(session.network().graph(), what.inputs, &session.batch_layout())});
+      pass = forward_pass(session, edits.output,
+                          {conformed_inputs(session.network().graph(), what.inputs, &session.batch_layout())});
     } else {
-      trial = guessed_trial(session, edits.output, options.batch_size, result);
-      if (trial)
-        workload.reading_bytes = total_bytes(trial->batch.inputs);  // placeholders take no memory, but data would
+      pass = guessed_pass(session, edits.output, options.batch_size, result);
+      if (pass)
+        workload.reading_bytes = total_bytes(pass->batch.inputs);  // placeholders take no memory, but data would
     }
   });
-  if (!trial) return result;
-  for (TensorSpec& spec : result.inputs) spec.shape = trial->batch.inputs.at(spec.name).shape();
-  result.forward_flops = trial->forward_flops;
+  if (!pass) return result;
+  for (TensorSpec& spec : result.inputs) spec.shape = pass->batch.inputs.at(spec.name).shape();
+  result.forward_flops = pass->forward_flops;
   if (result.train_blockers.empty()) {
     TrainState state(resolved.recipe, tuning, options.scratch_directory);
     TrainStep step(tuning, options, state, std::move(backend),
                    [&](const std::string& note) { result.notes.push_back(note); });
     if (example_count > 0) state.start_run(stages_of_fit(step, example_count, held_out));
     workload.evaluates |= state.stage().trial_share > 0;
-    attempt(result.train_blockers, [&] { inspect_training(step, *trial, workload, result); });
+    attempt(result.train_blockers, [&] { inspect_training(step, *pass, workload, result); });
     result.recipe = to_json(state.recipe);
   }
-  if (what.lowered) result.lowered = lowered_text(session, edits, trial->first_part, what.after_pass);
+  if (what.lowered) result.lowered = lowered_text(session, edits, pass->first_part, what.after_pass);
   return result;
 }
 

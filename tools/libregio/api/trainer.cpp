@@ -1,5 +1,7 @@
 #include "regio/trainer.hpp"
 
+#include <algorithm>
+
 #include "core/os/file.hpp"
 #include "core/text.hpp"
 #include "tools/libregio/api/model_state.hpp"
@@ -25,7 +27,7 @@ MicroBatching cautious_micro_batching(Probe& probe, const Objective& objective, 
 }
 
 /// A stored recipe, for a trainer that has not seen its data yet.
-Resolution before_any_run(const Recipe& stored, const TrainOptions& options) {
+Resolution adopted_recipe(const Recipe& stored, const TrainOptions& options) {
   Recipe recipe{stored.edits, stored.training};
   recipe.stages = resolve_stages(recipe, options);
   return {recipe};
@@ -36,7 +38,7 @@ Resolution first_recipe(const Request& request, const Backend& backend, const Ca
   const std::string& directory = request.options.checkpoint_directory;
   if (!directory.empty() && path_status(directory)) {
     const Checkpoints checkpoints(directory, request, backend);
-    if (checkpoints.recipe()) return before_any_run(*checkpoints.recipe(), request.options);
+    if (checkpoints.recipe()) return adopted_recipe(*checkpoints.recipe(), request.options);
   }
   Resolution resolved = resolve(request, backend, cancelled);
   if (resolved.problem) fail("{}", *resolved.problem);
@@ -54,12 +56,12 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
         step(tuning, request.options, state, std::move(backend), [this](const std::string& one) { note(one); }) {}
 
   /// Makes `self` anew if the checkpoint's run began under other defaults.
-  static void follow(std::unique_ptr<State> & self, const Checkpoints& checkpoints) {
-    checkpoints.require_own();
+  static void adopt_recipe_of(std::unique_ptr<State> & self, const Checkpoints& checkpoints) {
+    checkpoints.require_compatible();
     const std::optional<Recipe>& stored = checkpoints.recipe();
     if (!stored || (stored->edits == self->edits() && stored->training == self->state.recipe.training)) return;
     const TrainOptions& options = self->request.options;
-    self = std::make_unique<State>(self->request, before_any_run(*stored, options), make_backend(options.threads));
+    self = std::make_unique<State>(self->request, adopted_recipe(*stored, options), make_backend(options.threads));
   }
 
   const SharedNetwork& network() const { return *tuning.network; }
@@ -74,8 +76,8 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
   TunedNetwork recorded_network() const {
     TunedNetwork tuned = tuning.network->tuned();
     Metadata& metadata = tuned.network.metadata;
-    if (!state.recipe.loss.terms.empty() || (edits().head && !edits().head_grows))
-      record_loss(metadata, state.recipe.loss);
+    if (edits().head && !edits().head_grows) record_loss(metadata, {});
+    if (state.is_trained && !state.recipe.loss.terms.empty()) record_loss(metadata, state.recipe.loss);
     ClassRecord record = state.class_record;
     const bool old_one_holds = edits().kept.old_count > 0 && tuning.head && !changes_features(edits(), tuning.head);
     if (request.options.record_classes && old_one_holds) record.merge(read_class_record(metadata, tuning.head->width));
@@ -123,7 +125,7 @@ FitResult Trainer::fit(Dataset& data, Dataset* validation, const FitCallbacks& c
   std::unique_ptr<Checkpoints> checkpoints;
   if (const std::string& directory = state_->request.options.checkpoint_directory; !directory.empty()) {
     checkpoints = std::make_unique<Checkpoints>(state_->checkpoints_in(directory));
-    State::follow(state_, *checkpoints);
+    State::adopt_recipe_of(state_, *checkpoints);
   }
   State& self = *state_;
   const Session::Watch watch(self.step.session(), callbacks.cancelled);
@@ -198,8 +200,8 @@ void Trainer::set_weight(const std::string& name, const Tensor& value) {
     fail("weight \"{}\" has shape {}, not {}", name, to_string(weight.shape()), to_string(value.shape()));
   }
   weight.write(converted(value, weight.dtype(), text("weight \"{}\"", name)));
-  const bool ends_stage = state_->state.stage().head_only && !state_->edits().new_head.contains(name);
-  if (ends_stage) state_->step.start_own_loop();  // that stage reads the weight as it is stored
+  // A stage that trains the head alone reads the other weights as they are stored, and may go back to all of them.
+  if (std::ranges::any_of(state_->state.recipe.stages, &Stage::head_only)) state_->step.start_own_loop();
   if (!state_->state.given_weights) state_->state.given_weights = 0;
 }
 
@@ -247,14 +249,14 @@ Model Trainer::model() const {
 
 void Trainer::save_checkpoint(const std::string& directory) const {
   Checkpoints checkpoints = state_->checkpoints_in(directory);
-  checkpoints.require_own(state_->state.progress.data);
+  checkpoints.require_compatible(state_->state.progress.data, &state_->edits());
   checkpoints.save(state_->state);
 }
 
 bool Trainer::load_checkpoint(const std::string& directory) {
   if (!path_status(directory)) return false;
   const Checkpoints checkpoints = state_->checkpoints_in(directory);
-  State::follow(state_, checkpoints);
+  State::adopt_recipe_of(state_, checkpoints);
   if (!checkpoints.recipe()) return false;
   checkpoints.restore(state_->state, checkpoints.recipe()->stages);
   state_->step.restate_loss(checkpoints.recipe()->loss);

@@ -13,7 +13,7 @@ namespace regio {
 /// The classes that a model has and its new data lacks. Their rows of the head do not change.
 struct KeptClasses {
   enum class Method : uint8_t {
-    Hold,     ///< Nothing more can be done.
+    Hold,     ///< Their rows stay, and that is all.
     Replay,   ///< From the file's record of them.
     Imprint,  ///< Without a record, training would only push the added classes up. Their rows are set instead.
   };
@@ -139,15 +139,12 @@ struct Stage {
   double new_head_boost = 1;  ///< Multiplies the rate of a new head.
   Schedule schedule = Schedule::Constant;
   int64_t warmup_steps = 0;
-  double trial_share = 0;       ///< Of the examples: held out to judge the stage, where there is no validation data.
-  bool waits_for_gain = false;  ///< Patience counts only once it has beaten the stage before.
+  double trial_share = 0;        ///< Of the examples: held out to judge the stage, where there is no validation data.
+  bool defers_patience = false;  ///< Patience counts only once it has beaten the stage before.
   /// Set for one that starts over from the file's weights. It runs only if the trial before it did not bring the loss
   /// below this share of what that began with.
-  std::optional<double> unless_gain;
+  std::optional<double> fallback_ratio;
   std::optional<MemoryChoice> memory;  ///< Chosen when its step is prepared.
-
-  /// The learning rate of its step `done` + 1.
-  double rate_at(int64_t done) const;
 };
 
 struct Recipe {

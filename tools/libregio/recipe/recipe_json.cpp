@@ -1,7 +1,6 @@
 // A recipe as JSON. Each struct lists its fields once, for writing and for reading.
 #include <algorithm>
 #include <charconv>
-#include <numbers>
 
 #include "core/decimal.hpp"
 #include "core/text.hpp"
@@ -99,8 +98,8 @@ void list_fields(Fields& field, Stage& x) {
   REGIO_FIELD(method);
   if (x.method != Stage::Method::Steps) return REGIO_FIELD(memory);
   REGIO_FIELD(head_only), REGIO_FIELD(steps), REGIO_FIELD(learning_rate), REGIO_FIELD(new_head_boost);
-  REGIO_FIELD(schedule), REGIO_FIELD(warmup_steps), REGIO_FIELD(trial_share), REGIO_FIELD(waits_for_gain);
-  REGIO_FIELD(unless_gain), REGIO_FIELD(memory);
+  REGIO_FIELD(schedule), REGIO_FIELD(warmup_steps), REGIO_FIELD(trial_share), REGIO_FIELD(defers_patience);
+  REGIO_FIELD(fallback_ratio), REGIO_FIELD(memory);
 }
 void list_fields(Fields& field, Recipe& x) {
   REGIO_FIELD(edits), REGIO_FIELD(training), REGIO_FIELD(loss), REGIO_FIELD(stages);
@@ -179,18 +178,6 @@ void Fields::operator()(const char* key, T& value) {
 }
 
 }  // namespace
-
-double Stage::rate_at(int64_t done) const {
-  if (done < warmup_steps) return learning_rate * static_cast<double>(done + 1) / warmup_steps;
-  if (steps == 0 || schedule == Schedule::Constant) return learning_rate;
-  if (done >= steps) {
-    fail("the schedule's {} steps are over, and the learning rate has fallen to zero; raise TrainOptions::steps",
-         steps);
-  }
-  const double progress = static_cast<double>(done - warmup_steps) / (steps - warmup_steps);
-  return learning_rate *
-         (schedule == Schedule::Linear ? 1 - progress : (1 + std::cos(std::numbers::pi * progress)) / 2);
-}
 
 std::string to_json(Recipe recipe) { return json_of(recipe); }
 

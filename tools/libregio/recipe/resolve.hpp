@@ -42,7 +42,8 @@ Resolution resolve(const Request& request, const Backend& backend, const CancelC
 std::string scored_output(const Network& network, const LossOptions& options = {});
 
 enum class LossUse : uint8_t { Training, Evaluation };
-/// The loss that the options state, or that the model records, or that the labels of `sample` imply.
+/// The loss that the options state; else, in an evaluation, the one that the model records; else the one that the
+/// labels of `sample` imply.
 LossRecipe resolve_loss(Probe& probe, const Edits& edits, const LossOptions& options, const Batch& sample, LossUse use,
                         const Note& note);
 /// These terms, and the one that keeps the absent classes if there are any.

@@ -36,10 +36,11 @@ class Migration {
   std::optional<std::string> run(const Backend& backend, Recipe& recipe) {
     recipe = resolve(is_first_version_ ? request_of_first_version() : request_, backend).recipe;
     const Edits today = recipe.edits;
-    const bool is_open = !options_.learning_rate && options_.steps == 0 && options_.epochs == 0 && options_.keep_best &&
-                         options_.train.pattern.empty() && options_.train.last_layers == 0;
-    const bool head_came_first = !is_first_version_ && is_open && today.trains_body && !today.new_head.empty() &&
-                                 !file_.tensors.contains("count/given_weights");
+    const bool was_left_to_defaults = !options_.learning_rate && options_.steps == 0 && options_.epochs == 0 &&
+                                      options_.keep_best && options_.train.pattern.empty() &&
+                                      options_.train.last_layers == 0;
+    const bool head_came_first = !is_first_version_ && was_left_to_defaults && today.trains_body &&
+                                 !today.new_head.empty() && !file_.tensors.contains("count/given_weights");
     const bool head_alone = head_came_first && saved_ == today.new_head;
     if (is_first_version_) follow_first_version(recipe.edits);
     if (!head_alone) follow_saved_weights(recipe.edits);
@@ -187,11 +188,11 @@ class Migration {
     }
     const auto held_out = static_cast<int64_t>(validation().at(1));
     if (!head_came_first || examples == 0 || held_out == 0) return {stage};
-    stage.waits_for_gain = held_out >= 64;
+    stage.defers_patience = held_out >= 64;
     stage.trial_share = 0.2;  // a fit that gets validation data holds no trial
     Stage head_again = stage_for(examples + held_out, options_.optimizer == Optimizer::Sgd ? 1e-2 : 1e-3);
     head_again.head_only = true;
-    head_again.unless_gain = 0.9;
+    head_again.fallback_ratio = 0.9;
     return {stage, head_again};
   }
 
@@ -201,6 +202,7 @@ class Migration {
   void add_position() {
     const auto count = [](int64_t number) { return Tensor::of<int64_t>({}, {number}); };
     file_.tensors["count/stage"] = file_.tensors["count/stage_start"] = count(0);
+    file_.tensors["count/is_trained"] = count(stored_count(file_, "updates") > 0 ? 1 : 0);
     file_.tensors["count/of_fit"] = count(stored_[kDataKey].empty() ? 0 : 1);
     file_.tensors["loss_to_beat"] = Tensor::of<double>({}, {validation().at(2)});  // in a trial, the head's alone
   }

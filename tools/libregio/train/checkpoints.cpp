@@ -49,7 +49,10 @@ bool shapes_run(const TrainOption& option) {
          name != "threads" && name != "memory_budget_bytes" && name != "record_classes";
 }
 
-std::string option_key(const TrainOption& option) { return text("option {}", option.name); }
+/// An option that was left as it is has a key of its own. It matches that value, and whatever the default is then.
+std::string option_key(const TrainOption& option, bool is_given) {
+  return text("{} {}", is_given ? "option" : "default", option.name);
+}
 
 /// What was asked for, and not what it came to mean: so a default may change between the runs.
 Metadata identity_of(const Request& request) {
@@ -58,7 +61,7 @@ Metadata identity_of(const Request& request) {
                     {kCallersLossKey, callers_loss_identity(request.options.loss)}};
   for (const TrainOption& option : train_option_table()) {
     const std::string value = option_text(option, request.options);
-    if (shapes_run(option) && value != option_text(option, {})) identity[option_key(option)] = value;
+    if (shapes_run(option)) identity[option_key(option, value != option_text(option, {}))] = value;
   }
   return identity;
 }
@@ -88,8 +91,8 @@ std::string callers_loss_identity(const LossOptions& options) {
 
 Checkpoints::Checkpoints(const std::string& directory, const Request& request, const Backend& backend)
     : path_(directory), directory_(directory), identity_(identity_of(request)), found_(directory_.load()) {
-  if (found_) objection_ = read_recipe(request, backend);
-  if (objection_) recipe_.reset();
+  if (found_) mismatch_ = read_recipe(request, backend);
+  if (mismatch_) recipe_.reset();
 }
 
 std::optional<std::string> Checkpoints::read_recipe(const Request& request, const Backend& backend) {
@@ -100,11 +103,12 @@ std::optional<std::string> Checkpoints::read_recipe(const Request& request, cons
   if (stored[kModelKey] != identity_[kModelKey]) return "is of another model, or of another adapter on it";
   if (stored[kCallersLossKey] != identity_[kCallersLossKey]) return "is of another recipe: its loss is another";
   for (const TrainOption& option : train_option_table()) {
-    const auto value_in = [&, key = option_key(option)](const Metadata& values) {
-      return values.contains(key) ? text("\"{}\"", values.at(key)) : "left out";
-    };
+    const std::string given = option_key(option, true);
+    if (!stored.contains(given) && !identity_.contains(given)) continue;
+    const auto value_in = [&](Metadata values) { return values[option_key(option, values.contains(given))]; };
     if (value_in(stored) == value_in(identity_)) continue;
-    return text("is of another recipe: {} was {}, and is now {}", option.field, value_in(stored), value_in(identity_));
+    return text("is of another recipe: {} was \"{}\", and is now \"{}\"", option.field, value_in(stored),
+                value_in(identity_));
   }
   try {
     recipe_ = recipe_from_json(stored[kRecipeKey]);
@@ -118,13 +122,16 @@ std::optional<std::string> Checkpoints::read_recipe(const Request& request, cons
   return std::nullopt;
 }
 
-void Checkpoints::require_own(const std::string& data) const {
+void Checkpoints::require_compatible(const std::string& data, const Edits* edits) const {
+  const bool has_other_edits = edits != nullptr && recipe_ && recipe_->edits != *edits;
   const bool has_other_data = found_ && !data.empty() && Metadata(found_->metadata)[kDataKey] != data;
-  if (!objection_ && !has_other_data) return;
+  if (!mismatch_ && !has_other_data && !has_other_edits) return;
   fail(
       "the checkpoint in {} {}. It is left as it is: set TrainOptions::checkpoint_directory to another directory, or "
       "remove this one to start again",
-      path_, objection_.value_or("was made with other data"));
+      path_,
+      mismatch_.value_or(has_other_edits ? "is of another recipe: it has another head, or other weights train in it"
+                                         : "was made with other data"));
 }
 
 Progress Checkpoints::progress() const {
@@ -154,6 +161,7 @@ void Checkpoints::restore(TrainState& state, std::vector<Stage> stages) const {
   const TensorFile& file = found_.value();
   Progress found = progress();
   const int64_t updates = stored_count(file, "updates");
+  const bool is_trained = stored_count(file, "is_trained") > 0;
   std::optional<int64_t> given_weights;
   if (file.tensors.contains("count/given_weights")) given_weights = stored_count(file, "given_weights");
 
@@ -190,6 +198,7 @@ void Checkpoints::restore(TrainState& state, std::vector<Stage> stages) const {
   state.recipe.stages = std::move(stages);
   state.progress = std::move(found);
   state.updates = updates;
+  state.is_trained = is_trained;
   state.given_weights = given_weights;
 }
 
@@ -203,6 +212,7 @@ void Checkpoints::save(const TrainState& state) {
   for (const auto& [name, member] : kProgressCounters) count(name, progress.*member);
   count("of_fit", progress.of_fit ? 1 : 0);
   count("updates", state.updates);
+  count("is_trained", state.is_trained ? 1 : 0);
   if (state.given_weights) count("given_weights", *state.given_weights);
   const Evaluation before = progress.before.value_or(Evaluation{});
   tensors.push_back(

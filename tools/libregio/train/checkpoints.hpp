@@ -15,8 +15,8 @@ class Checkpoints {
 
   /// That of the checkpoint that was found, if it was made for such a request.
   const std::optional<Recipe>& recipe() const { return recipe_; }
-  /// Throws unless the directory is empty or its checkpoint is of this request, and of `data` unless that is empty.
-  void require_own(const std::string& data = {}) const;
+  /// Throws unless the directory is empty or its checkpoint is of this request, and of `data` and `edits` where given.
+  void require_compatible(const std::string& data = {}, const Edits* edits = nullptr) const;
   /// Of a checkpoint that has a recipe.
   Progress progress() const;
   /// Restores weights, optimiser and progress. `state` must have the recipe's edits, and gets `stages`: the recipe's,
@@ -32,7 +32,7 @@ class Checkpoints {
   Metadata identity_;
   std::optional<TensorFile> found_;
   std::optional<Recipe> recipe_;
-  std::optional<std::string> objection_;  ///< Such as "is of another model".
+  std::optional<std::string> mismatch_;  ///< Such as "is of another model".
 };
 
 // The parts of the format that a migration writes too.

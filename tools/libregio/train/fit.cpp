@@ -54,7 +54,7 @@ class FitRun {
     if (stored != nullptr) {
       if (!stored->loss.terms.empty()) step_.restate_loss(stored->loss);
       const std::string data = check_examples(stored->stages[0]);
-      checkpoints_->require_own(data);
+      checkpoints_->require_compatible(data);
       saved_ = position_of(checkpoints_->progress());
       if (progress_.data != data || position_of(progress_) < saved_) return resume(*stored);
     } else if (progress_.data.empty() || check_examples(stages()[0]) != progress_.data) {
@@ -99,8 +99,8 @@ class FitRun {
   void prepare_run(const Progress& at) {
     note_absent_classes();
     if (data_.value().held_out && training_.keep_best) state_.best.reserve();
-    if (const int64_t widest = widest_stage(stages()); widest != at.stage)
-      run_.emplace(step_, widest, objective(), *data_, callbacks_);
+    if (const int64_t full = first_full_stage(stages()); full != at.stage)
+      run_.emplace(step_, full, objective(), *data_, callbacks_);
     prepare_stage(at);
   }
 
@@ -130,7 +130,7 @@ class FitRun {
   int64_t later_steps() const {
     int64_t steps = 0;
     for (const Stage& stage : std::span(stages()).subspan(progress_.stage + 1))
-      steps += stage.unless_gain ? 0 : stage.steps;
+      steps += stage.fallback_ratio ? 0 : stage.steps;
     return steps;
   }
 
@@ -158,13 +158,13 @@ class FitRun {
 
   bool has_next_stage() const {
     if (progress_.stage + 1 == std::ssize(stages())) return false;
-    const std::optional<double>& gain = stages()[progress_.stage + 1].unless_gain;
+    const std::optional<double>& gain = stages()[progress_.stage + 1].fallback_ratio;
     return !gain || (is_trial(state_.stage()) && progress_.best_loss >= *gain * progress_.loss_to_beat);
   }
 
   void start_next_stage() {
     const Stage& next = stages()[progress_.stage + 1];
-    if (next.unless_gain) {
+    if (next.fallback_ratio) {
       step_.note(
           "Training the other weights did not help, so they are left as they were. The head trains on all examples.");
       kept_.reset();
@@ -173,7 +173,7 @@ class FitRun {
                       progress_.stage_steps(),
                       is_trial(next) ? ", for as long as that helps on the examples that are held out" : ""));
     }
-    if (!state_.best.empty() && !next.unless_gain) step_.keep_as_best(next);
+    if (!state_.best.empty() && !next.fallback_ratio) step_.keep_as_best(next);
     state_.start_next_stage();
     prepare_stage(progress_);
   }
@@ -241,15 +241,14 @@ class FitRun {
 
 }  // namespace
 
-int64_t widest_stage(const std::vector<Stage>& stages) {
+int64_t first_full_stage(const std::vector<Stage>& stages) {
   const auto found = std::ranges::find(stages, false, &Stage::head_only);
   return found == stages.end() ? 0 : found - stages.begin();
 }
 
 std::vector<Stage> stages_of_fit(TrainStep& step, int64_t examples, int64_t held_out) {
   const TrainState& state = step.state();
-  const FitFacts facts{examples, held_out, state.updates == 0, state.given_weights.has_value(),
-                       state.stage().head_only};
+  const FitFacts facts{examples, held_out, !state.is_trained, state.given_weights.has_value(), state.stage().head_only};
   return resolve_stages(state.recipe, step.options(), facts, [&](const std::string& note) { step.note(note); });
 }
 

@@ -13,7 +13,7 @@ FitResult fit(TrainStep& step, Examples examples, std::optional<Examples> valida
               const FitCallbacks& callbacks);
 
 /// The first stage that trains more than a new head, or else the first.
-int64_t widest_stage(const std::vector<Stage>& stages);
+int64_t first_full_stage(const std::vector<Stage>& stages);
 /// The stages of a new fit on so many examples, beside which `held_out` validate.
 std::vector<Stage> stages_of_fit(TrainStep& step, int64_t examples, int64_t held_out);
 

@@ -1,6 +1,7 @@
 #include "tools/libregio/train/optimizer.hpp"
 
 #include <cmath>
+#include <numbers>
 
 #include "core/text.hpp"
 #include "geometry/builder/ops.hpp"
@@ -64,6 +65,18 @@ class WeightUpdate {
 };
 
 }  // namespace
+
+double learning_rate_at(const Stage& stage, int64_t done) {
+  if (done < stage.warmup_steps) return stage.learning_rate * static_cast<double>(done + 1) / stage.warmup_steps;
+  if (stage.steps == 0 || stage.schedule == Schedule::Constant) return stage.learning_rate;
+  if (done >= stage.steps) {
+    fail("the schedule's {} steps are over, and the learning rate has fallen to zero; raise TrainOptions::steps",
+         stage.steps);
+  }
+  const double progress = static_cast<double>(done - stage.warmup_steps) / (stage.steps - stage.warmup_steps);
+  return stage.learning_rate *
+         (stage.schedule == Schedule::Linear ? 1 - progress : (1 + std::cos(std::numbers::pi * progress)) / 2);
+}
 
 Tensor scalars_of_no_update() { return {DType::Float32, {4}}; }
 

@@ -7,6 +7,9 @@
 
 namespace regio {
 
+/// That of the stage's step `done` + 1.
+double learning_rate_at(const Stage& stage, int64_t done);
+
 /// What differs from one update to the next, as an input of the plan. `number` counts updates from 1.
 Tensor update_scalars(double learning_rate, int64_t number);
 /// With these, the plan leaves every variable as it is.

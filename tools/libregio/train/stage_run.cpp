@@ -136,7 +136,7 @@ std::optional<Evaluation> StageRun::validate_if_due() {
   if (!data_.held_out || !is_due || progress_.validated_step >= progress_.step) return std::nullopt;
   const Evaluation evaluation = evaluate_held_out(callbacks_.cancelled);
   const bool improves = progress_.step > 0 && evaluation.loss < progress_.best_loss;
-  const bool waits = step_.stage().waits_for_gain && progress_.best_step <= progress_.stage_start;
+  const bool waits = step_.stage().defers_patience && progress_.best_step <= progress_.stage_start;
   if (improves && training_.keep_best) step_.keep_as_best(step_.stage());
   if (progress_.step == 0) {
     progress_.before = evaluation;

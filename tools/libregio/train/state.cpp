@@ -75,7 +75,7 @@ void TrainState::start_run(std::vector<Stage> stages, Progress start) {
 
 void TrainState::start_next_stage() {
   const Stage& next = recipe.stages[progress.stage + 1];
-  if (next.unless_gain) {
+  if (next.fallback_ratio) {
     revert_weights();
     best.clear();
   }

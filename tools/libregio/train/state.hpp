@@ -63,7 +63,8 @@ struct TrainState {
   Recipe recipe;
   std::vector<Parameter> parameters;
   BestWeights best;
-  int64_t updates = 0;  ///< Since the optimiser started, as AdamW's bias correction counts them.
+  int64_t updates = 0;      ///< Since the optimiser started, as AdamW's bias correction counts them.
+  bool is_trained = false;  ///< An update has been made, in any run.
   Progress progress;
   /// Set once the caller has written weights, which a fit must then start from. It is added to the seed: for flat
   /// weights it is their checksum, so that each round draws other batches, in a new process as in an old one.

@@ -75,6 +75,7 @@ void TrainStep::enter_stage(int64_t number) {
   if (own.size() == parameters_.size() && stage().new_head_boost == planned_boost_) return;
   session_.release_memory();
   session_.forget_plans();
+  probe_.forget();  // what is worth cutting depends on what trains
   parameters_ = std::move(own);
   planned_boost_ = stage().new_head_boost;
   Variables variables;  // the other weights are constants again, which plans can fold and pack
@@ -246,11 +247,12 @@ TrainStep::Outcome TrainStep::compute(const Objective& objective, const Minibatc
 
 StepReport TrainStep::run(const Objective& objective, const Minibatch& batch, const CancelCheck& cancelled) {
   Progress& progress = state_.progress;
-  const double rate = stage().rate_at(progress.stage_steps());
+  const double rate = learning_rate_at(stage(), progress.stage_steps());
   const Stopwatch stopwatch;
   const Outcome outcome = compute(objective, batch, update_scalars(rate, state_.updates + 1), cancelled);
   const bool skipped = !std::isfinite(outcome.loss) || !std::isfinite(outcome.gradient_norm);
   ++(skipped ? progress.skipped : state_.updates);
+  state_.is_trained |= !skipped;
   progress.skipped_in_a_row = skipped ? progress.skipped_in_a_row + 1 : 0;
   return {.step = ++progress.step,
           .total_steps = stage().steps,

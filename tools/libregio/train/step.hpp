@@ -101,8 +101,8 @@ class TrainStep {
                   const CancelCheck& cancelled);
 
   // In step_memory.cpp.
-  /// Finds how the model treats a batch. Returns whether that is news.
-  bool study(const Objective& objective, const Minibatch& batch);
+  /// Finds how the model treats a batch. Returns whether that has changed.
+  bool update_facts(const Objective& objective, const Minibatch& batch);
   /// Without a budget: the micro-batch that saves memory at next to no cost in speed, or 0.
   int64_t free_micro_batch(const Objective& objective, const Minibatch& batch) const;
   /// Compiles every plan of the workload for micro-batches of `size`, 0 standing for whole batches.

@@ -35,12 +35,12 @@ int64_t TrainStep::saving_bytes() const {
   return largest + (options_.checkpoint_directory.empty() ? 0 : std::min(checkpoint_bytes, kMappedAtOnceBytes));
 }
 
-bool TrainStep::study(const Objective& objective, const Minibatch& batch) {
+bool TrainStep::update_facts(const Objective& objective, const Minibatch& batch) {
   const ModelFacts& facts = probe_.facts(batch.inputs, objective.values());
-  const bool is_news = facts.mixing.kind != mixing_.kind || facts.efficient_rows != efficient_rows_;
+  const bool has_changed = facts.mixing.kind != mixing_.kind || facts.efficient_rows != efficient_rows_;
   mixing_ = facts.mixing;
   efficient_rows_ = facts.efficient_rows;
-  return is_news;
+  return has_changed;
 }
 
 int64_t TrainStep::free_micro_batch(const Objective& objective, const Minibatch& batch) const {
@@ -127,8 +127,9 @@ std::string TrainStep::shortfall(const MemoryForecast& least, const Objective& o
 void TrainStep::prepare(const Objective& objective, const Minibatch& batch, const Workload& workload) {
   const int64_t budget = options_.memory_budget_bytes;
   const int64_t batch_bytes = budget > 0 ? total_bytes(batch.inputs) : 0;
-  const bool is_news = study(objective, batch) || workload.pads || (mixes_examples(objective) && accumulates(batch));
-  if (prepared_bytes_ >= batch_bytes && !is_news) return;
+  const bool has_changed =
+      update_facts(objective, batch) || workload.pads || (mixes_examples(objective) && accumulates(batch));
+  if (prepared_bytes_ >= batch_bytes && !has_changed) return;
   if (budget > 0) {
     prepared_bytes_ = -1;  // should it fail
     MemoryForecast need;
@@ -155,7 +156,7 @@ void TrainStep::prepare(const Objective& objective, const Minibatch& batch, cons
 
 StepCost TrainStep::dry_run(const Objective& objective, const Minibatch& batch, const Workload& workload) {
   const int64_t budget = options_.memory_budget_bytes;
-  study(objective, batch);
+  update_facts(objective, batch);
   MemoryForecast need;
   stage().memory = fit_budget(objective, batch, workload, need);
   const std::vector<MicroBatch> parts = micro_batching_.cut(batch.rows);

@@ -38,6 +38,7 @@ class Probe {
   const SharedNetwork& network() const { return session_.network(); }
   /// For two of the examples, or for one if there is no other. They live until the next call.
   const ModelFacts& facts(const Tensors& inputs, const std::vector<std::string>& values);
+  void forget() { rows_ = 0; }
 
  private:
   const Session& session_;

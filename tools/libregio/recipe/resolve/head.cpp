@@ -9,16 +9,6 @@
 namespace regio {
 namespace {
 
-/// Any nodes may follow the head of an output that holds probabilities. `meaning` is asked only where that decides.
-std::optional<Head> head_of(const Graph& graph, const std::string& output,
-                            const std::function<OutputMeaning()>& meaning) {
-  const GraphIndex index(graph);
-  if (std::optional<Head> head = find_head(index, output, false)) return head;
-  std::optional<Head> head = find_head(index, output, true);
-  if (head && !is_plainly_probability(index, output) && meaning().kind == OutputMeaning::Kind::Scores) head.reset();
-  return head;
-}
-
 class HeadChoice {
  public:
   HeadChoice(Session& session, const Request& request, TunedNetwork& tuned, Resolution& result)
@@ -190,6 +180,15 @@ class HeadChoice {
 
 }  // namespace
 
+std::optional<Head> head_of(const Graph& graph, const std::string& output,
+                            const std::function<OutputMeaning()>& meaning) {
+  const GraphIndex index(graph);
+  if (std::optional<Head> head = find_head(index, output, false)) return head;
+  std::optional<Head> head = find_head(index, output, true);
+  if (head && !is_plainly_probability(index, output) && meaning().kind == OutputMeaning::Kind::Scores) head.reset();
+  return head;
+}
+
 Batch example_of(const Request& request) {
   const Graph& graph = request.base->graph();
   const BatchLayout& layout = request.base->batch_layout();
@@ -199,16 +198,6 @@ Batch example_of(const Request& request) {
 
 void choose_head(Session& session, const Request& request, TunedNetwork& tuned, Resolution& result) {
   HeadChoice(session, request, tuned, result).make();
-}
-
-TaskKind resolve_task(const Network& network, const std::string& output, const OutputMeaning& meaning) {
-  const LossRecipe recorded = recorded_loss(network.metadata);
-  if (!recorded.terms.empty() && recorded.terms[0].output == output) return recorded.task;
-  if (meaning.kind == OutputMeaning::Kind::Probabilities) return TaskKind::MultiLabel;
-  if (meaning.kind == OutputMeaning::Kind::Distribution || !recorded_classes(network.metadata).empty())
-    return TaskKind::Classification;
-  const std::optional<Head> head = head_of(network.graph, output, [&] { return meaning; });
-  return head && head->classes() > 1 ? TaskKind::Classification : TaskKind::Regression;
 }
 
 }  // namespace regio

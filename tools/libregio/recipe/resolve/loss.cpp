@@ -5,6 +5,7 @@
 #include "core/text.hpp"
 #include "tools/libregio/recipe/loss_terms.hpp"
 #include "tools/libregio/recipe/resolve.hpp"
+#include "tools/libregio/recipe/resolve/head.hpp"
 #include "tools/libregio/session/feeds.hpp"
 
 namespace regio {
@@ -48,8 +49,8 @@ Match match_labels(const ModelFacts& facts, const Tensor& labels, LossTerm& term
   if (axis == axes.end()) return Match::None;
   term.scores.class_axis = *axis == std::ssize(scores) - 1 ? -1 : *axis;
   term.scores.classes = scores[*axis];
-  const bool is_open = axes.size() == 2 && squeezed(scores).size() > 1 && std::ranges::all_of(axes, fits);
-  return is_open ? Match::Guessed : Match::Sure;
+  const bool is_ambiguous = axes.size() == 2 && squeezed(scores).size() > 1 && std::ranges::all_of(axes, fits);
+  return is_ambiguous ? Match::Guessed : Match::Sure;
 }
 
 Loss implied_loss(Holds holds, const LossTerm& term, DType labels) {
@@ -102,9 +103,9 @@ class LossChoice {
       : probe_(probe), edits_(edits), options_(options), sample_(sample), note_(note) {}
 
   LossRecipe make(LossUse use) {
-    std::vector<LossTerm> terms = remembered_terms(use);
-    is_remembered_ = !terms.empty();
-    if (!is_remembered_) terms = stated_terms();
+    const std::vector<LossTerm> recorded = recorded_terms();
+    if (recorded.size() == 1 && !recorded[0].weight) recorded_term_ = recorded[0];
+    std::vector<LossTerm> terms = use == LossUse::Evaluation && !recorded.empty() ? recorded : stated_terms();
     std::vector<std::string> outputs;
     for (LossTerm& term : terms) {
       const std::string& asked = term.output.empty() ? edits_.output : term.output;
@@ -113,6 +114,7 @@ class LossChoice {
     }
     const bool lacks_plain_labels = terms[0].source == Source::Labels && !terms[0].weight && sample_.labels.size() == 0;
     if (lacks_plain_labels) fail("the batch has no labels");
+    probe_.forget();  // its shapes may be those of another batch
     const ModelFacts& facts = probe_.facts(sample_.inputs, outputs);
     for (LossTerm& term : terms) {
       if (term.source == Source::Labels) settle(facts, term);
@@ -135,12 +137,12 @@ class LossChoice {
   }
 
   /// Those that the model was tuned with, where no other loss is stated and they suit this head and this data.
-  std::vector<LossTerm> remembered_terms(LossUse use) const {
+  std::vector<LossTerm> recorded_terms() const {
     const bool has_other_head = edits_.head && !edits_.head_grows;
     if (has_own_loss(options_) || options_.kind != Loss::Auto || has_other_head) return {};
     const Network& network = probe_.network().network();
     std::vector<LossTerm> terms = recorded_loss(network.metadata).terms;
-    for (LossTerm& term : terms) {
+    for (const LossTerm& term : terms) {
       if (term.source != Source::Labels && term.source != Source::Output) {
         note_(
             "The model was tuned with a loss of your own, which it does not hold; this loss follows from the labels.");
@@ -148,18 +150,17 @@ class LossChoice {
       }
       if (std::ranges::count(network.graph.outputs, term.output, &Port::name) == 0) return {};
       if (term.source == Source::Labels && find_array(sample_, term.labels) == nullptr) return {};
-      // How much each label counts belongs to one run and its data.
-      if (use == LossUse::Training) term = without_class_shaping(term);
     }
     const bool is_for_other_output = !terms.empty() && !options_.output.empty() && terms[0].output != edits_.output;
     return is_for_other_output ? std::vector<LossTerm>() : terms;
   }
 
-  static LossTerm without_class_shaping(LossTerm term) {
-    term.label_smoothing = 0;
-    term.balances_classes = false;
-    term.class_weights.clear();
-    return term;
+  /// A later fine-tune may be for anything, so it takes over only the two losses that labels cannot imply.
+  void carry_over(Loss kind, LossTerm& term) const {
+    if (term.kind != Loss::Auto || !recorded_term_ || recorded_term_->kind != kind) return;
+    term.kind = kind;
+    note_(text("The loss is {}, as when the model was tuned; LossOptions::kind chooses another.",
+               kind == Loss::Ctc ? "CTC" : "binary cross-entropy"));
   }
 
   void settle(const ModelFacts& facts, LossTerm& term) const {
@@ -171,9 +172,11 @@ class LossChoice {
            to_string(type));
     }
     Match match = Match::Sure;
+    carry_over(Loss::Ctc, term);
     if (term.kind == Loss::Ctc) {
       count_frames(meaning, term);
     } else {
+      const bool is_recorded = term.ignore_index.has_value();
       const bool was_dense = term.dense;
       match = match_labels(facts, labels, term);
       if (match == Match::None) {
@@ -183,10 +186,15 @@ class LossChoice {
             "each example or token, or targets in the output's shape",
             to_string(labels.shape()), term.output, to_string(meaning.shape), facts.rows);
       }
-      // Labels of another form are for another task. Only independent scores stay so under both.
-      const bool is_other_task = is_remembered_ && term.dense != was_dense && term.kind != Loss::BinaryCrossEntropy;
-      if (is_other_task) term = without_class_shaping(term);
-      if (is_other_task || term.kind == Loss::Auto) term.kind = implied_loss(meaning.kind, term, labels.dtype());
+      // Targets in place of class numbers, or the reverse, need another loss. Binary cross-entropy takes both.
+      if (is_recorded && term.dense != was_dense && term.kind != Loss::BinaryCrossEntropy) {
+        term.kind = Loss::Auto;
+        term.label_smoothing = 0;
+        term.balances_classes = false;
+        term.class_weights.clear();
+      }
+      if (term.dense && term.scores.classes > 1) carry_over(Loss::BinaryCrossEntropy, term);
+      if (term.kind == Loss::Auto) term.kind = implied_loss(meaning.kind, term, labels.dtype());
     }
     aim_at_scores(meaning, term);
     take_options(term);
@@ -254,7 +262,8 @@ class LossChoice {
     if (term.source != Source::Labels) {  // the loss may be on an embedding, so only the model can tell of classes
       const Holds holds = facts.outputs.at(term.output).kind;
       if (holds == Holds::Probabilities) return TaskKind::MultiLabel;
-      return holds == Holds::Distribution || !edits_.classes.empty() ? TaskKind::Classification : TaskKind::Regression;
+      const bool has_classes = holds == Holds::Distribution || !edits_.classes.empty() || edits_.head;
+      return has_classes ? TaskKind::Classification : TaskKind::Regression;
     }
     if (term.scores.holds == Holds::Probabilities && term.dense && term.scores.classes > 1) {
       const auto is_yes_or_no = [](double label) { return label == std::floor(label); };
@@ -269,7 +278,7 @@ class LossChoice {
   const LossOptions& options_;
   const Batch& sample_;
   const Note& note_;
-  bool is_remembered_ = false;
+  std::optional<LossTerm> recorded_term_;  ///< Where the record is of one loss on the labels.
 };
 
 }  // namespace
@@ -277,6 +286,16 @@ class LossChoice {
 LossRecipe resolve_loss(Probe& probe, const Edits& edits, const LossOptions& options, const Batch& sample, LossUse use,
                         const Note& note) {
   return LossChoice(probe, edits, options, sample, note).make(use);
+}
+
+TaskKind resolve_task(const Network& network, const std::string& output, const OutputMeaning& meaning) {
+  const LossRecipe recorded = recorded_loss(network.metadata);
+  if (!recorded.terms.empty() && recorded.terms[0].output == output) return recorded.task;
+  if (meaning.kind == Holds::Probabilities) return TaskKind::MultiLabel;
+  if (meaning.kind == Holds::Distribution || !recorded_classes(network.metadata).empty())
+    return TaskKind::Classification;
+  const std::optional<Head> head = head_of(network.graph, output, [&] { return meaning; });
+  return head && head->classes() > 1 ? TaskKind::Classification : TaskKind::Regression;
 }
 
 std::vector<LossTerm> with_replay(std::vector<LossTerm> terms, const Edits& edits) {

@@ -97,8 +97,9 @@ void find_absent_classes(const Request& request, const Tuning& tuning, Edits& ed
 /// Where classes are kept, the head trains alone by default, since their record is of the features as they are.
 Trainables asked_weights(const TrainOptions& options, const KeptClasses& kept) {
   Trainables asked = options.train;
-  const bool is_open = asked.pattern.empty() && !asked.biases && asked.last_layers == 0 && options.lora.rank == 0;
-  asked.head |= is_open && !kept.absent.empty();
+  const bool chooses_nothing =
+      asked.pattern.empty() && !asked.biases && asked.last_layers == 0 && options.lora.rank == 0;
+  asked.head |= chooses_nothing && !kept.absent.empty();
   return asked;
 }
 

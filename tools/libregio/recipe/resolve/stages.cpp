@@ -47,11 +47,11 @@ std::vector<Stage> head_first(const Recipe& recipe, const TrainOptions& options,
   const int64_t examples = fit.examples - (is_trial ? held_out : 0);
   Stage head = stage_of(recipe, options, examples, true);
   Stage everything = stage_of(recipe, options, examples);
-  everything.waits_for_gain = held_out >= kLeastToWaitFor;
+  everything.defers_patience = held_out >= kLeastToWaitFor;
   if (!is_trial) return {head, everything};
   head.trial_share = everything.trial_share = kTrialShare;
   Stage head_again = stage_of(recipe, options, fit.examples, true);
-  head_again.unless_gain = kClearGain;
+  head_again.fallback_ratio = kClearGain;
   return {head, everything, head_again};
 }
 
@@ -69,10 +69,10 @@ std::vector<Stage> resolve_stages(const Recipe& recipe, const TrainOptions& opti
     return stages;
   }
 
-  const bool is_open = !options.learning_rate && !has_length && options.keep_best && options.train.pattern.empty() &&
-                       options.train.last_layers == 0;
+  const bool is_left_to_defaults = !options.learning_rate && !has_length && options.keep_best &&
+                                   options.train.pattern.empty() && options.train.last_layers == 0;
   const bool body_is_as_stored = !fit->has_given_weights && (fit->is_first || fit->only_head_has_changed);
-  if (is_open && edits.trains_body && !edits.new_head.empty() && body_is_as_stored) {
+  if (is_left_to_defaults && edits.trains_body && !edits.new_head.empty() && body_is_as_stored) {
     if (fit->held_out == 0 && fit->examples < kLeastForTrial) {
       note(
           "The examples are too few to tell whether training everything helps, so the new head trains alone. "
