@@ -18,7 +18,7 @@ Model tuned_with(const Model& model, Dataset& data, const LossOptions& loss) {
 }
 
 Tensor yes_or_no(const Shape& shape) {
-  const Tensor labels = noise(shape, 5);
+  Tensor labels = noise(shape, 5);
   for (float& label : labels.values<float>()) label = label > 0 ? 1 : 0;
   return labels;
 }

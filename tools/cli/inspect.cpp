@@ -37,7 +37,7 @@ void add_recipe_rows(const std::string& title, const Json& part, std::vector<std
   std::string settings;
   for (const auto& [key, value] : part.items()) {
     if (value.is_object()) {
-      add_recipe_rows(title.empty() ? key : title + "." + key, value, rows);
+      add_recipe_rows(title.empty() ? key : fmt::format("{}.{}", title, key), value, rows);
     } else if (value.is_array() && value[0].is_object()) {
       for (size_t k = 0; k < value.size(); ++k) add_recipe_rows(fmt::format("{}[{}]", key, k), value[k], rows);
     } else {
