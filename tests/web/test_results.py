@@ -117,8 +117,10 @@ def test_coded_weights_give_the_native_results(host, native, tmp_path):
 
 def test_dropout_is_off_in_predictions(host):
     make = helper.make_node
-    nodes = [make("Flatten", ["x"], ["flat"]), make("Dropout", ["flat", "ratio", "training"], ["y"])]
-    model = model_of(nodes, ["N", 1, 8, 8], {"ratio": np.float32(0.5), "training": True})
+    nodes = [make("Flatten", ["x"], ["flat"]), make("Dropout", ["flat", "ratio", "training"], ["kept"])]
+    nodes.append(make("MatMul", ["kept", "head"], ["y"]))
+    weights = {"ratio": np.float32(0.5), "training": True, "head": np.eye(64, dtype=np.float32)}
+    model = model_of(nodes, ["N", 1, 8, 8], weights)
     job = run_job(model, [np.ones((2, 1, 8, 8), np.float32)])
     assert set(outputs_of(host("run", [job])[0])[0].flat) == {0, 2}
     found = host("predict", job)
