@@ -54,6 +54,13 @@ std::unique_ptr<Backend> Model::State::shared_backend(int threads) const {
   return first_backend_->fork(threads);
 }
 
+Session Model::State::session(const RunOptions& options, const char* budget_option) const {
+  network->require_supported();
+  Session made(network, shared_backend(options.threads), options.cached_plans, options.memory_budget_bytes > 0);
+  made.set_budget(options.memory_budget_bytes, budget_option);
+  return made;
+}
+
 Model Model::load(const std::string& path, const LoadOptions& options) {
   return model_of(read_onnx_file(path, read_options(options)), options);
 }

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "regio/runner.hpp"
 #include "regio/train_options.hpp"
 #include "tools/libregio/edit/ready_network.hpp"
 #include "tools/libregio/session/session.hpp"
@@ -13,6 +14,8 @@ struct [[gnu::visibility("hidden")]] Model::State {
 
   /// A backend that shares its prepacked weights with every other that this model has given out.
   std::unique_ptr<Backend> shared_backend(int threads) const;
+  /// A session on such a backend. Messages call its budget `budget_option`. Throws if the model cannot run.
+  Session session(const RunOptions& options, const char* budget_option = "RunOptions::memory_budget_bytes") const;
 
   std::shared_ptr<const ReadyNetwork> network;
   std::vector<TensorSpec> inputs;

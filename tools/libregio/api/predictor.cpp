@@ -17,28 +17,11 @@ void rank_classes(std::vector<ClassProbability>& classes, int64_t top) {
   if (top > 0 && top < std::ssize(classes)) classes.resize(top);
 }
 
-/// The number of examples, which every input with a batch axis must agree on.
-int64_t example_count(const BatchLayout& layout, const Tensors& inputs) {
-  const int64_t rows = layout.rows_of(inputs);
-  for (const auto& [name, tensor] : inputs) {
-    const std::optional<int64_t> axis = layout.axis_of(name, tensor.rank());
-    if (!axis || tensor.shape()[*axis] == rows) continue;
-    fail("input \"{}\" has {} examples on axis {}, but another has {}", name, tensor.shape()[*axis], *axis, rows);
-  }
-  return rows;
-}
-
 }  // namespace
 
 struct [[gnu::visibility("hidden")]] Predictor::State {
   State(const Model& model, const RunOptions& options)
-      : output(model.scored_output()),
-        names(model.class_names()),
-        session(model.state()->network, model.state()->shared_backend(options.threads), options.cached_plans,
-                options.memory_budget_bytes > 0) {
-    session.network().require_supported();
-    session.set_budget(options.memory_budget_bytes, "RunOptions::memory_budget_bytes");
-  }
+      : output(model.scored_output()), names(model.class_names()), session(model.state()->session(options)) {}
 
   const BatchLayout& layout() const { return session.batch_layout(); }
   Tensors conformed(const Tensors& given) const {
@@ -74,7 +57,9 @@ struct [[gnu::visibility("hidden")]] Predictor::State {
   void predict(const Tensors& inputs, int64_t top, const CancelCheck& cancelled,
                const std::function<std::string(int64_t)>& describe, const Listener& on_prediction) {
     if (top < 0) fail("top is {}, but must be at least 0", top);
-    for (const MicroBatch& part : micro_batching_of(layout()).cut(example_count(layout(), inputs))) {
+    const int64_t rows = layout().rows_of(inputs);
+    layout().require_rows(inputs, rows, "another has");
+    for (const MicroBatch& part : micro_batching_of(layout()).cut(rows)) {
       const Tensor all = scores_of(part.of_inputs(layout(), inputs), part.rows, cancelled);
       const Shape shape(all.shape().begin() + 1, all.shape().end());
       for (int64_t row = part.begin; row < part.end; ++row) {

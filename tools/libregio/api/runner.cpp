@@ -37,12 +37,8 @@ struct [[gnu::visibility("hidden")]] Runner::State {
   const Graph& graph() const { return session.network().graph(); }
 };
 
-Runner::Runner(const Model& model, const RunOptions& options) {
-  const Model::State& shared = *model.state();
-  shared.network->require_supported();
-  state_ = std::make_unique<State>(State{
-      {shared.network, shared.shared_backend(options.threads), options.cached_plans, options.memory_budget_bytes > 0}});
-  state_->session.set_budget(options.memory_budget_bytes, "RunOptions::memory_budget_bytes");
+Runner::Runner(const Model& model, const RunOptions& options)
+    : state_(std::make_unique<State>(State{model.state()->session(options)})) {
   state_->session.set_mode(options.eval_mode ? Mode::Eval : Mode::AsExported);
 }
 

@@ -17,12 +17,8 @@ class ReplayTerm final : public Term {
  public:
   ReplayTerm(const LossTerm& term, const Tuning& tuning, KeptClasses kept)
       : Term(term), head_(tuning.head.value()), kept_(std::move(kept)) {
-    const auto is_absent = [&](int64_t number) { return std::ranges::binary_search(kept_.absent, number); };
     present_ = iota(head_.classes);
-    std::erase_if(present_, is_absent);
-    if (kept_.method != KeptClasses::Method::Replay) return;
-    record_ = read_class_record(tuning.network->network().metadata, head_.width);
-    std::erase_if(record_, [&](const auto& entry) { return !is_absent(entry.first); });
+    std::erase_if(present_, [&](int64_t number) { return std::ranges::binary_search(kept_.absent, number); });
     for (const LoraSite& site : tuning.network->tuned().adapters) {
       if (site.weight.name == head_.weight) adapter_ = site;
     }
@@ -37,7 +33,7 @@ class ReplayTerm final : public Term {
   }
 
   LoweredLoss lower(const Trace& trace) const override {
-    if (record_.empty()) return {trace.builder.scalar(0)};
+    if (kept_.method != KeptClasses::Method::Replay) return {trace.builder.scalar(0)};
     Value weight = as_matrix(trace.bindings.at(head_.weight), head_.classes_first);
     if (!head_.classes_first) weight = transpose(weight, {1, 0});
     if (adapter_) {
@@ -48,7 +44,9 @@ class ReplayTerm final : public Term {
                                           : reshape(trace.bindings.at(head_.bias), {head_.classes});
     // Each absent class weighs as much as a present one. Only the gradient counts: the loss stays that of the data.
     const Value share = cast(trace.bindings.at(kCountBinding), weight.dtype()) / std::ssize(present_);
-    const Value replayed = replayed_loss(weight, bias) * share;
+    // Read here, where a plan is made: a step from the caller's gradients makes the term anew.
+    const ClassRecord record = read_class_record(trace.shared.network().metadata, head_.width);
+    const Value replayed = replayed_loss(record, weight, bias) * share;
     return {replayed - stop_gradient(replayed)};
   }
 
@@ -70,15 +68,17 @@ class ReplayTerm final : public Term {
 
   /// The loss that the absent classes' examples would have against each present class, if their features were normal.
   /// For a normal margin m, the mean of softplus(m) is near s softplus(mean / s), with s^2 = 1 + pi variance / 8.
-  Value replayed_loss(Value weight, Value bias) const {
+  Value replayed_loss(const ClassRecord& record, Value weight, Value bias) const {
     Builder& builder = weight.builder();
     const auto rows = [&](Value x, const std::vector<int64_t>& numbers) {
       return gather(x, builder.constant(Tensor::of({std::ssize(numbers)}, numbers)), 0);
     };
     const auto recorded = [&](std::vector<float> ClassFeatures::*member) {
       std::vector<float> all;
-      for (const auto& [number, features] : record_)
-        all.insert(all.end(), (features.*member).begin(), (features.*member).end());
+      for (const int64_t number : kept_.absent) {
+        const std::vector<float>& features = record.at(number).*member;
+        all.insert(all.end(), features.begin(), features.end());
+      }
       return builder.constant(Tensor::of({std::ssize(kept_.absent), head_.width}, all).cast(weight.dtype()));
     };
     const Value mean = recorded(&ClassFeatures::mean);
@@ -98,7 +98,6 @@ class ReplayTerm final : public Term {
 
   LinearHead head_;
   KeptClasses kept_;
-  ClassRecord record_;  ///< Of the absent classes, if they are replayed.
   std::optional<LoraSite> adapter_;
   std::vector<int64_t> present_;
 };

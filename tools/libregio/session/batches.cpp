@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/text.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/name_hints.hpp"
 
@@ -72,6 +73,14 @@ int64_t BatchLayout::rows_of(const Tensors& inputs) const {
     if (const auto axis = axis_of(name, tensor.rank())) return tensor.shape()[*axis];
   }
   return 1;
+}
+
+void BatchLayout::require_rows(const Tensors& inputs, int64_t rows, const char* source) const {
+  for (const auto& [name, tensor] : inputs) {
+    const std::optional<int64_t> axis = axis_of(name, tensor.rank());
+    if (!axis || tensor.shape()[*axis] == rows) continue;
+    fail("input \"{}\" has {} examples on axis {}, but {} {}", name, tensor.shape()[*axis], *axis, source, rows);
+  }
 }
 
 Tensors BatchLayout::take(const Tensors& inputs, std::span<const int64_t> rows) const {

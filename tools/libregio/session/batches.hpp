@@ -14,6 +14,8 @@ struct BatchLayout {
   std::optional<int64_t> axis_of(const std::string& name, int64_t rank) const;
   /// The number of examples of the first tensor that has a batch axis, or 1.
   int64_t rows_of(const Tensors& inputs) const;
+  /// Throws unless each input with a batch axis has so many. `source` says whose count that is: "the labels have".
+  void require_rows(const Tensors& inputs, int64_t rows, const char* source) const;
   /// These examples of each input, in this order.
   Tensors take(const Tensors& inputs, std::span<const int64_t> rows) const;
 };

@@ -163,12 +163,7 @@ Batch conformed_batch(const Graph& graph, const BatchLayout& layout, const Batch
   conformed.inputs.merge(inputs);
   if (conformed.labels.rank() == 0 || conformed.labels.shape()[0] == 0)
     fail("the batch has no labels, so it has no examples");
-  const int64_t rows = conformed.labels.shape()[0];
-  for (const auto& [name, tensor] : conformed.inputs) {
-    const std::optional<int64_t> axis = layout.axis_of(name, tensor.rank());
-    if (!axis || tensor.shape()[*axis] == rows) continue;
-    fail("input \"{}\" has {} examples on axis {}, but the labels have {}", name, tensor.shape()[*axis], *axis, rows);
-  }
+  layout.require_rows(conformed.inputs, conformed.labels.shape()[0], "the labels have");
   return conformed;
 }
 

@@ -66,6 +66,11 @@ Metadata identity_of(const Request& request) {
   return identity;
 }
 
+/// Empty where there is none.
+std::string entry_of(const Metadata& metadata, const std::string& key) {
+  return metadata.contains(key) ? metadata.at(key) : "";
+}
+
 std::string moment_name(const Parameter& parameter, size_t k) { return text("moment{}/{}", k + 1, parameter.name); }
 
 const Tensor& stored_tensor(const TensorFile& file, const std::string& name, DType type, const Shape& shape) {
@@ -105,7 +110,9 @@ std::optional<std::string> Checkpoints::read_recipe(const Request& request, cons
   for (const TrainOption& option : train_option_table()) {
     const std::string given = option_key(option, true);
     if (!stored.contains(given) && !identity_.contains(given)) continue;
-    const auto value_in = [&](Metadata values) { return values[option_key(option, values.contains(given))]; };
+    const auto value_in = [&](const Metadata& values) {
+      return entry_of(values, option_key(option, values.contains(given)));
+    };
     if (value_in(stored) == value_in(identity_)) continue;
     return text("is of another recipe: {} was \"{}\", and is now \"{}\"", option.field, value_in(stored),
                 value_in(identity_));
@@ -124,7 +131,7 @@ std::optional<std::string> Checkpoints::read_recipe(const Request& request, cons
 
 void Checkpoints::require_compatible(const std::string& data, const Edits* edits) const {
   const bool has_other_edits = edits != nullptr && recipe_ && recipe_->edits != *edits;
-  const bool has_other_data = found_ && !data.empty() && Metadata(found_->metadata)[kDataKey] != data;
+  const bool has_other_data = found_ && !data.empty() && entry_of(found_->metadata, kDataKey) != data;
   if (!mismatch_ && !has_other_data && !has_other_edits) return;
   fail(
       "the checkpoint in {} {}. It is left as it is: set TrainOptions::checkpoint_directory to another directory, or "
@@ -152,7 +159,7 @@ Progress Checkpoints::progress() const {
     if (!std::isnan(losses[3])) before.accuracy = losses[3];
     if (file.tensors.contains("iou")) before.iou = number("iou");
   }
-  progress.data = file.metadata.contains(kDataKey) ? file.metadata.at(kDataKey) : "";
+  progress.data = entry_of(file.metadata, kDataKey);
   progress.of_fit = stored_count(file, "of_fit") > 0;
   return progress;
 }

@@ -46,7 +46,9 @@ class FitRun {
   const Objective& objective() {
     return step_.objective([&] { return (data_ ? data_->training : examples_).first(training_.batch_size); });
   }
-  bool is_trial(const Stage& stage) const { return !validation_ && stage.trial_share > 0; }
+  /// With validation data, no stage needs a trial.
+  double trial_share(const Stage& stage) const { return validation_ ? 0 : stage.trial_share; }
+  bool is_trial(const Stage& stage) const { return trial_share(stage) > 0; }
 
   /// Goes on with the checkpoint's run, or with the one that is under way on this data, or else starts a new one.
   void start() {
@@ -81,7 +83,7 @@ class FitRun {
   std::string check_examples(const Stage& stage) {
     run_.reset();
     StageData& data = data_.emplace(StageData{examples_, validation_});
-    checked_share_ = is_trial(stage) ? stage.trial_share : 0;
+    checked_share_ = trial_share(stage);
     if (is_trial(stage)) data.held_out = data.training.split_off(stage.trial_share, training_.seed);
     data.survey = data.training.survey(objective(), training_.batch_size, callbacks_.cancelled);
     if (data.held_out)
@@ -106,7 +108,7 @@ class FitRun {
 
   void prepare_stage(const Progress& at) {
     const Stage& stage = stages()[at.stage];
-    if (checked_share_ != (is_trial(stage) ? stage.trial_share : 0)) check_examples(stage);
+    if (checked_share_ != trial_share(stage)) check_examples(stage);
     run_.reset();
     run_.emplace(step_, at.stage, objective(), data_.value(), callbacks_).start_caching(at.stage_steps() > 0);
   }

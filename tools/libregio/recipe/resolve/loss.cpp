@@ -105,7 +105,8 @@ class LossChoice {
   LossRecipe make(LossUse use) {
     const std::vector<LossTerm> recorded = recorded_terms();
     if (recorded.size() == 1 && !recorded[0].weight) recorded_term_ = recorded[0];
-    std::vector<LossTerm> terms = use == LossUse::Evaluation && !recorded.empty() ? recorded : stated_terms();
+    follows_record_ = use == LossUse::Evaluation && !recorded.empty();
+    std::vector<LossTerm> terms = follows_record_ ? recorded : stated_terms();
     std::vector<std::string> outputs;
     for (LossTerm& term : terms) {
       const std::string& asked = term.output.empty() ? edits_.output : term.output;
@@ -176,18 +177,16 @@ class LossChoice {
     if (term.kind == Loss::Ctc) {
       count_frames(meaning, term);
     } else {
-      const bool is_recorded = term.ignore_index.has_value();
       const bool was_dense = term.dense;
       match = match_labels(facts, labels, term);
       if (match == Match::None) {
         fail(
             "labels of shape {} do not fit output \"{}\", which has shape {} for {} examples: give one class number "
-            "for "
-            "each example or token, or targets in the output's shape",
+            "for each example or token, or targets in the output's shape",
             to_string(labels.shape()), term.output, to_string(meaning.shape), facts.rows);
       }
       // Targets in place of class numbers, or the reverse, need another loss. Binary cross-entropy takes both.
-      if (is_recorded && term.dense != was_dense && term.kind != Loss::BinaryCrossEntropy) {
+      if (follows_record_ && term.dense != was_dense && term.kind != Loss::BinaryCrossEntropy) {
         term.kind = Loss::Auto;
         term.label_smoothing = 0;
         term.balances_classes = false;
@@ -278,6 +277,7 @@ class LossChoice {
   const LossOptions& options_;
   const Batch& sample_;
   const Note& note_;
+  bool follows_record_ = false;
   std::optional<LossTerm> recorded_term_;  ///< Where the record is of one loss on the labels.
 };
 
