@@ -44,6 +44,10 @@ class REGIO_API Dataset {
   /// For sequences that differ in length: that of a row. Batches are then made of rows of like length, which `read`
   /// should pad to the `length_bucket` of their longest.
   virtual int64_t length(int64_t /*row*/) const { return 0; }
+  /// As `read`, for rows of one length, and without padding. It is used wherever padding would change a result.
+  virtual Batch read_unpadded(std::span<const int64_t> rows, std::optional<uint64_t> augmentation) {
+    return read(rows, augmentation);
+  }
 };
 
 /// The least of 16, 32, 48, 64, 96, 128, 192, 256, ... that holds `length`. Few lengths need few plans.
