@@ -1,5 +1,6 @@
 #include "backend_cpu/scalar.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
