@@ -84,11 +84,11 @@ std::vector<std::string> gradient_blockers(const Values& outputs, const Values& 
   const ValueFlags on_path = on_gradient_path(outputs, targets);
   const ValueFlags matters = upstream_of(builder, outputs, dependencies);
 
-  // Zero is the true gradient of an input that is only compared or rounded; a weight like that would never learn.
+  // Zero is the true gradient of what is only compared or rounded. That is a fault only if no weight at all can learn.
   Values stranded = targets;
-  std::erase_if(stranded, [&](Value target) {
-    return on_path[target.id()] || !matters[target.id()] || program.values[target.id()].role == Role::Input;
-  });
+  if (std::ranges::any_of(targets, [&](Value target) { return on_path[target.id()]; })) stranded.clear();
+  std::erase_if(stranded,
+                [&](Value target) { return !matters[target.id()] || program.values[target.id()].role == Role::Input; });
   const ValueFlags after_stranded = downstream_of(builder, stranded, gradient_inputs);
 
   std::vector<std::string> blockers;

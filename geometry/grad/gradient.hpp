@@ -11,8 +11,8 @@ struct Seed {
   Value gradient;
 };
 
-/// One line for each place between `targets` and `outputs` that has no gradient, naming its origin. The only way from
-/// a target to an output being through integers or comparisons counts as such a place.
+/// One line for each place between `targets` and `outputs` that has no gradient, naming its origin. Integers and
+/// comparisons count as such places only if they cut every target off.
 std::vector<std::string> gradient_blockers(const Values& outputs, const Values& targets);
 
 /// Hears the gradient of targets[number] as soon as it is complete. What it builds runs at that point of the backward

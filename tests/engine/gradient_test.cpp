@@ -144,9 +144,23 @@ TEST_CASE("every place without a gradient is listed", "[gradient]") {
   const Value sorted = host("sorting", {w}, {{DType::Float32, {4}}}, [](auto, auto) {}).front();
   t.builder.set_origin("rounder");
   const Value y = sorted + apply(Op::Floor, {v});
-  CHECK(gradient_blockers({y}, {w, v}).size() == 2);
-  CHECK_THROWS_WITH(gradients({{y, y}}, {w, v}), mentions("sorter: sorting has no gradient") && mentions("rounder"));
+  CHECK(gradient_blockers({y}, {w, v}).size() == 1);
+  CHECK_THROWS_WITH(gradients({{y, y}}, {w, v}), mentions("sorter: sorting has no gradient"));
+  CHECK_THROWS_WITH(gradients({{y, y}}, {v}), mentions("rounder"));
   CHECK(gradient_blockers({y}, {sorted}).empty());
+}
+
+TEST_CASE("a weight that only chooses gets zeros, and blocks no other", "[gradient]") {
+  Trial t;
+  const auto weight = [&](const char* name, const Tensor& contents) {
+    return t.builder.variable(std::make_shared<Variable>(contents, DType::Float32), name);
+  };
+  const Value chooser = weight("chooser", floats({3}, {1, -1, 2}));
+  const Value w = weight("w", floats({3}, {4, 5, 6}));
+  const Value y = select(less(0, chooser), w, 0);
+  const Values slopes = gradients({{y, y}}, {chooser, w});
+  CHECK(t.builder.evaluate(slopes[0]).to_vector<double>() == std::vector<double>{0, 0, 0});
+  CHECK(t.builder.evaluate(slopes[1]).to_vector<double>() == std::vector<double>{4, 0, 6});
 }
 
 }  // namespace
