@@ -38,6 +38,81 @@ Model lookup_model(const Tensor& logits) {
       .model();
 }
 
+constexpr int64_t kLongText = 20;
+
+/// Fused attention with a sliding cache. Its keys change sign in a text of over kLongText tokens, which it reads off
+/// the mask's width. Before it may come a convolution with a state.
+Model switching_decoder(bool has_state) {
+  const auto sign = [](float value) {
+    return OnnxBuilder().output("sign", {}).constant("sign", Tensor::of<float>({}, {value}));
+  };
+  OnnxBuilder model;
+  model.input("input_ids", {-1, -1}, DType::Int64)
+      .input("attention_mask", {-1, -1}, DType::Int64)
+      .output("logits", {-1, -1, kVocabulary})
+      .weight("one", Tensor::of<int64_t>({1}, {1}))
+      .weight("most", Tensor::of<int64_t>({}, {kLongText}))
+      .weight("words", noise({kVocabulary, 8}, 1))
+      .weight("head", noise({8, kVocabulary}, 2))
+      .node("Gather", "words input_ids", has_state ? "word" : "x");
+  for (const std::string part : {"key", "value"}) {
+    model.input("past.1." + part, {-1, 1, -1, -1}).output("present.1." + part, {-1, 1, -1, -1});
+  }
+  if (has_state) {
+    model.input("past.0.conv", {-1, 8, 2})
+        .output("present.0.conv", {-1, 8, 2})
+        .weight("filter", noise({8, 1, 3}, 3))
+        .node("Transpose", "word", "channels", {{"perm", {0, 2, 1}}})
+        .weight("bias", noise({8}, 4))
+        .node("com.microsoft.CausalConvWithState", "channels filter bias past.0.conv", "filtered present.0.conv")
+        .node("Transpose", "filtered", "x", {{"perm", {0, 2, 1}}});
+  }
+  return model.node("ReduceSum", "attention_mask one", "lengths", {{"keepdims", {0}}})
+      .node("Sub", "lengths one", "last")
+      .node("Shape", "attention_mask", "total", {{"start", {1}}})
+      .node("Greater", "total most", "is_long")
+      .branch("is_long", "factor", sign(-1), sign(1))
+      .node("Mul", "x factor", "keys")
+      .node("com.microsoft.GroupQueryAttention", "x keys x past.1.key past.1.value last total",
+            "mixed present.1.key present.1.value",
+            {{"num_heads", {1}}, {"kv_num_heads", {1}}, {"local_window_size", {5}}, {"sliding_window_cache", {1}}})
+      .node("MatMul", "mixed head", "logits")
+      .model();
+}
+
+TEST_CASE("only the text's own length switches a model, and no state outlasts its text", "[generator]") {
+  const Model model = switching_decoder(GENERATE(false, true));
+  Generator generator(model, {.threads = 1});
+  const auto check_answer = [&](Ids text, const CancelCheck& cancelled = {}) {
+    CAPTURE(text.size());
+    for (const int64_t token : generator.generate(text, {.max_tokens = 5}, {}, cancelled).tokens) {
+      CHECK(Ids{token} == likeliest_along(model, text, {token}));
+      text.push_back(token);
+    }
+    return text;
+  };
+  // A short text in a wide cache; one that crosses over; a shared start; a cache that grows; back to a short one.
+  for (const int64_t length : {4, kLongText - 2, kLongText + 2, kLongText + 1, int64_t{254}, int64_t{9}}) {
+    check_answer(some_tokens(length));
+  }
+  const Ids chat = check_answer(check_answer(some_tokens(3)));
+  for (int patience = 1; patience < 30; patience += 4) {
+    check_answer(chat, [asked = 0, patience]() mutable { return ++asked > patience; });
+    check_answer(chat);
+  }
+}
+
+TEST_CASE("a padded past and the new tokens stay within the context", "[generator]") {
+  int64_t widest_mask = 0;
+  const auto measured_max = [&](const custom::Node& node) {
+    widest_mask = std::max(widest_mask, node.input(0).shape()[1]);
+    return custom::Values{custom::apply("max", {node.input(0), node.input(1)})};
+  };
+  Generator generator(custom::with_operator(tiny_decoder(Cache::Appended).model(), "", "Max", measured_max));
+  CHECK(generator.generate(some_tokens(kLastPosition), {.context_length = kLastPosition + 1}).tokens.size() == 2);
+  CHECK(widest_mask == kLastPosition + 1);
+}
+
 TEST_CASE("decoding gives what one run of the whole text gives", "[generator]") {
   const Cache cache = GENERATE(Cache::None, Cache::Appended, Cache::WithoutPositions, Cache::Buffer);
   CAPTURE(cache);

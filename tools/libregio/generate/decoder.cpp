@@ -74,30 +74,45 @@ Decoder::Decoder(std::shared_ptr<const SharedNetwork> network, std::unique_ptr<B
   } else {
     study_past();
   }
+  if (fixed_length_ > 0) return;
+  switches_ = LengthSwitches(session_, [&](int64_t length, int64_t past) {
+    return past_ == Past::None ? trial_feeds(0, length, length) : trial_feeds(past, length - past, length);
+  });
 }
 
-/// Lowers the first layer for one token, to see what it makes of an empty past and of one with room to spare.
+Shape Decoder::shape_of(const TokenPorts::Cache& cache, int64_t tokens) const {
+  Shape shape = cache.shape(1, tokens);
+  if (cache.has_tokens && shape[3] == 0) shape[3] = head_size_;
+  return shape;
+}
+
+/// Inputs that only serve to see what the graph does.
+Tensors Decoder::trial_feeds(int64_t past, int64_t tokens, int64_t mask_width) const {
+  Tensors feeds = ports_.feeds(Tensor(DType::Int64, {1, tokens}), mask_of(mask_width, 0, mask_width), past, past > 0);
+  for (const TokenPorts::Cache& cache : ports_.caches) {
+    feeds[cache.past->name] = Tensor(cache.type(), shape_of(cache, past));
+  }
+  return feeds;
+}
+
+/// Lowers the first attention for one token, to see what it makes of an empty past and of one with room to spare.
 void Decoder::study_past() {
   for (const TokenPorts::Cache& cache : ports_.caches) {
     if (cache.present.empty())
       fail("the model has no output \"present...\" to go with its input \"{}\"", cache.past->name);
+    has_states_ |= !cache.has_tokens;
   }
+  past_ = ports_.mask != nullptr && ports_.positions != nullptr ? Past::Appended : Past::Exact;
+  const auto first = std::ranges::find(ports_.caches, true, &TokenPorts::Cache::has_tokens);
+  if (first == ports_.caches.end()) return;
   const auto first_present = [&](int64_t past, int64_t mask_width) {
-    Tensors feeds = ports_.feeds(Tensor(DType::Int64, {1, 1}), mask_of(mask_width, 0, 1), 0, past > 0);
-    for (const TokenPorts::Cache& cache : ports_.caches) {
-      Shape shape = cache.shape(1, past);
-      if (shape[3] == 0) shape[3] = head_size_;
-      feeds[cache.past->name] = Tensor(cache.type(), shape);
-    }
-    return session_.shapes_of(feeds, {ports_.caches[0].present})[0];
+    return session_.shapes_of(trial_feeds(past, 1, mask_width), {first->present})[0];
   };
   const Shape alone = first_present(0, 1);
-  if (alone.size() != 4)
-    fail("output \"{}\" has shape {}, which is no cache", ports_.caches[0].present, to_string(alone));
+  if (alone.size() != 4) fail("output \"{}\" has shape {}, which is no cache", first->present, to_string(alone));
   head_size_ = alone[3];
 
   constexpr int64_t kRoom = 4;
-  past_ = ports_.mask != nullptr && ports_.positions != nullptr ? Past::Appended : Past::Exact;
   try {
     if (ports_.mask != nullptr && first_present(kRoom, kRoom)[kTokenAxis] == kRoom) past_ = Past::Buffer;
   } catch (const Error& error) {  // a graph that appends may well refuse a mask that is too short for it
@@ -105,18 +120,21 @@ void Decoder::study_past() {
   }
 }
 
-void Decoder::reserve(int64_t tokens, int64_t context_length) {
+void Decoder::reserve(int64_t tokens) {
   if (tokens <= capacity_) return;
   const auto doubled = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::max(tokens, kLeastCapacity))));
-  const int64_t capacity = std::min(doubled, context_length);
+  const int64_t capacity = std::min(doubled, context_length_);
   session_.forget_plans();
   std::vector<std::shared_ptr<Variable>> larger;
   for (const TokenPorts::Cache& cache : ports_.caches) {
-    Shape shape = cache.shape(1, capacity);
-    if (shape[3] == 0) shape[3] = head_size_;
+    const Shape shape = shape_of(cache, capacity);
     session_.require_room(2 * element_count(shape) * element_bytes(cache.type()));
-    larger.push_back(caches_.empty() ? std::make_shared<Variable>(Tensor(cache.type(), shape), cache.type())
-                                     : enlarged(*caches_[larger.size()], capacity));
+    if (caches_.empty()) {
+      larger.push_back(std::make_shared<Variable>(Tensor(cache.type(), shape), cache.type()));
+    } else {
+      const std::shared_ptr<Variable>& old = caches_[larger.size()];
+      larger.push_back(cache.has_tokens ? enlarged(*old, capacity) : old);
+    }
     // Scores are vectorised along the tokens, so keys that lie this way are not transposed again in every step.
     if (past_ == Past::Buffer && cache.holds_keys()) larger.back()->choose_layout({0, 1, 3, kTokenAxis});
   }
@@ -127,40 +145,56 @@ void Decoder::reserve(int64_t tokens, int64_t context_length) {
 std::span<const float> Decoder::logits_after(std::span<const int64_t> tokens, int64_t context_length,
                                              const CancelCheck& cancelled) {
   const int64_t count = std::ssize(tokens);
+  if (!switches_.agree(count, text_length_)) cached_tokens_.clear();
+  text_length_ = count;
+  context_length_ = context_length;
   if (past_ == Past::None) {
     const int64_t width = fixed_length_ > 0 ? fixed_length_ : std::min(length_bucket(count), context_length);
     run(tokens, {0, count, width, true}, cancelled);
   } else {
     const auto earlier = tokens.first(count - 1);
-    cached_tokens_.erase(
-        std::mismatch(cached_tokens_.begin(), cached_tokens_.end(), earlier.begin(), earlier.end()).first,
-        cached_tokens_.end());
-    reserve(count, context_length);
-    fill_cache(earlier, context_length, cancelled);
+    keep_shared_start(earlier);
+    reserve(count);
+    fill_cache(earlier, cancelled);
     run(tokens, {count - 1, 1, 1, true}, cancelled);
   }
   return logits_.values<float>();
 }
 
+void Decoder::keep_shared_start(std::span<const int64_t> tokens) {
+  const auto differs = std::mismatch(cached_tokens_.begin(), cached_tokens_.end(), tokens.begin(), tokens.end()).first;
+  if (differs != cached_tokens_.end()) cached_tokens_.resize(has_states_ ? 0 : differs - cached_tokens_.begin());
+}
+
 /// In windows of one width, so that one plan serves them all. They give no logits, and so skip the head.
-void Decoder::fill_cache(std::span<const int64_t> tokens, int64_t context_length, const CancelCheck& cancelled) {
+void Decoder::fill_cache(std::span<const int64_t> tokens, const CancelCheck& cancelled) {
   const int64_t missing = std::ssize(tokens) - std::ssize(cached_tokens_);
   if (missing == 0) return;
   const int64_t even_share = ceil_div(missing, ceil_div(missing, kWidestWindow));
   const int64_t width = ceil_div(even_share, kWindowMultiple) * kWindowMultiple;
+  const bool pads = past_ != Past::Exact && !has_states_;
   while (cached_tokens_.size() < tokens.size()) {
     const int64_t first = std::ssize(cached_tokens_);
     const int64_t count = std::min(width, std::ssize(tokens) - first);
-    const int64_t room = std::min(capacity_, context_length) - first;
-    run(tokens, {first, count, past_ == Past::Exact ? count : std::min(width, room), false}, cancelled);
+    run(tokens, {first, count, pads ? std::min(width, room() - first) : count, false}, cancelled);
   }
 }
 
 void Decoder::run(std::span<const int64_t> tokens, const Window& window, const CancelCheck& cancelled) {
-  const std::vector<Tensor> outputs = session_.run(
-      window.gives_logits ? "decode" : "prefill", feeds_for(tokens, window),
-      [&](Trace& trace) { return define(trace, window); }, cancelled);
-  if (window.gives_logits) logits_ = outputs[0];
+  Tensors feeds = feeds_for(tokens, window);
+  feeds.merge(switches_.feeds(text_length_));
+  for (const TokenPorts::Cache& cache : ports_.caches) {
+    if (!cache.has_tokens && window.first == 0) feeds[cache.past->name] = Tensor(cache.type(), shape_of(cache, 0));
+  }
+  try {
+    const std::vector<Tensor> outputs = session_.run(
+        window.gives_logits ? "decode" : "prefill", feeds, [&](Trace& trace) { return define(trace, window); },
+        cancelled);
+    if (window.gives_logits) logits_ = outputs[0];
+  } catch (...) {
+    if (has_states_) cached_tokens_.clear();  // some of them may have moved on
+    throw;
+  }
   if (past_ == Past::None) return;
   const auto added = tokens.subspan(window.first, window.count);
   cached_tokens_.insert(cached_tokens_.end(), added.begin(), added.end());
@@ -178,30 +212,34 @@ Tensors Decoder::feeds_for(std::span<const int64_t> tokens, const Window& window
   if (writes_itself(window))
     return ports_.feeds(ids, mask_of(capacity_, 0, window.first + window.width), window.first, true);
 
-  const int64_t past = past_ == Past::Exact || window.first == 0 ? window.first : capacity_;
+  // With the window, a padded past stays within the context: a graph may cut its mask out of a table of that size.
+  const int64_t past = past_ == Past::Exact || window.first == 0 ? window.first : room() - window.width;
   const int64_t total = past + window.width;
   Tensors feeds = ports_.feeds(ids, mask_of(total, past - window.first, total), window.first, past > 0);
+  if (head_size_ == 0) return feeds;  // there are no keys
   feeds[kPastSlots] = slots_from(window.first - past, past);
   feeds[kNewSlots] = slots_from(window.first, window.width);
   return feeds;
 }
 
 Values Decoder::define(Trace& trace, const Window& window) const {
+  const auto is_whole = [&](const TokenPorts::Cache& cache) { return !cache.has_tokens || writes_itself(window); };
   Values stored;
   std::vector<std::string> wanted;
   for (const TokenPorts::Cache& cache : ports_.caches) {
     const Value variable = trace.builder.variable(caches_[stored.size()], cache.past->name);
     stored.push_back(variable);
-    trace.bindings[cache.past->name] =
-        writes_itself(window) ? variable : gather(variable, trace.bindings.at(kPastSlots), kTokenAxis);
+    const Value past = is_whole(cache) ? variable : gather(variable, trace.bindings.at(kPastSlots), kTokenAxis);
+    trace.bindings.try_emplace(cache.past->name, past);  // the first window feeds the states
     wanted.push_back(cache.present);
   }
   if (window.gives_logits) wanted.push_back(logits_name_);
   const Values results = trace.lower(wanted);
   for (size_t k = 0; k < stored.size(); ++k) {
     const Value present = results[k];
-    trace.assignments.push_back(
-        {stored[k], writes_itself(window) ? present : with_new_rows(stored[k], present, trace.bindings.at(kNewSlots))});
+    trace.assignments.push_back({stored[k], is_whole(ports_.caches[k])
+                                                ? present
+                                                : with_new_rows(stored[k], present, trace.bindings.at(kNewSlots))});
   }
   if (!window.gives_logits) return {};
 

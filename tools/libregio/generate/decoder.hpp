@@ -1,6 +1,7 @@
 // Running a causal language model token by token, with plans that serve every position.
 #pragma once
 
+#include "tools/libregio/generate/length_switches.hpp"
 #include "tools/libregio/generate/token_ports.hpp"
 #include "tools/libregio/session/session.hpp"
 
@@ -8,6 +9,7 @@ namespace regio {
 
 /// Keys and values stay in variables of a fixed capacity, and each step writes its rows there. The model's own mask
 /// hides the slots that are not filled yet, so a plan is made only when the capacity or the width of a step changes.
+/// A state of a fixed size sums up all tokens so far. It must see no padding, and cannot go back to fewer tokens.
 class Decoder {
  public:
   Decoder(std::shared_ptr<const SharedNetwork> network, std::unique_ptr<Backend> backend, int64_t cached_plans,
@@ -39,9 +41,14 @@ class Decoder {
 
   /// Whether the graph is given the whole cache, and writes the new rows. The first window needs no past at all.
   bool writes_itself(const Window& window) const { return past_ == Past::Buffer && window.first > 0; }
+  Shape shape_of(const TokenPorts::Cache& cache, int64_t tokens) const;
+  Tensors trial_feeds(int64_t past, int64_t tokens, int64_t mask_width) const;
   void study_past();
-  void reserve(int64_t tokens, int64_t context_length);
-  void fill_cache(std::span<const int64_t> tokens, int64_t context_length, const CancelCheck& cancelled);
+  void keep_shared_start(std::span<const int64_t> tokens);
+  void reserve(int64_t tokens);
+  /// The slots of the cache that may be used.
+  int64_t room() const { return std::min(capacity_, context_length_); }
+  void fill_cache(std::span<const int64_t> tokens, const CancelCheck& cancelled);
   void run(std::span<const int64_t> tokens, const Window& window, const CancelCheck& cancelled);
   Tensors feeds_for(std::span<const int64_t> tokens, const Window& window) const;
   Values define(Trace& trace, const Window& window) const;
@@ -51,7 +58,11 @@ class Decoder {
   std::string logits_name_;
   int64_t fixed_length_ = 0;
   Past past_ = Past::None;
-  int64_t head_size_ = 0;  ///< Of the caches that do not declare theirs.
+  bool has_states_ = false;  ///< Of a fixed size.
+  LengthSwitches switches_;
+  int64_t text_length_ = 0;     ///< Of the latest call, which the switches go by.
+  int64_t context_length_ = 0;  ///< Of the latest call.
+  int64_t head_size_ = 0;       ///< Of the caches that do not declare theirs.
   int64_t capacity_ = 0;
   std::vector<std::shared_ptr<Variable>> caches_;
   std::vector<int64_t> cached_tokens_;

@@ -27,6 +27,16 @@ std::string present_of(const Graph& graph, const Port& past) {
 
 bool has_rank(const Port& port, size_t rank) { return !port.shape || port.shape->size() == rank; }
 
+bool has_fixed_size(const Port& past) {
+  const auto is_fixed = [](const Dimension& axis) { return axis.extent >= 0; };
+  return past.shape && past.shape->size() > 1 && std::all_of(past.shape->begin() + 1, past.shape->end(), is_fixed);
+}
+
+bool is_keys_or_values(const Port& past) {
+  const bool is_named_so = hints::kCachedKeys.fits(past.name) || past.name.ends_with("value");
+  return past.shape && has_rank(past, 4) && (is_named_so || !has_fixed_size(past));
+}
+
 }  // namespace
 
 TokenPorts::TokenPorts(const Graph& graph) {
@@ -44,8 +54,8 @@ TokenPorts::TokenPorts(const Graph& graph) {
       token_types = port;
     } else if (hints::kCacheSwitch.fits(name)) {
       cache_switch = port;
-    } else if (hints::kPast.fits(name) && port->shape && has_rank(*port, 4)) {
-      caches.push_back({port, present_of(graph, *port)});
+    } else if (hints::kPast.fits(name) && (is_keys_or_values(*port) || has_fixed_size(*port))) {
+      caches.push_back({port, present_of(graph, *port), is_keys_or_values(*port)});
     } else if (unknown == nullptr) {
       unknown = port;
     }
@@ -78,8 +88,11 @@ Tensors TokenPorts::feeds(const Tensor& tokens, const Tensor& attended, int64_t 
 }
 
 Shape TokenPorts::Cache::shape(int64_t batch, int64_t tokens) const {
-  const std::vector<Dimension>& declared = *past->shape;
-  return {batch, std::max<int64_t>(declared[1].extent, 0), tokens, std::max<int64_t>(declared[3].extent, 0)};
+  Shape shape;
+  for (const Dimension& axis : *past->shape) shape.push_back(std::max<int64_t>(axis.extent, 0));
+  shape[0] = batch;
+  if (has_tokens) shape[kTokenAxis] = tokens;
+  return shape;
 }
 
 DType TokenPorts::Cache::type() const { return computed_type(past->type.value_or(DType::Float32)); }

@@ -15,10 +15,12 @@ struct TokenPorts {
   /// All inputs but the caches, for `tokens` [batch, length] of which the first is at `first_position`.
   Tensors feeds(const Tensor& tokens, const Tensor& attended, int64_t first_position, bool has_past) const;
 
-  /// Keys or values, [batch, heads, tokens, head size].
+  /// What the model carries from one call to the next: keys or values, as [batch, heads, tokens, head size], or a state
+  /// of a fixed size, such as a convolution's, which starts as zeros.
   struct Cache {
     const Port* past;
     std::string present;  ///< The output that extends it; empty if there is none.
+    bool has_tokens;      ///< It holds keys or values.
 
     /// A head size that the file leaves open is 0.
     Shape shape(int64_t batch, int64_t tokens) const;
