@@ -219,18 +219,6 @@ Value mul(Value x, Value y, int64_t x_num_col_dims, int64_t y_num_col_dims) {
   return contract(join(rows, columns), inner, x(i), reshape(y, extents_of(in_y))(in_y));
 }
 
-Value softmax(Value x, int64_t axis) {
-  const Value e = exp(x - reduce(Combine::Max, x, {axis}, true));
-  const Value y = e * (1 / sum(e, {axis}, true));
-  return with_gradient(y, {x}, [=](Value dy) { return Values{y * (dy - sum(dy * y, {axis}, true))}; });
-}
-
-Value log_softmax(Value x, int64_t axis) {
-  const Value shifted = x - reduce(Combine::Max, x, {axis}, true);
-  const Value y = shifted - log(sum(exp(shifted), {axis}, true));
-  return with_gradient(y, {x}, [=](Value dy) { return Values{dy - exp(y) * sum(dy, {axis}, true)}; });
-}
-
 Standardized standardize(Value x, const Axes& axes, double epsilon) {
   return standardize_by([axes](Value y) { return mean(y, axes, true); }, x, epsilon);
 }

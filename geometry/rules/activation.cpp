@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "geometry/builder/idioms.hpp"
+#include "geometry/builder/softmax.hpp"
 
 namespace regio::rules {
 namespace {
@@ -69,24 +70,32 @@ Outputs shrink_rule(Rule& r) {
   return cast(select(less(x, -bound), x + bias, select(less(bound, x), x - bias, 0)), type);
 }
 
-Value hardmax(Value x, int64_t axis) {
+Value log_softmax_in_mode(const Rule& r, Value x, int64_t axis) {
+  return r.context().mode == Mode::AsExported ? log_softmax(x, axis) : safe_log_softmax(x, axis);
+}
+
+Value hardmax(const Rule& /*r*/, Value x, int64_t axis) {
   const Indices i = indices(x.shape());
   const Value winner = extreme(Combine::Max, with_entry(i, axis, index(1)), {i[axis]}, x(i)).winner;
   return cast(equal(cast(winner, DType::Int64), coordinate(x.builder(), x.shape(), axis)), x.dtype());
 }
 
 /// Before opset 13, all the axes from `axis` on form one row.
-template <Value (*kFunction)(Value, int64_t)>
+template <Value (*kFunction)(const Rule&, Value, int64_t)>
 Outputs row_rule(Rule& r) {
   const Value x = r.float_input(0, 1);
   const int64_t axis = normalized_axis(r.int_attr("axis", r.opset() < 13 && x.rank() > 1 ? 1 : -1), x.rank());
-  if (r.opset() >= 13 || axis == x.rank() - 1) return kFunction(x, axis);
+  if (r.opset() >= 13 || axis == x.rank() - 1) return kFunction(r, x, axis);
   Shape rows = part(x.shape(), 0, axis);
   rows.push_back(element_count(part(x.shape(), axis, x.rank())));
-  return reshape(kFunction(reshape(x, rows), axis), x.shape());
+  return reshape(kFunction(r, reshape(x, rows), axis), x.shape());
 }
 
 }  // namespace
+
+Value softmax_in_mode(const Rule& r, Value x, int64_t axis) {
+  return r.context().mode == Mode::AsExported ? softmax(x, axis) : safe_softmax(x, axis);
+}
 
 Value fast_gelu(Value x) {
   const double slope = std::sqrt(2 / std::numbers::pi);
@@ -118,26 +127,26 @@ NamedActivation named_activation(std::string_view name) {
 RuleRows activation_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"Celu", 12, 1, Yes, celu_rule},
-      {"Elu", 1, 1, Yes, elu_rule},
-      {"Gelu", 20, 1, Yes, gelu_rule},
-      {"HardSigmoid", 1, 1, Yes, hard_sigmoid_rule},
+      {"Celu", 12, 1, Yes, celu_rule, "alpha"},
+      {"Elu", 1, 1, Yes, elu_rule, "alpha"},
+      {"Gelu", 20, 1, Yes, gelu_rule, "approximate"},
+      {"HardSigmoid", 1, 1, Yes, hard_sigmoid_rule, "alpha beta"},
       {"HardSwish", 14, 1, Yes, hard_swish_rule},
-      {"Hardmax", 1, 1, Discrete, row_rule<hardmax>},
-      {"LeakyRelu", 1, 1, Yes, leaky_relu_rule},
-      {"LogSoftmax", 1, "a", Yes, row_rule<log_softmax>},
+      {"Hardmax", 1, 1, Discrete, row_rule<hardmax>, "axis"},
+      {"LeakyRelu", 1, 1, Yes, leaky_relu_rule, "alpha"},
+      {"LogSoftmax", 1, "a", Yes, row_rule<log_softmax_in_mode>, "axis"},
       {"Mish", 18, 1, Yes, mish_rule},
       {"PRelu", 1, ".g", Yes, prelu_rule},
       {"Relu", 1, "p", Yes, relu_rule},
-      {"Selu", 1, 1, Yes, selu_rule},
-      {"Shrink", 9, 1, Yes, shrink_rule},
+      {"Selu", 1, 1, Yes, selu_rule, "alpha gamma"},
+      {"Shrink", 9, 1, Yes, shrink_rule, "bias lambd"},
       {"Sigmoid", 1, "a", Yes, sigmoid_rule},
-      {"Softmax", 1, "a", Yes, row_rule<softmax>},
+      {"Softmax", 1, "a", Yes, row_rule<softmax_in_mode>, "axis"},
       {"Softplus", 1, "p", Yes, softplus_rule},
       {"Softsign", 1, 1, Yes, softsign_rule},
-      {"Swish", 24, 1, Yes, swish_rule},
+      {"Swish", 24, 1, Yes, swish_rule, "alpha"},
       {"Tanh", 1, "p", Yes, tanh_rule},
-      {"ThresholdedRelu", 10, 1, Yes, thresholded_relu_rule},
+      {"ThresholdedRelu", 10, 1, Yes, thresholded_relu_rule, "alpha"},
   };
   return built_rows<kRows>();
 }

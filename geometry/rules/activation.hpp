@@ -19,6 +19,9 @@ inline Value elu(Value x, double alpha) {
 inline Value hard_swish(Value x) { return apply(Op::HardSwish, {x}); }
 /// GELU's approximation by tanh.
 Value fast_gelu(Value x);
+/// Unless the model runs as exported, regio may have padded its inputs, and a mask may hide a whole row of padding.
+/// That row then gives zeros, since its NaN would spread to the other rows and to every gradient.
+Value softmax_in_mode(const Rule& r, Value x, int64_t axis);
 
 /// An activation that an attribute names, with the defaults of its parameters.
 struct NamedActivation {

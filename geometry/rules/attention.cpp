@@ -3,6 +3,8 @@
 
 #include <cmath>
 
+#include "geometry/builder/softmax.hpp"
+
 namespace regio::rules {
 namespace {
 
@@ -15,71 +17,64 @@ Value heads_input(const Rule& r, size_t number, const char* count_name) {
 /// Undoes heads_input for the node's first input.
 Value heads_output(const Rule& r, Value y) { return r.input(0).rank() == 4 ? y : join_heads(y); }
 
-/// What a node's masks say about each score. Either may be empty.
-struct AttentionMask {
-  Value allowed;
-  Value bias;
-
-  void restrict_to(Value more) { allowed = allowed ? logical_and(allowed, more) : more; }
-  Value hide(Value scores) const { return allowed ? select(allowed, scores, -kInfinity) : scores; }
-};
-
-AttentionMask attention_mask(const Rule& r, Value scores, int64_t past) {
-  const Shape shape = scores.shape();
-  const Value key = coordinate(r.builder(), shape, 3);
-  AttentionMask mask;
-  if (r.has_input(3)) {
-    Value given = r.input(3, 1, 4);
-    if (given.dtype() != DType::Bool) given = cast(given, scores.dtype());
-    const int64_t length = given.extent(-1);
-    if (length < shape[3]) {  // the keys beyond a short mask are hidden
-      const Integers none(given.rank());
-      given = pad_with_zeros(given, none, with_entry(none, given.rank() - 1, shape[3] - length));
-      mask.restrict_to(less(key, static_cast<double>(length)));
-    }
-    fitted(given, shape, "attn_mask");
-    if (given.dtype() == DType::Bool) {
-      mask.restrict_to(given);
-    } else {
-      const Value hidden = equal(given, -kInfinity);
-      mask.restrict_to(logical_not(hidden));
-      mask.bias = select(hidden, 0, given);
-    }
+/// The scores with `attn_mask` applied. The keys beyond a short mask are hidden.
+Value with_given_mask(const Rule& r, Value scores) {
+  if (!r.has_input(3)) return scores;
+  Value mask = r.input(3, 1, 4);
+  const bool adds = mask.dtype() != DType::Bool;
+  if (adds) mask = cast(mask, scores.dtype());
+  if (const int64_t missing = scores.extent(3) - mask.extent(-1); missing > 0) {
+    const Shape rest = with_entry(mask.shape(), mask.rank() - 1, missing);
+    mask = concat({mask, full(r.builder(), rest, adds ? -kInfinity : 0, mask.dtype())}, mask.rank() - 1);
   }
-  if (r.bool_attr("is_causal")) {
-    mask.restrict_to(less_equal(key, coordinate(r.builder(), shape, 2) + static_cast<double>(past)));
-  }
-  if (r.has_input(6)) mask.restrict_to(less(key, along(r.shaped_input(6, {shape[0]}), 0, 4)));
-  return mask;
+  fitted(mask, scores.shape(), "attn_mask");
+  return adds ? scores + mask : select(mask, scores, -kInfinity);
 }
 
-/// A query that may see no key gets weights of 0, as in PyTorch.
-Value attention_weights(const Rule& r, const AttentionMask& mask, Value scores) {
-  if (!r.has_input(3) && !r.has_input(6)) return softmax(mask.hide(scores), 3);
-  const Value blind = equal(reduce(Combine::Max, cast(mask.allowed, DType::UInt8), {-1}, true), 0);
-  return select(blind, 0, softmax(select(logical_or(mask.allowed, blind), scores, -kInfinity), 3));
+/// Hides the keys that are padding, or too far from their query. The queries follow the past, or else are the last of
+/// the keys that are no padding.
+Value within_reach(const Rule& r, Value scores) {
+  const Shape shape = scores.shape();
+  const Value key = coordinate(r.builder(), shape, 3);
+  Value own = coordinate(r.builder(), shape, 2);
+  Value seen;
+  const auto restrict_to = [&](Value more) { seen = seen ? logical_and(seen, more) : more; };
+  if (r.has_input(4)) own = own + static_cast<double>(r.input(4).extent(2));
+  if (r.has_input(6)) {
+    const Value lengths = along(r.shaped_input(6, {shape[0]}), 0, 4);
+    restrict_to(less(key, lengths));
+    if (!r.has_input(4)) own = own + (lengths - static_cast<double>(shape[2]));
+  }
+  const auto window = [&](const char* name) {
+    const int64_t size = r.int_attr(name, -1);
+    if (size < -1) fail("{} = {} must be -1, or not negative", name, size);
+    return static_cast<double>(std::min(size, shape[2] + shape[3]));
+  };
+  const double left = window("left_window_size");
+  const double right = r.bool_attr("is_causal") ? 0 : window("right_window_size");
+  if (left >= 0) restrict_to(less_equal(own - left, key));
+  if (right >= 0) restrict_to(less_equal(key, own + right));
+  return seen ? select(seen, scores, -kInfinity) : scores;
 }
 
 Outputs attention_rule(Rule& r) {
   const Value q = heads_input(r, 0, "q_num_heads");
   Value k = heads_input(r, 1, "kv_num_heads");
   Value v = heads_input(r, 2, "kv_num_heads");
-  const bool has_past = r.has_input(4) || r.has_input(5);
-  if (has_past) {
+  if (r.has_input(4) || r.has_input(5)) {
     k = concat({r.input(4, 4, 4), k}, 2);
     v = concat({r.input(5, 4, 4), v}, 2);
   }
   const Value scores = attention_scores(r, q, k);
-  const AttentionMask mask = attention_mask(r, scores, has_past ? r.input(4).extent(2) : 0);
-  const Value biased = mask.bias ? scores + mask.bias : scores;
-  const Value capped = soft_capped(r, biased);
-  const Value weights = attention_weights(r, mask, capped);
+  const Value capped = soft_capped(r, scores);
+  const Value masked = within_reach(r, with_given_mask(r, capped));
+  const Value weights = safe_softmax(masked, 3);
   const Value y = weighted_values(cast(weights, v.dtype()), v);
 
   const int64_t shown = r.int_attr("qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3) fail("qk_matmul_output_mode = {} must lie between 0 and 3", shown);
   return {cast(heads_output(r, y), q.dtype()), k, Slot(v, r.stated_type(2)),
-          Values{scores, mask.hide(biased), mask.hide(capped), weights}[shown]};
+          Values{scores, capped, masked, weights}[shown]};
 }
 
 Outputs rotary_embedding_rule(Rule& r) {
@@ -166,8 +161,10 @@ RuleRows attention_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
       {"Attention", 23, "ggg!...", Yes, attention_rule,
-       "Hidden keys stay hidden under `softcap`. A query that sees no key gives zeros."},
-      {"RotaryEmbedding", 23, ".!!!", Yes, rotary_embedding_rule},
+       "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale softcap "
+       "softmax_precision",
+       "A query that sees no key gives zeros."},
+      {"RotaryEmbedding", 23, ".!!!", Yes, rotary_embedding_rule, "interleaved num_heads rotary_embedding_dim"},
   };
   return built_rows<kRows>();
 }

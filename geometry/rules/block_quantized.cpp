@@ -154,8 +154,10 @@ DType stated_integer_type(const Rule& r, size_t number) {
 RuleRows block_quantized_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"com.microsoft.GatherBlockQuantized", 1, "t.SZ", StraightThrough, gather_block_quantized_rule},
+      {"com.microsoft.GatherBlockQuantized", 1, "t.SZ", StraightThrough, gather_block_quantized_rule,
+       "bits block_size gather_axis quantize_axis"},
       {"com.microsoft.MatMulNBits", 1, "xwSZ!b MatMul", StraightThrough, matmul_nbits_rule,
+       "K N accuracy_level bits block_size weight_prepacked=0",
        "No g_idx. With 4 bits, accuracy_level 4 rounds A to 8 bits in groups of 32."},
   };
   return built_rows<kRows>();

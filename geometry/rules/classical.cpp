@@ -174,17 +174,25 @@ RuleRows classical_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
       {"ai.onnx.ml.ArrayFeatureExtractor", 1, "!!", Yes, array_feature_extractor_rule},
-      {"ai.onnx.ml.Binarizer", 1, 1, Steps, binarizer_rule},
-      {"ai.onnx.ml.FeatureVectorizer", 1, kVariadic, Yes, feature_vectorizer_rule},
-      {"ai.onnx.ml.Imputer", 1, 1, Yes, imputer_rule},
-      {"ai.onnx.ml.LabelEncoder", 2, 1, Discrete, label_encoder_rule, "Numbers only."},
+      {"ai.onnx.ml.Binarizer", 1, 1, Steps, binarizer_rule, "threshold"},
+      {"ai.onnx.ml.FeatureVectorizer", 1, kVariadic, Yes, feature_vectorizer_rule, "inputdimensions"},
+      {"ai.onnx.ml.Imputer", 1, 1, Yes, imputer_rule,
+       "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64"},
+      {"ai.onnx.ml.LabelEncoder", 2, 1, Discrete, label_encoder_rule,
+       "default_float default_int64 default_string default_tensor keys_floats keys_int64s keys_strings keys_tensor "
+       "values_floats values_int64s values_strings values_tensor",
+       "Numbers only."},
       {"ai.onnx.ml.LinearClassifier", 1, 1, Yes, linear_classifier_rule,
+       "classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform",
        "Its coefficients do not train. No `SOFTMAX_ZERO` or `PROBIT`."},
-      {"ai.onnx.ml.LinearRegressor", 1, 1, Yes, linear_regressor_rule, "As LinearClassifier."},
-      {"ai.onnx.ml.Normalizer", 1, 1, Yes, normalizer_rule},
-      {"ai.onnx.ml.OneHotEncoder", 1, 1, Discrete, one_hot_encoder_rule, "Numbers only."},
-      {"ai.onnx.ml.Scaler", 1, 1, Yes, scaler_rule},
-      {"ai.onnx.ml.ZipMap", 1, "i", Yes, zip_map_rule, "Gives the scores as a tensor, with a column for each label."},
+      {"ai.onnx.ml.LinearRegressor", 1, 1, Yes, linear_regressor_rule, "coefficients intercepts post_transform targets",
+       "As LinearClassifier."},
+      {"ai.onnx.ml.Normalizer", 1, 1, Yes, normalizer_rule, "norm"},
+      {"ai.onnx.ml.OneHotEncoder", 1, 1, Discrete, one_hot_encoder_rule, "cats_int64s cats_strings zeros",
+       "Numbers only."},
+      {"ai.onnx.ml.Scaler", 1, 1, Yes, scaler_rule, "offset scale"},
+      {"ai.onnx.ml.ZipMap", 1, "i", Yes, zip_map_rule, "classlabels_int64s classlabels_strings",
+       "Gives the scores as a tensor, with a column for each label."},
   };
   return built_rows<kRows>();
 }

@@ -95,14 +95,15 @@ Outputs bit_cast_rule(Rule& r) {
 RuleRows constant_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"BitCast", 26, 1, Discrete, bit_cast_rule, "Host step."},
-      {"Cast", 1, "i", Yes, cast_rule, "The gradient passes between float types."},
-      {"CastLike", 15, "i?", Yes, cast_like_rule, "The gradient passes between float types."},
-      {"Constant", 1, 0, Constant, constant_rule},
-      {"ConstantOfShape", 9, 1, Constant, constant_of_shape_rule},
-      {"EyeLike", 9, "?", Constant, eye_like_rule},
-      {"Range", 11, "!!!", Yes, range_rule, "The shape depends on data."},
-      {"Shape", 1, "?", Constant, shape_rule},
+      {"BitCast", 26, 1, Discrete, bit_cast_rule, "to", "Host step."},
+      {"Cast", 1, "i", Yes, cast_rule, "round_mode saturate to", "The gradient passes between float types."},
+      {"CastLike", 15, "i?", Yes, cast_like_rule, "round_mode saturate", "The gradient passes between float types."},
+      {"Constant", 1, 0, Constant, constant_rule,
+       "sparse_value value value_float value_floats value_int value_ints value_string value_strings"},
+      {"ConstantOfShape", 9, 1, Constant, constant_of_shape_rule, "value"},
+      {"EyeLike", 9, "?", Constant, eye_like_rule, "dtype k"},
+      {"Range", 11, "!!!", Yes, range_rule, "stash_type", "The shape depends on data."},
+      {"Shape", 1, "?", Constant, shape_rule, "end start"},
       {"Size", 1, "?", Constant, size_rule},
   };
   return built_rows<kRows>();

@@ -273,10 +273,13 @@ Outputs scan_rule(Rule& r) {
 RuleRows control_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"If", 1, 1, Yes, if_rule, "Each branch has its plan."},
-      {"Loop", 1, kVariadic, Yes, loop_rule,
+      {"If", 1, 1, Yes, if_rule, "else_branch then_branch", "Each branch has its plan."},
+      {"Loop", 1, kVariadic, Yes, loop_rule, "body",
        "The plan depends on the number of iterations. Unrolled if they differ in shapes, branches or random numbers."},
-      {"Scan", 8, kVariadic, Yes, scan_rule, "Unrolled as Loop is. No `sequence_lens` in opset 8."},
+      {"Scan", 8, kVariadic, Yes, scan_rule,
+       "body directions<9 num_scan_inputs scan_input_axes scan_input_directions>8 scan_output_axes "
+       "scan_output_directions",
+       "Unrolled as Loop is. No `sequence_lens` in opset 8."},
   };
   return built_rows<kRows>();
 }

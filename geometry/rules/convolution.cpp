@@ -51,6 +51,22 @@ Outputs conv_transpose_rule(Rule& r) {
   return with_channel_bias(r, with_gradient(scatter_sum(shape, at, {signal, filter}), {x, w}, gradient));
 }
 
+/// A depthwise convolution along one axis. Its state is the inputs that the next call will reach back to.
+Outputs causal_conv_with_state_rule(Rule& r) {
+  const Value x = r.float_input(0, 3, 3);
+  const int64_t taps = r.input(1, 3, 3).extent(2);
+  const Value w = r.shaped_input(1, {x.extent(1), 1, taps});
+  const int64_t dilation = r.int_attr("dilation", 1);
+  if (taps < 1 || dilation < 1) fail("the {} taps and dilation = {} must both be positive", taps, dilation);
+  const Shape state = with_entry(x.shape(), 2, checked_mul(taps - 1, dilation));
+  const Value all = concat({r.has_input(3) ? r.shaped_input(3, state) : full(r.builder(), state, 0, x.dtype()), x}, 2);
+  const Indices i = indices(x.shape());
+  const Index tap = index(taps);
+  const Value y = with_channel_bias(r, contract(i, {tap}, all({i[0], i[1], i[2] + tap * dilation}), w({i[1], 0, tap})));
+  const bool is_plain = r.choice_attr("activation", {"none", "silu", "swish"}) == "none";
+  return {is_plain ? y : y * sigmoid(y), slice(all, 2, x.extent(2), state[2])};
+}
+
 Outputs col2im_rule(Rule& r) {
   const Value x = r.input(0, 3, 3);
   Shape shape = r.integers(1);
@@ -98,9 +114,15 @@ Value conv(const Rule& r) {
 RuleRows convolution_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"Col2Im", 18, 3, Yes, col2im_rule},
-      {"Conv", 1, "xwb Conv", Yes, conv_rule},
-      {"ConvTranspose", 1, "xwb", Yes, conv_transpose_rule},
+      {"CausalConvWithState", 27, "xwb.", Yes, causal_conv_with_state_rule, "activation"},
+      {"Col2Im", 18, 3, Yes, col2im_rule, "dilations pads strides"},
+      {"Conv", 1, "xwb Conv", Yes, conv_rule, kConvAttributes},
+      {"ConvTranspose", 1, "xwb", Yes, conv_transpose_rule,
+       "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},
+      {"com.microsoft.CausalConvWithState", 1, "xwb.", Yes, causal_conv_with_state_rule,
+       "activation channels_last=0 dilation input_channel_offset=0 input_channels=0 ndim=1 state_channels_last=-1 "
+       "state_length=0 state_update_capacity=0 state_window=0",
+       "One axis, channels first. No `state_window`."},
   };
   return built_rows<kRows>();
 }

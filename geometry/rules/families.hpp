@@ -24,6 +24,8 @@ RuleRows built_rows() {
   return kKept;
 }
 
+constexpr const char* kConvAttributes = "auto_pad dilations group kernel_shape pads strides";
+
 RuleRows elementwise_rules();
 RuleRows activation_rules();
 RuleRows constant_rules();

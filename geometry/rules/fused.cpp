@@ -97,15 +97,19 @@ RuleRows fused_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
       {"com.microsoft.BiasGelu", 1, ".b", Yes, bias_gelu_rule},
-      {"com.microsoft.EmbedLayerNormalization", 1, "..tttgb..", Yes, embed_layer_normalization_rule},
+      {"com.microsoft.EmbedLayerNormalization", 1, "..tttgb..", Yes, embed_layer_normalization_rule,
+       "epsilon mask_index_type"},
       {"com.microsoft.FastGelu", 1, ".b", Yes, fast_gelu_rule},
-      {"com.microsoft.FusedConv", 1, "xwb.", Yes, fused_conv_rule},
-      {"com.microsoft.FusedGemm", 1, "xwb", Yes, fused_gemm_rule},
-      {"com.microsoft.FusedMatMul", 1, "xw", Yes, fused_matmul_rule},
+      {"com.microsoft.FusedConv", 1, "xwb.", Yes, fused_conv_rule,
+       "activation activation_params auto_pad dilations group kernel_shape pads strides"},
+      {"com.microsoft.FusedGemm", 1, "xwb", Yes, fused_gemm_rule,
+       "activation activation_alpha activation_beta activation_gamma alpha beta transA transB"},
+      {"com.microsoft.FusedMatMul", 1, "xw", Yes, fused_matmul_rule, "alpha transA transB transBatchA transBatchB"},
       {"com.microsoft.Gelu", 1, 1, Yes, bias_gelu_rule},
-      {"com.microsoft.QuickGelu", 1, 1, Yes, quick_gelu_rule},
-      {"com.microsoft.SkipLayerNormalization", 1, "..gbb", Yes, skip_layer_normalization_rule},
-      {"com.microsoft.SkipSimplifiedLayerNormalization", 1, "..gb", Yes, skip_simplified_layer_normalization_rule},
+      {"com.microsoft.QuickGelu", 1, 1, Yes, quick_gelu_rule, "alpha"},
+      {"com.microsoft.SkipLayerNormalization", 1, "..gbb", Yes, skip_layer_normalization_rule, "epsilon"},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", 1, "..gb", Yes, skip_simplified_layer_normalization_rule,
+       "epsilon"},
   };
   return built_rows<kRows>();
 }

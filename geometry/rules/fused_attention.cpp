@@ -1,15 +1,11 @@
 // ONNX Runtime's attention operators and its rotary embedding.
 #include <algorithm>
 
+#include "geometry/rules/activation.hpp"
 #include "geometry/rules/attention.hpp"
 
 namespace regio::rules {
 namespace {
-
-void refuse_flag(const Rule& r, const char* name) {
-  if (!r.bool_attr(name)) return;
-  fail(ErrorKind::Unsupported, "{} = {} is not supported. Export the model without it", name, r.int_attr(name));
-}
 
 /// Rotates by the rows at `positions`, [batch or 1, position], of the tables that inputs `cosines` and the next hold.
 Value rotated_at(const Rule& r, Value x, Value positions, size_t cosines, const char* interleaved) {
@@ -24,7 +20,7 @@ Value positions_from(Value starts, int64_t count) {
 }
 
 Outputs fused_rotary_embedding_rule(Rule& r) {
-  refuse_flag(r, "is_packed_batching");
+  if (r.float_attr("scale", 1) != 1) fail(ErrorKind::Unsupported, "a scale other than 1 is not supported");
   const Value given = r.float_input(0, 3, 4);
   const int64_t turned = 2 * r.float_input(2, 2, 2).extent(1);
   const int64_t stated = r.int_attr("rotary_embedding_dim", 0);
@@ -107,21 +103,43 @@ Value written_cache(const Rule& r, size_t past_number, Value rows, Value slots, 
   return assemble(with_entry(rows.shape(), 2, length), pieces);
 }
 
+/// Whether the cache is a sliding one that the text has outgrown. Until then it is a buffer like any other.
+bool cache_slides(const Rule& r) {
+  if (!r.bool_attr("sliding_window_cache") || !r.has_input(kPastKey) || r.input(kPastKey).size() == 0) return false;
+  const int64_t capacity = r.input(kPastKey, 4, 4).extent(2);
+  const Value is_outgrown = less(static_cast<double>(capacity), r.scalar_input(kTotalLength));
+  if (r.builder().evaluate(is_outgrown).to_vector<int64_t>()[0] == 0) return false;
+  const int64_t window = r.int_attr("local_window_size", -1);
+  if (window < 1 || window > capacity) {
+    fail("a sliding_window_cache of {} tokens cannot hold local_window_size = {}", capacity, window);
+  }
+  if (r.has_input(kScoreBias)) fail(ErrorKind::Unsupported, "sliding_window_cache takes no attention_bias");
+  return true;
+}
+
+/// How many of `lengths` tokens a sliding cache has dropped. Whenever it is full, it drops all that no query will see.
+Value dropped_tokens(const Rule& r, Value lengths) {
+  const auto window = static_cast<double>(r.int_attr("local_window_size"));
+  const double stride = static_cast<double>(r.input(kPastKey).extent(2)) - window + 1;
+  return maximum(lengths - window, 0) / stride * stride;
+}
+
 /// Whether each query sees each slot of the cache.
 Value visible_slots(const Rule& r, Value scores, Value slots) {
   const Value key = key_numbers(scores);
   const Value own = beside_scores(unsqueeze(slots, 1), 0);
+  const int64_t window = r.int_attr("local_window_size", -1);
   if (!r.bool_attr("causal", true)) {
+    if (window > 0) fail("local_window_size = {} needs causal = 1", window);
     return less_equal(key, beside_scores(reshape(r.input(kLastPositions), {scores.extent(0)}), 0));
   }
-  const int64_t window = r.int_attr("local_window_size", -1);
   const Value is_past = less_equal(key, own);
   return window > 0 ? logical_and(is_past, less(own - static_cast<double>(window), key)) : is_past;
 }
 
 /// A softmax over the keys. A sink is one more logit, which takes its share and gives nothing.
 Value softmax_with_sink(const Rule& r, Value scores) {
-  if (!r.has_input(kHeadSink) && r.int_attr("smooth_softmax", 0) != 1) return softmax(scores, 3);
+  if (!r.has_input(kHeadSink) && r.int_attr("smooth_softmax", 0) != 1) return softmax_in_mode(r, scores, 3);
   const Value sink = r.has_input(kHeadSink) ? along(r.shaped_input(kHeadSink, {scores.extent(1)}), 1, 4)
                                             : r.builder().scalar(0, scores.dtype());
   const Value extended = concat({scores, expand(sink, with_entry(scores.shape(), 3, 1))}, 3);
@@ -129,8 +147,7 @@ Value softmax_with_sink(const Rule& r, Value scores) {
 }
 
 Outputs group_query_attention_rule(Rule& r) {
-  refuse_flag(r, "sliding_window_cache");
-  refuse_flag(r, "qk_output");
+  for (const char* quantisation : {"k_quant_type", "v_quant_type"}) r.choice_attr(quantisation, {"NONE"});
   Projections heads = grouped_projections(r);
   const int64_t tokens = heads.q.extent(2);
   const Shape new_rows = with_entry(heads.q.shape(), 1, heads.k.extent(1));
@@ -138,13 +155,16 @@ Outputs group_query_attention_rule(Rule& r) {
     fail("keys {} and values {} must both be {}, as [batch, head, position, feature]", to_string(heads.k.shape()),
          to_string(heads.v.shape()), to_string(new_rows));
   }
-  const int64_t length = cache_length(r, tokens);
-  const Value slots = cache_slots(r, heads.q.extent(0), tokens, length);
+  const bool slides = cache_slides(r);
+  const int64_t length = slides ? r.input(kPastKey).extent(2) + tokens : cache_length(r, tokens);
+  Value slots = cache_slots(r, heads.q.extent(0), tokens, length);
   if (r.bool_attr("do_rotary")) {
     const Value positions = r.has_input(kPositionIds) ? r.integer_input(kPositionIds, 2, 2) : slots;
     heads.q = rotated_at(r, heads.q, positions, kCosines, "rotary_interleaved");
     heads.k = rotated_at(r, heads.k, positions, kCosines, "rotary_interleaved");
   }
+  const Value dropped = slides ? dropped_tokens(r, slice(slots, 1, 0, 1)) : Value();
+  if (slides) slots = slots - dropped;
   const Value keys = written_cache(r, kPastKey, heads.k, slots, length);
   const Value values = written_cache(r, kPastValue, heads.v, slots, length);
 
@@ -155,7 +175,15 @@ Outputs group_query_attention_rule(Rule& r) {
     scores = scores + fitted(over_cache, scores.shape(), "attention_bias");
   }
   const Value weights = softmax_with_sink(r, select(visible_slots(r, scores, slots), scores, -kInfinity));
-  return {join_heads(weighted_values(weights, values)), keys, values};
+  const Value y = join_heads(weighted_values(weights, values));
+  if (!slides) return {y, keys, values};
+
+  const Value lengths = reshape(cast(r.input(kLastPositions), DType::Int64), dropped.shape()) + 1;
+  const Value kept =
+      minimum(positions_from(dropped_tokens(r, lengths) - dropped, length - tokens), static_cast<double>(length - 1));
+  const Indices i = indices(r.input(kPastKey).shape());
+  const auto slid = [&](Value cache) { return raster(i, cache(with_entry(i, 2, 0)).indexed(2, kept({i[0], i[2]}))); };
+  return {y, slid(keys), slid(values)};
 }
 
 /// Whether each key is no padding, from lengths, from ends and then starts, or from flags for each key or score.
@@ -188,7 +216,7 @@ Values padded_attention(const Rule& r, const Projections& heads, size_t mask_num
     const Value own = coordinate(r.builder(), scores.shape(), 2, DType::Float32) + static_cast<double>(past);
     scores = select(less_equal(key_numbers(scores), own), scores, -kInfinity);
   }
-  return {join_heads(weighted_values(softmax(scores, 3), heads.v)), scores};
+  return {join_heads(weighted_values(softmax_in_mode(r, scores, 3), heads.v)), scores};
 }
 
 Projections multi_head_projections(const Rule& r) {
@@ -221,8 +249,6 @@ Outputs multi_head_attention_rule(Rule& r) {
 }
 
 Outputs projected_attention_rule(Rule& r) {
-  refuse_flag(r, "do_rotary");
-  refuse_flag(r, "past_present_share_buffer");
   const Value x = r.float_input(0, 3, 3);
   Value projected = matmul(x, r.input(1, 2, 2));
   if (r.has_input(2)) projected = projected + r.shaped_input(2, {projected.extent(2)});
@@ -247,14 +273,20 @@ RuleRows fused_attention_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
       {"com.microsoft.Attention", 1, "xwb!.!!", Yes, projected_attention_rule,
+       "do_rotary=0 mask_filter_value num_heads past_present_share_buffer=0 qkv_hidden_sizes rotary_embedding_dim "
+       "scale unidirectional",
        "No `do_rotary` or `past_present_share_buffer`."},
       {"com.microsoft.GroupQueryAttention", 1, "ggg..!!!!!!b", Yes, group_query_attention_rule,
+       "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads local_window_size num_heads "
+       "q_norm_epsilon qk_norm_epsilon qk_output=0 rotary_interleaved scale sliding_window_cache smooth_softmax "
+       "softcap v_quant_type",
        "A past of `total_sequence_length` or more is a buffer: `seqlens_k` may change without a new plan, and unused "
-       "slots keep their contents. No `qk_output`, `sliding_window_cache`, quantised cache or inputs after "
+       "slots keep their contents. No `qk_output`, quantised cache or inputs after "
        "`head_sink`."},
       {"com.microsoft.MultiHeadAttention", 1, "gggb!!..", Yes, multi_head_attention_rule,
-       "No packed inputs, shared buffer or `cache_indirection`."},
-      {"com.microsoft.RotaryEmbedding", 1, ".!!!", Yes, fused_rotary_embedding_rule, "No `is_packed_batching`."},
+       "mask_filter_value num_heads scale unidirectional", "No packed inputs, shared buffer or `cache_indirection`."},
+      {"com.microsoft.RotaryEmbedding", 1, ".!!!", Yes, fused_rotary_embedding_rule,
+       "interleaved is_packed_batching=0 num_heads rotary_embedding_dim scale", "No `is_packed_batching`."},
   };
   return built_rows<kRows>();
 }

@@ -14,6 +14,21 @@ Handlers::Handlers(const Network& network, const CustomRules& custom) : network_
 }
 
 Handler Handlers::find(const Node& node, const Opsets& opsets) const {
+  Handler handler = find_operator(node, opsets);
+  if (handler.custom != nullptr || !handler.refusal.empty()) return handler;
+  for (const auto& [name, value] : node.attributes) {
+    if (is_annotation(name)) continue;
+    if (handler.function != nullptr ? handler.function->defaults.contains(name)
+                                    : handler.rule->takes(name, value, handler.opset)) {
+      continue;
+    }
+    handler.refusal = text("attribute {} is unknown, or not supported with this value. Export without it", name);
+    break;
+  }
+  return handler;
+}
+
+Handler Handlers::find_operator(const Node& node, const Opsets& opsets) const {
   Handler handler{.opset = version_of(node.domain, opsets)};
   if (const auto found = custom_.find({node.domain, node.op}); found != custom_.end()) {
     handler.custom = &found->second;

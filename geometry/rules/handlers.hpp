@@ -17,7 +17,7 @@ using Bindings = std::unordered_map<std::string, Value>;
 /// The caller's rules by domain and operator. They come before the model's functions and the built-in rules.
 using CustomRules = std::map<std::pair<std::string, std::string>, std::function<Values(Rule&)>>;
 
-/// What lowers a node: one of the first three, or else nothing, for the reason given.
+/// What lowers a node: one of the first three, unless there is a refusal.
 struct Handler {
   const CustomRules::mapped_type* custom = nullptr;
   const Function* function = nullptr;
@@ -33,6 +33,7 @@ class Handlers {
   Handler find(const Node& node, const Opsets& opsets) const;
 
  private:
+  Handler find_operator(const Node& node, const Opsets& opsets) const;
   int64_t version_of(const std::string& domain, const Opsets& opsets) const;
 
   const Network& network_;
@@ -45,8 +46,8 @@ std::vector<std::string> output_names(const Graph& graph);
 std::vector<const Node*> needed_nodes(const Graph& graph, const std::vector<std::string>& wanted,
                                       const Bindings& given = {});
 
-/// One line for each operator or opset that no rule covers, among the nodes that the values named `wanted` depend on,
-/// with their subgraphs and functions. It needs no shapes.
+/// One line for each operator, attribute or opset that no rule covers, among the nodes that the values named `wanted`
+/// depend on, with their subgraphs and functions. It needs no shapes.
 std::vector<std::string> unsupported_nodes(const Network& network, const std::vector<std::string>& wanted,
                                            const CustomRules& custom = {});
 

@@ -145,15 +145,15 @@ Outputs reverse_sequence_rule(Rule& r) {
 RuleRows indexing_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"Gather", 1, "t.", Copy, gather_rule},
-      {"GatherElements", 11, "p.", Copy, gather_elements_rule},
-      {"GatherND", 11, "t.", Copy, gather_nd_rule},
-      {"OneHot", 9, "!!!", Yes, one_hot_rule, "The gradient goes to `values`."},
-      {"ReverseSequence", 10, 2, Copy, reverse_sequence_rule},
-      {"Scatter", 9, 3, Yes, scatter_elements_rule},
-      {"ScatterElements", 11, 3, Yes, scatter_elements_rule},
-      {"ScatterND", 11, 3, Yes, scatter_nd_rule},
-      {"TensorScatter", 24, 3, Yes, tensor_scatter_rule},
+      {"Gather", 1, "t.", Copy, gather_rule, "axis"},
+      {"GatherElements", 11, "p.", Copy, gather_elements_rule, "axis"},
+      {"GatherND", 11, "t.", Copy, gather_nd_rule, "batch_dims"},
+      {"OneHot", 9, "!!!", Yes, one_hot_rule, "axis", "The gradient goes to `values`."},
+      {"ReverseSequence", 10, 2, Copy, reverse_sequence_rule, "batch_axis time_axis"},
+      {"Scatter", 9, 3, Yes, scatter_elements_rule, "axis"},
+      {"ScatterElements", 11, 3, Yes, scatter_elements_rule, "axis reduction"},
+      {"ScatterND", 11, 3, Yes, scatter_nd_rule, "reduction"},
+      {"TensorScatter", 24, 3, Yes, tensor_scatter_rule, "axis mode"},
   };
   return built_rows<kRows>();
 }

@@ -41,8 +41,8 @@ Outputs softmax_cross_entropy_rule(Rule& r) {
 RuleRows loss_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"NegativeLogLikelihoodLoss", 12, 3, Yes, negative_log_likelihood_rule},
-      {"SoftmaxCrossEntropyLoss", 12, 3, Yes, softmax_cross_entropy_rule},
+      {"NegativeLogLikelihoodLoss", 12, 3, Yes, negative_log_likelihood_rule, "ignore_index reduction"},
+      {"SoftmaxCrossEntropyLoss", 12, 3, Yes, softmax_cross_entropy_rule, "ignore_index reduction"},
   };
   return built_rows<kRows>();
 }

@@ -40,7 +40,7 @@ Node with_arguments(Node node, const Attributes& arguments) {
   for (auto entry = node.attributes.begin(); entry != node.attributes.end();) {
     if (const auto* reference = std::get_if<AttributeReference>(&entry->second)) {
       const auto found = arguments.find(reference->name);
-      if (found == arguments.end()) {
+      if (found == arguments.end() || std::holds_alternative<AttributeReference>(found->second)) {
         entry = node.attributes.erase(entry);
         continue;
       }

@@ -18,7 +18,7 @@ Value per_channel(const Rule& r, size_t number, Value x) {
 bool normalizes_by_batch(const Rule& r, int64_t values_per_channel) {
   // A last batch of one value has no variance to learn from.
   if (r.context().mode != Mode::AsExported) return r.context().mode == Mode::Train && values_per_channel > 1;
-  return r.bool_attr("training_mode", r.opset() < 14 && r.has_output(1));
+  return r.bool_attr("training_mode", !r.bool_attr("is_test", r.opset() >= 14 || !r.has_output(1)));
 }
 
 /// `y` in the shape and type of an input.
@@ -171,15 +171,16 @@ Outputs lrn_rule(Rule& r) {
 RuleRows normalization_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"BatchNormalization", 1, ".gbmm", Yes, batch_normalization_rule},
-      {"GroupNormalization", 18, ".gb", Yes, group_normalization_rule},
-      {"InstanceNormalization", 1, ".gb", Yes, instance_normalization_rule},
-      {"LRN", 1, 1, Yes, lrn_rule},
-      {"LayerNormalization", 17, ".gb", Yes, layer_normalization_rule},
-      {"LpNormalization", 1, "p", Yes, lp_normalization_rule},
-      {"MeanVarianceNormalization", 9, 1, Yes, mean_variance_normalization_rule},
-      {"RMSNormalization", 23, ".g", Yes, rms_normalization_rule},
-      {"SimplifiedLayerNormalization", 1, ".g", Yes, rms_normalization_rule,
+      {"BatchNormalization", 1, ".gbmm", Yes, batch_normalization_rule,
+       "epsilon is_test momentum spatial training_mode"},
+      {"GroupNormalization", 18, ".gb", Yes, group_normalization_rule, "epsilon num_groups stash_type"},
+      {"InstanceNormalization", 1, ".gb", Yes, instance_normalization_rule, "epsilon"},
+      {"LRN", 1, 1, Yes, lrn_rule, "alpha beta bias size"},
+      {"LayerNormalization", 17, ".gb", Yes, layer_normalization_rule, "axis epsilon stash_type"},
+      {"LpNormalization", 1, "p", Yes, lp_normalization_rule, "axis p"},
+      {"MeanVarianceNormalization", 9, 1, Yes, mean_variance_normalization_rule, "axes"},
+      {"RMSNormalization", 23, ".g", Yes, rms_normalization_rule, "axis epsilon stash_type"},
+      {"SimplifiedLayerNormalization", 1, ".g", Yes, rms_normalization_rule, "axis epsilon stash_type",
        "ONNX Runtime's name for RMSNormalization."},
   };
   return built_rows<kRows>();

@@ -102,13 +102,15 @@ Outputs average_pool_rule(Rule& r) {
 RuleRows pool_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"AveragePool", 1, 1, Yes, average_pool_rule},
+      {"AveragePool", 1, 1, Yes, average_pool_rule,
+       "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
       {"GlobalAveragePool", 1, 1, Yes, global_average_pool_rule},
-      {"GlobalLpPool", 1, 1, Yes, global_lp_pool_rule},
-      {"GlobalMaxPool", 1, 1, Copy, global_max_pool_rule, "The first maximum takes the gradient."},
-      {"LpPool", 1, 1, Yes, lp_pool_rule},
-      {"MaxPool", 1, 1, Copy, max_pool_rule, "The first maximum of a window takes the gradient."},
-      {"MaxUnpool", 9, 3, Yes, max_unpool_rule,
+      {"GlobalLpPool", 1, 1, Yes, global_lp_pool_rule, "p"},
+      {"GlobalMaxPool", 1, 1, Copy, global_max_pool_rule, "", "The first maximum takes the gradient."},
+      {"LpPool", 1, 1, Yes, lp_pool_rule, "auto_pad ceil_mode dilations kernel_shape p pads strides"},
+      {"MaxPool", 1, 1, Copy, max_pool_rule, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
+       "The first maximum of a window takes the gradient."},
+      {"MaxUnpool", 9, 3, Yes, max_unpool_rule, "kernel_shape pads strides",
        "Positions count within `output_shape`, as in ONNX Runtime and PyTorch."},
   };
   return built_rows<kRows>();

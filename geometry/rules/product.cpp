@@ -178,8 +178,8 @@ RuleRows product_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
       {"Det", 11, 1, Yes, det_rule},
-      {"Einsum", 12, "w~", Yes, einsum_rule, "Operands are multiplied from left to right."},
-      {"Gemm", 1, "xwb Gemm", Yes, gemm_rule},
+      {"Einsum", 12, "w~", Yes, einsum_rule, "equation", "Operands are multiplied from left to right."},
+      {"Gemm", 1, "xwb Gemm", Yes, gemm_rule, "alpha beta broadcast transA transB"},
       {"MatMul", 1, "xw MatMul", Yes, matmul_rule},
   };
   return built_rows<kRows>();

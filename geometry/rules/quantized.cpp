@@ -171,17 +171,19 @@ Outputs dequantize_linear_rule(Rule& r) {
 RuleRows quantized_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"ConvInteger", 10, "xwzZ Conv", StraightThrough, conv_integer_rule,
+      {"ConvInteger", 10, "xwzZ Conv", StraightThrough, conv_integer_rule, kConvAttributes,
        "A Cast to floats may get the sum as taken in float32."},
-      {"DequantizeLinear", 10, "rsz", StraightThrough, dequantize_linear_rule,
+      {"DequantizeLinear", 10, "rsz", StraightThrough, dequantize_linear_rule, "axis block_size output_dtype",
        "Integers; those of 4 bits as weights or from QuantizeLinear."},
-      {"DynamicQuantizeLinear", 11, "r", StraightThrough, dynamic_quantize_linear_rule,
+      {"DynamicQuantizeLinear", 11, "r", StraightThrough, dynamic_quantize_linear_rule, "",
        "The scale counts as a constant."},
-      {"MatMulInteger", 10, "xwzZ MatMul", StraightThrough, matmul_integer_rule,
+      {"MatMulInteger", 10, "xwzZ MatMul", StraightThrough, matmul_integer_rule, "",
        "A Cast to floats may get the sum as taken in float32."},
-      {"QLinearConv", 10, "xszwSZyob Conv", StraightThrough, qlinear_conv_rule, "Some shapes sum in float32."},
-      {"QLinearMatMul", 10, "xszwSZyo MatMul", StraightThrough, qlinear_matmul_rule, "Some shapes sum in float32."},
-      {"QuantizeLinear", 10, "rsz", StraightThrough, quantize_linear_rule, "Integers of 4, 8 or 16 bits."},
+      {"QLinearConv", 10, "xszwSZyob Conv", StraightThrough, qlinear_conv_rule, kConvAttributes,
+       "Some shapes sum in float32."},
+      {"QLinearMatMul", 10, "xszwSZyo MatMul", StraightThrough, qlinear_matmul_rule, "", "Some shapes sum in float32."},
+      {"QuantizeLinear", 10, "rsz", StraightThrough, quantize_linear_rule,
+       "axis block_size output_dtype precision saturate", "Integers of 4, 8 or 16 bits."},
   };
   return built_rows<kRows>();
 }

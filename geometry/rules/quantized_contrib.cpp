@@ -149,23 +149,25 @@ Outputs dynamic_quantize_lstm_rule(Rule& r) {
 RuleRows quantized_contrib_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"com.microsoft.DequantizeLinear", 1, "rsz", StraightThrough, dequantize_linear_rule},
-      {"com.microsoft.DynamicQuantizeLSTM", 1, "xwwb...gSZSZ", StraightThrough, dynamic_quantize_lstm_rule},
+      {"com.microsoft.DequantizeLinear", 1, "rsz", StraightThrough, dequantize_linear_rule, "axis block_size"},
+      {"com.microsoft.DynamicQuantizeLSTM", 1, "xwwb...gSZSZ", StraightThrough, dynamic_quantize_lstm_rule,
+       "activation_alpha activation_beta activations clip direction hidden_size input_forget"},
       {"com.microsoft.DynamicQuantizeMatMul", 1, "xwSZb MatMul", StraightThrough, dynamic_quantize_matmul_rule},
       {"com.microsoft.MatMulIntegerToFloat", 1, "xwsSzZb MatMul", StraightThrough, matmul_integer_to_float_rule},
-      {"com.microsoft.QGemm", 1, "xszwSZbyo Gemm", StraightThrough, qgemm_rule},
+      {"com.microsoft.QGemm", 1, "xszwSZbyo Gemm", StraightThrough, qgemm_rule, "alpha transA transB"},
       {"com.microsoft.QLinearAdd", 1, "+sz+szyo Add", StraightThrough, qlinear_binary_rule<Op::Add>},
-      {"com.microsoft.QLinearAveragePool", 1, ".szyo", StraightThrough, qlinear_average_pool_rule},
-      {"com.microsoft.QLinearConcat", 1, "yo.~", StraightThrough, qlinear_concat_rule},
+      {"com.microsoft.QLinearAveragePool", 1, ".szyo", StraightThrough, qlinear_average_pool_rule,
+       "auto_pad ceil_mode channels_last count_include_pad dilations kernel_shape pads strides"},
+      {"com.microsoft.QLinearConcat", 1, "yo.~", StraightThrough, qlinear_concat_rule, "axis"},
       {"com.microsoft.QLinearGlobalAveragePool", 1, ".szyo GlobalAveragePool", StraightThrough,
-       qlinear_global_average_pool_rule},
-      {"com.microsoft.QLinearLeakyRelu", 1, ".szyo", StraightThrough, qlinear_leaky_relu_rule},
+       qlinear_global_average_pool_rule, "channels_last"},
+      {"com.microsoft.QLinearLeakyRelu", 1, ".szyo", StraightThrough, qlinear_leaky_relu_rule, "alpha"},
       {"com.microsoft.QLinearMul", 1, "*sz*szyo Mul", StraightThrough, qlinear_binary_rule<Op::Mul>},
-      {"com.microsoft.QLinearReduceMean", 1, ".szyo", StraightThrough, qlinear_reduce_mean_rule},
+      {"com.microsoft.QLinearReduceMean", 1, ".szyo", StraightThrough, qlinear_reduce_mean_rule, "axes keepdims"},
       {"com.microsoft.QLinearSigmoid", 1, "aszyo Sigmoid", StraightThrough, qlinear_sigmoid_rule},
-      {"com.microsoft.QLinearSoftmax", 1, "aszyo Softmax", StraightThrough, qlinear_softmax_rule},
+      {"com.microsoft.QLinearSoftmax", 1, "aszyo Softmax", StraightThrough, qlinear_softmax_rule, "axis opset"},
       {"com.microsoft.QLinearWhere", 1, "..sz.szyo", StraightThrough, qlinear_where_rule},
-      {"com.microsoft.QuantizeLinear", 1, "rsz", StraightThrough, quantize_linear_rule},
+      {"com.microsoft.QuantizeLinear", 1, "rsz", StraightThrough, quantize_linear_rule, "axis block_size saturate"},
   };
   return built_rows<kRows>();
 }

@@ -96,7 +96,7 @@ Outputs multinomial_rule(Rule& r) {
 
 bool drops_out(const Rule& r) {
   if (r.context().mode != Mode::AsExported) return r.context().mode == Mode::Train;
-  return r.has_input(2) && r.number(2) != 0;
+  return r.has_input(2) ? r.number(2) != 0 : !r.bool_attr("is_test", true);
 }
 
 Outputs dropout_rule(Rule& r) {
@@ -115,13 +115,13 @@ Outputs dropout_rule(Rule& r) {
 RuleRows random_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"Bernoulli", 15, 1, Discrete, bernoulli_rule},
-      {"Dropout", 1, "i!!", Yes, dropout_rule, "On or off by the mode."},
-      {"Multinomial", 7, 1, Discrete, multinomial_rule},
-      {"RandomNormal", 1, 0, Constant, random_rule<normal_sample>},
-      {"RandomNormalLike", 1, "?", Constant, random_like_rule<normal_sample>},
-      {"RandomUniform", 1, 0, Constant, random_rule<uniform_sample>},
-      {"RandomUniformLike", 1, "?", Constant, random_like_rule<uniform_sample>},
+      {"Bernoulli", 15, 1, Discrete, bernoulli_rule, "dtype seed"},
+      {"Dropout", 1, "i!!", Yes, dropout_rule, "is_test ratio seed", "On or off by the mode."},
+      {"Multinomial", 7, 1, Discrete, multinomial_rule, "dtype sample_size seed"},
+      {"RandomNormal", 1, 0, Constant, random_rule<normal_sample>, "dtype mean scale seed shape"},
+      {"RandomNormalLike", 1, "?", Constant, random_like_rule<normal_sample>, "dtype mean scale seed"},
+      {"RandomUniform", 1, 0, Constant, random_rule<uniform_sample>, "dtype high low seed shape"},
+      {"RandomUniformLike", 1, "?", Constant, random_like_rule<uniform_sample>, "dtype high low seed"},
   };
   return built_rows<kRows>();
 }

@@ -169,9 +169,13 @@ Values lstm(const Rule& r, Value (*rounded)(Value)) {
 RuleRows recurrent_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"GRU", 1, "xwwb..", Yes, gru_rule},
-      {"LSTM", 1, "xwwb...g", Yes, lstm_rule},
-      {"RNN", 1, "xwwb..", Yes, rnn_rule},
+      {"GRU", 1, "xwwb..", Yes, gru_rule,
+       "activation_alpha activation_beta activations clip direction hidden_size layout linear_before_reset "
+       "output_sequence"},
+      {"LSTM", 1, "xwwb...g", Yes, lstm_rule,
+       "activation_alpha activation_beta activations clip direction hidden_size input_forget layout output_sequence"},
+      {"RNN", 1, "xwwb..", Yes, rnn_rule,
+       "activation_alpha activation_beta activations clip direction hidden_size layout output_sequence"},
   };
   return built_rows<kRows>();
 }

@@ -92,21 +92,22 @@ Outputs cumulative_rule(Rule& r) {
 
 RuleRows reduction_rules() {
   using enum Gradient;
+  static constexpr const char* kReducedAxes = "axes keepdims noop_with_empty_axes";
   static constexpr RuleInfo kRows[] = {
-      {"ArgMax", 1, 1, Discrete, arg_extreme_rule<Combine::Max>},
-      {"ArgMin", 1, 1, Discrete, arg_extreme_rule<Combine::Min>},
-      {"CumProd", 26, 2, Yes, cumulative_rule<Op::Mul>},
-      {"CumSum", 11, 2, Yes, cumulative_rule<Op::Add>},
-      {"ReduceL1", 1, 2, Yes, reduce_l1_rule},
-      {"ReduceL2", 1, 2, Yes, real_reduce_rule<l2_norm>, "The gradient of a norm of 0 is 0."},
-      {"ReduceLogSum", 1, 2, Yes, real_reduce_rule<log_sum>},
-      {"ReduceLogSumExp", 1, 2, Yes, real_reduce_rule<log_sum_exp>},
-      {"ReduceMax", 1, 2, Yes, reduce_rule<Combine::Max>, "Ties share the gradient evenly."},
-      {"ReduceMean", 1, 2, Yes, reduce_mean_rule},
-      {"ReduceMin", 1, 2, Yes, reduce_rule<Combine::Min>, "Ties share the gradient evenly."},
-      {"ReduceProd", 1, 2, Yes, reduce_rule<Combine::Product>},
-      {"ReduceSum", 1, 2, Yes, reduce_rule<Combine::Sum>},
-      {"ReduceSumSquare", 1, 2, Yes, reduce_sum_square_rule},
+      {"ArgMax", 1, 1, Discrete, arg_extreme_rule<Combine::Max>, "axis keepdims select_last_index"},
+      {"ArgMin", 1, 1, Discrete, arg_extreme_rule<Combine::Min>, "axis keepdims select_last_index"},
+      {"CumProd", 26, 2, Yes, cumulative_rule<Op::Mul>, "exclusive reverse"},
+      {"CumSum", 11, 2, Yes, cumulative_rule<Op::Add>, "exclusive reverse"},
+      {"ReduceL1", 1, 2, Yes, reduce_l1_rule, kReducedAxes},
+      {"ReduceL2", 1, 2, Yes, real_reduce_rule<l2_norm>, kReducedAxes, "The gradient of a norm of 0 is 0."},
+      {"ReduceLogSum", 1, 2, Yes, real_reduce_rule<log_sum>, kReducedAxes},
+      {"ReduceLogSumExp", 1, 2, Yes, real_reduce_rule<log_sum_exp>, kReducedAxes},
+      {"ReduceMax", 1, 2, Yes, reduce_rule<Combine::Max>, kReducedAxes, "Ties share the gradient evenly."},
+      {"ReduceMean", 1, 2, Yes, reduce_mean_rule, kReducedAxes},
+      {"ReduceMin", 1, 2, Yes, reduce_rule<Combine::Min>, kReducedAxes, "Ties share the gradient evenly."},
+      {"ReduceProd", 1, 2, Yes, reduce_rule<Combine::Product>, kReducedAxes},
+      {"ReduceSum", 1, 2, Yes, reduce_rule<Combine::Sum>, kReducedAxes},
+      {"ReduceSumSquare", 1, 2, Yes, reduce_sum_square_rule, kReducedAxes},
   };
   return built_rows<kRows>();
 }

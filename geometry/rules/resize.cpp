@@ -220,8 +220,11 @@ Outputs resize_rule(Rule& r) {
 RuleRows resize_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"Resize", 10, "p!!!", Yes, resize_rule, "No gradient for `roi` and `scales`."},
-      {"Upsample", 7, "p!", Yes, resize_rule, "No gradient for `scales`."},
+      {"Resize", 10, "p!!!", Yes, resize_rule,
+       "antialias axes coordinate_transformation_mode>10 cubic_coeff_a exclude_outside extrapolation_value "
+       "keep_aspect_ratio_policy mode nearest_mode>10",
+       "No gradient for `roi` and `scales`."},
+      {"Upsample", 7, "p!", Yes, resize_rule, "mode scales", "No gradient for `scales`."},
   };
   return built_rows<kRows>();
 }

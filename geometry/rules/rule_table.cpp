@@ -1,8 +1,27 @@
 #include "geometry/rules/rule_table.hpp"
 
+#include <cstdlib>
+#include <cstring>
+
 #include "geometry/rules/families.hpp"
 
 namespace regio {
+
+bool RuleInfo::takes(std::string_view attribute, const Attribute& value, int64_t opset) const {
+  for (const char* word = attributes; *word != 0; ++word) {
+    const char* end = word + std::strcspn(word, " =<>");
+    if (attribute == std::string_view(word, end)) {
+      if (*end == ' ' || *end == 0) return true;
+      const int64_t number = std::atoi(end + 1);
+      if (*end != '=') return *end == '<' ? opset < number : opset > number;
+      const int64_t* given = std::get_if<int64_t>(&value);
+      return given != nullptr ? *given == number : std::holds_alternative<AttributeReference>(value);
+    }
+    word = std::strchr(end, ' ');
+    if (word == nullptr) break;
+  }
+  return attribute == "consumed_inputs";  // a hint on memory, in many operators before opset 6
+}
 
 std::span<const RuleFamily> rule_families() {
   static constexpr RuleFamily kFamilies[] = {

@@ -25,10 +25,11 @@ struct RuleInfo {
 
   /// `name` is the operator, after its domain and a dot unless that is ONNX's own: "com.microsoft.QGemm".
   consteval RuleInfo(std::string_view name, uint8_t first_opset, Operands roles, Gradient kind, Function rule,
-                     const char* note = "")
+                     const char* attribute_names = "", const char* note = "")
       : full_name(name.data()),
         op(name.data() + (name.rfind('.') + 1)),
-        limits(note),
+        attributes(attribute_names),
+        limits(kIsReduced ? "" : note),
         function(rule),
         operands(roles),
         since(first_opset),
@@ -37,9 +38,14 @@ struct RuleInfo {
   /// Empty for ONNX's own.
   std::string_view domain() const { return {full_name, op == full_name ? op : op - 1}; }
 
+  bool takes(std::string_view attribute, const Attribute& value, int64_t opset) const;
+
   const char* full_name;
   const char* op;
-  const char* limits;
+  /// Those that the rule honours, or that change no result, between blanks. After a name, "=0" is the only value that
+  /// the rule takes, and "<11" or ">10" are the opsets in which it does.
+  const char* attributes;
+  const char* limits;  ///< For the manual.
   Function function;
   Operands operands;
   uint8_t since;  ///< The version of the domain that introduced the operator.

@@ -251,11 +251,14 @@ Outputs max_roi_pool_rule(Rule& r) {
 RuleRows sampling_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"AffineGrid", 20, 2, Yes, affine_grid_rule},
-      {"DeformConv", 19, "xw.b.", Yes, deform_conv_rule, "1-D to 3-D."},
-      {"GridSample", 16, 2, Yes, grid_sample_rule, "1-D to 3-D."},
-      {"MaxRoiPool", 1, 2, Yes, max_roi_pool_rule, "The plan depends on the regions."},
-      {"RoiAlign", 10, 3, Yes, roi_align_rule, "With a `sampling_ratio` of 0, the plan depends on the regions."},
+      {"AffineGrid", 20, 2, Yes, affine_grid_rule, "align_corners"},
+      {"DeformConv", 19, "xw.b.", Yes, deform_conv_rule, "dilations group kernel_shape offset_group pads strides",
+       "1-D to 3-D."},
+      {"GridSample", 16, 2, Yes, grid_sample_rule, "align_corners mode padding_mode", "1-D to 3-D."},
+      {"MaxRoiPool", 1, 2, Yes, max_roi_pool_rule, "pooled_shape spatial_scale", "The plan depends on the regions."},
+      {"RoiAlign", 10, 3, Yes, roi_align_rule,
+       "coordinate_transformation_mode>15 mode output_height output_width sampling_ratio spatial_scale",
+       "With a `sampling_ratio` of 0, the plan depends on the regions."},
   };
   return built_rows<kRows>();
 }

@@ -172,11 +172,12 @@ Outputs non_max_suppression_rule(Rule& r) {
 RuleRows selection_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"Compress", 9, 2, Copy, compress_rule, "The shape depends on data."},
-      {"NonMaxSuppression", 10, "!!!!!", Discrete, non_max_suppression_rule, "Host step. The shape depends on data."},
-      {"NonZero", 9, 1, Discrete, non_zero_rule, "Host step. The shape depends on data."},
-      {"TopK", 1, 2, Copy, top_k_rule, "Host step. Always sorted."},
-      {"Unique", 11, 1, Yes, unique_rule,
+      {"Compress", 9, 2, Copy, compress_rule, "axis", "The shape depends on data."},
+      {"NonMaxSuppression", 10, "!!!!!", Discrete, non_max_suppression_rule, "center_point_box",
+       "Host step. The shape depends on data."},
+      {"NonZero", 9, 1, Discrete, non_zero_rule, "", "Host step. The shape depends on data."},
+      {"TopK", 1, 2, Copy, top_k_rule, "axis k<10 largest sorted", "Host step. Always sorted."},
+      {"Unique", 11, 1, Yes, unique_rule, "axis sorted",
        "Host step. The shape depends on data. The first of equals takes the gradient."},
   };
   return built_rows<kRows>();

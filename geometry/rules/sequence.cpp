@@ -108,18 +108,18 @@ Outputs optional_get_element_rule(Rule& r) { return r.slot(0); }
 RuleRows sequence_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"ConcatFromSequence", 11, 1, Yes, concat_from_sequence_rule},
-      {"Optional", 15, 1, Yes, optional_rule},
+      {"ConcatFromSequence", 11, 1, Yes, concat_from_sequence_rule, "axis new_axis"},
+      {"Optional", 15, 1, Yes, optional_rule, "type"},
       {"OptionalGetElement", 15, 1, Yes, optional_get_element_rule},
       {"OptionalHasElement", 15, 1, Discrete, optional_has_element_rule},
       {"SequenceAt", 11, 2, Yes, sequence_at_rule},
       {"SequenceConstruct", 11, kVariadic, Yes, sequence_construct_rule},
-      {"SequenceEmpty", 11, 0, Constant, sequence_empty_rule},
+      {"SequenceEmpty", 11, 0, Constant, sequence_empty_rule, "dtype"},
       {"SequenceErase", 11, 2, Yes, sequence_erase_rule},
       {"SequenceInsert", 11, 3, Yes, sequence_insert_rule},
       {"SequenceLength", 11, 1, Discrete, sequence_length_rule},
-      {"SequenceMap", 17, kVariadic, Yes, sequence_map_rule},
-      {"SplitToSequence", 11, 2, Yes, split_to_sequence_rule},
+      {"SequenceMap", 17, kVariadic, Yes, sequence_map_rule, "body"},
+      {"SplitToSequence", 11, 2, Yes, split_to_sequence_rule, "axis keepdims"},
   };
   return built_rows<kRows>();
 }

@@ -134,12 +134,13 @@ Outputs mel_weight_matrix_rule(Rule& r) {
 RuleRows signal_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"BlackmanWindow", 17, 1, Constant, blackman_window_rule},
-      {"DFT", 17, 3, Yes, dft_rule, "A prime length n takes time and memory of order n squared."},
-      {"HammingWindow", 17, 1, Constant, hamming_window_rule},
-      {"HannWindow", 17, 1, Constant, hann_window_rule},
-      {"MelWeightMatrix", 17, 5, Constant, mel_weight_matrix_rule},
-      {"STFT", 17, 4, Yes, stft_rule},
+      {"BlackmanWindow", 17, 1, Constant, blackman_window_rule, "output_datatype periodic"},
+      {"DFT", 17, 3, Yes, dft_rule, "axis<20 inverse onesided",
+       "A prime length n takes time and memory of order n squared."},
+      {"HammingWindow", 17, 1, Constant, hamming_window_rule, "output_datatype periodic"},
+      {"HannWindow", 17, 1, Constant, hann_window_rule, "output_datatype periodic"},
+      {"MelWeightMatrix", 17, 5, Constant, mel_weight_matrix_rule, "output_datatype"},
+      {"STFT", 17, 4, Yes, stft_rule, "onesided"},
   };
   return built_rows<kRows>();
 }

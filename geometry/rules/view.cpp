@@ -257,22 +257,22 @@ Outputs trilu_rule(Rule& r) {
 RuleRows view_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"CenterCropPad", 18, 2, Copy, center_crop_pad_rule},
-      {"Concat", 1, "j~", Yes, concat_rule},
-      {"DepthToSpace", 1, 1, Copy, depth_to_space_rule},
+      {"CenterCropPad", 18, 2, Copy, center_crop_pad_rule, "axes"},
+      {"Concat", 1, "j~", Yes, concat_rule, "axis"},
+      {"DepthToSpace", 1, 1, Copy, depth_to_space_rule, "blocksize mode"},
       {"Expand", 8, "p#", Copy, expand_rule},
-      {"Flatten", 1, "v", Copy, flatten_rule},
+      {"Flatten", 1, "v", Copy, flatten_rule, "axis"},
       {"Identity", 1, "i", Yes, identity_rule},
-      {"Pad", 1, "p!!!", Yes, pad_rule},
-      {"Reshape", 1, "v#", Copy, reshape_rule},
-      {"Slice", 1, "p....", Copy, slice_rule},
-      {"SpaceToDepth", 1, 1, Copy, space_to_depth_rule},
-      {"Split", 1, "p.", Copy, split_rule},
-      {"Squeeze", 1, "v.", Copy, squeeze_rule},
+      {"Pad", 1, "p!!!", Yes, pad_rule, "mode pads value"},
+      {"Reshape", 1, "v#", Copy, reshape_rule, "allowzero"},
+      {"Slice", 1, "p....", Copy, slice_rule, "axes ends starts"},
+      {"SpaceToDepth", 1, 1, Copy, space_to_depth_rule, "blocksize"},
+      {"Split", 1, "p.", Copy, split_rule, "axis num_outputs split"},
+      {"Squeeze", 1, "v.", Copy, squeeze_rule, "axes"},
       {"Tile", 1, "p.", Copy, tile_rule},
-      {"Transpose", 1, "T", Copy, transpose_rule},
-      {"Trilu", 14, 2, Copy, trilu_rule},
-      {"Unsqueeze", 1, "v.", Copy, unsqueeze_rule},
+      {"Transpose", 1, "T", Copy, transpose_rule, "perm"},
+      {"Trilu", 14, 2, Copy, trilu_rule, "upper"},
+      {"Unsqueeze", 1, "v.", Copy, unsqueeze_rule, "axes"},
   };
   return built_rows<kRows>();
 }

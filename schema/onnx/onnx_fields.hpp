@@ -16,7 +16,17 @@ namespace graph {
 enum { kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kValueInfo = 13, kSparseInitializer = 15 };
 }
 namespace function {
-enum { kName = 1, kInput = 4, kOutput = 5, kNode = 7, kOpset = 9, kDomain = 10, kDefault = 11, kOverload = 13 };
+enum {
+  kName = 1,
+  kInput = 4,
+  kOutput = 5,
+  kAttribute = 6,
+  kNode = 7,
+  kOpset = 9,
+  kDomain = 10,
+  kDefault = 11,
+  kOverload = 13
+};
 }
 namespace node {
 enum { kInput = 1, kOutput = 2, kName = 3, kOp = 4, kAttribute = 5, kDomain = 7, kOverload = 8, kMetadata = 9 };

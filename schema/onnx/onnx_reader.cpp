@@ -267,6 +267,8 @@ class NetworkReader {
         if (number == onnx::function::kInput) function.body.inputs.push_back({field.string()});
         if (number == onnx::function::kOutput) function.body.outputs.push_back({field.string()});
         if (number == onnx::function::kNode) add_node(field.bytes(), function.body, subgraph_reads, 0);
+        // An attribute without a default is listed as a reference.
+        if (number == onnx::function::kAttribute) function.defaults[field.string()] = AttributeReference();
         if (number == onnx::function::kDefault) add_attribute(field.bytes(), function.defaults, default_reads, 0);
       }
       refuse_undefined(default_reads);

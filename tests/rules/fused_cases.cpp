@@ -83,6 +83,9 @@ GradientCases fused_attention_cases() {
               {"m", ints({1, 3}, {0, 1, 1})},
               {"pk", uniform({1, 1, 1, 2})},
               {"pv", uniform({1, 1, 1, 2})}}),
+      beside("y, y1 = com.microsoft.CausalConvWithState<dilation=2, ndim=1>(x, w, b)",
+             "y = Conv<group=2, dilations=[2], pads=[4, 0]>(x, w, b) y1 = Pad(x, [0, 0, 1, 0, 0, 0])",
+             {{"x", uniform({1, 2, 3})}, {"w", uniform({2, 1, 3})}, {"b", uniform({2})}}),
       beside("y = com.microsoft.Attention<num_heads=2, qkv_hidden_sizes=[2, 2, 4]>(x, w, b, [3, 2])",
              "p = MatMul(x, w) s = Add(p, b) q, k, v = Split<axis=2>(s, [2, 2, 4]) "
              "y = Attention<q_num_heads=2, kv_num_heads=2>(q, k, v, _, _, _, [3, 2])",

@@ -36,6 +36,27 @@ TEST_CASE("Every unsupported operator that is needed is listed once, also inside
   CHECK_THAT(lines[2], mentions(text("opset {} is not supported", kNewestOpset + 1)));
 }
 
+TEST_CASE("An attribute that a rule or a function does not declare is refused by name", "[rules][lower]") {
+  const auto refusal = [](const std::string& nodes, int64_t opset = kNewestOpset) {
+    Network network = parse_network(nodes, opset);
+    network.functions = {parse_function("F", "{x => y: y = LeakyRelu<alpha=@a>(x)}"),
+                         parse_function("Packed", "{x => y: y = com.microsoft.MatMulNBits<weight_prepacked=@a>(x)}")};
+    const std::vector<std::string> lines = unsupported_nodes(network, {"y"});
+    return lines.empty() ? "" : lines[0];
+  };
+  CHECK_THAT(refusal("y = Relu<sharpness=1>(x)"), mentions("node \"y\" (Relu): attribute sharpness"));
+  CHECK_THAT(refusal("y = MaxPool<pad=1>(x)"), mentions("attribute pad "));  // only a part of "pads" and "auto_pad"
+  CHECK_THAT(refusal("y = com.microsoft.MatMulNBits<weight_prepacked=1>(x)"), mentions("weight_prepacked"));
+  CHECK(refusal("y = com.microsoft.MatMulNBits<weight_prepacked=0>(x)").empty());
+  CHECK_THAT(refusal("y = Clip<max=1.0>(x)", 11), mentions("attribute max"));
+  CHECK(refusal("y = Clip<max=1.0, consumed_inputs=[0], __note='a'>(x)", 10).empty());
+  CHECK_THAT(refusal("y = Resize<nearest_mode='ceil'>(x, x)", 10), mentions("nearest_mode"));
+  CHECK(refusal("y = Resize<nearest_mode='ceil'>(x, x)", 11).empty());
+  CHECK_THAT(refusal("y = local.F<a=0.5, b=1>(x)"), mentions("attribute b"));
+  CHECK(refusal("y = local.Packed<a=0>(x)").empty());
+  CHECK_THROWS_WITH(run("y = Relu<sharpness=1>(x)", kPair), mentions("sharpness"));
+}
+
 TEST_CASE("Functions take their caller's attributes, their defaults and their own opset", "[rules][lower]") {
   Network network = parse_network("y = local.Outer<slope=0.5>(x) y1 = local.Outer(x) y2 = local.Inner(x)");
   network.functions = {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "geometry/grad/gradient.hpp"
 #include "tests/rules/harness.hpp"
 #include "tests/support/catch.hpp"
 
@@ -72,6 +73,42 @@ TEST_CASE("Dropout follows the mode, and its mask the key", "[rules][mode]") {
   CHECK(difference(run_in_mode(Mode::Train, for_training, {}, {.run = 1}).y, masked) != kNoDifference);
   const Tensor second_half = run_in_mode(Mode::Train, ones(2) + "y = Dropout(x, 0.25)", {}, {.first_example = 2}, 2).y;
   CHECK(difference(second_half, masked.rows(2, 4)) == kNoDifference);
+}
+
+TEST_CASE("Old files say by is_test whether they train", "[rules][mode]") {
+  const std::string operands = "epsilon=0.0>(x, [1.0], [0.0], [1.0], [16.0])";
+  const Tensors inputs{{"x", reals({2, 1}, {1, 5})}};
+  CHECK(difference(run("y = BatchNormalization<is_test=1, " + operands, inputs, 6), reals({2, 1}, {0, 1})) ==
+        kNoDifference);
+  CHECK(difference(run("y = BatchNormalization<is_test=0, " + operands, inputs, 6), reals({2, 1}, {-1, 1})) ==
+        kNoDifference);
+  CHECK(difference(run("y = Dropout<is_test=1>(x)", inputs, 6), inputs.at("x")) == kNoDifference);
+  CHECK(difference(run("y = Dropout<is_test=0>(x)", inputs, 6), inputs.at("x")) != kNoDifference);
+}
+
+TEST_CASE("A row that a mask hides entirely gives NaN only as exported", "[rules][mode]") {
+  const DType type = GENERATE(DType::Float32, DType::Float64);
+  const std::string nodes = GENERATE(
+      "s = Add(x, hiding) y = Softmax(s)", "s = Add(x, hiding) l = LogSoftmax(s) y = Exp(l)",
+      "s = Add(x, hiding) p = Softmax(s) bad = IsNaN(p) zero = CastLike(0, x) y = Where(bad, zero, p)",
+      "b = Unsqueeze(hiding, [0]) y = com.microsoft.MultiHeadAttention<num_heads=1>(x, x, x, _, _, b)",
+      "b = Unsqueeze(hiding, [0]) y = com.microsoft.GroupQueryAttention<num_heads=1, kv_num_heads=1>(x, x, x, _, _, "
+      "[1], 2, _, _, _, b)");
+  CAPTURE(nodes, type);
+  const Tensors inputs{{"x", reals({1, 2, 2}, {1, 2, 3, 4}).cast(type)},
+                       {"hiding", reals({1, 2, 2}, {0, 0, -INFINITY, -INFINITY}).cast(type)}};
+  const std::vector<double> as_exported = run(nodes, inputs).to_vector<double>();
+  CHECK((std::isnan(as_exported[3]) || nodes.find("IsNaN") != std::string::npos));
+
+  Builder builder(test_backend());
+  Bindings bound;
+  for (const auto& [name, tensor] : inputs) bound[name] = builder.input(name, tensor);
+  RunContext context{Mode::Eval};
+  const Value y = lower(builder, parse_network(nodes), bound, {"y"}, {}, {}, &context)[0];
+  CHECK(builder.evaluate(y).to_vector<double>() == std::vector<double>{as_exported[0], as_exported[1], 0, 0});
+  const std::vector<double> slopes = builder.evaluate(gradients({{y, y}}, {bound["x"]})[0]).to_vector<double>();
+  CHECK(std::ranges::all_of(slopes, [](double slope) { return std::isfinite(slope); }));
+  CHECK(slopes[0] != 0);
 }
 
 TEST_CASE("Random operators have their distributions", "[rules][mode]") {

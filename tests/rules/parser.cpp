@@ -153,7 +153,14 @@ Network parse_network(const std::string& nodes, int64_t opset) {
 }
 
 Function parse_function(const std::string& name, const std::string& graph, int64_t opset) {
-  return {.domain = "local", .name = name, .opsets = {{"", opset}}, .body = Parser(graph).subgraph()};
+  Function function{.domain = "local", .name = name, .opsets = {{"", opset}}, .body = Parser(graph).subgraph()};
+  const auto declare_references = [&](const Node& node) {
+    for (const auto& [attribute, value] : node.attributes) {
+      if (const auto* reference = std::get_if<AttributeReference>(&value)) function.defaults[reference->name] = value;
+    }
+  };
+  for (const Node& node : function.body.nodes) visit_nested(node, declare_references);
+  return function;
 }
 
 }  // namespace regio::test
