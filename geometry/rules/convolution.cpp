@@ -114,12 +114,13 @@ Value conv(const Rule& r) {
 RuleRows convolution_rules() {
   using enum Gradient;
   static constexpr RuleInfo kRows[] = {
-      {"CausalConvWithState", 27, "xwb.", Yes, causal_conv_with_state_rule, "activation"},
+      // Its filters count as gains: they train, but are too small for LoRA.
+      {"CausalConvWithState", 27, ".gb.", Yes, causal_conv_with_state_rule, "activation"},
       {"Col2Im", 18, 3, Yes, col2im_rule, "dilations pads strides"},
       {"Conv", 1, "xwb Conv", Yes, conv_rule, kConvAttributes},
       {"ConvTranspose", 1, "xwb", Yes, conv_transpose_rule,
        "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},
-      {"com.microsoft.CausalConvWithState", 1, "xwb.", Yes, causal_conv_with_state_rule,
+      {"com.microsoft.CausalConvWithState", 1, ".gb.", Yes, causal_conv_with_state_rule,
        "activation channels_last=0 dilation input_channel_offset=0 input_channels=0 ndim=1 state_channels_last=-1 "
        "state_length=0 state_update_capacity=0 state_window=0",
        "One axis, channels first. No `state_window`."},

@@ -70,7 +70,7 @@ TEST_CASE("Functions take their caller's attributes, their defaults and their ow
 
   CHECK_NOTHROW(run(network, kPair, {.call_depth = 2}));
   CHECK_THROWS_WITH(run(network, kPair, {.call_depth = 1}), mentions("deeper than the limit of 1"));
-  network.functions[1] = parse_function("Inner", "{x => y: y = local.Outer(x)}");
+  network.functions[1] = parse_function("Inner", "{x => y: y = local.Outer<slope=@a>(x)}");
   CHECK_THROWS_WITH(run(network, kPair), mentions("function Outer calls itself"));
 }
 

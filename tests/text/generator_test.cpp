@@ -92,7 +92,7 @@ TEST_CASE("only the text's own length switches a model, and no state outlasts it
     return text;
   };
   // A short text in a wide cache; one that crosses over; a shared start; a cache that grows; back to a short one.
-  for (const int64_t length : {4, kLongText - 2, kLongText + 2, kLongText + 1, int64_t{254}, int64_t{9}}) {
+  for (const int64_t length : Ids{4, kLongText - 2, kLongText + 2, kLongText + 1, 254, 9}) {
     check_answer(some_tokens(length));
   }
   const Ids chat = check_answer(check_answer(some_tokens(3)));
