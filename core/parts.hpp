@@ -21,6 +21,7 @@ inline constexpr Part kBuffersPart{"buffers"};
 inline constexpr Part kCustomPart{"custom"};
 inline constexpr Part kDatasetsPart{"datasets"};
 inline constexpr Part kFleetsPart{"fleets"};
+inline constexpr Part kFoldersPart{"folders"};
 inline constexpr Part kImagesPart{"images"};
 inline constexpr Part kInspectPart{"inspect"};
 inline constexpr Part kKeepingPart{"keeping"};

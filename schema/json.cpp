@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "core/text.hpp"
+#include "core/parts.hpp"
 
 namespace regio {
 namespace {
@@ -27,12 +27,12 @@ bool JsonReader::accept(std::string_view token) {
 }
 
 void JsonReader::expect(std::string_view token) {
-  if (!accept(token)) fail("its header is not valid JSON: expected {} before `{}`", token, rest_.substr(0, 20));
+  if (!accept(token)) fail("its JSON is not valid: expected {} before `{}`", token, rest_.substr(0, 20));
 }
 
 void JsonReader::expect_end() {
   accept("");
-  if (!rest_.empty()) fail("its header is not valid JSON: text follows its end");
+  if (!rest_.empty()) fail("its JSON is not valid: text follows its end");
 }
 
 bool JsonReader::null() { return accept("null"); }
@@ -60,7 +60,7 @@ void JsonReader::array(const std::function<void()>& element) {
 uint32_t JsonReader::code_unit() {
   uint32_t unit = 0;
   if (rest_.size() < 4 || std::from_chars(rest_.data(), rest_.data() + 4, unit, 16).ptr != rest_.data() + 4) {
-    fail("its header is not valid JSON: \\u needs four hexadecimal digits");
+    fail("its JSON is not valid: \\u needs four hexadecimal digits");
   }
   rest_.remove_prefix(4);
   return unit;
@@ -71,7 +71,7 @@ std::string JsonReader::string() {
   std::string out;
   while (true) {
     const size_t special = rest_.find_first_of("\"\\");
-    if (special == std::string_view::npos) fail("its header is not valid JSON: a string does not end");
+    if (special == std::string_view::npos) fail("its JSON is not valid: a string does not end");
     out += rest_.substr(0, special);
     const std::string_view mark = rest_.substr(special, rest_[special] == '"' ? 1 : 2);
     rest_.remove_prefix(special + mark.size());
@@ -86,7 +86,7 @@ std::string JsonReader::string() {
       continue;
     }
     const size_t escape = std::string_view("\"\\/bfnrt").find(mark.back());
-    if (escape == std::string_view::npos) fail("its header is not valid JSON: {} is no escape", mark);
+    if (escape == std::string_view::npos) fail("its JSON is not valid: {} is no escape", mark);
     out += "\"\\/\b\f\n\r\t"[escape];
   }
 }
@@ -96,16 +96,17 @@ std::vector<int64_t> JsonReader::counts() {
   array([&] {
     accept("");
     const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), values.emplace_back());
-    if (error != std::errc() || values.back() < 0)
-      fail("its header has `{}` where a size belongs", rest_.substr(0, 20));
+    if (error != std::errc() || values.back() < 0) fail("its JSON has `{}` where a size belongs", rest_.substr(0, 20));
     rest_.remove_prefix(end - rest_.data());
   });
   return values;
 }
 
 void JsonReader::skip_value(int depth) {
-  if (depth >= kMaxJsonDepth) fail(ErrorKind::Limit, "its header nests deeper than the limit of {}", kMaxJsonDepth);
+  if (depth >= kMaxJsonDepth) fail(ErrorKind::Limit, "its JSON nests deeper than the limit of {}", kMaxJsonDepth);
   if (null() || accept("true") || accept("false")) return;
+  // Python writes these into a model's settings.
+  if (kFoldersPart.is_built && (accept("NaN") || accept("Infinity") || accept("-Infinity"))) return;
   if (rest_.starts_with('{')) return object([&](const std::string&) { skip_value(depth + 1); });
   if (rest_.starts_with('[')) return array([&] { skip_value(depth + 1); });
   const size_t digits = std::min(rest_.find_first_not_of("0123456789+-.eE"), rest_.size());

@@ -1,4 +1,4 @@
-// As much JSON as a safetensors header holds.
+// Reading JSON, one value after another.
 #pragma once
 
 #include <cstdint>

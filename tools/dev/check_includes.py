@@ -23,7 +23,15 @@ MAY_INCLUDE = {
 # Each of the library's rooms may include the engine and the rooms before it.
 ROOMS = [f"{LIBRARY}/{room}" for room in ("include", "session", "generate", "edit", "recipe", "loss", "tasks", "train")]
 MAY_INCLUDE |= {room: ["core", "schema", "geometry", *ROOMS[:place]] for place, room in enumerate(ROOMS) if place > 0}
-MAY_INCLUDE[f"{LIBRARY}/api"] = ["core", "schema", "geometry", "backend_cpu/cpu_backend.hpp", *ROOMS]
+MAY_INCLUDE[f"{LIBRARY}/folder"] = ["core", "schema", *(f"{LIBRARY}/{room}" for room in ("include", "edit", "images"))]
+MAY_INCLUDE[f"{LIBRARY}/api"] = [
+    "core",
+    "schema",
+    "geometry",
+    "backend_cpu/cpu_backend.hpp",
+    *ROOMS,
+    f"{LIBRARY}/folder",
+]
 MAY_INCLUDE[f"{LIBRARY}/c"] = ["core", "schema", "geometry", *ROOMS, f"{LIBRARY}/images", f"{LIBRARY}/api"]
 PUBLIC = ["core/include", "schema/include", f"{LIBRARY}/include"]
 MAY_INCLUDE |= {f"tools/{tool}": PUBLIC for tool in ("bindings", "dev", "examples")}

@@ -1,6 +1,6 @@
 # The libraries that apps link: the public API and every layer beneath it. Both are made of the same objects.
 set(layers regio_core regio_schema regio_geometry regio_rules regio_backend_cpu)
-foreach(room images session generate edit recipe loss tasks train api c)
+foreach(room images session generate edit folder recipe loss tasks train api c)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${room}/*.cpp)
   regio_layer(regio_${room} ${sources})
   target_include_directories(regio_${room} PUBLIC include)

@@ -20,11 +20,17 @@ struct [[gnu::visibility("hidden")]] Model::State {
   std::shared_ptr<const ReadyNetwork> network;
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
+  std::vector<std::string> files;
 
  private:
   mutable std::mutex mutex_;
   mutable std::unique_ptr<Backend> first_backend_;
 };
+
+/// `model` after an edit, for which the files at `read` were read.
+Model edited_model(const Model& model, TunedNetwork tuned, const std::string& read = {});
+/// For a text encoder without a head, the model that scores the embedding of each text. Any other stands for itself.
+Model with_embedding(const Model& model);
 
 /// The one place that picks a backend.
 std::unique_ptr<Backend> make_backend(int threads);

@@ -58,8 +58,9 @@ Image read_image(const File& file, const FramingRule& rule, int64_t max_pixels) 
   const ImageSize scaled = orientation.turned(framing.scaled);
 
   // The decoder's own shrinking is cheap but coarse, so the filter keeps a factor of two.
-  const int64_t factor = decoder->start(std::min(size.height / scaled.height, size.width / scaled.width) / 2);
-  return shrunk({size, orientation, [&] { return decoder->next_row(); }, factor}, framing);
+  const int64_t most_shrinking = std::min(size.height / scaled.height, size.width / scaled.width) / 2;
+  const int64_t factor = decoder->start(framing.filter == Filter::Nearest ? 1 : most_shrinking);
+  return shrunk({size, orientation, [&] { return decoder->next_row(); }, factor, decoder->type()}, framing);
 }
 
 }  // namespace regio::data

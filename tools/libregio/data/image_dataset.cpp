@@ -18,14 +18,16 @@ class ImageDataset : public MediaDataset {
         recipe_(request.inputs, request.recorded, request.options.images),
         augments_(request.options.images.flip || request.options.images.crop) {
     const Options& options = request.options;
-    if (!std::ranges::includes(request.recorded, recipe_.record())) request.note(recipe_.note());
+    if (!recipe_.follows_record()) request.note(recipe_.note());
     const FramingRule framing = [&](ImageSize upright) { return recipe_.framing(upright); };
     uLong crc = 0;
     decode_all(request, [&](const std::string& path) {
       Image image = read_image(*File::open(path), framing, options.max_pixels);
       const ImageSize checked = recipe_.without_shift(size_of(image));
+      const auto* bytes = reinterpret_cast<const Bytef*>(image.data());
+      const int64_t pixel_bytes = 3 * element_bytes(image.dtype());
       for (int64_t y = 0; y < checked.height; ++y) {
-        crc = crc32_z(crc, &image.values<uint8_t>()[3 * y * size_of(image).width], 3 * checked.width);
+        crc = crc32_z(crc, bytes + pixel_bytes * y * size_of(image).width, pixel_bytes * checked.width);
       }
       return image;
     });

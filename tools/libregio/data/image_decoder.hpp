@@ -19,6 +19,8 @@ class ImageDecoder {
   /// Begins to decode. It may shrink by up to `most_shrinking` on the way, and returns the factor that it chose: a
   /// side of n pixels then has n / factor, rounded up.
   virtual int64_t start(int64_t most_shrinking) = 0;
+  /// Of the samples in a row: UInt8 or UInt16.
+  virtual DType type() const { return DType::UInt8; }
   /// The next row, as RGB.
   virtual std::span<const uint8_t> next_row() = 0;
 };

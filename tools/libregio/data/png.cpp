@@ -1,6 +1,7 @@
 #include <png.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "image_decoder.hpp"
 
@@ -56,9 +57,9 @@ class PngDecoder : public ImageDecoder {
   int64_t start(int64_t /*most_shrinking*/) override {
     errors_.guard("PNG", [&] {
       png_set_expand(png_);
-      png_set_scale_16(png_);
+      if (std::endian::native == std::endian::little) png_set_swap(png_);
       png_set_gray_to_rgb(png_);
-      png_set_add_alpha(png_, 0xFF, PNG_FILLER_AFTER);
+      png_set_add_alpha(png_, 0xFFFF, PNG_FILLER_AFTER);
       passes_ = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
     });
@@ -70,10 +71,17 @@ class PngDecoder : public ImageDecoder {
     return 1;
   }
 
+  DType type() const override { return png_get_bit_depth(png_, info_) == 16 ? DType::UInt16 : DType::UInt8; }
+
   std::span<const uint8_t> next_row() override {
     uint8_t* row = &rows_[passes_ > 1 ? rows_given_++ * row_bytes_ : 0];
     if (passes_ == 1) read_row(row);
-    lay_on_white({row, row_bytes_}, Alpha::Straight, row);
+    if (type() == DType::UInt16) {
+      auto* samples = reinterpret_cast<uint16_t*>(row);
+      lay_on_white({samples, row_bytes_ / 2}, samples);
+    } else {
+      lay_on_white({row, row_bytes_}, Alpha::Straight, row);
+    }
     return {row, row_bytes_ / 4 * 3};
   }
 

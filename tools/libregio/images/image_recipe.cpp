@@ -2,40 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
-#include "core/decimal.hpp"
 #include "core/text.hpp"
 
 namespace regio {
 namespace {
 
-constexpr const char* kSizeKey = "regio.image.size";
-constexpr const char* kResizeKey = "regio.image.resize";
-constexpr const char* kMeanKey = "regio.image.mean";
-constexpr const char* kDeviationKey = "regio.image.std";
+using Way = Fitting::Way;
+
 constexpr double kLongestSide = 16384;
-
-std::string recorded_text(const Metadata& recorded, const char* key) {
-  return recorded.contains(key) ? recorded.at(key) : "";
-}
-
-std::vector<double> recorded_numbers(const Metadata& recorded, const char* key) {
-  std::vector<double> numbers;
-  for (std::string rest = recorded_text(recorded, key); !rest.empty();) {
-    const std::string word = rest.substr(0, rest.find(','));
-    rest.erase(0, word.size() + 1);
-    const std::optional<double> number = decimal_number(word);
-    if (!number) fail("the model's metadata {} holds \"{}\", which is no number", key, word);
-    numbers.push_back(*number);
-  }
-  return numbers;
-}
-
-std::string comma_list(const std::vector<double>& numbers) {
-  std::string list;
-  for (const double number : numbers) list += text("{}{}", list.empty() ? "" : ",", number);
-  return list;
-}
 
 int64_t as_side(double side) {
   if (side < 1 || side > kLongestSide)
@@ -49,14 +25,19 @@ ImageRecipe::ImageRecipe(const std::vector<TensorSpec>& inputs, const Metadata& 
     : flip_(options.flip), crop_(options.crop) {
   if (inputs.size() != 1) fail("images feed one input, but the model has {}", inputs.size());
   read_layout(inputs[0]);
-  choose_size(recorded, options);
-  choose_scaling(recorded, options);
+  const ImageRecord stated = ImageRecord::of(recorded);
+  choose_size(stated, options);
+  choose_fitting(stated, options);
+  choose_scaling(stated, options);
+  follows_record_ = !stated.size.empty() && !stated.mean.empty() && options.size.empty() && !options.resize &&
+                    !options.stretch && options.mean.empty() && options.deviation.empty();
+  follows_record_ |= std::ranges::includes(recorded, record());
 }
 
 std::string ImageRecipe::note() const {
-  const std::string fitting = stretch_      ? "stretched"
-                              : resize_ > 0 ? text("resized to {} and cut", resize_)
-                                            : "resized and cut";
+  constexpr const char* kByWay[] = {"resized and cut", "stretched", "cut", "kept"};
+  const std::string fitting = fitting_.way == Way::Scale ? text("resized to {} and cut", comma_list(fitting_.sides))
+                                                         : kByWay[static_cast<int>(fitting_.way)];
   const std::string scaling =
       !is_float(type_) ? "with pixels from 0 to 255"
                        : text(
@@ -81,31 +62,47 @@ void ImageRecipe::read_layout(const TensorSpec& input) {
   size_ = channels_last_ ? ImageSize{shape[1], shape[2]} : ImageSize{shape[2], shape[3]};
 }
 
-void ImageRecipe::choose_size(const Metadata& recorded, const ImageOptions& options) {
+void ImageRecipe::choose_size(const ImageRecord& recorded, const ImageOptions& options) {
   std::vector<double> wanted(options.size.begin(), options.size.end());
-  if (wanted.empty()) wanted = recorded_numbers(recorded, kSizeKey);
+  if (wanted.empty()) wanted = recorded.size;
   if (wanted.empty()) wanted = {224};
   size_ = {as_side(size_.height < 0 ? wanted.front() : static_cast<double>(size_.height)),
            as_side(size_.width < 0 ? wanted.back() : static_cast<double>(size_.width))};
   if (!options.size.empty() && (size_.height != options.size.front() || size_.width != options.size.back())) {
     fail("input \"{}\" fixes the image size at {}x{}", input_, size_.height, size_.width);
   }
+}
 
-  const std::string fitting = recorded_text(recorded, kResizeKey);
+void ImageRecipe::choose_fitting(const ImageRecord& recorded, const ImageOptions& options) {
+  fitting_ = recorded.fitting;
+  if (options.resize || options.stretch.value_or(false)) fitting_.unsupported.clear();
+  if (!fitting_.unsupported.empty()) {
+    fail(ErrorKind::Unsupported,
+         "the model's images are prepared with {}, which regio lacks. To do without, set ImageOptions::resize or "
+         "ImageOptions::stretch; or prepare the images yourself, as arrays",
+         fitting_.unsupported);
+  }
   const int64_t shorter = std::min(size_.height, size_.width);
-  stretch_ = options.stretch.value_or(!options.resize && fitting == "stretch");
-  if (stretch_ && crop_) fail("a stretched image leaves no room for a random crop");
-  if (options.resize) {
-    resize_ = as_side(static_cast<double>(*options.resize));
-    if (resize_ < shorter) fail("an image that is resized to {} is too small to cut {} from", resize_, shorter);
-  } else if (!fitting.empty() && fitting != "stretch" && fitting != "cover" && options.size.empty()) {
-    resize_ = as_side(recorded_numbers(recorded, kResizeKey).front());
-  } else if (crop_) {
-    resize_ = shorter * 8 / 7;
+  const auto scale_to = [&](int64_t side) { fitting_.scale_to({static_cast<double>(side)}, {}); };
+  if (options.stretch.value_or(false)) {
+    if (crop_) fail("a stretched image leaves no room for a random crop");
+    fitting_.way = Way::Stretch;
+  } else if (options.resize) {
+    if (as_side(static_cast<double>(*options.resize)) < shorter)
+      fail("an image that is resized to {} is too small to cut {} from", *options.resize, shorter);
+    scale_to(*options.resize);
+  } else if (fitting_.way == Way::Scale) {
+    // At another size than the recorded one, the cut keeps its share of the image.
+    const int64_t before = recorded.size.empty() ? shorter : as_side(std::ranges::min(recorded.size));
+    for (double& side : fitting_.sides) side = static_cast<double>(as_side(side) * shorter / before);
+  } else if (crop_ && fitting_.way != Way::Cut) {
+    scale_to(shorter * 8 / 7);
+  } else if (options.stretch && fitting_.way == Way::Stretch) {
+    fitting_.way = Way::Cover;
   }
 }
 
-void ImageRecipe::choose_scaling(const Metadata& recorded, const ImageOptions& options) {
+void ImageRecipe::choose_scaling(const ImageRecord& recorded, const ImageOptions& options) {
   if (!is_float(type_)) {
     if (!options.mean.empty() || !options.deviation.empty())
       fail("input \"{}\" takes raw uint8 pixels, without a mean or std", input_);
@@ -113,17 +110,18 @@ void ImageRecipe::choose_scaling(const Metadata& recorded, const ImageOptions& o
     deviation_.assign(channels_, 1);
     return;
   }
-  const auto choose = [&](std::vector<double> numbers, const char* key, const std::vector<double>& imagenet,
-                          double grey) {
-    if (numbers.empty()) numbers = recorded_numbers(recorded, key);
+  const auto choose = [&](std::vector<double> numbers, const std::vector<double>& stated,
+                          const std::vector<double>& imagenet, double grey) {
+    if (numbers.empty()) numbers = stated;
     if (numbers.empty()) numbers = channels_ == 3 ? imagenet : std::vector{grey};
-    if (numbers.size() == 1) numbers = std::vector(channels_, numbers[0]);
+    if (std::ranges::count(numbers, numbers[0]) == std::ssize(numbers)) numbers = std::vector(channels_, numbers[0]);
     if (std::ssize(numbers) != channels_)
-      fail("input \"{}\" has {} channels, which {} does not fit", input_, channels_, comma_list(numbers));
+      fail("input \"{}\" has {} channels, which {} does not fit; set ImageOptions::mean and ImageOptions::deviation",
+           input_, channels_, comma_list(numbers));
     return numbers;
   };
-  mean_ = choose(options.mean, kMeanKey, {0.485, 0.456, 0.406}, 0);
-  deviation_ = choose(options.deviation, kDeviationKey, {0.229, 0.224, 0.225}, 1);
+  mean_ = choose(options.mean, recorded.mean, {0.485, 0.456, 0.406}, 0);
+  deviation_ = choose(options.deviation, recorded.deviation, {0.229, 0.224, 0.225}, 1);
   if (!std::ranges::all_of(mean_, [](double number) { return std::isfinite(number); })) {
     fail("the mean of images must be finite, not {}", comma_list(mean_));
   }
@@ -133,30 +131,43 @@ void ImageRecipe::choose_scaling(const Metadata& recorded, const ImageOptions& o
 }
 
 Metadata ImageRecipe::record() const {
-  return {{kSizeKey, text("{},{}", size_.height, size_.width)},
-          {kResizeKey, stretch_      ? "stretch"
-                       : resize_ > 0 ? std::to_string(resize_)
-                                     : "cover"},
-          {kMeanKey, comma_list(mean_)},
-          {kDeviationKey, comma_list(deviation_)}};
+  const std::vector<double> size{static_cast<double>(size_.height), static_cast<double>(size_.width)};
+  return ImageRecord{size, fitting_, mean_, deviation_}.entries();
+}
+
+ImageSize ImageRecipe::scaled_size(ImageSize upright) const {
+  const Way way = fitting_.way;
+  if (way == Way::Stretch) return size_;
+  if (way == Way::Cut || way == Way::None) {
+    const bool is_larger = upright.height > size_.height || upright.width > size_.width;
+    if (upright.height >= size_.height && upright.width >= size_.width && (way == Way::Cut || !is_larger))
+      return upright;
+    fail(
+        "it has {}x{} pixels, but the model takes {}x{} without resizing; set ImageOptions::resize or "
+        "ImageOptions::stretch",
+        upright.height, upright.width, size_.height, size_.width);
+  }
+  const auto side = [&](size_t k) { return way == Way::Scale ? static_cast<int64_t>(fitting_.sides[k]) : 0; };
+  if (way == Way::Scale && fitting_.sides.size() > 1)
+    return {std::max(side(0), size_.height), std::max(side(1), size_.width)};
+  const auto ratio = [](int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(b); };
+  const double scale = std::max({ratio(side(0), std::min(upright.height, upright.width)),
+                                 ratio(size_.height, upright.height), ratio(size_.width, upright.width)});
+  const auto scaled = [&](int64_t extent) { return static_cast<int64_t>(static_cast<double>(extent) * scale + 1e-6); };
+  return {scaled(upright.height), scaled(upright.width)};
 }
 
 Framing ImageRecipe::framing(ImageSize upright) const {
-  if (stretch_) return {size_, size_};
-  const auto ratio = [](int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(b); };
-  const double scale = std::max({ratio(resize_, std::min(upright.height, upright.width)),
-                                 ratio(size_.height, upright.height), ratio(size_.width, upright.width)});
-  const auto scaled = [&](int64_t side) { return static_cast<int64_t>(static_cast<double>(side) * scale + 1e-6); };
+  const ImageSize scaled = scaled_size(upright);
   const auto kept = [&](int64_t side, int64_t cut) {
-    const int64_t margin = scaled(side) - cut;
+    const int64_t margin = side - cut;
     // A random crop stays near the centre of a panorama. An even addition keeps the centre where it is.
     const int64_t for_crops = crop_ ? std::min(margin, cut) / 2 * 2 : 0;
     // torchvision rounds half of an odd margin to the even number. Where that is up, the cut shifts by a pixel.
-    const int64_t shift = margin % 4 == 3 ? 1 : 0;
+    const int64_t shift = margin % 4 == 3 && !fitting_.rounds_down ? 1 : 0;
     return cut + for_crops + shift;
   };
-  return {{scaled(upright.height), scaled(upright.width)},
-          {kept(upright.height, size_.height), kept(upright.width, size_.width)}};
+  return {scaled, {kept(scaled.height, size_.height), kept(scaled.width, size_.width)}, fitting_.filter};
 }
 
 ImageSize ImageRecipe::without_shift(ImageSize kept) const {
@@ -168,30 +179,40 @@ Shape ImageRecipe::batch_shape(int64_t examples) const {
                         : Shape{examples, channels_, size_.height, size_.width};
 }
 
-void ImageRecipe::fill(const Image& image, std::optional<uint64_t> seed, const Tensor& example) const {
+template <class Sample>
+void ImageRecipe::fill_from(const Image& image, std::optional<uint64_t> seed, const Tensor& example) const {
   const auto offset = [&](int64_t margin, int shift) {
     return seed && crop_ ? static_cast<int64_t>(*seed >> shift & 0xFFFFFF) % (margin + 1) : (margin + 1) / 2;
   };
   const ImageSize kept = size_of(image);
-  const std::span<uint8_t> pixels = image.values<uint8_t>();
+  const auto* pixels = reinterpret_cast<const Sample*>(image.data());
   const int64_t top = offset(kept.height - size_.height, 8);
   const int64_t left = offset(kept.width - size_.width, 32);
   const bool mirrored = seed && flip_ && (*seed & 1) != 0;
   const int64_t pixel_stride = channels_last_ ? channels_ : 1;
+  constexpr double kWhite = std::numeric_limits<Sample>::max();
   for (int64_t c = 0; c < channels_; ++c) {
-    float values[256];
-    for (int level = 0; level < 256; ++level) {
-      values[level] = static_cast<float>(is_float(type_) ? (level / 255.0 - mean_[c]) / deviation_[c] : level);
-    }
+    const int64_t source = fitting_.is_bgr ? 2 - c : c;
+    const size_t colour = channels_ == 3 ? source : 0;
+    const auto value_of = [&](int level) {
+      return static_cast<float>(is_float(type_) ? (level / kWhite - mean_[colour]) / deviation_[colour]
+                                                : std::round(level * 255 / kWhite));
+    };
+    float values[256];  // saves bytes their divisions
+    for (int level = 0; level < 256; ++level) values[level] = value_of(level);
     float* out = example.values<float>().data() + c * (channels_last_ ? 1 : size_.height * size_.width);
     for (int64_t y = 0; y < size_.height; ++y) {
       for (int64_t x = 0; x < size_.width; ++x) {
-        const uint8_t* rgb = &pixels[3 * ((top + y) * kept.width + left + (mirrored ? size_.width - 1 - x : x))];
-        const int level = channels_ == 3 ? rgb[c] : (299 * rgb[0] + 587 * rgb[1] + 114 * rgb[2] + 500) / 1000;
-        out[(y * size_.width + x) * pixel_stride] = values[level];
+        const Sample* rgb = &pixels[3 * ((top + y) * kept.width + left + (mirrored ? size_.width - 1 - x : x))];
+        const int level = channels_ == 3 ? rgb[source] : (299 * rgb[0] + 587 * rgb[1] + 114 * rgb[2] + 500) / 1000;
+        out[(y * size_.width + x) * pixel_stride] = sizeof(Sample) == 1 ? values[level] : value_of(level);
       }
     }
   }
+}
+
+void ImageRecipe::fill(const Image& image, std::optional<uint64_t> seed, const Tensor& example) const {
+  image.dtype() == DType::UInt16 ? fill_from<uint16_t>(image, seed, example) : fill_from<uint8_t>(image, seed, example);
 }
 
 uint64_t example_seed(uint64_t epoch_seed, uint64_t row) {

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "regio/image_options.hpp"
-#include "regio/model.hpp"
-#include "tools/libregio/images/shrinking.hpp"
+#include "tools/libregio/images/image_record.hpp"
 
 namespace regio {
 
@@ -14,7 +13,9 @@ class ImageRecipe {
 
   const std::string& input() const { return input_; }
   Metadata record() const;
-  /// The same, as a sentence for the user of the command line.
+  /// Whether the model had recorded all of it.
+  bool follows_record() const { return follows_record_; }
+  /// The record, as a sentence for the user of the command line.
   std::string note() const;
   /// What to keep of an image: as much as any cut can need.
   Framing framing(ImageSize upright) const;
@@ -28,20 +29,24 @@ class ImageRecipe {
 
  private:
   void read_layout(const TensorSpec& input);
-  void choose_size(const Metadata& recorded, const ImageOptions& options);
-  void choose_scaling(const Metadata& recorded, const ImageOptions& options);
+  void choose_size(const ImageRecord& recorded, const ImageOptions& options);
+  void choose_fitting(const ImageRecord& recorded, const ImageOptions& options);
+  void choose_scaling(const ImageRecord& recorded, const ImageOptions& options);
+  ImageSize scaled_size(ImageSize upright) const;
+  template <class Sample>
+  void fill_from(const Image& image, std::optional<uint64_t> seed, const Tensor& example) const;
 
   std::string input_;
   DType type_ = DType::Float32;
   bool channels_last_ = false;
   int64_t channels_ = 3;
   ImageSize size_{-1, -1};
-  bool stretch_ = false;
-  int64_t resize_ = 0;  ///< 0 just covers the size.
+  Fitting fitting_;
   std::vector<double> mean_;
   std::vector<double> deviation_;
   bool flip_ = false;
   bool crop_ = false;
+  bool follows_record_ = false;
 };
 
 /// The seed of one row, from the `augmentation` seed of Dataset::read.

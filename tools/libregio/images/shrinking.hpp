@@ -13,14 +13,18 @@ struct ImageSize {
   int64_t width = 0;
 };
 
-/// uint8 [height, width, 3], in RGB.
+/// uint8 or uint16 [height, width, 3], in RGB.
 using Image = Tensor;
 inline ImageSize size_of(const Image& image) { return {image.shape()[0], image.shape()[1]}; }
+
+/// Pillow's filters, by its numbers.
+enum class Filter : uint8_t { Nearest, Lanczos, Bilinear, Bicubic };
 
 /// The centre of an image is kept: `kept` pixels of it, after the whole has been scaled to `scaled`.
 struct Framing {
   ImageSize scaled;
   ImageSize kept;
+  Filter filter = Filter::Bilinear;
 };
 
 /// How the stored pixels become upright: mirror first, then transpose.
@@ -40,6 +44,7 @@ struct StoredImage {
   Orientation orientation;
   std::function<std::span<const uint8_t>()> next_row;  ///< As RGB.
   int64_t shrunk_by = 1;  ///< A decoder may shrink on the way: a side of n pixels then has n / shrunk_by, rounded up.
+  DType type = DType::UInt8;  ///< Of the samples in a row. UInt16 has the machine's order of bytes.
 };
 
 /// `framing` is of the upright image. Every row is read once, and none is kept.
@@ -48,5 +53,6 @@ Image shrunk(const StoredImage& stored, const Framing& framing);
 enum class Alpha : uint8_t { Straight, Premultiplied };
 /// Turns a row of RGBA into RGB, as if it lay on white. `rgb` may be where the row is.
 void lay_on_white(std::span<const uint8_t> rgba, Alpha alpha, uint8_t* rgb);
+void lay_on_white(std::span<const uint16_t> rgba, uint16_t* rgb);
 
 }  // namespace regio

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <set>
 
-#include "core/text.hpp"
+#include "core/parts.hpp"
 #include "schema/json.hpp"
 
 namespace regio {
@@ -50,7 +50,17 @@ std::string as_json_object(std::string_view literal) {
   return json + "}";
 }
 
-/// Empty unless it names the classes 0, 1, ... in some order.
+std::string as_json(size_t k, const std::string& name) { return text("\"{}\": {}", k, name); }
+
+/// `entry` gives a member from a class's number and its quoted name.
+std::string as_object(const ClassNames& names, std::string (*entry)(size_t, const std::string&)) {
+  std::string members;
+  for (size_t k = 0; k < names.size(); ++k) members += (k > 0 ? ", " : "") + entry(k, json_quoted(names[k]));
+  return "{" + members + "}";
+}
+
+}  // namespace
+
 ClassNames foreign_classes(const std::string& literal) {
   std::map<int64_t, std::string> by_number;
   try {
@@ -68,14 +78,7 @@ ClassNames foreign_classes(const std::string& literal) {
   return names;
 }
 
-/// `entry` gives a member from a class's number and its quoted name.
-std::string as_object(const ClassNames& names, std::string (*entry)(size_t, const std::string&)) {
-  std::string members;
-  for (size_t k = 0; k < names.size(); ++k) members += (k > 0 ? ", " : "") + entry(k, json_quoted(names[k]));
-  return "{" + members + "}";
-}
-
-}  // namespace
+std::string classes_json(const ClassNames& names) { return as_object(names, as_json); }
 
 ClassNames recorded_classes(const Metadata& metadata) {
   ClassNames names;
@@ -84,6 +87,8 @@ ClassNames recorded_classes(const Metadata& metadata) {
     for (const char* key : kForeignKeys) {
       if (names.empty() && metadata.contains(key)) names = foreign_classes(metadata.at(key));
     }
+    if (kFoldersPart.is_built && names.empty() && metadata.contains(kFolderClassesKey))
+      names = foreign_classes(metadata.at(kFolderClassesKey));
     return names;
   }
   try {
@@ -102,17 +107,17 @@ ClassNames recorded_classes(const Metadata& metadata) {
 bool has_own_classes(const Metadata& metadata) { return metadata.contains(kClassesKey); }
 
 void record_classes(Metadata& metadata, const ClassNames& names, int64_t count) {
-  const auto as_json = [](size_t k, const std::string& name) { return text("\"{}\": {}", k, name); };
   const auto as_python = [](size_t k, const std::string& name) { return text("{}: {}", k, name); };
   const auto by_name = [](size_t k, const std::string& name) { return text("{}: {}", name, k); };
+  if (kFoldersPart.is_built) metadata.erase(kFolderClassesKey);
   const ClassNames stated = names.empty() ? numbered_classes(count) : names;
   for (const char* key : kForeignKeys) {
     const ClassNames old = metadata.contains(key) ? foreign_classes(metadata[key]) : ClassNames{};
     if (old.empty() || old == stated || stated.empty()) continue;
-    metadata[key] = as_object(stated, key == kForeignKeys[0] ? +as_python : +as_json);
+    metadata[key] = as_object(stated, key == kForeignKeys[0] ? +as_python : as_json);
     if (metadata.contains("label2id")) metadata["label2id"] = as_object(stated, by_name);
   }
-  if (!names.empty() || metadata.contains(kClassesKey)) metadata[kClassesKey] = as_object(names, as_json);
+  if (!names.empty() || metadata.contains(kClassesKey)) metadata[kClassesKey] = classes_json(names);
 }
 
 std::string listed_classes(const ClassNames& names) {

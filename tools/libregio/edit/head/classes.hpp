@@ -9,8 +9,16 @@ using ClassNames = std::vector<std::string>;
 
 /// Names the output that was trained, where that is not the first.
 constexpr const char* kScoredOutputKey = "regio.output";
+/// What config.json says of the head as it was published: its `id2label`, and its `problem_type`.
+constexpr const char* kFolderClassesKey = "regio.id2label";
+constexpr const char* kProblemTypeKey = "regio.problem_type";
 
-/// Ours, or else another tool's. Empty where the file records none.
+/// From JSON, or as Python prints a dictionary or a list. Empty unless it names the classes 0, 1, ... in some order.
+ClassNames foreign_classes(const std::string& literal);
+/// An object from class numbers to names.
+std::string classes_json(const ClassNames& names);
+
+/// Ours, or else another tool's, or else the folder's. Empty where the file records none.
 ClassNames recorded_classes(const Metadata& metadata);
 /// Whether a fine-tune has named them.
 bool has_own_classes(const Metadata& metadata);

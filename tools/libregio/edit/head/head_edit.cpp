@@ -5,12 +5,14 @@
 #include <utility>
 
 #include "core/ir/program.hpp"
+#include "core/parts.hpp"
 #include "tools/libregio/edit/graph/coded_weight.hpp"
 #include "tools/libregio/edit/graph/float_form.hpp"
+#include "tools/libregio/edit/head/classes.hpp"
 #include "tools/libregio/edit/head/head.hpp"
+#include "tools/libregio/edit/head/pooling.hpp"
 #include "tools/libregio/edit/lora/lora.hpp"
 #include "tools/libregio/session/feeds.hpp"
-#include "tools/libregio/session/name_hints.hpp"
 #include "tools/libregio/session/random.hpp"
 
 namespace regio {
@@ -230,18 +232,6 @@ class HeadResizer {
   Names weights_;
 };
 
-/// [batch, tokens, features] to [batch, 1 or features, ...]: the mean over the tokens that the model's mask keeps.
-std::string token_mean(NodeList& list, const Graph& graph, const std::string& tokens) {
-  const std::string mask_name(hints::kAttentionMask.word);
-  const Attributes swap_last{{"perm", std::vector<int64_t>{0, 2, 1}}};
-  if (std::ranges::count(graph.inputs, mask_name, &Port::name) == 0) {
-    return list.add("GlobalAveragePool", {list.add("Transpose", {tokens}, swap_last)});
-  }
-  const std::string mask = list.reshape(list.to_float(mask_name), {0, 1, -1});
-  const std::string total = list.add("MatMul", {mask, tokens});
-  return list.add("Div", {total, list.add("MatMul", {mask, list.add("Transpose", {mask}, swap_last)})});
-}
-
 EditedHead attach_head(TunedNetwork& tuned, const HeadEdit& edit, uint64_t seed) {
   Graph& graph = tuned.network.graph;
   const Port embedding = port_named(graph.outputs, edit.output, "output");
@@ -249,8 +239,11 @@ EditedHead attach_head(TunedNetwork& tuned, const HeadEdit& edit, uint64_t seed)
   std::string x = edit.output;
   if (embedding.type != DType::Float32) x = list.to_float(x);
   if (!edit.order.empty()) x = list.add("Transpose", {x}, {{"perm", edit.order}});
-  if (edit.kind == HeadEdit::Kind::OnTokenMean) x = list.add("Flatten", {token_mean(list, graph, x)});
-  if (edit.kind == HeadEdit::Kind::OnSpatialMean) x = list.add("Flatten", {list.add("GlobalAveragePool", {x})});
+  if (edit.kind == HeadEdit::Kind::OnSpatialMean) {
+    x = list.add("Flatten", {list.add("GlobalAveragePool", {x})});
+  } else if (edit.kind != HeadEdit::Kind::OnVector) {
+    x = pooled_tokens(list, graph, x, Pooling::Mean);
+  }
 
   const std::string weight = tuned.unused_name("head.weight");
   const std::string bias = tuned.unused_name("head.bias");
@@ -276,6 +269,10 @@ EditedHead attach_head(TunedNetwork& tuned, const HeadEdit& edit, uint64_t seed)
 
 EditedHead edit_head(TunedNetwork& tuned, const HeadEdit& edit, uint64_t seed, const ConstantOf& old_values) {
   tuned.head_edits.push_back(edit);
+  if constexpr (kFoldersPart.is_built) {
+    tuned.network.metadata.erase(kFolderClassesKey);
+    if (!old_values) tuned.network.metadata.erase(kProblemTypeKey);
+  }
   if (edit.kind != HeadEdit::Kind::Resize) return attach_head(tuned, edit, seed);
   return HeadResizer(tuned, edit.classes, seed, old_values).resize(edit.output);
 }

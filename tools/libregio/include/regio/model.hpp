@@ -42,7 +42,8 @@ struct LoadOptions {
 /// Runners and trainers keep it alive.
 class REGIO_API Model {
  public:
-  /// Maps the file and its external data, which must not change while the model lives.
+  /// Takes an ONNX file, or a folder as the hub lays it out. The JSON files beside the model become `regio.*` entries
+  /// of its metadata. Maps the file and its external data, which must not change while the model lives.
   static Model load(const std::string& path, const LoadOptions& options = {});
   /// Copies `bytes`, unless an `owner` keeps them alive and unchanged.
   static Model from_bytes(std::span<const std::byte> bytes, const LoadOptions& options = {},
@@ -65,6 +66,8 @@ class REGIO_API Model {
   /// Throws unless `path` can be written and is none of this model's own files. Ask before a long fine-tune.
   void check_destination(const std::string& path) const;
 
+  /// The ONNX file, and then every other file that was read for this model. Empty unless it comes from `load`.
+  const std::vector<std::string>& files() const;
   /// The inputs that a caller must give: those without a default.
   const std::vector<TensorSpec>& inputs() const;
   const std::vector<TensorSpec>& outputs() const;
@@ -73,7 +76,7 @@ class REGIO_API Model {
   std::string scored_output() const;
   /// False if it was tuned with a loss that names its own arrays, so that its data may lack labels.
   bool needs_labels() const;
-  /// The name of each class of that output, if a fine-tune or the exporter has recorded them.
+  /// The name of each class of that output, if a fine-tune, the exporter or the folder gives them.
   std::vector<std::string> class_names() const;
   /// Whether that output holds probabilities and not logits, however the file computes them.
   bool gives_probabilities() const;

@@ -1,0 +1,28 @@
+// A model is its folder. This room turns what lies beside an ONNX file into `regio.*` metadata, which is all that the
+// rest of the library reads, and which a tuned file records.
+#pragma once
+
+#include <functional>
+
+#include "regio/model.hpp"
+
+namespace regio {
+
+/// The ONNX file of a folder as the hub lays it out. Any other path stands for itself.
+std::string model_file_of(const std::string& path);
+
+/// Where the settings of an ONNX file may lie, the nearest first.
+std::vector<std::string> folders_of(const std::string& file);
+
+/// What the reader may ask about the graph.
+struct GraphFacts {
+  std::vector<std::string> outputs;
+  std::function<bool(int64_t count)> scores_classes;  ///< Whether the scored output has so many.
+};
+
+/// Adds what the files in `folders` and the exporter's metadata say, unless `metadata` has a record of that already.
+/// Gives the files that it read. A setting that regio lacks is noted, for its reader to refuse where it matters.
+std::vector<std::string> read_folder(const std::vector<std::string>& folders, const GraphFacts& graph,
+                                     Metadata& metadata);
+
+}  // namespace regio
