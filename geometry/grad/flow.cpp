@@ -77,6 +77,13 @@ ValueFlags on_gradient_path(const Values& outputs, const Values& targets) {
   return on_path;
 }
 
+ValueFlags only_choosing(const Values& outputs, const Values& targets) {
+  ValueFlags flags = upstream_of(targets.front().builder(), outputs, dependencies);
+  const ValueFlags on_path = on_gradient_path(outputs, targets);
+  for (size_t value = 0; value < flags.size(); ++value) flags[value] = flags[value] && !on_path[value];
+  return flags;
+}
+
 std::vector<std::string> gradient_blockers(const Values& outputs, const Values& targets) {
   if (targets.empty()) return {};
   const Builder& builder = targets.front().builder();

@@ -11,5 +11,7 @@ std::vector<ValueId> gradient_inputs(const Builder& builder, const Command& comm
 
 /// A flag for each value: whether it lies on a differentiable path from a target to an output.
 ValueFlags on_gradient_path(const Values& outputs, const Values& targets);
+/// Flags, among others, the targets that reach an output only through integers, comparisons or rounding.
+ValueFlags only_choosing(const Values& outputs, const Values& targets);
 
 }  // namespace regio
