@@ -53,13 +53,9 @@ TEST_CASE("Arrays as recordings may have their steps last", "[sequences]") {
   };
   save("a/0.npy", Tensor::of<double>({2, 1}, {1, 2}));
   save("b/0.npy", Tensor::of<float>({2, 2}, {3, 4, 5, 6}));
-  std::string notes;
-  const data::Options options{.on_note = [&](const std::string& note) { notes += note; }};
-  const auto open = [&] {
-    return data::open_dataset(folder.path(), model_with(proto::input("x", {-1, 2, -1})), options);
-  };
+  const auto open = [&] { return data::open_dataset(folder.path(), model_with(proto::input("x", {-1, 2, -1}))); };
   CHECK(numbers_of(read_all(*open()).inputs.at("x")) == Numbers{1, 0, 2, 0, 3, 4, 5, 6});
-  CHECK_THAT(notes, mentions("which the model sees"));
+  CHECK(numbers_of(open()->read_unpadded(Shape{0}, std::nullopt).inputs.at("x")) == Numbers{1, 2});
   save("b/1.npy", Tensor(DType::Float32, {5, 2}));
   CHECK_THROWS_WITH(open(), mentions("1.npy") && mentions("[5, 2]"));
 }
@@ -79,6 +75,9 @@ TEST_CASE("Padded arrays keep the steps that a batch needs", "[sequences]") {
   CHECK(first.inputs.size() == 1);
   CHECK(numbers_of(first.inputs.at("values")) == counting(16));
   CHECK(numbers_of(first.labels) == counting(16));
+  const Batch unpadded = examples->read_unpadded(Shape{0}, std::nullopt);
+  CHECK(numbers_of(unpadded.inputs.at("values")) == counting(3));
+  CHECK(numbers_of(unpadded.labels) == counting(3));
   const Batch both = read_all(*examples);
   CHECK(both.labels.shape() == Shape{2, 32});
   CHECK(numbers_of(both.inputs.at("values"))[32] == 40);

@@ -3,13 +3,18 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/arithmetic.hpp"
 #include "core/parts.hpp"
 #include "tools/libregio/api/model_state.hpp"
 #include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/session/padding.hpp"
 #include "tools/libregio/tasks/task.hpp"
 
 namespace regio {
 namespace {
+
+/// Predictions wait in about this much memory, while their rows are taken by length.
+constexpr int64_t kWaitingBytes = 1 << 20;
 
 /// Keeps the `top` likeliest classes, or all for 0. Of equals, the lower index comes first.
 void rank_classes(std::vector<ClassProbability>& classes, int64_t top) {
@@ -28,14 +33,33 @@ struct [[gnu::visibility("hidden")]] Predictor::State {
     return conformed_inputs(session.network().graph(), given, &layout());
   }
 
+  /// It waits for real inputs, since a model may take only certain sizes.
+  void probe_once(const Tensors& inputs) {
+    if (task) return;
+    const ModelFacts facts = probe(session, inputs, {{output}});
+    meaning = facts.outputs.at(output);
+    shares_range = facts.mixing.kind == Mixing::Range;
+    task = resolve_task(session.network().network(), output, meaning);
+  }
+
+  /// Whether the data's sequences may be padded, which takes fewer plans.
+  bool may_pad(Dataset & data, const CancelCheck& cancelled) {
+    const std::vector<int64_t> ends = extremes_of(data.size(), [&](int64_t row) { return data.length(row); });
+    if (ends.empty() || data.length(ends[0]) == data.length(ends[1])) return false;
+    const Session::Watch watch(session, cancelled);
+    const Tensors padded = conformed(data.read(ends, std::nullopt).inputs);
+    probe_once(padded);
+    if (shares_range) return false;
+    const MicroBatch first = micro_batching_of(layout()).cut(1)[0];
+    const Tensors unpadded = conformed(data.read_unpadded({ends.data(), 1}, std::nullopt).inputs);
+    return padding_is_harmless(
+        first.of_inputs(layout(), padded), first.of_inputs(layout(), unpadded),
+        [&](const Tensors& inputs) { return std::vector{scores_of(inputs, first.rows, cancelled)}; });
+  }
+
   /// The output for a batch of `rows`, with its examples first.
   Tensor scores_of(const Tensors& batch, int64_t rows, const CancelCheck& cancelled) {
     stop_if(cancelled);
-    const Session::Watch watch(session, cancelled);
-    if (!task) {  // it waits for real inputs, since a model may take only certain sizes
-      meaning = probe(session, batch, {{output}}).outputs.at(output);
-      task = resolve_task(session.network().network(), output, meaning);
-    }
     const Tensor all = session.run(session.forward_plan(batch, {output}), batch, cancelled)[0].cast(DType::Float32);
     Shape shape = all.shape();
     const int64_t axis = meaning.batch_axis;
@@ -59,7 +83,10 @@ struct [[gnu::visibility("hidden")]] Predictor::State {
     if (top < 0) fail("top is {}, but must be at least 0", top);
     const int64_t rows = layout().rows_of(inputs);
     layout().require_rows(inputs, rows, "another has");
-    for (const MicroBatch& part : micro_batching_of(layout()).cut(rows)) {
+    if (rows == 0) return;
+    const Session::Watch watch(session, cancelled);
+    probe_once(inputs);
+    for (const MicroBatch& part : micro_batching_of(layout(), shares_range).cut(rows)) {
       const Tensor all = scores_of(part.of_inputs(layout(), inputs), part.rows, cancelled);
       const Shape shape(all.shape().begin() + 1, all.shape().end());
       for (int64_t row = part.begin; row < part.end; ++row) {
@@ -78,6 +105,7 @@ struct [[gnu::visibility("hidden")]] Predictor::State {
   const ClassNames names;
   Session session;
   OutputMeaning meaning;
+  bool shares_range = false;  ///< As Mixing::Range.
   std::optional<TaskKind> task;
 };
 
@@ -105,17 +133,31 @@ void Predictor::predict_each(Dataset& data, const Listener& on_prediction, int64
   if (batch_size < 1) fail("the batch size is {}, but must be at least 1", batch_size);
   const int64_t fixed_size = state_->layout().fixed_size;
   const int64_t most = fixed_size > 0 ? fixed_size : batch_size;
-  for (int64_t next = 0; next < data.size();) {
-    std::vector<int64_t> rows{next++};
-    while (next < data.size() && std::ssize(rows) < most && data.length(next) == data.length(rows[0])) {
-      rows.push_back(next++);
+  const bool pads = state_->may_pad(data, cancelled);
+  const auto width_of = [&](int64_t row) { return pads ? length_bucket(data.length(row)) : data.length(row); };
+  // Each width takes a plan, so a window of rows is taken by width, and then passed on in order.
+  for (int64_t begin = 0, window = most; begin < data.size();) {
+    std::vector<int64_t> order = iota(std::min(window, data.size() - begin));
+    std::vector<Prediction> predictions(order.size());
+    for (int64_t& row : order) row += begin;
+    std::ranges::stable_sort(order, {}, width_of);
+    for (std::span<const int64_t> rest = order; !rest.empty();) {
+      int64_t count = 1;
+      while (count < std::min(most, std::ssize(rest)) && width_of(rest[count]) == width_of(rest[0])) ++count;
+      const std::span<const int64_t> rows = rest.first(count);
+      rest = rest.subspan(count);
+      const Batch batch = pads ? data.read(rows, std::nullopt) : data.read_unpadded(rows, std::nullopt);
+      const Tensors inputs = state_->conformed(batch.inputs);
+      const int64_t given = state_->layout().rows_of(inputs);
+      if (given != count) fail("the data gives {} examples for {} rows", given, count);
+      state_->predict(
+          inputs, top, cancelled, [&](int64_t place) { return data.describe(rows[place]); },
+          [&](int64_t place, Prediction prediction) { predictions[rows[place] - begin] = std::move(prediction); });
     }
-    const Tensors inputs = state_->conformed(data.read(rows, std::nullopt).inputs);
-    const int64_t count = state_->layout().rows_of(inputs);
-    if (count != std::ssize(rows)) fail("the data gives {} examples for {} rows", count, rows.size());
-    state_->predict(
-        inputs, top, cancelled, [&](int64_t place) { return data.describe(rows[0] + place); },
-        [&](int64_t place, Prediction prediction) { on_prediction(rows[0] + place, std::move(prediction)); });
+    const int64_t each_bytes = predictions[0].values.size_bytes() + sizeof(Prediction) +
+                               predictions[0].classes.capacity() * sizeof(ClassProbability);
+    if (data.length(begin) > 0) window = std::max(most, kWaitingBytes / each_bytes);
+    for (Prediction& prediction : predictions) on_prediction(begin++, std::move(prediction));
   }
 }
 

@@ -14,16 +14,24 @@
 #include "tools/libregio/train/evaluation.hpp"
 #include "tools/libregio/train/fit.hpp"
 #include "tools/libregio/train/flat_weights.hpp"
+#include "tools/libregio/train/sequences.hpp"
 
 namespace regio {
 namespace {
 
 /// Where nothing larger is known to fit a budget, one example at a time does.
-MicroBatching cautious_micro_batching(Probe& probe, const Objective& objective, const Examples& examples,
-                                      int64_t budget_bytes) {
-  const BatchLayout& layout = probe.network().batch_layout();
-  if (budget_bytes == 0 || layout.fixed_size > 0) return micro_batching_of(layout);
-  return {probe.facts(examples.first(2).inputs, objective.values()).mixing.kind == Mixing::Certain ? 0 : 1};
+Evaluation evaluate_on(Session& session, Probe& probe, const Objective& objective, const Recipe& recipe,
+                       Examples examples, int64_t budget_bytes, const CancelCheck& cancelled) {
+  const BatchLayout& layout = session.batch_layout();
+  const Mixing::Kind mixing = probe.facts(examples.first(2).inputs, objective.values()).mixing.kind;
+  const bool is_divisible = mixing != Mixing::Certain && !objective.mixes_examples();
+  const bool singly = mixing == Mixing::Range || (budget_bytes > 0 && layout.fixed_size == 0);
+  const int64_t batch_size = recipe.training.batch_size;
+  if ((is_divisible || batch_size == 1) && padding_matters(probe, session, objective, examples, cancelled))
+    examples.drop_padding();
+  require_enough_frames(session, recipe.loss, examples, cancelled);
+  const MicroBatching parts = micro_batching_of(layout, is_divisible && singly);
+  return evaluate_examples({session, objective, recipe.edits.classes, batch_size, parts}, examples, cancelled);
 }
 
 /// A stored recipe, for a trainer that has not seen its data yet.
@@ -89,7 +97,7 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
   StepReport step_outside_fit(const Objective& objective, const Minibatch& batch, const CancelCheck& cancelled) {
     if (state.progress.of_fit) step.start_own_loop();
     step.prepare(objective, batch);
-    return step.run(objective, batch, cancelled);
+    return step.run(objective, {&batch, 1}, cancelled);
   }
 
   void note(const std::string& sentence) {
@@ -169,7 +177,7 @@ StepReport Trainer::step(const Tensors& inputs, const Tensors& output_gradients,
 }
 
 Tensors Trainer::run(const Tensors& inputs, const CancelCheck& cancelled) {
-  state_->step.set_random_key({});  // so that gradients at these outputs suit the next step
+  state_->step.set_random_key(0);  // so that gradients at these outputs suit the next step
   return state_->step.session().run_graph(inputs, cancelled);
 }
 
@@ -179,9 +187,8 @@ Evaluation Trainer::evaluate(Dataset& data, const CancelCheck& cancelled) {
   const Examples examples = state_->examples_of(data);
   const int64_t batch_size = state_->state.recipe.training.batch_size;
   const Objective& objective = state_->step.objective([&] { return examples.first(batch_size); });
-  const MicroBatching parts =
-      cautious_micro_batching(state_->step.probe(), objective, examples, state_->request.options.memory_budget_bytes);
-  return evaluate_examples({session, objective, state_->edits().classes, batch_size, parts}, examples, cancelled);
+  return evaluate_on(session, state_->step.probe(), objective, state_->state.recipe, examples,
+                     state_->request.options.memory_budget_bytes, cancelled);
 }
 
 std::vector<std::string> Trainer::weight_names() const {
@@ -295,8 +302,8 @@ Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& op
     }
     classes = named;
   }
-  const MicroBatching parts = cautious_micro_batching(probe, objective, examples, options.memory_budget_bytes);
-  return evaluate_examples({session, objective, classes, options.batch_size, parts}, examples, cancelled);
+  recipe.training.batch_size = options.batch_size;
+  return evaluate_on(session, probe, objective, recipe, examples, options.memory_budget_bytes, cancelled);
 }
 
 }  // namespace regio

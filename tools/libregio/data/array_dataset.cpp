@@ -33,26 +33,35 @@ class PaddedSequences {
       if (lengths_[row] < 1 || lengths_[row] > width_)
         fail("row {}: its length {} is outside 1 to {}", row, lengths_[row], width_);
     }
+    for (const auto& entry : inputs) {
+      const bool is_input = std::ranges::count(request.inputs, entry.first, &TensorSpec::name) > 0;
+      if (!is_input && !time_axes_.contains(entry.first)) loss_arrays_.push_back(entry.first);
+    }
     label_time_axis_ = request.outputs.empty() ? 0 : open_axis_of(request.outputs[0]);
   }
 
   int64_t length(int64_t row) const { return lengths_.empty() ? 0 : lengths_.at(row); }
 
-  void shorten(Batch& batch, std::span<const int64_t> rows) const {
+  void shorten(Batch& batch, std::span<const int64_t> rows, bool pads) const {
     if (lengths_.empty()) return;
     int64_t longest = 0;
     for (const int64_t row : rows) longest = std::max(longest, length(row));
-    const int64_t steps = std::min(length_bucket(longest), width_);
+    const int64_t steps = pads ? std::min(length_bucket(longest), width_) : longest;
     for (const auto& [name, axis] : time_axes_) batch.inputs[name] = with_extent(batch.inputs[name], axis, steps);
-    if (label_time_axis_ == 0 || batch.labels.rank() < 2) return;
-    // Class numbers lack the output's axis of classes, which may come before that of time.
-    const size_t axis = std::min<size_t>(label_time_axis_, batch.labels.rank() - 1);
-    if (batch.labels.shape()[axis] == width_) batch.labels = with_extent(batch.labels, axis, steps);
+    const auto shorten_labels = [&](Tensor& labels) {
+      if (label_time_axis_ == 0 || labels.rank() < 2) return;
+      // Class numbers lack the output's axis of classes, which may come before that of time.
+      const size_t axis = std::min<size_t>(label_time_axis_, labels.rank() - 1);
+      if (labels.shape()[axis] == width_) labels = with_extent(labels, axis, steps);
+    };
+    shorten_labels(batch.labels);
+    for (const std::string& name : loss_arrays_) shorten_labels(batch.inputs[name]);
   }
 
  private:
   std::vector<int64_t> lengths_;
   std::map<std::string, size_t> time_axes_;
+  std::vector<std::string> loss_arrays_;  ///< They may be the labels of other terms.
   size_t label_time_axis_ = 0;
   int64_t width_ = 0;
 };
@@ -92,13 +101,10 @@ class ArrayDataset : public Dataset {
   int64_t size() const override { return size_; }
 
   Batch read(std::span<const int64_t> rows, std::optional<uint64_t> /*augmentation*/) override {
-    Batch batch{{}, labels_ ? labels_->read_rows(rows) : Tensor()};
-    for (const auto& [name, array] : inputs_) {
-      const auto axis = batch_axes_.find(name);
-      batch.inputs[name] = axis == batch_axes_.end() ? array.read_all() : array.read_rows(rows, axis->second);
-    }
-    sequences_.shorten(batch, rows);
-    return batch;
+    return read_as(rows, true);
+  }
+  Batch read_unpadded(std::span<const int64_t> rows, std::optional<uint64_t> /*augmentation*/) override {
+    return read_as(rows, false);
   }
 
   Tensor read_labels(std::span<const int64_t> rows) override { return labels_ ? labels_->read_rows(rows) : Tensor(); }
@@ -107,6 +113,16 @@ class ArrayDataset : public Dataset {
   std::string describe(int64_t row) const override { return fmt::format("row {} of {}", row, path_); }
 
  private:
+  Batch read_as(std::span<const int64_t> rows, bool pads) const {
+    Batch batch{{}, labels_ ? labels_->read_rows(rows) : Tensor()};
+    for (const auto& [name, array] : inputs_) {
+      const auto axis = batch_axes_.find(name);
+      batch.inputs[name] = axis == batch_axes_.end() ? array.read_all() : array.read_rows(rows, axis->second);
+    }
+    sequences_.shorten(batch, rows, pads);
+    return batch;
+  }
+
   void find_examples(const std::string& label, const std::vector<TensorSpec>& specs) {
     if (labels_ && labels_->shape().empty())
       fail("array \"{}\" is a scalar, but needs one row for each example", label);

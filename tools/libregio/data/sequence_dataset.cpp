@@ -67,27 +67,24 @@ void SequenceDataset::decode_sequences(const Request& request,
     request.note(fmt::format("Cut {} of {} files to the first {} steps, which the model takes.", too_long, size(),
                              fixed_length_));
   }
-  if (differ_ && request.labelled && !inputs_.mask && !inputs_.lengths) {
-    request.note(
-        fmt::format("The files have {} to {} steps. In a batch they end in zeros, which the model sees: it has no "
-                    "input for a mask or lengths.",
-                    shortest, longest_));
-  }
-}
-
-int64_t SequenceDataset::padded_length(std::span<const int64_t> rows) const {
-  if (fixed_length_ >= 0) return fixed_length_;
-  int64_t longest = 0;
-  for (const int64_t row : rows) longest = std::max(longest, steps_of(row));
-  // A prediction should be what an app gets, which does not pad.
-  return is_labelled() ? std::min(length_bucket(longest), longest_) : longest;
 }
 
 Batch SequenceDataset::read(std::span<const int64_t> rows, std::optional<uint64_t> /*augmentation*/) {
+  return read_as(rows, true);
+}
+
+Batch SequenceDataset::read_unpadded(std::span<const int64_t> rows, std::optional<uint64_t> /*augmentation*/) {
+  return read_as(rows, false);
+}
+
+Batch SequenceDataset::read_as(std::span<const int64_t> rows, bool pads) {
   Batch batch = batch_of_labels(rows);
   if (rows.empty()) return batch;
   const int64_t count = std::ssize(rows);
-  const int64_t width = padded_length(rows);
+  int64_t width = 0;
+  for (const int64_t row : rows) width = std::max(width, steps_of(row));
+  if (pads) width = std::min(length_bucket(width), longest_);
+  if (fixed_length_ >= 0) width = fixed_length_;
   Shape shape = decoded_shape(rows[0]);
   shape[time_axis_] = width;
   shape.insert(shape.begin(), count);

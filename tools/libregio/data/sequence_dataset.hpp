@@ -21,6 +21,7 @@ class SequenceDataset : public MediaDataset {
  public:
   int64_t length(int64_t row) const override { return differ_ ? steps_of(row) : 0; }
   Batch read(std::span<const int64_t> rows, std::optional<uint64_t> augmentation) override;
+  Batch read_unpadded(std::span<const int64_t> rows, std::optional<uint64_t> augmentation) override;
 
  protected:
   /// `time_axis` is an axis of an example. A `fixed_length` of -1 is open.
@@ -35,7 +36,7 @@ class SequenceDataset : public MediaDataset {
 
  private:
   int64_t steps_of(int64_t row) const { return decoded_shape(row)[time_axis_]; }
-  int64_t padded_length(std::span<const int64_t> rows) const;
+  Batch read_as(std::span<const int64_t> rows, bool pads);
 
   SequenceInputs inputs_;
   size_t time_axis_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "geometry/builder/ops.hpp"
 #include "tools/libregio/session/feeds.hpp"
@@ -61,18 +62,49 @@ Objective::Objective(std::vector<std::unique_ptr<Term>> terms) : terms_(std::mov
 Targets Objective::targets(const Batch& batch, const Describe& describe) const {
   if (!terms_[0]->stated.weight) return terms_[0]->targets(batch, describe);
   const int64_t rows = batch.labels.shape()[0];
-  Targets all{.total = static_cast<double>(rows)};
+  Targets all{.total = static_cast<double>(rows), .term_totals = std::vector<double>(terms_.size())};
   for (size_t k = 0; k < terms_.size(); ++k) {
     const LossTerm& term = terms_[k]->stated;
     if (!term.weight) continue;
     const Tensor& labels = term.labels.empty() ? batch.labels : data_array(batch, term.labels);
-    Targets own = terms_[k]->targets({batch.inputs, labels}, describe);
-    const double factor = own.total > 0 ? *term.weight * all.total / own.total : 0;
-    own.feeds[kTermFactorFeed] = Tensor::of({rows}, std::vector<double>(rows, factor));
+    const Targets own = terms_[k]->targets({batch.inputs, labels}, describe);
+    all.term_totals[k] = own.total;
     for (const auto& [name, feed] : own.feeds) all.feeds[term_prefix(k) + name] = feed;
     if (k == measured_) all.class_counts = own.class_counts;
   }
+  set_term_factors(all, rows);
   return all;
+}
+
+void Objective::set_term_factors(Targets& targets, int64_t rows) const {
+  for (size_t k = 0; k < targets.term_totals.size(); ++k) {
+    const std::optional<double>& weight = terms_[k]->stated.weight;
+    if (!weight) continue;
+    const double factor = targets.term_totals[k] > 0 ? *weight * targets.total / targets.term_totals[k] : 0;
+    targets.feeds[term_prefix(k) + kTermFactorFeed] = Tensor::of({rows}, std::vector<double>(rows, factor));
+  }
+}
+
+std::vector<Minibatch> Objective::groups(const std::vector<Batch>& parts, const Describe& describe) const {
+  std::vector<Minibatch> groups(parts.size());
+  int64_t first = 0;
+  for (size_t k = 0; k < parts.size(); first += groups[k++].rows) {
+    groups[k] = minibatch(parts[k], [&](int64_t row) { return describe(first + row); });
+    groups[k].first = first;
+  }
+  if (!kSequencesPart.is_built || groups.size() == 1) return groups;
+  double total = 0;
+  std::vector<double> term_totals(groups[0].targets.term_totals.size());
+  for (const Minibatch& group : groups) {
+    total += group.targets.total;
+    std::ranges::transform(term_totals, group.targets.term_totals, term_totals.begin(), std::plus());
+  }
+  for (Minibatch& group : groups) {
+    group.targets.total = total;
+    group.targets.term_totals = term_totals;
+    set_term_factors(group.targets, group.rows);
+  }
+  return groups;
 }
 
 LoweredLoss Objective::lower(Trace& trace) const {

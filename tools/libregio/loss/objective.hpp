@@ -10,9 +10,13 @@ struct Minibatch {
   Tensors inputs;
   Targets targets;
   int64_t rows = 0;
+  int64_t first = 0;  ///< Where it starts, if it is one group of a batch.
 
   Tensors feeds(const BatchLayout& layout, const MicroBatch& part) const;
 };
+
+/// A batch: whole, or in groups of one length. Each one's Targets::total is that of all.
+using Groups = std::span<const Minibatch>;
 
 class Objective {
  public:
@@ -25,6 +29,8 @@ class Objective {
   Minibatch minibatch(const Batch& batch, const Describe& describe) const {
     return {batch.inputs, targets(batch, describe), batch.labels.shape()[0]};
   }
+  /// The Groups of a batch that was read in parts.
+  std::vector<Minibatch> groups(const std::vector<Batch>& parts, const Describe& describe) const;
   /// Lowers the model and the terms. The targets' feeds are bound.
   LoweredLoss lower(Trace& trace) const;
   /// Whether the loss is no sum over the examples, so that a batch cannot be cut.
@@ -41,6 +47,8 @@ class Objective {
   void require_known_arrays(const Graph& graph, const Batch& batch) const;
 
  private:
+  void set_term_factors(Targets& targets, int64_t rows) const;
+
   std::vector<std::unique_ptr<Term>> terms_;
   std::vector<std::string> values_;
   size_t measured_ = 0;

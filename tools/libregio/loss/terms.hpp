@@ -26,6 +26,7 @@ struct Targets {
   Tensors feeds;             ///< Each has a first axis of examples. An example whose rows are zeros counts for nothing.
   double total = 1;          ///< What the sum of the losses is divided by to give the mean.
   ClassCounts class_counts;  ///< Where classes are to be balanced, or each example is of one.
+  std::vector<double> term_totals;  ///< Of a sum of weighted terms: each one's own total.
 };
 
 struct LoweredLoss {

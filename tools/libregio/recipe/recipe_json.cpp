@@ -70,7 +70,7 @@ void list_fields(Fields& field, Edits& x) {
 void list_fields(Fields& field, Hyperparameters& x) {
   REGIO_FIELD(optimizer), REGIO_FIELD(momentum), REGIO_FIELD(weight_decay), REGIO_FIELD(clip_norm);
   REGIO_FIELD(batch_size), REGIO_FIELD(shuffle), REGIO_FIELD(seed);
-  REGIO_FIELD(validation_split), REGIO_FIELD(patience), REGIO_FIELD(keep_best);
+  REGIO_FIELD(validation_split), REGIO_FIELD(splits_by_content), REGIO_FIELD(patience), REGIO_FIELD(keep_best);
 }
 void list_fields(Fields& field, ScoreLayout& x) {
   if (!field.reads() && x.value.empty()) return;

@@ -113,11 +113,11 @@ Tensor MicroBatch::of_targets(const Tensor& targets) const {
 }
 
 std::vector<MicroBatch> MicroBatching::cut(int64_t rows) const {
-  const int64_t each = size > 0 ? size : rows;
+  const int64_t each = singly ? 1 : size > 0 ? size : rows;
   std::vector<MicroBatch> parts;
   for (int64_t begin = 0; begin < rows; begin += each) {
     const int64_t end = std::min(rows, begin + each);
-    parts.push_back({begin, end, pads ? each : end - begin});
+    parts.push_back({begin, end, pads ? size : end - begin});
   }
   return parts;
 }

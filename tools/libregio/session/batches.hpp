@@ -36,12 +36,15 @@ struct MicroBatch {
 
 /// How batches are cut.
 struct MicroBatching {
-  int64_t size = 0;   ///< 0 for batches that are computed whole.
-  bool pads = false;  ///< A shorter one is padded to that size.
+  int64_t size = 0;     ///< 0 for batches that are computed whole.
+  bool pads = false;    ///< A shorter one is padded to that size.
+  bool singly = false;  ///< Each holds one example, so that no other can change its result.
 
   std::vector<MicroBatch> cut(int64_t rows) const;
 };
 /// What a file's own batch size asks for.
-inline MicroBatching micro_batching_of(const BatchLayout& layout) { return {layout.fixed_size, layout.fixed_size > 0}; }
+inline MicroBatching micro_batching_of(const BatchLayout& layout, bool singly = false) {
+  return {layout.fixed_size, layout.fixed_size > 0, singly};
+}
 
 }  // namespace regio

@@ -55,6 +55,7 @@ class Migration {
     for (const std::string& name : tuning.statistics) edits.trained.erase(name);
     if (chooses_weights() && edits.trained != today.trained) return "is of another recipe: other weights train in it";
     if (!tuning.head || !edits.trained.contains(tuning.head->weight)) edits.kept = {edits.kept.old_count};
+    recipe.training.splits_by_content = false;
     recipe.training.weight_decay = number_in("weight decay");
     recipe.training.clip_norm = number_in("clipping norm");
     recipe.stages = stages(head_came_first, head_alone);

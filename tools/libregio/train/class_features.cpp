@@ -29,19 +29,20 @@ void visit_features(TrainStep& step, const Examples& examples, const ReadExample
   session.release_memory();
   const int64_t batch_size = step.recipe().training.batch_size;
   for (int64_t number = 0; number < ceil_div(std::ssize(order), batch_size); ++number) {
-    const Positions positions = batch_of(order, batch_size, number);
-    const Batch batch = read(positions);
-    const int64_t rows = std::ssize(positions);
-    if (batch.labels.size() != rows) return;
-    const std::vector<double> labels = batch.labels.to_vector<double>();
-    for (const MicroBatch& part : step.micro_batching().cut(rows)) {
-      const Tensors inputs = part.of_inputs(session.batch_layout(), batch.inputs);
-      const Tensor features =
-          session.run(session.forward_plan(inputs, {head.features}), inputs, {})[0].cast(DType::Float32);
-      if (features.size() != part.rows * head.width) return;
-      for (int64_t row = part.begin; row < part.end; ++row) {
-        if (labels[row] < 0 || labels[row] == static_cast<double>(step.options().loss.ignore_index)) continue;
-        visit(std::lround(labels[row]), features.values<float>().subspan((row - part.begin) * head.width, head.width));
+    for (const Batch& batch : read(batch_of(order, batch_size, number))) {
+      const int64_t rows = batch.labels.shape()[0];
+      if (batch.labels.size() != rows) return;
+      const std::vector<double> labels = batch.labels.to_vector<double>();
+      for (const MicroBatch& part : step.micro_batching().cut(rows)) {
+        const Tensors inputs = part.of_inputs(session.batch_layout(), batch.inputs);
+        const Tensor features =
+            session.run(session.forward_plan(inputs, {head.features}), inputs, {})[0].cast(DType::Float32);
+        if (features.size() != part.rows * head.width) return;
+        for (int64_t row = part.begin; row < part.end; ++row) {
+          if (labels[row] < 0 || labels[row] == static_cast<double>(step.options().loss.ignore_index)) continue;
+          visit(std::lround(labels[row]),
+                features.values<float>().subspan((row - part.begin) * head.width, head.width));
+        }
       }
     }
   }

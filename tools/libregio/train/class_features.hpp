@@ -6,9 +6,6 @@
 
 namespace regio {
 
-/// Reads examples, as Examples::read or a cache does.
-using ReadExamples = std::function<Batch(Positions)>;
-
 /// The mean and spread of the head's features for each class of the examples, or of a sample of many. Empty if the head
 /// reads several vectors of each example.
 ClassRecord measure_classes(TrainStep& step, const Examples& examples, const ReadExamples& read);

@@ -22,9 +22,10 @@ double loss_among(const std::vector<Tensor>& results) { return results.back().to
     fail(
         "{}: the loss of this example is NaN{}. Mend or remove it or, if training has led here, lower "
         "TrainOptions::learning_rate",
-        describe(row), place_not_finite(session, feeds, loss));
+        describe(batch.first + row), place_not_finite(session, feeds, loss));
   }
-  fail("the loss of the examples from {} to {} together is NaN{}", describe(part.begin), describe(part.end - 1),
+  fail("the loss of the examples from {} to {} together is NaN{}", describe(batch.first + part.begin),
+       describe(batch.first + part.end - 1),
        place_not_finite(session, batch.feeds(session.batch_layout(), part), loss));
 }
 
@@ -39,29 +40,32 @@ Executable& evaluation_plan(Session& session, const Objective& objective, const 
 }
 
 Evaluation evaluate_examples(const EvaluationSetup& setup, const Examples& examples, const CancelCheck& cancelled,
-                             const std::function<Batch(Positions)>& read) {
+                             const ReadExamples& read) {
   Session& session = setup.session;
   Evaluation evaluation{examples.size()};
   const LossTerm& measured = setup.objective.measured();
   const Task& task = task_of(measured.task());
   const std::unique_ptr<Metric> metric = task.metric != nullptr ? task.metric(measured) : nullptr;
-  const bool keeps_whole = setup.objective.mixes_examples() && session.batch_layout().fixed_size == 0;
-  const MicroBatching micro_batching = keeps_whole ? MicroBatching() : setup.micro_batching;
+  const MicroBatching micro_batching =
+      setup.objective.mixes_examples() ? micro_batching_of(session.batch_layout()) : setup.micro_batching;
   double total = 0;
   for (int64_t number = 0; number < ceil_div(examples.size(), setup.batch_size); ++number) {
     const std::vector<int64_t> positions = examples.in_turn(setup.batch_size, number);
     const Describe describe = examples.describer(positions);
-    const Minibatch batch = setup.objective.minibatch(read ? read(positions) : examples.read(positions), describe);
-    total += batch.targets.total;
-    for (const MicroBatch& part : micro_batching.cut(batch.rows)) {
-      stop_if(cancelled);
-      session.set_random_key({.run = static_cast<uint64_t>(positions[part.begin])});
-      const Tensors feeds = batch.feeds(session.batch_layout(), part);
-      const std::vector<Tensor> results =
-          session.run(evaluation_plan(session, setup.objective, feeds), feeds, cancelled);
-      if (std::isnan(loss_among(results))) fail_on_nan(setup, batch, part, describe);
-      evaluation.loss += loss_among(results);
-      if (metric) metric->add(setup.objective.feeds_of_measured(feeds), results);
+    const std::vector<Minibatch> groups =
+        setup.objective.groups(read ? read(positions) : examples.read_groups(positions), describe);
+    total += groups[0].targets.total;
+    for (const Minibatch& group : groups) {
+      for (const MicroBatch& part : micro_batching.cut(group.rows)) {
+        stop_if(cancelled);
+        session.set_random_key({.run = static_cast<uint64_t>(positions[group.first + part.begin])});
+        const Tensors feeds = group.feeds(session.batch_layout(), part);
+        const std::vector<Tensor> results =
+            session.run(evaluation_plan(session, setup.objective, feeds), feeds, cancelled);
+        if (std::isnan(loss_among(results))) fail_on_nan(setup, group, part, describe);
+        evaluation.loss += loss_among(results);
+        if (metric) metric->add(setup.objective.feeds_of_measured(feeds), results);
+      }
     }
   }
   require_counted_labels(total);

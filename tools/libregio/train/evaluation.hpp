@@ -17,8 +17,8 @@ struct EvaluationSetup {
 Executable& evaluation_plan(Session& session, const Objective& objective, const Tensors& feeds);
 
 /// The mean loss and the task's metric. An example whose loss is NaN is an error. `read`, if set, stands in for
-/// Examples::read.
+/// Examples::read_groups.
 Evaluation evaluate_examples(const EvaluationSetup& setup, const Examples& examples, const CancelCheck& cancelled,
-                             const std::function<Batch(Positions)>& read = {});
+                             const ReadExamples& read = {});
 
 }  // namespace regio

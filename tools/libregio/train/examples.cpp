@@ -3,12 +3,17 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "core/arithmetic.hpp"
+#include "core/built.hpp"
+#include "core/parts.hpp"
 #include "schema/checksum.hpp"
 #include "schema/tensor_stream.hpp"
 #include "tools/libregio/loss/counted_positions.hpp"
 #include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/session/name_hints.hpp"
+#include "tools/libregio/session/padding.hpp"
 #include "tools/libregio/session/random.hpp"
 
 namespace regio {
@@ -46,24 +51,65 @@ std::string example_shapes(const BatchLayout& layout, const Batch& batch) {
 Examples::Examples(Dataset& data, const SharedNetwork& network, const ClassNames& classes)
     : data_(&data), network_(&network), class_numbers_(class_numbers(classes, data.class_names())) {
   if (data.size() <= 0) fail("the data is empty: it has no examples");
+  if (data.length(0) > 0) require_built<kSequencesPart>();
   rows_ = iota(data.size());
   order_by_length();
 }
 
-Examples Examples::split_off(double share, uint64_t seed) {
+uint64_t Examples::checksum_of(int64_t row) const {
+  uint64_t sum = 0;
+  for (const auto& [name, input] : data_->read_unpadded({&row, 1}, std::nullopt).inputs)
+    sum = checksum(bytes_of(input), sum);
+  return sum;
+}
+
+Examples Examples::split_off(double share, const Hyperparameters& training, const CancelCheck& cancelled) {
   const int64_t count = held_out_count(share, size());
-  if (count >= size())
-    fail("a validation split of {} leaves none of the {} examples to train on; lower TrainOptions::validation_split",
-         share, size());
-  Random(seed, Draw::Split).shuffle(rows_);
+  Random(training.seed, Draw::Split).shuffle(rows_);
+  std::vector<int64_t> keys = rows_;  // what identical examples share
+  for (int64_t& key : std::span(keys).first(training.splits_by_content ? keys.size() : 0)) {
+    stop_if(cancelled);
+    key = static_cast<int64_t>(checksum_of(key));
+  }
+  std::vector<int64_t> sorted = keys;
+  std::ranges::sort(sorted);
+
+  // An example goes with all its copies, unless they are so many that the split comes nearer its share without them.
+  enum Side : uint8_t { Undecided, Stays, Goes };
+  std::vector<Side> sides(rows_.size());
   Examples part = *this;
-  part.rows_.resize(count);
-  rows_.erase(rows_.begin(), rows_.begin() + count);
+  part.rows_.clear();
+  std::vector<int64_t> staying;
+  for (int64_t k = 0, taken = 0; k < size(); ++k) {
+    const auto copies = std::ranges::equal_range(sorted, keys[k]);
+    Side& side = sides[copies.begin() - sorted.begin()];
+    if (side == Undecided) {
+      const bool is_last_chance = taken == 0 && k >= size() / 2;
+      side = std::ssize(copies) <= 2 * (count - taken) || is_last_chance ? Goes : Stays;
+      if (side == Goes) taken += std::ssize(copies);
+    }
+    (side == Goes ? part.rows_ : staying).push_back(rows_[k]);
+  }
+  if (staying.empty() || part.rows_.empty()) {
+    fail("a validation split of {} leaves none of the {} examples to {}; {} TrainOptions::validation_split", share,
+         size(), staying.empty() ? "train on" : "validate on, since identical ones stay together",
+         staying.empty() ? "lower" : "raise");
+  }
+  rows_ = std::move(staying);
   std::ranges::sort(rows_);
   std::ranges::sort(part.rows_);
   order_by_length();
   part.order_by_length();
   return part;
+}
+
+void Examples::drop_padding() {
+  is_padded_ = false;
+  order_by_length();
+}
+
+std::vector<int64_t> Examples::shortest_and_longest() const {
+  return extremes_of(size(), [&](int64_t position) { return length_of(position); });
 }
 
 std::vector<int64_t> Examples::rows_at(Positions positions) const {
@@ -87,10 +133,29 @@ Tensor Examples::renumbered(const Tensor& labels, Positions positions) const {
   return numbers;
 }
 
-Batch Examples::read(Positions positions, std::optional<uint64_t> augmentation) const {
-  Batch batch = data_->read(rows_at(positions), augmentation);
+Batch Examples::conformed(Batch batch, Positions positions) const {
   if (!lacks_labels(batch)) batch.labels = renumbered(batch.labels, positions);
   return conformed_batch(network_->graph(), network_->batch_layout(), batch);
+}
+
+Batch Examples::read(Positions positions, std::optional<uint64_t> augmentation) const {
+  return conformed(data_->read(rows_at(positions), augmentation), positions);
+}
+
+Batch Examples::read_unpadded(Positions positions, std::optional<uint64_t> augmentation) const {
+  return conformed(data_->read_unpadded(rows_at(positions), augmentation), positions);
+}
+
+std::vector<Batch> Examples::read_groups(Positions positions, std::optional<uint64_t> augmentation) const {
+  if (!kSequencesPart.is_built || is_padded_) return {read(positions, augmentation)};
+  std::vector<Batch> groups;
+  while (!positions.empty()) {
+    size_t count = 1;
+    while (count < positions.size() && length_of(positions[count]) == length_of(positions[0])) ++count;
+    groups.push_back(read_unpadded(positions.first(count), augmentation));
+    positions = positions.subspan(count);
+  }
+  return groups;
 }
 
 std::vector<int64_t> Examples::in_turn(int64_t batch_size, int64_t number) const {
@@ -112,6 +177,7 @@ void Examples::sort_by_bucket(std::span<int64_t> positions) const {
 }
 
 void Examples::order_by_length() {
+  if (!kSequencesPart.is_built) return;
   bool differ = false;
   for (int64_t position = 1; position < size() && !differ; ++position) differ = bucket_of(position) != bucket_of(0);
   by_length_ = iota(differ ? size() : 0);
@@ -122,7 +188,11 @@ std::vector<int64_t> Examples::shuffled(int64_t batch_size, Random random) const
   constexpr int64_t kBatchesInAPool = 50;
   std::vector<int64_t> order = iota(size());
   random.shuffle(order);
-  if (by_length_.empty() || batch_size >= size()) return order;
+  if (!kSequencesPart.is_built || by_length_.empty()) return order;
+  if (batch_size >= size()) {
+    if (!is_padded_) sort_by_bucket(order);
+    return order;
+  }
 
   // Sorting pools, not everything, lets an example meet others in each epoch. The short last batch stays as drawn.
   std::vector<int64_t> batches = iota(size() / batch_size);
@@ -151,6 +221,17 @@ Describe Examples::describer(Positions positions) const {
   return [this, positions](int64_t row) { return data_->describe(rows_[positions[row]]); };
 }
 
+void Examples::clear_padding(Tensors& inputs, Positions positions) const {
+  const auto ids = inputs.size() == 1 ? inputs.begin() : inputs.find(hints::kTokenIds.word);
+  if (ids == inputs.end() || ids->second.rank() != 2) return;
+  ids->second = ids->second.clone();
+  for (int64_t row = 0; row < std::ssize(positions); ++row) {
+    const Tensor tokens = ids->second.rows(row, row + 1);
+    const int64_t own_bytes = std::min(length_of(positions[row]), tokens.size()) * element_bytes(tokens.dtype());
+    std::fill(tokens.data() + own_bytes, tokens.data() + tokens.size_bytes(), std::byte{0});
+  }
+}
+
 Survey Examples::survey(const Objective& objective, int64_t chunk, const CancelCheck& cancelled) const {
   const BatchLayout& layout = network_->batch_layout();
   const auto is_array = [](const std::string& name) { return name.starts_with(kArrayPrefix); };
@@ -158,13 +239,13 @@ Survey Examples::survey(const Objective& objective, int64_t chunk, const CancelC
   const std::optional<std::string> known = reads_arrays ? std::nullopt : data_->fingerprint();
   Survey survey{checksum(known.value_or(""))};
   survey.uniform = by_length_.empty();
+  const bool has_pad_token = kBuildsGeneration && data_->metadata().contains("regio.pad_token");
   double total = 0;
   std::string shapes;
   for (int64_t number = 0; number < ceil_div(size(), chunk); ++number) {
     stop_if(cancelled);
     const std::vector<int64_t> positions = in_turn(chunk, number);
-    const Batch batch =
-        known ? Batch{{}, renumbered(data_->read_labels(rows_at(positions)), positions)} : read(positions);
+    Batch batch = known ? Batch{{}, renumbered(data_->read_labels(rows_at(positions)), positions)} : read(positions);
     require_finite_inputs(layout, batch.inputs, describer(positions));
     const Targets targets = objective.targets(batch, describer(positions));
     total += targets.total;
@@ -176,7 +257,8 @@ Survey Examples::survey(const Objective& objective, int64_t chunk, const CancelC
       survey.largest = positions;
       survey.largest_bytes = example_bytes;
     }
-    for (const Tensors* tensors : {&batch.inputs, &targets.feeds}) {
+    if (has_pad_token) clear_padding(batch.inputs, positions);
+    for (const Tensors* tensors : {&std::as_const(batch.inputs), &targets.feeds}) {
       for (const auto& [name, tensor] : *tensors) {
         if (name != kCountedFeed) survey.fingerprint = checksum(bytes_of(tensor), survey.fingerprint);
       }

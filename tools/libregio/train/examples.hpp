@@ -8,6 +8,9 @@ namespace regio {
 
 using Positions = std::span<const int64_t>;
 
+/// Reads a batch, as Examples::read_groups or a cache does.
+using ReadExamples = std::function<std::vector<Batch>(Positions)>;
+
 /// What reading every example has shown.
 struct Survey {
   uint64_t fingerprint = 0;
@@ -24,11 +27,20 @@ class Examples {
   Examples(Dataset& data, const SharedNetwork& network, const ClassNames& classes);
 
   /// Moves a random share of the examples into a new set.
-  Examples split_off(double share, uint64_t seed);
+  Examples split_off(double share, const Hyperparameters& training, const CancelCheck& cancelled);
+  /// From now on `read_groups` pads nothing, and examples of one length come together. Survey them before.
+  void drop_padding();
+  bool is_padded() const { return is_padded_; }
+  /// Their positions. Empty unless they are sequences with lengths.
+  std::vector<int64_t> shortest_and_longest() const;
 
   int64_t size() const { return static_cast<int64_t>(rows_.size()); }
   bool augments() const { return data_->augments(); }
   Batch read(Positions positions, std::optional<uint64_t> augmentation = std::nullopt) const;
+  /// Examples of one length.
+  Batch read_unpadded(Positions positions, std::optional<uint64_t> augmentation = std::nullopt) const;
+  /// The batch whole or, without padding, a part for each run of one length.
+  std::vector<Batch> read_groups(Positions positions, std::optional<uint64_t> augmentation = std::nullopt) const;
   /// The positions of batch `number`, in their own order or else by length. The last batch may be short.
   std::vector<int64_t> in_turn(int64_t batch_size, int64_t number) const;
   /// Every position, in a random order in which examples of like length share a batch.
@@ -46,7 +58,14 @@ class Examples {
  private:
   std::vector<int64_t> rows_at(Positions positions) const;
   Tensor renumbered(const Tensor& labels, Positions positions) const;
-  int64_t bucket_of(int64_t position) const { return length_bucket(data_->length(rows_[position])); }
+  Batch conformed(Batch batch, Positions positions) const;
+  /// Which token pads a text is no part of the data, so its fingerprint takes 0 for it.
+  void clear_padding(Tensors& inputs, Positions positions) const;
+  uint64_t checksum_of(int64_t row) const;
+  int64_t length_of(int64_t position) const { return data_->length(rows_[position]); }
+  int64_t bucket_of(int64_t position) const {
+    return is_padded_ ? length_bucket(length_of(position)) : length_of(position);
+  }
   void sort_by_bucket(std::span<int64_t> positions) const;
   void order_by_length();
 
@@ -55,6 +74,7 @@ class Examples {
   std::vector<int64_t> rows_;
   std::vector<int64_t> by_length_;  ///< The positions; empty if all examples are padded alike.
   std::vector<int64_t> class_numbers_;
+  bool is_padded_ = true;
 };
 
 /// Batch `number` of `order`; the last may be short.

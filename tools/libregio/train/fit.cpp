@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/parts.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/train/class_features.hpp"
+#include "tools/libregio/train/sequences.hpp"
 #include "tools/libregio/train/stage_run.hpp"
 
 namespace regio {
@@ -24,10 +26,7 @@ class FitRun {
         examples_(std::move(examples)),
         validation_(std::move(validation)),
         checkpoints_(checkpoints),
-        callbacks_(callbacks) {
-    if (!validation_ && training_.validation_split > 0)
-      validation_ = examples_.split_off(training_.validation_split, training_.seed);
-  }
+        callbacks_(callbacks) {}
 
   FitResult run() {
     try {
@@ -52,6 +51,8 @@ class FitRun {
 
   /// Goes on with the checkpoint's run, or with the one that is under way on this data, or else starts a new one.
   void start() {
+    if (!validation_ && training_.validation_split > 0)
+      validation_ = examples_.split_off(training_.validation_split, training_, callbacks_.cancelled);
     const Recipe* stored = checkpoints_ != nullptr && checkpoints_->recipe() ? &*checkpoints_->recipe() : nullptr;
     if (stored != nullptr) {
       if (!stored->loss.terms.empty()) step_.restate_loss(stored->loss);
@@ -84,7 +85,7 @@ class FitRun {
     run_.reset();
     StageData& data = data_.emplace(StageData{examples_, validation_});
     checked_share_ = trial_share(stage);
-    if (is_trial(stage)) data.held_out = data.training.split_off(stage.trial_share, training_.seed);
+    if (is_trial(stage)) data.held_out = data.training.split_off(stage.trial_share, training_, callbacks_.cancelled);
     data.survey = data.training.survey(objective(), training_.batch_size, callbacks_.cancelled);
     if (data.held_out)
       data.held_out_survey = data.held_out->survey(objective(), training_.batch_size, callbacks_.cancelled);
@@ -92,6 +93,7 @@ class FitRun {
       balance_classes(loss.terms[0], data.survey.class_counts);
       step_.restate_loss(std::move(loss));
     }
+    drop_padding();
     return text("{} {:016x} {:016x}{}", data.training.size(), data.survey.fingerprint, data.held_out_survey.fingerprint,
                 examples_.augments() ? " augmented" : "");
   }
@@ -101,9 +103,40 @@ class FitRun {
   void prepare_run(const Progress& at) {
     note_absent_classes();
     if (data_.value().held_out && training_.keep_best) state_.best.reserve();
-    if (const int64_t full = first_full_stage(stages()); full != at.stage)
-      run_.emplace(step_, full, objective(), *data_, callbacks_);
+    const int64_t full = first_full_stage(stages());
+    const bool has_lengths =
+        kSequencesPart.is_built &&
+        !(examples_.shortest_and_longest().empty() && (!validation_ || validation_->shortest_and_longest().empty()));
+    if (full != at.stage || has_lengths) run_.emplace(step_, full, objective(), *data_, callbacks_);
+    if (has_lengths) try_padding(full);
+    const auto require_frames = [&](const Examples& examples) {
+      require_enough_frames(step_.session(), state_.recipe.loss, examples, callbacks_.cancelled);
+    };
+    require_frames(data_->training);
+    if (data_->held_out) require_frames(*data_->held_out);
     prepare_stage(at);
+  }
+
+  /// Finds whether the sequences may be padded. It follows a step's plans, which settle the budget and the layouts.
+  void try_padding(int64_t stage) {
+    const auto matters = [&](const Examples& examples) {
+      return padding_matters(step_.probe(), step_.session(), objective(), examples, callbacks_.cancelled);
+    };
+    if (!matters(examples_) && !(validation_ && matters(*validation_))) return;
+    validates_unpadded_ = !objective().mixes_examples() && !step_.model_mixes_examples();
+    trains_unpadded_ = !step_.mixes_examples(objective()) || training_.batch_size == 1;
+    step_.note(trains_unpadded_ ? "Padding would change the model's results, so each length is computed on its own. "
+                                  "Few lengths are faster than many."
+                                : "The examples of a batch depend on each other, so they train together, padded to one "
+                                  "length. The model sees that padding.");
+    drop_padding();
+    run_.emplace(step_, stage, objective(), data_.value(), callbacks_);
+  }
+
+  void drop_padding() {
+    if (!kSequencesPart.is_built) return;
+    if (trains_unpadded_) data_.value().training.drop_padding();
+    if (validates_unpadded_ && data_.value().held_out) data_->held_out->drop_padding();
   }
 
   void prepare_stage(const Progress& at) {
@@ -237,6 +270,8 @@ class FitRun {
   double checked_share_ = 0;  ///< What `data_` holds out for a trial.
   std::optional<StageRun> run_;
   std::optional<Evaluation> kept_;  ///< Of the weights that the run would end with now, where that is known.
+  bool trains_unpadded_ = false;
+  bool validates_unpadded_ = false;
   bool has_started_ = false;
   std::pair<int64_t, int64_t> saved_;  ///< The position of the checkpoint, or of the run's start.
 };

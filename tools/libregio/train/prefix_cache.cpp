@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.hpp"
+#include "core/parts.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/stopwatch.hpp"
 
@@ -44,7 +45,8 @@ int64_t row_bytes(const Tensor& tensor) { return tensor.size_bytes() / tensor.sh
 
 }  // namespace
 
-std::optional<FrozenPrefix> find_frozen_prefix(TrainStep& step, const Objective& objective, const Minibatch& sample) {
+std::optional<FrozenPrefix> find_frozen_prefix(TrainStep& step, const Objective& objective, const Minibatch& sample,
+                                               const std::vector<Batch>& others) {
   Session& session = step.session();
   const GraphIndex index(session.network().graph());
   const Names needed = index.needed_for(objective.values());
@@ -63,8 +65,12 @@ std::optional<FrozenPrefix> find_frozen_prefix(TrainStep& step, const Objective&
   const std::vector<std::string> candidates = frozen_layer_results(index, step, drawn, needed);
   if (candidates.empty()) return std::nullopt;
   request.rows = 3;  // only a second size shows which axes count the examples
-  const ExampleKinds kinds =
-      per_example_values(candidates, few, takes_one ? few : probe(session, sample.inputs, request));
+  ExampleKinds kinds = per_example_values(candidates, few, takes_one ? few : probe(session, sample.inputs, request));
+  for (size_t k = 0; kSequencesPart.is_built && k < others.size(); ++k) {
+    const ModelFacts other = probe(session, others[k].inputs, {request.values, few.rows, step.mode(), false});
+    std::erase_if(
+        kinds, [&](const auto& kind) { return other.values.at(kind.first).shape != few.values.at(kind.first).shape; });
+  }
   Names cacheable;
   for (const auto& [name, kind] : kinds) cacheable.insert(name);
 
@@ -75,7 +81,10 @@ std::optional<FrozenPrefix> find_frozen_prefix(TrainStep& step, const Objective&
     } else if (const auto input = sample.inputs.find(name); input != sample.inputs.end()) {
       const std::optional<int64_t> axis = session.batch_layout().axis_of(name, input->second.rank());
       if (!axis) continue;
-      if (*axis != 0) return std::nullopt;
+      const auto differs = [&](const Batch& other) {
+        return row_bytes(other.inputs.at(name)) != row_bytes(input->second);
+      };
+      if (*axis != 0 || (kSequencesPart.is_built && std::ranges::any_of(others, differs))) return std::nullopt;
       prefix.example_bytes += row_bytes(input->second);
     } else {
       continue;
@@ -105,21 +114,24 @@ PrefixCache::PrefixCache(TrainStep& step, FrozenPrefix prefix, const Examples& e
 
 void PrefixCache::fill(int64_t block, const CancelCheck& cancelled) {
   Session& session = step_.session();
-  const Positions positions = batch_of(order_, step_.recipe().training.batch_size, block);
-  const Batch batch = examples_.read(positions);
-  for (const auto& [name, input] : batch.inputs) {
+  Positions positions = batch_of(order_, step_.recipe().training.batch_size, block);
+  const std::vector<Batch> groups = examples_.read_groups(positions);
+  for (const auto& [name, input] : groups[0].inputs) {
     const std::optional<int64_t> axis = session.batch_layout().axis_of(name, input.rank());
     const int64_t most_rows = std::min(step_.recipe().training.batch_size, examples_.size());
     if (blank_inputs_.contains(name)) continue;
     blank_inputs_[name] = axis ? Tensor(input.dtype(), with_extent(input.shape(), *axis, most_rows)) : input;
   }
   const Stopwatch stopwatch;
-  for (const MicroBatch& part : step_.micro_batching().cut(std::ssize(positions))) {
-    stop_if(cancelled);
-    const Tensors feeds = part.of_inputs(session.batch_layout(), batch.inputs);
-    std::vector<Tensor> columns = session.run(session.forward_plan(feeds, prefix_.values), feeds, cancelled);
-    columns.push_back(batch.labels.rows(part.begin, part.end));
-    store(positions.subspan(part.begin, part.end - part.begin), columns);
+  for (const Batch& group : groups) {
+    for (const MicroBatch& part : step_.micro_batching().cut(group.labels.shape()[0])) {
+      stop_if(cancelled);
+      const Tensors feeds = part.of_inputs(session.batch_layout(), group.inputs);
+      std::vector<Tensor> columns = session.run(session.forward_plan(feeds, prefix_.values), feeds, cancelled);
+      columns.push_back(group.labels.rows(part.begin, part.end));
+      store(positions.first(part.end - part.begin), columns);
+      positions = positions.subspan(part.end - part.begin);
+    }
   }
   forward_ms_ += stopwatch.elapsed_ms();
   filled_[block] = true;

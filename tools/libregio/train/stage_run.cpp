@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/arithmetic.hpp"
+#include "core/parts.hpp"
 #include "tools/libregio/train/evaluation.hpp"
 
 namespace regio {
@@ -16,7 +17,7 @@ constexpr int64_t kMostSkippedInARow = 5;
 
 Workload workload_of_fit(const Examples& examples, int64_t batch_size, bool validates) {
   const int64_t two_orders_bytes = 2 * examples.size() * int64_t{sizeof(int64_t)};
-  return {examples.conversion_bytes(batch_size) + two_orders_bytes, validates, true};
+  return {examples.conversion_bytes(batch_size) + two_orders_bytes, validates, true, !examples.is_padded()};
 }
 
 StageRun::StageRun(TrainStep& step, int64_t stage, const Objective& objective, const StageData& data,
@@ -42,14 +43,34 @@ Minibatch StageRun::largest_batch() const {
   return objective_.minibatch(source.read(positions), source.describer(positions));
 }
 
+std::vector<Batch> StageRun::other_lengths() const {
+  std::vector<Batch> ends;
+  if (!kSequencesPart.is_built || (data_.survey.uniform && data_.training.is_padded())) return ends;
+  const auto add_ends = [&](const Examples& examples) {
+    for (const int64_t position : examples.shortest_and_longest())
+      ends.push_back(examples.read_unpadded({&position, 1}));
+  };
+  add_ends(data_.training);
+  if (data_.held_out) add_ends(*data_.held_out);
+  return ends;
+}
+
 void StageRun::start_caching(bool was_under_way) {
-  const bool caches_training = data_.survey.uniform && !data_.training.augments();
-  const bool caches_validation = data_.held_out && data_.held_out_survey.uniform;
   const bool repeats = step_.stage().steps > epoch_steps_;
-  if (!step_.options().cache_frozen_prefix || !repeats || (!caches_training && !caches_validation)) return;
+  if (!step_.options().cache_frozen_prefix || !repeats) return;
   if (step_.model_mixes_examples()) return;  // each epoch has other batches
+  const std::vector<Batch> others = other_lengths();
+  const auto labels_differ = [&](const Batch& other) { return other.labels.shape() != others[0].labels.shape(); };
+  if (std::ranges::any_of(others, labels_differ)) return;
+  const auto suits = [&](const Examples& examples, const Survey& survey) {
+    if (kSequencesPart.is_built && !others.empty() && !examples.shortest_and_longest().empty()) return true;
+    return survey.uniform && examples.is_padded();
+  };
+  const bool caches_training = suits(data_.training, data_.survey) && !data_.training.augments();
+  const bool caches_validation = data_.held_out && suits(*data_.held_out, data_.held_out_survey);
+  if (!caches_training && !caches_validation) return;
   const Minibatch sample = largest_batch();
-  const std::optional<FrozenPrefix> prefix = find_frozen_prefix(step_, objective_, sample);
+  const std::optional<FrozenPrefix> prefix = find_frozen_prefix(step_, objective_, sample, others);
   if (!prefix) return;
   try {
     require_room_for(*prefix, sample.rows, was_under_way);
@@ -86,26 +107,27 @@ std::vector<int64_t> StageRun::order_of(int64_t epoch) const {
   return data_.training.shuffled(training_.batch_size, Random(step_.run_seed(), Draw::Order, epoch));
 }
 
-Batch StageRun::read(Positions positions, const CancelCheck& cancelled) {
+std::vector<Batch> StageRun::read(Positions positions, const CancelCheck& cancelled,
+                                  std::optional<uint64_t> augmentation) {
   stop_if(cancelled);
-  return cache_ ? cache_->read(positions, cancelled) : data_.training.read(positions);
+  if (cache_) return {cache_->read(positions, cancelled)};
+  return data_.training.read_groups(positions, augmentation);
 }
 
 /// The batch of the stage's step after `done` others.
-Minibatch StageRun::batch_after(int64_t done, const CancelCheck& cancelled) {
+std::vector<Minibatch> StageRun::batch_after(int64_t done, const CancelCheck& cancelled) {
   const int64_t epoch = done / epoch_steps_;
   if (epoch != ordered_epoch_) order_ = order_of(ordered_epoch_ = epoch);
   const Positions positions = batch_of(order_, training_.batch_size, done % epoch_steps_);
   const uint64_t augmentation = Random(step_.run_seed(), Draw::Augmentation, epoch).next();
-  const Batch batch = cache_ ? cache_->read(positions, cancelled) : data_.training.read(positions, augmentation);
-  return objective_.minibatch(batch, data_.training.describer(positions));
+  return objective_.groups(read(positions, cancelled, augmentation), data_.training.describer(positions));
 }
 
 void StageRun::take_step(int64_t later_steps) {
   stop_if(callbacks_.cancelled);
   const int64_t done = progress_.stage_steps();
-  const Minibatch batch = batch_after(done, callbacks_.cancelled);
-  if (!cache_) step_.prepare(objective_, batch);
+  const std::vector<Minibatch> batch = batch_after(done, callbacks_.cancelled);
+  if (!cache_ && data_.training.is_padded()) step_.prepare(objective_, batch[0]);
   StepReport report = step_.run(objective_, batch, callbacks_.cancelled);
   report.epoch = done / epoch_steps_ + 1;
   report.total_steps += progress_.stage_start + later_steps;
@@ -114,18 +136,21 @@ void StageRun::take_step(int64_t later_steps) {
   if (!report.skipped) return;
   warn(text("Step {} was skipped: its {} is not finite.", report.step,
             std::isfinite(report.loss) ? "gradient" : "loss"));
-  if (progress_.skipped_in_a_row < std::min(kMostSkippedInARow, step_.stage().steps)) return;
+  if (progress_.skipped_in_a_row < kMostSkippedInARow) return;
   fail_diverged(text("{} steps in a row were not finite", progress_.skipped_in_a_row), batch);
 }
 
 void StageRun::check_last_update() {
-  if (!step_.state().best.empty() || progress_.stage_steps() == 0) return;
-  const Minibatch batch = batch_after(progress_.stage_steps() - 1, {});
+  const int64_t steps = progress_.stage_steps();
+  const bool skipped_all = progress_.skipped_in_a_row >= steps;
+  if (steps == 0 || (!skipped_all && !step_.state().best.empty())) return;
+  const std::vector<Minibatch> batch = batch_after(steps - 1, {});
+  if (skipped_all) fail_diverged(text("{} steps in a row were not finite", steps), batch);
   if (!std::isfinite(step_.loss_of(objective_, batch)))
     fail_diverged("the loss of the last weights is not finite", batch);
 }
 
-void StageRun::fail_diverged(const std::string& sign, const Minibatch& batch) {
+void StageRun::fail_diverged(const std::string& sign, Groups batch) {
   const bool saves = !step_.options().checkpoint_directory.empty();
   fail("training has diverged: {}{}; lower TrainOptions::learning_rate or set TrainOptions::clip_norm{}", sign,
        step_.place_of_divergence(objective_, batch), saves ? ". The last good checkpoint, if any, is kept" : "");
@@ -154,8 +179,9 @@ std::optional<Evaluation> StageRun::validate_if_due() {
 }
 
 Evaluation StageRun::evaluate_held_out(const CancelCheck& cancelled) {
-  std::function<Batch(Positions)> cached;
-  if (held_out_cache_) cached = [&](Positions positions) { return held_out_cache_->read(positions, cancelled); };
+  ReadExamples cached;
+  if (held_out_cache_)
+    cached = [&](Positions positions) { return std::vector{held_out_cache_->read(positions, cancelled)}; };
   return evaluate_examples(
       {step_.session(), objective_, step_.recipe().edits.classes, training_.batch_size, step_.micro_batching()},
       data_.held_out.value(), cancelled, cached);

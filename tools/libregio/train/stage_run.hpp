@@ -32,6 +32,7 @@ class StageRun {
   bool is_at_epoch_end() const { return progress_.stage_steps() % epoch_steps_ == 0; }
   /// `later_steps` are those of the stages to come. Throws if training has diverged.
   void take_step(int64_t later_steps);
+  /// Throws if no step of the stage has changed the weights, or if the last has ruined them.
   /// Each other update is checked by the step that follows it, and the best weights by their validation.
   void check_last_update();
 
@@ -40,15 +41,17 @@ class StageRun {
   std::optional<Evaluation> validate_if_due();
   Evaluation evaluate_held_out(const CancelCheck& cancelled);
 
-  /// Without augmentation.
-  Batch read(Positions positions, const CancelCheck& cancelled);
+  /// From the cache, if there is one.
+  std::vector<Batch> read(Positions positions, const CancelCheck& cancelled, std::optional<uint64_t> augmentation = {});
 
  private:
   Minibatch largest_batch() const;
+  /// Where sequences differ in length: the shortest and the longest, unpadded.
+  std::vector<Batch> other_lengths() const;
   void require_room_for(const FrozenPrefix& prefix, int64_t rows, bool was_under_way);
   std::vector<int64_t> order_of(int64_t epoch) const;
-  Minibatch batch_after(int64_t done, const CancelCheck& cancelled);
-  [[noreturn]] void fail_diverged(const std::string& sign, const Minibatch& batch);
+  std::vector<Minibatch> batch_after(int64_t done, const CancelCheck& cancelled);
+  [[noreturn]] void fail_diverged(const std::string& sign, Groups batch);
   void warn(const std::string& sentence) const;
 
   TrainStep& step_;

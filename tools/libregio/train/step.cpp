@@ -110,12 +110,12 @@ void TrainStep::restate_loss(LossRecipe loss) {
   session_.forget_plans();
 }
 
-void TrainStep::set_random_key(const MicroBatch& part) {
+void TrainStep::set_random_key(int64_t first_example) {
   const int64_t step = state_.progress.stage_steps();
-  session_.set_random_key({run_seed(), static_cast<uint64_t>(step), static_cast<uint64_t>(part.begin)});
+  session_.set_random_key({run_seed(), static_cast<uint64_t>(step), static_cast<uint64_t>(first_example)});
 }
 
-bool TrainStep::accumulates(const Minibatch& batch) const {
+bool TrainStep::is_cut(const Minibatch& batch) const {
   return always_accumulates_ || (micro_batching_.size > 0 && batch.rows > micro_batching_.size);
 }
 
@@ -225,27 +225,31 @@ Executable& TrainStep::update_plan(const Objective& objective) {
   });
 }
 
-TrainStep::Outcome TrainStep::compute(const Objective& objective, const Minibatch& batch,
-                                      const std::optional<Tensor>& scalars, const CancelCheck& cancelled) {
+TrainStep::Outcome TrainStep::compute(const Objective& objective, Groups batch, const std::optional<Tensor>& scalars,
+                                      const CancelCheck& cancelled) {
   double loss = 0;
-  const bool adds_up = accumulates(batch);
+  const bool adds_up = accumulates(batch[0]);
+  ensure(adds_up || batch.size() == 1, "groups were prepared for");
   if (adds_up) {
     for (const auto& [name, sum] : gradient_sums_) sum->clear();
   }
-  for (const MicroBatch& part : micro_batching_.cut(batch.rows)) {
-    stop_if(cancelled);
-    const Tensors feeds = feeds_of(batch, part, scalars ? *scalars : scalars_of_no_update());
-    set_random_key(part);
-    const std::vector<Tensor> results = session_.run(plan_for(objective, feeds, part.rows, adds_up), feeds, cancelled);
-    loss += results[0].values<float>()[0];
-    if (!adds_up) return {loss, norm_from(results[1])};
+  for (const Minibatch& group : batch) {
+    for (const MicroBatch& part : micro_batching_.cut(group.rows)) {
+      stop_if(cancelled);
+      const Tensors feeds = feeds_of(group, part, scalars ? *scalars : scalars_of_no_update());
+      set_random_key(group.first + part.begin);
+      const std::vector<Tensor> results =
+          session_.run(plan_for(objective, feeds, part.rows, adds_up), feeds, cancelled);
+      loss += results[0].values<float>()[0];
+      if (!adds_up) return {loss, norm_from(results[1])};
+    }
   }
   if (!scalars || !std::isfinite(loss)) return {loss, NAN};
   stop_if(cancelled);
   return {loss, norm_from(session_.run(update_plan(objective), {{kScalarsFeed, *scalars}}, cancelled)[0])};
 }
 
-StepReport TrainStep::run(const Objective& objective, const Minibatch& batch, const CancelCheck& cancelled) {
+StepReport TrainStep::run(const Objective& objective, Groups batch, const CancelCheck& cancelled) {
   Progress& progress = state_.progress;
   const double rate = learning_rate_at(stage(), progress.stage_steps());
   const Stopwatch stopwatch;
@@ -263,11 +267,11 @@ StepReport TrainStep::run(const Objective& objective, const Minibatch& batch, co
           .skipped = skipped};
 }
 
-double TrainStep::loss_of(const Objective& objective, const Minibatch& batch) {
+double TrainStep::loss_of(const Objective& objective, Groups batch) {
   return compute(objective, batch, std::nullopt, {}).loss;
 }
 
-std::string TrainStep::place_of_divergence(const Objective& objective, const Minibatch& batch) {
+std::string TrainStep::place_of_divergence(const Objective& objective, Groups batch) {
   int64_t rows = 0;
   const auto loss_and_gradients = [&](Trace& trace) {
     enter_mode(trace, rows);
@@ -276,11 +280,13 @@ std::string TrainStep::place_of_divergence(const Objective& objective, const Min
     results.insert(results.begin(), loss.sum);
     return results;
   };
-  for (const MicroBatch& part : micro_batching_.cut(batch.rows)) {
-    rows = part.rows;
-    set_random_key(part);
-    std::string place = place_not_finite(session_, feeds_of(batch, part, {}), loss_and_gradients);
-    if (!place.empty()) return place;
+  for (const Minibatch& group : batch) {
+    for (const MicroBatch& part : micro_batching_.cut(group.rows)) {
+      rows = part.rows;
+      set_random_key(group.first + part.begin);
+      std::string place = place_not_finite(session_, feeds_of(group, part, {}), loss_and_gradients);
+      if (!place.empty()) return place;
+    }
   }
   return {};
 }

@@ -10,7 +10,8 @@ namespace regio {
 struct Workload {
   int64_t reading_bytes = 0;  ///< What reading a batch takes, beside the batch.
   bool evaluates = false;
-  bool pads = false;  ///< Short batches are rare, so they are padded and need no plans of their own.
+  bool pads = false;       ///< Short batches are rare, so they are padded and need no plans of their own.
+  bool in_groups = false;  ///< Batches come as several Groups.
 };
 
 /// The cost of a step, from a dry run.
@@ -37,6 +38,8 @@ class TrainStep {
   const MicroBatching& micro_batching() const { return micro_batching_; }
   /// Whether the model's result for one example depends on the others. Known once a step is prepared.
   bool model_mixes_examples() const { return mixing_.kind == Mixing::Certain; }
+  /// Whether an example's gradient depends on its batch, which then cannot be cut.
+  bool mixes_examples(const Objective& objective) const;
   void note(const std::string& sentence) const { note_(sentence); }
 
   /// Later steps are those of this stage of the recipe. Call it whenever the state gets other stages.
@@ -57,18 +60,18 @@ class TrainStep {
 
   /// That of the order of the examples, of their augmentation and of dropout.
   uint64_t run_seed() const { return recipe().training.seed + static_cast<uint64_t>(state_.given_weights.value_or(0)); }
-  /// Chooses the random numbers that the next step draws for this part of its batch.
-  void set_random_key(const MicroBatch& part);
+  /// Chooses the random numbers that the next step draws for the examples of its batch from this one on.
+  void set_random_key(int64_t first_example);
 
   /// Compiles the step, which settles the weights' layouts, and cuts batches so that those up to this size meet any
   /// memory budget. Throws ErrorKind::Limit, with the least budget that would do, if one example is too much.
   void prepare(const Objective& objective, const Minibatch& batch, const Workload& workload = {});
   /// Counts in the state's progress, unless it throws.
-  StepReport run(const Objective& objective, const Minibatch& batch, const CancelCheck& cancelled);
+  StepReport run(const Objective& objective, Groups batch, const CancelCheck& cancelled);
   /// The loss that a step would report. It changes nothing.
-  double loss_of(const Objective& objective, const Minibatch& batch);
+  double loss_of(const Objective& objective, Groups batch);
   /// Where the loss or a gradient of the batch is first not finite, as " (first at ...)"; empty if that is unknown.
-  std::string place_of_divergence(const Objective& objective, const Minibatch& batch);
+  std::string place_of_divergence(const Objective& objective, Groups batch);
   StepCost dry_run(const Objective& objective, const Minibatch& batch, const Workload& workload);
 
   /// The plan for the batch's first micro-batch. Compiling it takes none of its memory.
@@ -83,9 +86,8 @@ class TrainStep {
   };
 
   /// Whether the gradients go through their sums, and a second plan updates the weights.
-  bool accumulates(const Minibatch& batch) const;
-  /// Whether an example's gradient depends on its batch, which then cannot be cut.
-  bool mixes_examples(const Objective& objective) const;
+  bool accumulates(const Minibatch& batch) const { return in_groups_ || is_cut(batch); }
+  bool is_cut(const Minibatch& batch) const;
   /// Puts a trace for `rows` examples into the run's mode.
   void enter_mode(Trace& trace, int64_t rows) const;
   /// The parameters that the values depend on. As in PyTorch, the others do not even decay.
@@ -97,12 +99,14 @@ class TrainStep {
   Executable& plan_for(const Objective& objective, const Tensors& feeds, int64_t rows, bool accumulating);
   Executable& update_plan(const Objective& objective);
   /// Without `scalars` for the optimiser, the weights stay.
-  Outcome compute(const Objective& objective, const Minibatch& batch, const std::optional<Tensor>& scalars,
+  Outcome compute(const Objective& objective, Groups batch, const std::optional<Tensor>& scalars,
                   const CancelCheck& cancelled);
 
   // In step_memory.cpp.
   /// Finds how the model treats a batch. Returns whether that has changed.
   bool update_facts(const Objective& objective, const Minibatch& batch);
+  /// Cuts batches into micro-batches of `size`, 0 standing for whole ones, unless the file fixes that.
+  void set_micro_batch(int64_t size, const Objective& objective);
   /// Without a budget: the micro-batch that saves memory at next to no cost in speed, or 0.
   int64_t free_micro_batch(const Objective& objective, const Minibatch& batch) const;
   /// Compiles every plan of the workload for micro-batches of `size`, 0 standing for whole batches.
@@ -129,6 +133,7 @@ class TrainStep {
   int64_t efficient_rows_ = 0;  ///< As in ModelFacts.
   MicroBatching micro_batching_;
   bool always_accumulates_ = false;  ///< Also for a batch that one micro-batch holds, whose own plan might not fit.
+  bool in_groups_ = false;           ///< As in Workload.
   bool checked_mode_ = false;
   int64_t noted_size_ = -1;      ///< The micro-batch that the caller was last told of.
   int64_t prepared_bytes_ = -1;  ///< The size of the largest batch that was prepared for.

@@ -43,6 +43,14 @@ bool TrainStep::update_facts(const Objective& objective, const Minibatch& batch)
   return has_changed;
 }
 
+void TrainStep::set_micro_batch(int64_t size, const Objective& objective) {
+  const bool singly = mixing_.kind == Mixing::Range && !mixes_examples(objective);
+  const BatchLayout& layout = session_.batch_layout();
+  const bool is_free = layout.fixed_size == 0 && !singly;
+  micro_batching_ = is_free ? MicroBatching{size} : micro_batching_of(layout, singly);
+  always_accumulates_ = singly || (is_free && size > 0);
+}
+
 int64_t TrainStep::free_micro_batch(const Objective& objective, const Minibatch& batch) const {
   if (efficient_rows_ == 0 || mixes_examples(objective)) return 0;
   const bool was_chosen = stage().memory && stage().memory->budget_bytes == 0;
@@ -53,11 +61,10 @@ int64_t TrainStep::free_micro_batch(const Objective& objective, const Minibatch&
 
 MemoryForecast TrainStep::forecast_with(int64_t size, const Objective& objective, const Minibatch& batch,
                                         const Workload& workload) {
-  if (session_.batch_layout().fixed_size == 0) {
-    const bool pads = workload.pads && options_.memory_budget_bytes > 0 && !mixes_examples(objective);
-    micro_batching_ = {size == 0 && pads ? batch.rows : size, pads};
-    always_accumulates_ = size > 0;
-  }
+  set_micro_batch(size, objective);
+  const bool is_free = session_.batch_layout().fixed_size == 0 && !micro_batching_.singly;
+  if (is_free && workload.pads && !in_groups_ && options_.memory_budget_bytes > 0 && !mixes_examples(objective))
+    micro_batching_ = {size == 0 ? batch.rows : size, true};
   session_.forget_plans();
   gradient_plan(objective, batch);
   if (accumulates(batch)) update_plan(objective);
@@ -76,7 +83,7 @@ MemoryChoice TrainStep::fit_budget(const Objective& objective, const Minibatch& 
                                    MemoryForecast& need) {
   const int64_t budget = options_.memory_budget_bytes;
   const bool is_divisible = session_.batch_layout().fixed_size == 0 && !mixes_examples(objective);
-  const bool may_cut = batch.rows > 1 && is_divisible;
+  const bool may_cut = batch.rows > 1 && is_divisible && mixing_.kind != Mixing::Range;
   std::optional<MemoryChoice> compiled;
   const auto choose = [&](int64_t size, int64_t arena_target) {
     if (compiled && compiled->micro_batch == size && compiled->arena_target_bytes == arena_target) return *compiled;
@@ -129,6 +136,7 @@ void TrainStep::prepare(const Objective& objective, const Minibatch& batch, cons
   const int64_t batch_bytes = budget > 0 ? total_bytes(batch.inputs) : 0;
   const bool has_changed =
       update_facts(objective, batch) || workload.pads || (mixes_examples(objective) && accumulates(batch));
+  if (std::exchange(in_groups_, workload.in_groups) != workload.in_groups) prepared_bytes_ = -1;
   if (prepared_bytes_ >= batch_bytes && !has_changed) return;
   if (budget > 0) {
     prepared_bytes_ = -1;  // should it fail
@@ -137,17 +145,17 @@ void TrainStep::prepare(const Objective& objective, const Minibatch& batch, cons
     if (need.least_bytes > budget) fail(ErrorKind::Limit, "{}", shortfall(need, objective));
     choice.skips_cache = stage().memory && stage().memory->budget_bytes == budget && stage().memory->skips_cache;
     stage().memory = choice;
-  } else if (session_.batch_layout().fixed_size == 0) {
+  } else {
     const int64_t size = free_micro_batch(objective, batch);
-    if (size != micro_batching_.size) session_.forget_plans();
-    micro_batching_ = {size};
-    always_accumulates_ = size > 0;
-    stage().memory = MemoryChoice{0, size};
+    const int64_t earlier = micro_batching_.size;
+    set_micro_batch(size, objective);
+    if (micro_batching_.size != earlier) session_.forget_plans();
+    if (session_.batch_layout().fixed_size == 0) stage().memory = MemoryChoice{0, size};
   }
   gradient_plan(objective, batch);
   prepared_bytes_ = batch_bytes;
   const bool is_forced = budget > 0 || session_.batch_layout().fixed_size > 0;
-  if (!is_forced || !accumulates(batch) || micro_batching_.size == noted_size_) return;
+  if (!is_forced || !is_cut(batch) || micro_batching_.singly || micro_batching_.size == noted_size_) return;
   noted_size_ = micro_batching_.size;
   note(text("{}, so each batch of {} is computed {} at a time; the gradients add up to the same.",
             always_accumulates_ ? "The memory budget is tight" : "The file's batch size is fixed", batch.rows,

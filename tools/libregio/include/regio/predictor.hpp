@@ -36,7 +36,7 @@ class REGIO_API Predictor {
   /// the file fixes its batch size.
   std::vector<Prediction> predict(const Tensors& inputs, int64_t top = 0, const CancelCheck& cancelled = {});
   /// Passes on the prediction of each row, in order. It reads up to `batch_size` rows at once, or as many as the file
-  /// fixes, and only rows of one length, since padding could change their results.
+  /// fixes. Sequences are padded only where that changes no result.
   void predict_each(Dataset& data, const Listener& on_prediction, int64_t top = 0, int64_t batch_size = 16,
                     const CancelCheck& cancelled = {});
 

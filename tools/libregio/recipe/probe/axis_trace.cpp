@@ -112,8 +112,8 @@ bool keeps_positions(const Access& operand, const Access& target, const AxisPart
   return keeps(operand.value, operand.at) && leaves_alone(operand) && leaves_alone(target);
 }
 
-bool sums_along(const Reduce& reduce, const Access& factor, const AxisParts& parts) {
-  if (reduce.combine != Combine::Sum || !parts[factor.value]) return false;
+bool reduces_along(const Reduce& reduce, const Access& factor, const AxisParts& parts) {
+  if (!parts[factor.value]) return false;
   const AxisPart& part = *parts[factor.value];
   return std::ranges::any_of(factor.at[part.axis].terms(), [&](const Index::Term& term) {
     return walks(term, part) && !place_of(term.loop, reduce.target.at);
@@ -136,7 +136,8 @@ Mixing::Kind mixing_in(const Command& command, const AxisParts& parts) {
       [&](const Reduce& reduce) {
         for (const Access& factor : reduce.factors) {
           unless(keeps_positions(factor, reduce.target, parts));
-          unless(!sums_along(reduce, factor, parts), Mixing::Certain);
+          unless(!reduces_along(reduce, factor, parts),
+                 reduce.combine == Combine::Sum ? Mixing::Certain : Mixing::Range);
         }
       },
       [&](const Scan& scan) {

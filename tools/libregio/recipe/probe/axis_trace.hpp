@@ -28,7 +28,8 @@ std::optional<AxisPart> follow_features(const Program& program, ValueId target);
 
 /// A place where a result for one position of an axis is computed from another position.
 struct Mixing {
-  enum Kind : uint8_t { None, Possible, Certain } kind = None;
+  /// Range: the largest or least of all positions is taken, as dynamic quantisation does for its scale.
+  enum Kind : uint8_t { None, Possible, Range, Certain } kind = None;
   std::string origin;
 };
 /// The surest one between these axes of some values, which all count the same things, and the results. Only a sum

@@ -80,8 +80,10 @@ ModelFacts facts_of(Trace& trace, const ProbeRequest& request, int64_t rows) {
     if (input == trace.bindings.end() || program.values[input->second.id()].role != Role::Input) continue;
     if (layout.axis_of(name, input->second.rank())) batch_axes[input->second.id()] = axis.value_or(0);
   }
-  if (layout.fixed_size == 0 && rows == request.rows && rows > 1) {
-    facts.mixing = find_mixing(program, batch_axes, results);
+  if (rows > 1) {
+    const Mixing found = find_mixing(program, batch_axes, results);
+    const bool takes_any = layout.fixed_size == 0 && rows == request.rows;
+    if (takes_any || found.kind == Mixing::Range) facts.mixing = found;
     const bool is_separate = facts.mixing.kind == Mixing::None && !facts.has_data_dependent_shapes;
     if (is_separate) facts.efficient_rows = efficient_rows_of(program, rows);
   }

@@ -26,10 +26,12 @@ LoweredRoles custom_roles(const Session& session, const Request& request) {
   return probe(session, example_of(request).inputs, {.values = outputs, .rows = 1, .reads_outputs = false}).roles;
 }
 
-/// ONNX's other layers, such as the recurrent ones, are adapted only where a pattern names them.
+/// Other layers than products, convolutions and fused matrices, such as the recurrent ones, are adapted only where a
+/// pattern names them.
 bool is_adapted_by_default(const GraphIndex& index, const Layer& layer) {
   const Node& node = *index.producer(layer.node);
-  return !layer.plain.empty() || !node.domain.empty() || operands_of(node) == nullptr;
+  return !layer.plain.empty() || (!node.domain.empty() && layer.weight.shape.size() == 2) ||
+         operands_of(node) == nullptr;
 }
 
 std::vector<LoraSite> new_adapters(const Network& network, const TrainOptions& options, const LoweredRoles& roles,
@@ -61,13 +63,14 @@ void choose_adapters(const TunedNetwork& tuned, const TrainOptions& options, con
   Edits& edits = result.recipe.edits;
   edits.lora_rank = options.lora.rank;
   edits.lora_scale = options.lora.alpha.value_or(2.0 * edits.lora_rank) / edits.lora_rank;
+  std::set<int64_t> ranks;  // one that joins several of PEFT's has the sum of theirs
   for (const LoraSite& site : tuned.adapters) {
-    const int64_t rank = tuned.network.graph.initializers.at(site.down()).shape()[0];
-    if (rank != edits.lora_rank)
-      fail("the model's adapter has rank {}, so it cannot train at rank {}", rank, edits.lora_rank);
+    ranks.insert(tuned.network.graph.initializers.at(site.down()).shape()[0]);
     edits.adapters.insert(site.name);
     edits.lora_scale = site.scale;
   }
+  if (!ranks.empty() && !ranks.contains(edits.lora_rank))
+    fail("the model's adapter has rank {}, so it cannot train at rank {}", *ranks.begin(), edits.lora_rank);
   if (tuned.adapters.empty()) {
     for (const LoraSite& site : new_adapters(tuned.network, options, roles, edits.new_head))
       edits.adapters.insert(site.name);
@@ -127,6 +130,7 @@ Hyperparameters hyperparameters(const TrainOptions& options, const KeptClasses& 
           .shuffle = options.shuffle,
           .seed = options.seed,
           .validation_split = options.validation_split,
+          .splits_by_content = true,
           .patience = options.patience,
           .keep_best = options.keep_best};
 }
