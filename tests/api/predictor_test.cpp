@@ -29,9 +29,14 @@ class UnevenRows : public Dataset {
   std::string describe(int64_t row) const override { return "clip " + std::to_string(row); }
   Batch read(std::span<const int64_t> rows, std::optional<uint64_t> /*augmentation*/) override {
     batches.push_back(std::ssize(rows));
+    int64_t width = 0;
+    for (const int64_t row : rows) width = std::max(width, lengths[row]);
     std::vector<float> x;
-    for (const int64_t row : rows) x.resize(x.size() + lengths[row], row == broken_row ? NAN : row + 1.0F);
-    return {{{"x", Tensor::of({std::ssize(rows), lengths[rows[0]]}, x)}}};
+    for (const int64_t row : rows) {
+      x.resize(x.size() + lengths[row], row == broken_row ? NAN : row + 1.0F);
+      x.resize(x.size() + width - lengths[row]);
+    }
+    return {{{"x", Tensor::of({std::ssize(rows), width}, x)}}};
   }
 
   Shape lengths{2, 2, 2, 3, 2, 2};
@@ -114,7 +119,7 @@ TEST_CASE("A dataset is predicted in order, in batches of one length", "[api][pr
   };
   predictor.predict_each(data, keep, 0, 2);
   CHECK(sums == std::vector<float>{2, 4, 6, 12, 10, 12});
-  CHECK(data.batches == Shape{2, 1, 1, 2});
+  CHECK(data.batches == Shape{2, 1, 2, 2, 1, 1});  // the first two try the padding
 
   sums.clear();
   data.broken_row = 5;
