@@ -1,12 +1,14 @@
 // Tensors go by their names in the graph, an adapter's as "<weight>.lora_A" and ".lora_B" with its
 // "<weight>.lora_scale". "regio.head.<n>" in the metadata replays a change of head, "regio.base" is a checksum
-// of the weights that it was trained on, and "model.<key>" is the tuned model's metadata. Version 1 has no base, and no
-// order of axes in a head.
+// of the weights that it was trained on, and "model.<key>" is the tuned model's metadata. A site has the adapter of its
+// own name, unless "regio.lora_at.<node>.<operand>" names another. Only a file with such a key is of version 3. Version
+// 1 has no base, and no order of axes in a head.
 #include "tools/libregio/edit/export/adapter_file.hpp"
 
 #include <algorithm>
 
 #include "core/os/file.hpp"
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "schema/checksum.hpp"
 #include "schema/json.hpp"
@@ -22,12 +24,14 @@ namespace regio {
 namespace {
 
 constexpr const char* kAdapterVersionKey = "regio.adapter_version";
-constexpr const char* kAdapterVersion = "2";
 constexpr const char* kBaseKey = "regio.base";
 constexpr std::string_view kModelKeyPrefix = "model.";
 
 std::string head_edit_key(size_t number) { return text("regio.head.{}", number); }
 std::string scale_name(const LoraSite& site) { return site.name + ".lora_scale"; }
+std::string site_key(const LoraSite& site, bool is_turned) {
+  return text("regio.lora_at.{}.{}{}", site.node, site.slot, is_turned ? ".turned" : "");
+}
 
 /// Of the weights alone, so that the file may be saved again, or with its data apart.
 std::string base_checksum(const TunedNetwork& tuned) {
@@ -69,21 +73,30 @@ HeadEdit parse_head_edit(const std::string& json, const Limits& limits) {
 }
 
 /// Moves the adapters' tensors from `tensors` into the network.
-void take_adapters(TunedNetwork& tuned, Tensors& tensors) {
-  for (LoraSite& site : lora_sites(tuned.network.graph)) {
+void take_adapters(TunedNetwork& tuned, TensorFile& file) {
+  Tensors& tensors = file.tensors;
+  std::vector<LoraSite> sites = lora_sites(tuned.network.graph);
+  Adapters adapters;
+  for (LoraSite& site : sites) {
+    rename_adapter(site, site.own_name);
+    for (const bool is_turned : {false, true}) {
+      const auto named = file.metadata.find(site_key(site, is_turned));
+      if (named != file.metadata.end()) rename_adapter(site, named->second, is_turned);
+    }
     if (!tensors.contains(scale_name(site))) continue;
     if (tensors[scale_name(site)].size() != 1) fail("its scale for weight \"{}\" is no number", site.weight.name);
-    site.scale = tensors[scale_name(site)].to_vector<double>()[0];
-    add_adapter(tuned, site, tensors[site.down()], tensors[site.up()]);
+    adapters[site.name] = {tensors[site.down()], tensors[site.up()], tensors[scale_name(site)].to_vector<double>()[0]};
     for (const std::string& name : {site.down(), site.up(), scale_name(site)}) tensors.erase(name);
   }
+  attach_adapters(tuned, std::move(sites), adapters);
 }
 
 void apply_adapter(TunedNetwork& tuned, TensorFile& file) {
   for (size_t number = 0; file.metadata.contains(head_edit_key(number)); ++number) {
     edit_head(tuned, parse_head_edit(file.metadata[head_edit_key(number)], tuned.limits), 0);
   }
-  take_adapters(tuned, file.tensors);
+  const auto is_of_lora = [](const auto& entry) { return entry.first.ends_with(".lora_scale"); };
+  if (std::ranges::any_of(file.tensors, is_of_lora)) take_adapters(tuned, file);
   const auto is_stored = [&](const auto& entry) { return tuned.network.graph.initializers.contains(entry.first); };
   if (!std::ranges::all_of(file.tensors, is_stored)) separate_statistics(tuned);  // as train mode did
   for (const auto& [name, tensor] : file.tensors) {
@@ -106,7 +119,7 @@ TensorFile read_adapter(const FileBytes& bytes, const std::string& path) {
     fail("{} is not an adapter that regio wrote; for one of PEFT's, name its folder", path);
   }
   const std::string& version = file.metadata[kAdapterVersionKey];
-  if (version != "1" && version != kAdapterVersion) {
+  if (version != "1" && version != "2" && version != "3") {
     fail("{} is an adapter of version {}, which needs a later regio", path, version);
   }
   return file;
@@ -115,13 +128,22 @@ TensorFile read_adapter(const FileBytes& bytes, const std::string& path) {
 PendingTensors adapter_tensors(const TunedNetwork& tuned, const Variables& trained) {
   PendingTensors tensors;
   for (auto& [name, weight] : changed_weights(tuned, trained)) tensors.push_back(std::move(weight));
-  for (const LoraSite& site : tuned.adapters)
-    tensors.push_back(pending(scale_name(site), Tensor::of<double>({}, {site.scale})));
+  if (!kLoraPart.is_built) return tensors;
+  Names names;
+  for (const LoraSite& site : tuned.adapters) {
+    if (names.insert(site.name).second)
+      tensors.push_back(pending(scale_name(site), Tensor::of<double>({}, {site.scale})));
+  }
   return tensors;
 }
 
 Metadata adapter_metadata(const TunedNetwork& tuned) {
-  Metadata metadata{{kAdapterVersionKey, kAdapterVersion}, {kBaseKey, base_checksum(tuned)}};
+  Metadata metadata{{kAdapterVersionKey, "2"}, {kBaseKey, base_checksum(tuned)}};
+  for (const LoraSite& site : tuned.adapters) {
+    if (!kLoraPart.is_built || site.name == site.own_name) continue;
+    metadata[site_key(site, site.is_turned)] = site.name;
+    metadata[kAdapterVersionKey] = "3";
+  }
   for (size_t k = 0; k < tuned.head_edits.size(); ++k) metadata[head_edit_key(k)] = head_edit_json(tuned.head_edits[k]);
   for (const auto& [key, value] : tuned.network.metadata) metadata[std::string(kModelKeyPrefix) + key] = value;
   return metadata;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "schema/onnx/onnx_writer.hpp"
 #include "tools/libregio/edit/lora/lora.hpp"
@@ -41,29 +42,35 @@ Names left_over(const TunedNetwork& tuned) {
   return removed;
 }
 
-/// They refer to `tuned`, whose adapters they rewire.
-OnnxEdits edits_for_export(TunedNetwork& tuned, const Variables& trained) {
-  std::map<std::string, PendingTensor> weights = changed_weights(tuned, trained);
+/// Makes each adapter a part of its weight among `weights`, or else nodes of `tuned`.
+void merge_or_wire_adapters(TunedNetwork& tuned, std::map<std::string, PendingTensor>& weights) {
   std::vector<LoraSite> unmerged;
+  Names merged;
   for (const LoraSite& site : tuned.adapters) {
-    if (!site.weight.is_editable()) {
+    const std::string& name = site.weight.name;
+    if (site.weight.shared || is_coarse(tuned, site)) {
       unmerged.push_back(site);
       continue;
     }
-    const std::string& name = site.weight.name;
+    if (!merged.insert(name).second) continue;
     PendingTensor& weight =
         weights.try_emplace(name, pending(name, tuned.network.graph.initializers.at(name))).first->second;
     weight.fetch = [&tuned, &site, base = weight.fetch, down = weights.at(site.down()), up = weights.at(site.up())] {
       const Tensor plain = base();
-      Tensor merged = merged_weight(site, plain, down.fetch(), up.fetch());
+      Tensor sum = merged_weight(site, plain, down.fetch(), up.fetch());
       if (tuned.network.release_pages) tuned.network.release_pages(plain);
-      return finite(site.weight.name, std::move(merged));
+      return finite(site.weight.name, std::move(sum));
     };
-    weights.erase(site.down());
-    weights.erase(site.up());
   }
   wire_adapters(tuned, unmerged);
+  // The matrices that no node reads now are left over.
+  for (const LoraSite& site : tuned.adapters) tuned.detached.insert({site.down(), site.up()});
+}
 
+/// They refer to `tuned`, whose adapters they rewire.
+OnnxEdits edits_for_export(TunedNetwork& tuned, const Variables& trained) {
+  std::map<std::string, PendingTensor> weights = changed_weights(tuned, trained);
+  if (kLoraPart.is_built) merge_or_wire_adapters(tuned, weights);
   OnnxEdits edits{.removed = left_over(tuned), .metadata = tuned.network.metadata};
   for (auto& [name, weight] : weights) {
     if (!edits.removed.contains(name)) edits.initializers.push_back(std::move(weight));

@@ -13,8 +13,8 @@ Tensor finite_weight(const std::string& name, Variable& variable);
 /// Fetching one that is not finite throws.
 std::map<std::string, PendingTensor> changed_weights(const TunedNetwork& tuned, const Variables& trained);
 
-/// An adapter is merged into its weight where nothing
-/// else reads that weight and it is not quantised; the others stay nodes beside theirs.
+/// An adapter is merged into its weight where all readers of that weight have it and no rounding follows; the others
+/// stay nodes beside theirs.
 void export_onnx(TunedNetwork tuned, const Variables& trained, const std::string& path);
 /// The bytes of that file.
 std::string exported_onnx(TunedNetwork tuned);

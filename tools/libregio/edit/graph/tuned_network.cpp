@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "core/variable.hpp"
 
@@ -52,14 +53,18 @@ void TunedNetwork::set_weight(const std::string& name, Tensor tensor) {
 }
 
 void TunedNetwork::drop_adapters(const std::function<bool(const LoraSite&)>& is_dropped) {
-  for (const LoraSite& site : adapters) {
-    if (!is_dropped(site)) continue;
-    for (const std::string& name : {site.down(), site.up()}) {
-      network.graph.initializers.erase(name);
-      changed_weights.erase(name);
-    }
-  }
+  if (!kLoraPart.is_built) return;
+  Names unused;
+  for (const LoraSite& site : adapters) unused.insert({site.down(), site.up()});
   std::erase_if(adapters, is_dropped);
+  for (const LoraSite& site : adapters) {
+    unused.erase(site.down());
+    unused.erase(site.up());
+  }
+  for (const std::string& name : unused) {
+    network.graph.initializers.erase(name);
+    changed_weights.erase(name);
+  }
 }
 
 void TunedNetwork::splice(const std::string& output, const std::vector<Node>& nodes) {

@@ -25,11 +25,14 @@ struct HeadEdit {
   bool operator==(const HeadEdit&) const = default;
 };
 
-/// A layer that an adapter adds to.
+/// One place where a weight is read, and the adapter that adds to it there. Of a site, `weight.shared` says that the
+/// weight also has a reader without this adapter.
 struct LoraSite : Layer {
-  std::string name;    ///< The weight's, numbered where several nodes share it.
-  std::string module;  ///< Its path in the framework that exported it, as far as the file tells.
+  std::string name;      ///< The adapter's. By default, all sites of a weight have the `own_name` of the first.
+  std::string own_name;  ///< The weight's, numbered from its second site on.
+  std::string module;    ///< Its path in the framework that exported it, as far as the file tells.
   double scale = 1;
+  bool is_turned = false;  ///< Its inputs are the adapter's outputs, as in the decoder of a tied autoencoder.
 
   std::string down() const { return name + ".lora_A"; }  ///< [rank, inputs]
   std::string up() const { return name + ".lora_B"; }    ///< [outputs, rank]
@@ -52,7 +55,7 @@ struct TunedNetwork {
   std::map<std::string, std::string> transposed_copies;
 
   void set_weight(const std::string& name, Tensor tensor);
-  /// Removes the adapters for which `is_dropped` holds, with their matrices.
+  /// Removes the sites for which `is_dropped` holds, and the matrices that no other site has.
   void drop_adapters(const std::function<bool(const LoraSite&)>& is_dropped);
   /// Puts `nodes` in place of the one whose first output is `output`, in any subgraph, or last if there is none.
   void splice(const std::string& output, const std::vector<Node>& nodes);

@@ -23,7 +23,8 @@ void add_low_rank(std::span<T> target, const std::vector<T>& left, const std::ve
 }
 
 template <class T>
-void merge_into(const Tensor& weight, const LoraSite& site, const Tensor& down, const Tensor& up) {
+void merge_into(const Tensor& weight, const LoraSite& site, const Adapter& adapter) {
+  const auto& [down, up, scale] = adapter;
   const int64_t rank = down.shape()[0];
   const std::vector<T> by_input = down.to_vector<T>();
   const std::vector<T> by_rank = up.to_vector<T>();
@@ -31,34 +32,45 @@ void merge_into(const Tensor& weight, const LoraSite& site, const Tensor& down, 
   for (size_t i = 0; i < by_rank.size(); ++i) by_output[i % rank * site.outputs + i / rank] = by_rank[i];
   const bool inputs_first = site.inputs_first != site.weight.transposed;
   add_low_rank(weight.values<T>(), inputs_first ? by_input : by_output, inputs_first ? by_output : by_input, rank,
-               static_cast<T>(site.scale));
+               static_cast<T>(scale));
 }
 
 }  // namespace
+
+Adapter adapter_at(const LoraSite& site, const Tensor& down, const Tensor& up) {
+  return site.is_turned ? Adapter{transposed(up), transposed(down), site.scale} : Adapter{down, up, site.scale};
+}
 
 Tensor merged_weight(const LoraSite& site, const Tensor& weight, const Tensor& down, const Tensor& up) {
   require_built<kLoraPart>();
   const DType type = computed_type(weight.dtype());
   Tensor merged = type == weight.dtype() ? weight.clone() : weight.cast(type);
   if (type == DType::Float64) {
-    merge_into<double>(merged, site, down, up);
+    merge_into<double>(merged, site, adapter_at(site, down, up));
   } else {
-    merge_into<float>(merged, site, down, up);
+    merge_into<float>(merged, site, adapter_at(site, down, up));
   }
   return merged;
+}
+
+bool is_coarse(const TunedNetwork& tuned, const LoraSite& site) {
+  const DType stored = tuned.network.graph.initializers.at(site.weight.name).dtype();
+  return site.weight.quantised || computed_type(stored) != stored ||
+         computed_type(site.weight.type) != site.weight.type;
 }
 
 void requantise_adapters(TunedNetwork& tuned) {
   require_built<kRequantisePart>();
   const Graph before = tuned.network.graph;
   const GraphIndex index(before);
-  const auto is_merged = [](const LoraSite& site) { return site.weight.quantised && !site.weight.shared; };
+  const auto is_merged = [&](const LoraSite& site) { return is_coarse(tuned, site) && !site.weight.shared; };
+  Names done;
   for (const LoraSite& site : tuned.adapters) {
-    if (!is_merged(site)) continue;
+    if (!is_merged(site) || !done.insert(site.weight.name).second) continue;
     const Tensor& stored = before.initializers.at(site.weight.name);
     const Tensor& down = before.initializers.at(site.down());
     const Tensor& up = before.initializers.at(site.up());
-    if (is_float(stored.dtype())) {  // the graph rounds it
+    if (is_float(stored.dtype())) {  // its type or the graph rounds it
       tuned.set_weight(site.weight.name, merged_weight(site, stored, down, up).cast(stored.dtype()));
     } else {
       LoraSite by_output = site;
