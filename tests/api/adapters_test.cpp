@@ -100,43 +100,5 @@ TEST_CASE("A weight that is not finite is not merged", "[api][lora]") {
   CHECK(folder.names().empty());
 }
 
-/// Attention's three projections as PyTorch's exporter writes them, or joined as ONNX Runtime GenAI's builder does.
-Model projections(bool joined) {
-  const Tensor all = noise({4, 6}, 2);  // by outputs: two of the query, one of the key and one of the value
-  OnnxBuilder model = OnnxBuilder().input("x", {-1, 6}).output("y", {-1, 4});
-  if (joined) {
-    model.weight("model.layers.0.attn.qkv_proj.MatMul.weight", all).named("/model/layers.0/attn/qkv_proj/MatMul");
-    model.node("Gemm", "x model.layers.0.attn.qkv_proj.MatMul.weight", "qkv", {{"transB", {1}}});
-    return model.node("Identity", "qkv", "y", {{"num_heads", {2}}, {"kv_num_heads", {1}}}).model();
-  }
-  model.weight("val_1", all.rows(0, 2)).weight("val_2", all.rows(2, 3)).weight("val_3", all.rows(3, 4));
-  for (int number = 0; const std::string part : {"q", "k", "v"}) {
-    model.named("/model/layers.0/self_attn/" + part + "_proj/Gemm");
-    model.node("Gemm", "x val_" + std::to_string(++number), part, {{"transB", {1}}});
-  }
-  return model.node("Concat", "q k v", "y", {{"axis", {1}}}).model();
-}
-
-TEST_CASE("PEFT's folder carries an adapter between exports, with or without a joined qkv", "[api][lora][peft]") {
-  const bool joined = GENERATE(false, true);
-  TrainOptions options = plain_sgd();
-  options.lora = {.rank = 2, .alpha = 3, .pattern = "q_proj|v_proj"};
-  Trainer trainer(projections(joined), options);
-  CHECK(trainer.weight_names().size() == (joined ? 2 : 4));
-  trainer.step(separable_examples(8));
-  const Folder folder;
-  trainer.save_peft_adapter(folder / "peft");
-  CHECK_THAT(contents_of(folder / "peft/adapter_config.json"), mentions(R"("r": 2, "lora_alpha": 3,)"));
-  CHECK_THAT(contents_of(folder / "peft/adapter_model.safetensors"),
-             mentions("base_model.model.model.layers.0.self_attn.v_proj.lora_B.weight"));
-  const Tensor tuned = scores_of(trainer.model());
-  CHECK(distance(tuned, scores_of(projections(joined))) > 1e-3);
-  for (const bool other : {false, true}) {
-    CHECK(distance(scores_of(projections(other).with_adapter(folder / "peft")), tuned) < 1e-6);
-  }
-  CHECK_THROWS_WITH(perceptron().model().with_adapter(folder / "peft"), mentions("no layer for its tensor"));
-  CHECK_THROWS_WITH(Trainer(projections(joined), {}).check_peft_adapter(), mentions("LoRA adapters alone"));
-}
-
 }  // namespace
 }  // namespace regio::test

@@ -74,6 +74,7 @@ HeadEdit parse_head_edit(const std::string& json, const Limits& limits) {
 
 /// Moves the adapters' tensors from `tensors` into the network.
 void take_adapters(TunedNetwork& tuned, TensorFile& file) {
+  require_built<kLoraPart>();
   Tensors& tensors = file.tensors;
   std::vector<LoraSite> sites = lora_sites(tuned.network.graph);
   Adapters adapters;

@@ -36,7 +36,8 @@ class SiteFinder {
  private:
   void add(const Layer& layer) {
     const std::string& weight = layer.weight.name;
-    LoraSite site{layer, "", weight, module_of(index_, layer)};
+    LoraSite site{layer, "", weight, stated_module(index_, layer)};
+    if (site.module.empty()) site.module = scope_of(*index_.producer(site.node));
     if (const int use = ++uses_[weight]; use > 1) site.own_name += text(".{}", use);
     while (!index_.readers(site.own_name + ".lora_A").empty()) site.own_name += ".next";
     const size_t first = first_of_weight_.try_emplace(weight, first_of_copies(site)).first->second;
@@ -69,6 +70,13 @@ class SiteFinder {
     return sites_.size();
   }
 
+  /// `name` lies on the way from a weight.
+  bool is_dequantised(const std::string& name) const {
+    const Node* node = index_.producer(name);
+    while (node != nullptr && role_of(*node, 0) != OperandRole::Rounded) node = index_.producer(node->inputs[0]);
+    return node != nullptr && has_operand(*node, OperandRole::InputScale);
+  }
+
   /// A node that reads a layer's weight in another way must see the same change.
   void add_other_reader(const Node& node, size_t slot) {
     const std::optional<WeightPath> weight = index_.weight_behind(node.inputs[slot]);
@@ -79,7 +87,8 @@ class SiteFinder {
     const bool is_needed = std::ranges::any_of(node.outputs, [&](const auto& name) { return needed_.contains(name); });
     if (operands_.contains({result, slot}) || role == OperandRole::Form || !is_needed) return;
     if (passes_on && !index_.is_output(result)) return;
-    if (passes_on || role == OperandRole::Table || weight->quantised || result.empty()) {
+    if (passes_on || role == OperandRole::Table || (weight->quantised && !is_dequantised(node.inputs[slot])) ||
+        result.empty()) {
       shared_.insert(weight->name);
       return;
     }

@@ -42,7 +42,7 @@ std::string scope_of(const Node& node) {
   return path;
 }
 
-std::string module_of(const GraphIndex& index, const Layer& layer) {
+std::string stated_module(const GraphIndex& index, const Layer& layer) {
   const Node& node = *index.producer(layer.node);
   if (!node.module.empty()) return node.module;
   if (!node.name.starts_with('/')) return owner_of(layer.weight.name, ".weight");
@@ -56,7 +56,7 @@ std::string module_of(const GraphIndex& index, const Layer& layer) {
     const auto owner = std::ranges::find_if(owners, [&](const std::string& path) { return completes(path, called); });
     if (owner != owners.end()) return *owner;
   }
-  return scope;
+  return "";
 }
 
 std::string without_call_number(const std::string& path) {

@@ -100,6 +100,25 @@ std::string problem_at(const Node& node, const LoraSite& site, const LoraSite& f
   return "";
 }
 
+/// Some paths are not what they seem, which only their neighbours show.
+void mark_doubtful_paths(const GraphIndex& index, PeftModules& modules) {
+  for (auto& [path, module] : modules) {
+    const LoraSite& site = *module.pieces[0].site;
+    // As in nn.MultiheadAttention, which also uses the weight of its out_proj without calling it.
+    const auto parent = modules.find(path.substr(0, path.rfind('.')));
+    if (parent != modules.end() && parent->first != path) {
+      parent->second.problem = "it is a parameter of a larger module, and no Linear or convolution";
+      if (scope_of(*index.producer(site.node)).empty()) module.problem = parent->second.problem;
+    }
+    const auto namesake = modules.find(without_call_number(path));
+    if (namesake != modules.end() && namesake->first != path && stated_module(index, site).empty()) {
+      module.problem = namesake->second.problem = text(
+          "the file does not tell two modules called \"{}\" apart (an export with dynamo=True does)", namesake->first);
+    }
+  }
+  if (modules.contains("")) modules[""].problem = "the file does not tell which module it is of";
+}
+
 }  // namespace
 
 bool is_from_builder(const std::vector<LoraSite>& sites) {
@@ -135,7 +154,7 @@ PeftModules peft_modules(const GraphIndex& index, const std::vector<LoraSite>& s
       if (module.problem.empty()) module.problem = problem_at(*index.producer(site.node), site, *module.pieces[0].site);
     }
   }
-  if (modules.contains("")) modules[""].problem = "the file does not tell which module it is of";
+  mark_doubtful_paths(index, modules);
   rename_projections(modules, family);
   return modules;
 }
