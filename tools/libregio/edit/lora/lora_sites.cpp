@@ -74,7 +74,7 @@ class SiteFinder {
   bool is_dequantised(const std::string& name) const {
     const Node* node = index_.producer(name);
     while (node != nullptr && role_of(*node, 0) != OperandRole::Rounded) node = index_.producer(node->inputs[0]);
-    return node != nullptr && has_operand(*node, OperandRole::InputScale);
+    return node != nullptr && node->op == "DequantizeLinear";
   }
 
   /// A node that reads a layer's weight in another way must see the same change.
