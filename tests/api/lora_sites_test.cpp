@@ -3,6 +3,7 @@
 
 #include "tests/api/models.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/onnx_bytes.hpp"
 
 namespace regio::test {
 namespace {
@@ -74,6 +75,27 @@ TEST_CASE("Both branches of an If answer with the adapter that one of them train
   }
   const Model rounded = trainer.model().requantised();
   CHECK(distance(branch_result(rounded, false), branch_result(rounded, true)) < 1e-5);
+}
+
+TEST_CASE("A Scan's body has the adapter of the layer before it", "[api][lora]") {
+  const std::string body = proto::input("state", {-1, 6}) + proto::input("tick", {}) +
+                           proto::node("MatMul", {"state", "w"}, {"next"}) + proto::output("next", {-1, 6});
+  const std::string settings =
+      proto::attribute("num_scan_inputs", 2, proto::number(3, 1)) + proto::attribute("body", 5, proto::nested(6, body));
+  const Folder folder;
+  const Model base = Model::load(folder.write(
+      "base.onnx",
+      proto::model(proto::input("x", {-1, 6}) + proto::output("y", {-1, 6}) +
+                   proto::weight("w", {6, 6}, noise({6, 6}, 2, 0.5).to_vector<float>()) +
+                   proto::weight("ticks", {5}, {0, 0, 0, 0, 0}) + proto::node("MatMul", {"x", "w"}, {"h"}) +
+                   proto::node("Scan", {"h", "ticks"}, {"y"}, settings))));
+  const Batch batch = separable_examples(8);
+  Trainer trainer = after_lora_steps(base, batch);
+  trainer.save_model(folder / "tuned.onnx");
+  const Model merged = Model::load(folder / "tuned.onnx");
+  CHECK(merged.weight_names() == base.weight_names());
+  CHECK(distance(merged.weight("w"), base.weight("w")) > 1e-4);
+  CHECK(distance(Runner(merged).run(batch.inputs).at("y"), trainer.run(batch.inputs).at("y")) < 1e-6);
 }
 
 TEST_CASE("A weight that is also read transposed has one adapter", "[api][lora]") {
