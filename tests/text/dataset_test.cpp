@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "tests/text/fixtures.hpp"
 
 namespace regio::test {
@@ -17,6 +19,12 @@ class TextFiles {
     return language::open_dataset(path, model, tokenizer_, options);
   }
 
+  /// Replaces tokenizer_config.json.
+  void configure(const std::string& settings) {
+    folder_.write("tokenizer_config.json", settings);
+    tokenizer_ = language::Tokenizer::load(folder_.path());
+  }
+
   Model model = tiny_decoder(Cache::Appended).model();
   language::TextOptions options;
   std::string notes;
@@ -25,6 +33,9 @@ class TextFiles {
   Folder folder_;
   language::Tokenizer tokenizer_;
 };
+
+constexpr const char* kBertFrame =
+    R"("post_processor": {"type": "BertProcessing", "cls": ["<turn>", 256], "sep": ["<over>", 257]},)";
 
 Ids padded(Ids ids, size_t length, int64_t padding) {
   ids.resize(length, padding);
@@ -73,11 +84,108 @@ TEST_CASE("long rows are cut, with a note", "[dataset]") {
   files.options.max_length = 301;
   CHECK_THROWS_WITH(files.open(late), mentions("takes only 300"));
 
-  TextFiles framed("",
-                   R"("post_processor": {"type": "BertProcessing", "cls": ["<turn>", 256], "sep": ["<over>", 257]},)");
+  TextFiles framed("", kBertFrame);
   framed.options.max_length = 4;
   const Batch batch = framed.open(R"({"text": "abcdef", "label": 1})")->read(Ids{0}, {});
   CHECK(row_of(batch.inputs.at("input_ids"), 0) == ids_of("<turn>ab<over>"));
+}
+
+/// Its one score is the sum of the tokens and their types, with or without the padding.
+OnnxBuilder summing_model(int64_t length, bool masks) {
+  OnnxBuilder model;
+  for (const char* name : {"input_ids", "attention_mask", "token_type_ids"})
+    model.input(name, {-1, length}, DType::Int64);
+  return model.output("y", {-1, 1})
+      .weight("one", Tensor::of<int64_t>({1}, {1}))
+      .node("Add", "input_ids token_type_ids", "both")
+      .node("Mul", masks ? "both attention_mask" : "both one", "seen")
+      .node("ReduceSum", "seen one", "sum")
+      .node("Cast", "sum", "y", {{"to", {1}}});
+}
+
+Ids input_of(Dataset& data, int64_t row, const char* name = "input_ids") {
+  return row_of(data.read_unpadded(Ids{row}, {}).inputs.at(name), 0);
+}
+
+TEST_CASE("a text beyond the context trains whole, and such a chat is refused", "[dataset]") {
+  TextFiles files(kTurns, kBertFrame);
+  files.configure(R"({"model_max_length": 5})");
+  const auto data = files.open(R"({"text": "abcdefgh"})");
+  REQUIRE(data->size() == 3);
+  const auto labels = [&](int64_t row) { return row_of(data->read_unpadded(Ids{row}, {}).labels, 0); };
+  CHECK(input_of(*data, 0) == ids_of("<turn>abc"));
+  CHECK(labels(0) == ids_of("abcd"));
+  CHECK(input_of(*data, 1) == ids_of("<turn>def"));
+  CHECK(labels(1) == Ids{-100, 'e', 'f', 'g'});
+  CHECK(labels(2) == Ids{-100, 'h', kEndTurn});
+  CHECK(files.notes.empty());
+  CHECK_THROWS_WITH(files.open(R"({"prompt": "q", "completion": "A"})"),
+                    mentions("line 1: the chat has 11 tokens") && mentions("TextOptions::max_length"));
+
+  files.options.max_length = 5;
+  CHECK(files.open(R"({"text": "abcdefgh"})")->size() == 1);
+  CHECK_THAT(files.notes, mentions("Cut 1 of the 1 rows"));
+}
+
+TEST_CASE("a pair of texts has its types, and loses the end of the longer", "[dataset]") {
+  const auto [name, text] = GENERATE(table<std::string, std::string>({
+      {"rows.jsonl", R"({"text": "abcdef", "text_pair": "XY", "label": 1})"},
+      {"rows.json", R"([{"hypothesis": "XY", "Premise": "abcdef", "label": 1}])"},
+      {"rows.csv", "text,text_pair,label\nabcdef,XY,1\n"},
+  }));
+  TextFiles files("", kBertFrame);
+  files.model = summing_model(-1, true).model();
+  files.options.max_length = 8;
+  const auto data = files.open(text, name);
+  CHECK(input_of(*data, 0) == ids_of("<turn>abc<over>XY<over>"));
+  CHECK(input_of(*data, 0, "token_type_ids") == Ids{0, 0, 0, 0, 0, 1, 1, 1});
+  files.configure(R"({"truncation_side": "left"})");
+  CHECK(input_of(*files.open(text, name), 0) == ids_of("<turn>def<over>XY<over>"));
+}
+
+TEST_CASE("padding is the pad token, and is recorded", "[dataset]") {
+  const std::string row = R"({"text": "ab", "label": 1})";
+  TextFiles files;
+  files.model = summing_model(4, true).model();
+  CHECK(input_of(*files.open(row), 0) == Ids{'a', 'b', 0, 0});
+  CHECK(files.open(row)->metadata().empty());
+  files.model = summing_model(4, false).model();
+  CHECK_THROWS_WITH(files.open(row), mentions("reads its padding") && mentions("pad_token"));
+
+  files.configure(R"({"pad_token": "<end>"})");
+  CHECK(input_of(*files.open(row), 0) == ids_of("ab<end><end>"));
+  CHECK(files.open(row)->metadata() == Metadata{{"regio.pad_token", "258"}});
+  files.model = summing_model(-1, false).metadata("regio.pad_token", "7").model();
+  const auto data = files.open(row);
+  CHECK(row_of(data->read(Ids{0}, {}).inputs.at("input_ids"), 0) == padded(ids_of("ab"), 16, 7));
+  CHECK(input_of(*data, 0) == ids_of("ab"));
+}
+
+TEST_CASE("fields that are left over are named, unless they are ignored", "[dataset]") {
+  const auto [name, text] = GENERATE(table<std::string, std::string>({
+      {"rows.jsonl", R"({"prompt": "q", "completion": "A", "Label": "x", "source": "web", "empty": null})"},
+      {"rows.csv", ",prompt,completion,Label,source,empty\n0,q,A,x,web,\n"},
+  }));
+  TextFiles files;
+  CHECK_THROWS_WITH(files.open(text, name), mentions("the chat has a label") && mentions("data::Options::ignored"));
+  files.options.ignored = {"label"};
+  CHECK(files.open(text, name)->class_names().empty());
+  CHECK_THAT(std::exchange(files.notes, ""), mentions("Did not use \"source\" of "));
+  files.options.ignored = {"label", "SOURCE"};
+  files.open(text, name);
+  CHECK(files.notes.empty());
+}
+
+TEST_CASE("one JSON list holds rows as lines do", "[dataset]") {
+  TextFiles files;
+  const auto data =
+      files.open("[{\"text\": \"]}\\\"\\\\\"}, {\n\"text\":\n\"ab\"\n},\n{\"text\": \"cd\"}]\n", "rows.json");
+  REQUIRE(data->size() == 3);
+  CHECK(input_of(*data, 0) == ids_of("]}\""));
+  CHECK_THAT(data->describe(2), mentions("row 3 on line 5 of"));
+  CHECK_THROWS_WITH(files.open(R"([{"text": "ab"}, )", "rows.json"), mentions("not closed"));
+  CHECK_THROWS_WITH(files.open(R"([{"text": "ab"}] {"text": "cd"})", "rows.json"), mentions("more after"));
+  CHECK_THROWS_WITH(files.open(R"([{"text": "ab"}, {"text": 1}])", "rows.json"), mentions("row 2 on line 1: "));
 }
 
 TEST_CASE("labelled text reads alike from JSON Lines and from tables as people save them", "[dataset]") {
@@ -129,6 +237,8 @@ TEST_CASE("a bad row is named by its line", "[dataset]") {
       {R"(["ab"])", "it is a JSON array"},
       {R"({"words": "ab"})", "This one has \"words\""},
       {R"({"text": 12})", "\"text\" must be a string"},
+      {R"({"text": "ab", "text_pair": "cd"})", "a pair of texts, which needs a \"label\""},
+      {R"({"text": "ab", "Text": "cd"})", "two keys are called \"text\""},
       {R"({"text": ""})", "the text is empty"},
       {R"({"text": "a"})", "one token"},
       {R"({"prompt": "a"})", "\"completion\" must be a string, but is missing"},

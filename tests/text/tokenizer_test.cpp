@@ -36,7 +36,7 @@ TEST_CASE("the assistant's tokens train, up to each end of turn", "[chat]") {
     return trained_part(byte_tokenizer(folder, source).encode_chat(chat));
   };
   CHECK(trained_by("{{ m.role }}:({{ m.content }}){{ eos_token }}") == ids_of("( b )<end>(d)<end>"));
-  CHECK(trained_by("{{ m.role }}: {{ m.content }}.") == ids_of("  b  d"));
+  CHECK(trained_by("{{ m.role }}: {{ m.content }}.") == ids_of("  b . d."));
 }
 
 TEST_CASE("special tokens typed in a message stay text", "[chat]") {
@@ -79,6 +79,16 @@ TEST_CASE("what a tokenizer file asks for beyond regio is refused by name", "[to
   for (const std::string stage : {"normalizer", "pre_tokenizer", "post_processor"}) {
     CHECK_THROWS_WITH(byte_tokenizer(folder, "", '"' + stage + R"(": {"type": "Odd"},)"), mentions(stage + " \"Odd\""));
   }
+  for (const char* stage : {R"("normalizer": {"type": "NFC", "odd": 1},)", R"("odd": true,)",
+                            R"("pre_tokenizer": {"type": "Digits", "odd": false},)"}) {
+    CHECK_THROWS_WITH(byte_tokenizer(folder, "", stage), mentions("the setting \"odd\""));
+  }
+  CHECK_THROWS_WITH(loading(R"({"model": {"merges": [], "odd": 1}})"), mentions("\"odd\" of the BPE"));
+  for (const std::string pattern : {R"(\\X)", "(?x)a", "(?i:ss)", "[[:punct:]]", "[a"}) {
+    std::string stage = R"("pre_tokenizer": {"type": "Split", "pattern": {"Regex": ")";
+    stage.append(pattern).append("\"}},");
+    CHECK_THROWS_WITH(byte_tokenizer(folder, "", stage), mentions("the pattern") && mentions("not supported"));
+  }
   const std::string doubling = R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aa"},)";
   const std::string stages =
       R"("normalizer": {"type": "Sequence", "normalizers": [)" + repeated(doubling, 50) + "null]},";
@@ -91,7 +101,8 @@ TEST_CASE("a template is bounded, and what it asks for beyond regio is refused b
       {"\n{% include 'x' %}", "line 2: the tag \"include\" is not supported"},
       {"{{ messages | groupby('role') }}", "\"| groupby\" is not supported"},
       {"{{ 'a'.title() }}", "\".title()\" is not supported"},
-      {"{{ 1.5 }}", "fractions"},
+      {"{% break %}", "outside a loop"},
+      {"{{ 'ab' * 999999999 }}", "bytes of text"},
       {"{{ nothing.field }}", "\"nothing\" is undefined"},
       {"{{ raise_exception('no ' ~ 1) }}", "no 1"},
       {"{% if true %}", "expected \"endif\""},

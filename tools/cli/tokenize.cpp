@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "job.hpp"
 #include "json.hpp"
 #include "regio/text.hpp"
 #include "terminal.hpp"
@@ -11,7 +12,8 @@ void tokenize_command(const Arguments& arguments) {
     if (!tokens.trains.empty()) row["trains"] = tokens.trains;
     print(to_line(row));
   };
-  language::tokenize_rows(arguments.data, language::Tokenizer::load(arguments.tokenizer), show, arguments.data_options);
+  language::tokenize_rows(arguments.data, language::Tokenizer::load(arguments.tokenizer), show,
+                          reporting_data_options(arguments));
 }
 
 }  // namespace regio::cli

@@ -2,73 +2,81 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "core/os/path.hpp"
 #include "tools/libregio/data/array_file.hpp"
 #include "tools/libregio/data/csv_columns.hpp"
 #include "tools/libregio/data/media_files.hpp"
-#include "tools/libregio/data/words.hpp"
 #include "tools/libregio/session/name_hints.hpp"
 
 namespace regio::language {
 namespace {
 
 using SourceFile = std::shared_ptr<const File>;
-using RowVisitor = std::function<void(const Row&)>;
 
-bool is_json_lines(const SourceFile& file, const data::Options& options) {
-  if (data::lower_case(file->name()).ends_with(".jsonl")) return true;
-  data::TextReader text(file, options.encoding);
-  const auto next_mark = [&] {
-    int byte = text.take();
-    while (byte == ' ' || byte == '\t' || byte == '\n') byte = text.take();
-    return byte;
-  };
-  const int first = next_mark();
-  const int second = next_mark();
-  return (first == '{' && second == '"') || (first == '[' && second == '{');
-}
+/// The usual names of two texts that a model reads together, as in GLUE.
+constexpr std::pair<const char*, const char*> kTextPairs[] = {
+    {"text", "text_pair"},      {"sentence1", "sentence2"}, {"sentence_1", "sentence_2"}, {"sentence_a", "sentence_b"},
+    {"text1", "text2"},         {"text_1", "text_2"},       {"text_a", "text_b"},         {"premise", "hypothesis"},
+    {"question1", "question2"}, {"question", "sentence"},   {"question", "passage"},      {"query", "passage"},
+    {"query", "document"}};
 
-Json object_in(const std::string& line) {
-  const std::string_view advice = "Each line must hold one whole JSON object";
-  Json object;
-  try {
-    object = parse_json(line);
-  } catch (const Error& error) {
-    fail(error.kind(), "{}. {}", replaced(error.what(), "parse error at line 1, ", ""), advice);
+std::vector<std::string> take_texts(Fields& fields) {
+  for (const auto& [first, second] : kTextPairs) {
+    if (fields.has(first) && fields.has(second)) return {fields.take_string(first), fields.take_string(second)};
   }
-  if (!object.is_object()) fail("it is a JSON {}. {}", object.type_name(), advice);
-  Json fields = Json::object();
-  for (auto entry = object.begin(); entry != object.end(); ++entry)
-    fields[lower_cased(entry.key())] = std::move(*entry);
-  return fields;
+  fields.refuse({"text_pair"}, "no \"text\"");
+  for (const char* name : hints::kTextColumns) {
+    if (fields.rest().contains(name)) return {fields.take_string(name)};
+  }
+  fail("a row needs \"messages\", \"prompt\" and \"completion\", or \"text\". This one has {}",
+       fields.rest().empty() ? "nothing" : quoted_list(fields.names()));
 }
 
-std::vector<std::string> keys_of(const Json& fields) {
-  std::vector<std::string> keys;
-  for (const auto& entry : fields.items()) keys.push_back(entry.key());
-  return keys;
-}
+/// Makes a row of the fields, and remembers those that are left over.
+class RowReader {
+ public:
+  RowReader(const data::Options& options, const std::function<void(const Row&)>& visit)
+      : options_(options), visit_(visit) {}
 
-void read_json_lines(const SourceFile& file, const data::Options& options, const RowVisitor& visit) {
-  data::TextReader text(file, options.encoding);
-  std::string line;
-  for (int64_t number = 1; text.peek() != data::TextReader::kEnd; ++number) {
-    line.clear();
-    for (int byte = text.take(); byte != '\n' && byte != data::TextReader::kEnd; byte = text.take()) {
-      if (std::ssize(line) == options.max_row_bytes)
-        fail(ErrorKind::Limit, "line {} has more than {} bytes", number, options.max_row_bytes);
-      line += static_cast<char>(byte);
+  /// `label` names the field that holds it, if that is known.
+  void read(const RowPlace& place, Json object, const std::string& label) {
+    Fields fields(std::move(object), options_.ignored);
+    const std::vector<std::string> names = fields.names();
+    Row row{place};
+    if (const auto found = data::label_among(names, label)) row.label = fields.take(names[*found]);
+    fields.refuse({"chosen", "rejected", "preferred_output", "non_preferred_output"},
+                  "training on preferences is not supported");
+    const bool has_strings =
+        member(fields.rest(), "prompt").is_string() && member(fields.rest(), "completion").is_string();
+    row.chat = take_chat(fields, options_.ignored);
+    if (!row.chat) row.texts = take_texts(fields);
+    row.is_plain_completion = has_strings && row.chat && row.chat->turns.size() == 2 && row.chat->tools.is_null() &&
+                              row.chat->documents.is_null() && row.chat->template_arguments.is_null();
+    remember(fields);
+    visit_(row);
+  }
+
+  void report(const std::string& path) const {
+    if (left_over_.empty() || !options_.on_note) return;
+    options_.on_note(fmt::format("Did not use {} of {}.", quoted_list(left_over_, kMostNames), path));
+  }
+
+ private:
+  static constexpr size_t kMostNames = 32;
+
+  void remember(const Fields& fields) {
+    for (const auto& field : fields.rest().items()) {
+      const bool is_index = field.key().empty() || field.key() == lower_cased(hints::kIndexColumn.word);
+      if (!is_index && !is_blank(field.value()) && left_over_.size() <= kMostNames) left_over_.insert(field.key());
     }
-    if (line.find_first_not_of(" \t") == std::string::npos) continue;
-    within(fmt::format("line {}", number), [&] {
-      Row row{number, object_in(line)};
-      const std::vector<std::string> keys = keys_of(row.fields);
-      if (const auto label = data::label_among(keys, options.label)) row.label = row.fields[keys[*label]];
-      visit(row);
-    });
   }
-}
+
+  const data::Options& options_;
+  const std::function<void(const Row&)>& visit_;
+  std::set<std::string> left_over_;
+};
 
 Json cells_by_name(const data::CsvLayout& header, const data::CsvRow& row) {
   Json fields = Json::object();
@@ -85,29 +93,27 @@ Json cells_by_name(const data::CsvLayout& header, const data::CsvRow& row) {
   return fields;
 }
 
-void read_table(const SourceFile& file, const data::Options& options, const RowVisitor& visit) {
+void read_table(const SourceFile& file, const data::Options& options, RowReader& rows) {
   constexpr size_t kMostColumns = 1000;
   std::optional<data::CsvLayout> layout = data::find_text_layout(file, options);
-  if (!layout) fail("it is neither JSON Lines nor a table whose header names a column \"text\" or \"prompt\"");
+  if (!layout) fail("it is neither JSON nor a table whose header names a column \"text\" or \"prompt\"");
   if (layout->names.size() > kMostColumns) fail(ErrorKind::Limit, "it has more than {} columns", kMostColumns);
   for (std::string& name : layout->names) name = lower_cased(name);
-  const std::optional<size_t> label = data::label_column(*layout, options.label);
+  const auto label = options.label.empty() ? std::nullopt : data::label_column(*layout, options.label);
+  const std::string label_name = label ? layout->names[*label] : options.label;
+  std::vector<std::string> ignored;  // which may be given by their numbers
+  for (const std::string& given : options.ignored) {
+    if (const auto column = data::label_column(*layout, given)) ignored.push_back(layout->names[*column]);
+  }
   data::CsvReader reader(file, layout->delimiter, options);
   for (data::CsvRow cells; reader.next(cells);) {
     if (cells.line < layout->first_line) continue;
     within(fmt::format("line {}", cells.line), [&] {
-      Row row{cells.line, cells_by_name(*layout, cells)};
-      if (label) row.label = *label < cells.cells.size() ? cells.cells[*label] : "";
-      visit(row);
+      Json fields = cells_by_name(*layout, cells);
+      for (const std::string& name : ignored) fields.erase(name);
+      rows.read({cells.line}, std::move(fields), label_name);
     });
   }
-}
-
-const std::string& string_in(const Json& fields, const char* name) {
-  const Json& field = member(fields, name);
-  if (!field.is_string())
-    fail("\"{}\" must be a string, but is {}", name, field.is_null() ? "missing" : field.type_name());
-  return field.get_ref<const std::string&>();
 }
 
 /// For a model that knows no chats: the two joined, and the end token.
@@ -126,23 +132,28 @@ Tokens plain_completion(const std::string& prompt, const std::string& completion
 
 void for_each_row(const std::string& path, const data::Options& options, const std::function<void(const Row&)>& visit) {
   const SourceFile file = File::open(path);
-  within(path, [&] { (is_json_lines(file, options) ? read_json_lines : read_table)(file, options, visit); });
+  RowReader rows(options, visit);
+  within(path, [&] {
+    if (!holds_json(file, options)) return read_table(file, options, rows);
+    for_each_json_row(file, options,
+                      [&](const RowPlace& place, Json object) { rows.read(place, std::move(object), options.label); });
+  });
+  rows.report(path);
 }
 
-Tokens tokens_of(const Row& row, const Tokenizer& tokenizer) {
-  const Json& fields = row.fields;
-  if (fields.contains("messages")) return tokenizer.state().chat_format().encode(fields, false);
-  if (fields.contains("completion") || (fields.contains("prompt") && !fields.contains("text"))) {
-    const std::string& prompt = string_in(fields, "prompt");
-    const std::string& completion = string_in(fields, "completion");
-    if (!tokenizer.has_chat_template()) return plain_completion(prompt, completion, tokenizer);
-    return tokenizer.encode_chat({{"user", prompt}, {"assistant", completion}});
+Texts bare_texts(const Row& row, const Tokenizer& tokenizer) {
+  Texts texts;
+  for (const std::string& text : row.texts) texts.push_back(tokenizer.state().pipeline.encode_bare(text));
+  return texts;
+}
+
+std::vector<Tokens> chat_examples(const Row& row, const Tokenizer& tokenizer, int64_t longest) {
+  const Chat& chat = row.chat.value();
+  if (tokenizer.has_chat_template() || !row.is_plain_completion) {
+    return tokenizer.state().chat_format().examples(chat, longest);
   }
-  for (const char* name : hints::kTextColumns) {
-    if (fields.contains(name)) return {tokenizer.encode(string_in(fields, name))};
-  }
-  fail("a row needs \"messages\", \"prompt\" and \"completion\", or \"text\". This one has {}",
-       fields.empty() ? "nothing" : quoted_list(keys_of(fields)));
+  return {
+      plain_completion(chat.turns[0].content.get<std::string>(), chat.turns[1].content.get<std::string>(), tokenizer)};
 }
 
 bool holds_text(const std::string& path, const Model& model, const data::Options& options) {
@@ -150,7 +161,7 @@ bool holds_text(const std::string& path, const Model& model, const data::Options
   if (!std::filesystem::is_regular_file(to_path(path), absent)) return false;
   const SourceFile file = File::open(path);
   if (data::holds_arrays(*file) || data::medium_by_content(*file) != data::Medium::None) return false;
-  if (within(path, [&] { return is_json_lines(file, options); })) return true;
+  if (within(path, [&] { return holds_json(file, options); })) return true;
   // Without its column of text, a table may hold token ids.
   if (!takes_tokens(model) || std::ranges::any_of(options.ignored, data::is_text_column)) return false;
   return within(path, [&] { return data::find_text_layout(file, options).has_value(); });
@@ -158,7 +169,10 @@ bool holds_text(const std::string& path, const Model& model, const data::Options
 
 void tokenize_rows(const std::string& path, const Tokenizer& tokenizer, const std::function<void(const Tokens&)>& visit,
                    const data::Options& options) {
-  for_each_row(path, options, [&](const Row& row) { visit(tokens_of(row, tokenizer)); });
+  for_each_row(path, options, [&](const Row& row) {
+    if (!row.chat) return visit({tokenizer.state().pipeline.frame().around(bare_texts(row, tokenizer)).ids});
+    for (const Tokens& example : chat_examples(row, tokenizer)) visit(example);
+  });
 }
 
 }  // namespace regio::language

@@ -1,19 +1,25 @@
-// The rows of a JSON Lines or CSV file of text.
+// The rows of a JSON or CSV file of text.
 #pragma once
 
+#include "tools/libregio/text/json_rows.hpp"
 #include "tools/libregio/text/tokenizer_state.hpp"
 
 namespace regio::language {
 
 struct Row {
-  int64_t line = 0;
-  Json fields;  ///< An object whose keys are in lower case.
-  Json label;   ///< Null if there is none.
+  RowPlace place;
+  std::optional<Chat> chat;
+  std::vector<std::string> texts;    ///< One or a pair, unless it is a chat.
+  bool is_plain_completion = false;  ///< The chat is just the strings "prompt" and "completion".
+  Json label;                        ///< Null if there is none.
 };
 
-/// Blank lines are skipped. What `visit` throws is given the file's name and the row's line.
+/// What `visit` throws is given the file's name and the row's place. A note names the fields that nothing has read.
 void for_each_row(const std::string& path, const data::Options& options, const std::function<void(const Row&)>& visit);
 
-Tokens tokens_of(const Row& row, const Tokenizer& tokenizer);
+/// The tokens of each text, without the frame around them.
+Texts bare_texts(const Row& row, const Tokenizer& tokenizer);
+/// For a row with a chat: see ChatFormat::examples.
+std::vector<Tokens> chat_examples(const Row& row, const Tokenizer& tokenizer, int64_t longest = INT64_MAX);
 
 }  // namespace regio::language

@@ -1,6 +1,9 @@
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 
 #include "regio/files.hpp"
+#include "tools/libregio/session/name_hints.hpp"
 #include "tools/libregio/text/labels.hpp"
 #include "tools/libregio/text/rows.hpp"
 
@@ -8,6 +11,7 @@ namespace regio::language {
 namespace {
 
 constexpr int64_t kIgnoredLabel = -100;
+constexpr const char* kPadTokenKey = "regio.pad_token";
 
 /// A declared extent, or 0 where it is open.
 int64_t fixed_extent(const TensorSpec& spec, size_t axis) {
@@ -21,6 +25,19 @@ int64_t fixed_length_of(const Model& model) {
   return 0;
 }
 
+/// The model's own comes first: a decoder that classifies finds its last token by it.
+std::optional<int64_t> pad_token_of(const Model& model, const Tokenizer& tokenizer) {
+  const auto recorded = model.metadata().find(kPadTokenKey);
+  if (recorded == model.metadata().end()) return tokenizer.state().pad_token;
+  const std::string& digits = recorded->second;
+  int64_t id = -1;
+  if (std::from_chars(digits.data(), digits.data() + digits.size(), id).ptr != digits.data() + digits.size() ||
+      id < 0) {
+    fail("the model's {} is \"{}\", which is no token's id", kPadTokenKey, digits);
+  }
+  return id;
+}
+
 /// The rows are tokenised once, into a scratch file.
 class TextDataset : public Dataset {
  public:
@@ -28,6 +45,8 @@ class TextDataset : public Dataset {
               bool labelled)
       : path_(path),
         model_(model),
+        tokenizer_(tokenizer),
+        pad_token_(pad_token_of(model, tokenizer)),
         fixed_length_(fixed_length_of(model)),
         store_(File::scratch(options.scratch_directory)),
         labels_(model.class_names()) {
@@ -35,147 +54,266 @@ class TextDataset : public Dataset {
     within(path + " holds text", [&] {
       token_inputs(model, Tensor(DType::Int64, {1, 1}), Tensor(DType::Int64, {1, 1}));
     });
-    choose_max_length(options.max_length, tokenizer);
+    choose_max_length(options.max_length);
     if (!labelled) task_ = Task::Predict;
-    for_each_row(path, options, [&](const Row& row) { add(row, tokenizer, !options.label.empty()); });
+    for_each_row(path, options, [&](const Row& row) { add(row, !options.label.empty()); });
     within(path, [&] { labels_.number_classes(); });
     report_cuts(options);
-    if (rows_.empty()) fail("{}: it holds no examples", path);
+    if (examples_.empty()) fail("{}: it holds no examples", path);
+    // A token that was added to the tokenizer alone cannot pad; and a language model never looks ahead at padding.
+    if (task_ == Task::NextToken && scores() > 0 && pad_token_ >= scores()) pad_token_.reset();
+    if (task_ != Task::NextToken && fixed_length_ > 0 && !pad_token_) require_padding_unread();
   }
 
-  int64_t size() const override { return std::ssize(rows_); }
+  int64_t size() const override { return std::ssize(examples_); }
   std::vector<std::string> class_names() const override { return labels_.class_names(); }
-  std::string describe(int64_t row) const override { return fmt::format("line {} of {}", rows_.at(row).line, path_); }
+  Metadata metadata() const override {
+    return pad_token_ ? Metadata{{kPadTokenKey, std::to_string(*pad_token_)}} : Metadata();
+  }
+  std::string describe(int64_t row) const override { return examples_.at(row).place.name() + " of " + path_; }
 
   /// A language model is not given a row's last token, after which there is nothing to predict.
-  int64_t length(int64_t row) const override { return rows_.at(row).count - (task_ == Task::NextToken ? 1 : 0); }
+  int64_t length(int64_t row) const override { return examples_.at(row).count - (task_ == Task::NextToken ? 1 : 0); }
 
   Batch read(std::span<const int64_t> rows, std::optional<uint64_t> /*augmentation*/) override {
-    int64_t longest = 0;
-    for (const int64_t row : rows) longest = std::max(longest, length(row));
-    const int64_t width = fixed_length_ > 0 ? fixed_length_ : std::min(length_bucket(longest), max_length_);
-    const Shape shape{std::ssize(rows), width};
-    const Tensor ids(DType::Int64, shape);
-    const Tensor mask(DType::Int64, shape);
-    std::vector<int64_t> next(ids.size(), kIgnoredLabel);
-    for (int64_t k = 0; k < shape[0]; ++k) {
-      const std::vector<StoredToken> tokens = tokens_at(rows[k]);
-      for (int64_t at = 0; at < length(rows[k]); ++at) {
-        ids.values<int64_t>()[k * width + at] = tokens[at].id;
-        mask.values<int64_t>()[k * width + at] = 1;
-        if (task_ == Task::NextToken) next[k * width + at] = tokens[at + 1].label;
-      }
-    }
-    Batch batch{token_inputs(model_, ids, mask)};
-    if (task_ == Task::NextToken) batch.labels = Tensor::of(shape, next);
-    if (task_ == Task::Classify) batch.labels = labels_.read(rows, fixed_extent(model_.outputs()[0], 1) == 1);
-    return batch;
+    return padded(rows, std::min(length_bucket(longest_of(rows)), max_length_), pad_token_.value_or(0));
+  }
+  Batch read_unpadded(std::span<const int64_t> rows, std::optional<uint64_t> /*augmentation*/) override {
+    return padded(rows, longest_of(rows), pad_token_.value_or(0));
   }
 
  private:
   enum class Task { Unknown, Predict, Classify, NextToken };
   struct StoredToken {
     int32_t id;
-    int32_t label;  ///< The id if it trains.
+    int32_t note;  ///< For a language model, the id if it trains. For others, the token's type.
   };
-  struct StoredRow {
+  struct Example {
     int64_t offset_bytes;
     int64_t count;
-    int64_t line;
+    RowPlace place;
   };
 
-  void choose_max_length(int64_t wanted, const Tokenizer& tokenizer) {
-    const int64_t most = fixed_length_ > 0 ? fixed_length_ : tokenizer.context_length();
+  const Frame& frame() const { return tokenizer_.state().pipeline.frame(); }
+  int64_t scores() const { return fixed_extent(model_.outputs()[0], 2); }
+  bool scores_each_token() const {
+    const TensorSpec& output = model_.outputs()[0];
+    return !output.shape || output.shape->size() == 3;
+  }
+
+  int64_t longest_of(std::span<const int64_t> rows) const {
+    int64_t longest = 0;
+    for (const int64_t row : rows) longest = std::max(longest, length(row));
+    return longest;
+  }
+
+  /// A fixed length comes before `width`.
+  Batch padded(std::span<const int64_t> rows, int64_t width, int64_t padding) const {
+    if (fixed_length_ > 0) width = fixed_length_;
+    const Shape shape{std::ssize(rows), width};
+    const Tensor mask(DType::Int64, shape);
+    std::vector<int64_t> ids(mask.size(), padding);
+    std::vector<int64_t> notes(mask.size(), task_ == Task::NextToken ? kIgnoredLabel : 0);
+    for (int64_t k = 0; k < shape[0]; ++k) {
+      const std::vector<StoredToken> tokens = tokens_at(rows[k]);
+      for (int64_t at = 0; at < length(rows[k]); ++at) {
+        ids[k * width + at] = tokens[at].id;
+        mask.values<int64_t>()[k * width + at] = 1;
+        notes[k * width + at] = tokens[task_ == Task::NextToken ? at + 1 : at].note;
+      }
+    }
+    Batch batch{token_inputs(model_, Tensor::of(shape, ids), mask)};
+    if (task_ == Task::NextToken) {
+      batch.labels = Tensor::of(shape, notes);
+    } else if (const auto types = batch.inputs.find(hints::kTokenTypes.word); types != batch.inputs.end()) {
+      types->second = Tensor::of(shape, notes).cast(types->second.dtype());
+    }
+    if (task_ == Task::Classify) batch.labels = labels_.read(rows, fixed_extent(model_.outputs()[0], 1) == 1);
+    return batch;
+  }
+
+  /// Any token may stand in for an unknown pad token, if the model gives the same result for another.
+  void require_padding_unread() const {
+    const int64_t shortest = std::ranges::min_element(examples_, {}, &Example::count) - examples_.begin();
+    if (length(shortest) == fixed_length_ || scores_each_token()) return;
+    const std::vector<int64_t> rows(std::max<int64_t>(fixed_extent(model_.inputs()[0], 0), 1), shortest);
+    Runner runner(model_, {.threads = 1, .eval_mode = true});
+    const auto result = [&](int64_t padding) {
+      return runner.run(padded(rows, 0, padding).inputs).at(model_.outputs()[0].name).to_vector<double>();
+    };
+    const auto is_near = [](double a, double b) { return std::abs(a - b) <= 1e-2 * (1 + std::abs(a)); };
+    if (std::ranges::equal(result(0), result(1), is_near)) return;
+    fail(
+        "{} must be padded to {} tokens, and the model reads its padding, but no pad token is known. Name it as "
+        "pad_token in tokenizer_config.json.",
+        describe(shortest), fixed_length_);
+  }
+
+  void choose_max_length(int64_t wanted) {
+    const int64_t most = fixed_length_ > 0 ? fixed_length_ : tokenizer_.context_length();
     if (most > 0 && wanted > most) fail("the maximum length is {}, but the model takes only {} tokens", wanted, most);
+    is_cut_wanted_ = wanted != 0;
     max_length_ = wanted != 0 ? wanted : most > 0 ? most : INT64_MAX;
-    const Frame& frame = tokenizer.state().pipeline.frame();
-    const auto least = static_cast<int64_t>(std::max<size_t>(2, frame.before.size() + frame.after.size() + 1));
+    require_room(std::max<int64_t>(2, frame().size(1) + 1));
+  }
+
+  void require_room(int64_t least) const {
     if (max_length_ < least) fail("the maximum length is {}, but a row needs at least {} tokens", max_length_, least);
   }
 
-  void add(const Row& row, const Tokenizer& tokenizer, bool needs_label) {
+  void add(const Row& row, bool needs_label) {
     if (task_ == Task::Unknown) task_ = needs_label || !row.label.is_null() ? Task::Classify : Task::NextToken;
     if (task_ == Task::NextToken && !row.label.is_null()) fail("it has a label, but the first row has none");
-    Tokens tokens = tokens_of(row, tokenizer);
-    const bool is_chat = !tokens.trains.empty();
-    tokens.trains.resize(tokens.ids.size(), true);
-    if (tokens.ids.empty()) fail("the text is empty. Fill it in, or remove the row");
-    if (task_ == Task::NextToken) require_something_to_predict(tokens, is_chat);
-    if (task_ == Task::Classify) labels_.add(row.label);
-
-    if (std::ssize(tokens.ids) > max_length_) {
-      if (cut_rows_++ == 0) first_cut_line_ = row.line;
-      cut(tokens, is_chat || task_ == Task::NextToken ? 0 : std::ssize(tokenizer.state().pipeline.frame().after));
-    }
-    if (task_ == Task::NextToken) {
-      while (tokens.ids.size() > 1 && !tokens.trains[tokens.ids.size() - 1]) tokens.ids.pop_back();
-      if (tokens.ids.size() == 1) {
-        ++dropped_rows_;
-        return;
-      }
-    }
-    store(tokens, row.line);
-  }
-
-  void require_something_to_predict(const Tokens& tokens, bool is_chat) const {
-    const TensorSpec& output = model_.outputs()[0];
-    const int64_t scores = fixed_extent(output, 2);
-    const bool scores_each_token = !output.shape || output.shape->size() == 3;
-    if (!scores_each_token || (scores > 0 && *std::max_element(tokens.ids.begin(), tokens.ids.end()) >= scores)) {
+    if (task_ == Task::Classify && row.chat && model_.outputs()[0].shape && scores_each_token()) {
       fail(
-          "it has no label, so its tokens are to be predicted, but output \"{}\" ({}) has no score for each of them. "
-          "Give the rows a \"label\", or use a language model and its own tokenizer",
-          output.name, to_string(output));
+          "the chat has a label, but the model scores tokens, not whole chats. To train on its answers, leave the "
+          "label out with data::Options::ignored");
     }
-    if (std::find(tokens.trains.begin() + 1, tokens.trains.end(), true) != tokens.trains.end()) return;
-    fail("there is nothing to learn: {}",
-         is_chat ? "no message of the role \"assistant\" has any words" : "the text is one token");
+    if (task_ == Task::Classify) labels_.add(row.label);
+    const int64_t before = size();
+    bool is_cut = false;
+    if (task_ != Task::NextToken) {
+      is_cut = add_whole(row);
+    } else {
+      is_cut = row.chat ? add_answers(row) : add_text(row);
+    }
+    if (is_cut && cut_rows_++ == 0) first_cut_ = row.place;
+    dropped_rows_ += size() == before ? 1 : 0;
+    ++rows_;
   }
 
-  /// The tokens that close every text, such as BERT's [SEP], stay.
-  void cut(Tokens& tokens, int64_t closing) const {
-    tokens.ids.erase(tokens.ids.begin() + max_length_ - closing, tokens.ids.end() - closing);
+  // These three return whether they have cut the row.
+
+  /// One example, of which a classifier can only see what fits. The tokens around it, such as BERT's [SEP], stay.
+  bool add_whole(const Row& row) {
+    Texts texts = bare_texts(row, tokenizer_);
+    if (row.chat) {
+      texts = {tokenizer_.has_chat_template() ? tokenizer_.state().chat_format().encode(*row.chat, false)
+                                              : chat_examples(row, tokenizer_)[0].ids};
+    }
+    const Frame none;
+    const Frame& around = row.chat ? none : frame();
+    const int64_t added = around.size(texts.size());
+    require_room(added + std::ssize(texts));
+    const bool is_cut = std::ssize(around.around(texts).ids) > max_length_;
+    if (is_cut) cut_longest_first(texts, max_length_ - added, tokenizer_.state().cuts_start);
+    const Framed framed = around.around(texts);
+    require_tokens(framed.ids);
+    store(framed.ids, framed.types, row.place);
+    return is_cut;
   }
 
-  void store(const Tokens& tokens, int64_t line) {
+  /// A text beyond the context goes on in further windows. Each has the tokens that start a text, and then the last
+  /// token of the window before, so that every token is predicted once.
+  bool add_text(const Row& row) {
+    if (row.texts.size() > 1) fail("it is a pair of texts, which needs a \"label\"");
+    const std::vector<int64_t> ids = tokenizer_.encode(row.texts[0]);
+    require_tokens(ids);
+    require_scores_for(ids);
+    if (ids.size() == 1) fail("there is nothing to learn: the text is one token");
+    Tokens window;
+    for (int64_t next = 1; next < std::ssize(ids); window = {frame().start()}) {
+      window.ids.push_back(ids[next - 1]);
+      window.trains.resize(window.ids.size(), false);
+      require_room(std::ssize(window.ids) + 1);
+      while (next < std::ssize(ids) && std::ssize(window.ids) < max_length_) window.ids.push_back(ids[next++]);
+      window.trains.resize(window.ids.size(), true);
+      store_for_training(window, row.place);
+      if (is_cut_wanted_) return next < std::ssize(ids);
+    }
+    return false;
+  }
+
+  /// A chat has no windows: they would teach answers without their questions.
+  bool add_answers(const Row& row) {
+    const auto has_words = [](const Turn& turn) {
+      return turn.trains && (!is_blank(turn.content) || !turn.calls.empty());
+    };
+    if (std::ranges::none_of(row.chat->turns, has_words)) {
+      fail("there is nothing to learn: no message of the role \"assistant\" has any words and a weight above 0");
+    }
+    bool is_cut = false;
+    for (Tokens& example : chat_examples(row, tokenizer_, is_cut_wanted_ ? INT64_MAX : max_length_)) {
+      require_tokens(example.ids);
+      require_scores_for(example.ids);
+      const int64_t needed = trained_length(example);
+      if (needed > max_length_ && !is_cut_wanted_) {
+        fail(ErrorKind::Limit,
+             "the chat has {} tokens, but the model takes only {}. Shorten it, or have it cut with "
+             "TextOptions::max_length",
+             needed, max_length_);
+      }
+      is_cut |= needed > max_length_;
+      example.trains.resize(std::min(needed, max_length_));
+      store_for_training(example, row.place);
+    }
+    return is_cut;
+  }
+
+  static void require_tokens(const std::vector<int64_t>& ids) {
+    if (ids.empty()) fail("the text is empty. Fill it in, or remove the row");
+  }
+
+  void require_scores_for(const std::vector<int64_t>& ids) const {
+    if (scores_each_token() && (scores() == 0 || std::ranges::max(ids) < scores())) return;
+    const TensorSpec& output = model_.outputs()[0];
+    fail(
+        "it has no label, so its tokens are to be predicted, but output \"{}\" ({}) has no score for each of them. "
+        "Give the rows a \"label\", or use a language model and its own tokenizer",
+        output.name, to_string(output));
+  }
+
+  /// Up to the last token that trains, if one does.
+  void store_for_training(const Tokens& tokens, const RowPlace& place) {
+    const size_t count = trained_length(tokens);
+    std::vector<int64_t> labels;
+    labels.reserve(count);
+    for (size_t at = 0; at < count; ++at) labels.push_back(tokens.trains[at] ? tokens.ids[at] : kIgnoredLabel);
+    if (count > 1) store(std::span(tokens.ids).first(count), labels, place);
+  }
+
+  void store(std::span<const int64_t> ids, std::span<const int64_t> notes, const RowPlace& place) {
     std::vector<StoredToken> stored;
-    for (size_t at = 0; at < tokens.ids.size(); ++at) {
-      const auto id = static_cast<int32_t>(tokens.ids[at]);
-      stored.push_back({id, tokens.trains[at] ? id : static_cast<int32_t>(kIgnoredLabel)});
+    stored.reserve(ids.size());
+    for (size_t at = 0; at < ids.size(); ++at) {
+      stored.push_back({static_cast<int32_t>(ids[at]), static_cast<int32_t>(notes[at])});
     }
-    rows_.push_back({store_->size_bytes(), std::ssize(stored), line});
+    examples_.push_back({store_->size_bytes(), std::ssize(stored), place});
     store_->append(stored.data(), static_cast<int64_t>(std::span(stored).size_bytes()));
   }
 
   std::vector<StoredToken> tokens_at(int64_t row) const {
-    std::vector<StoredToken> tokens(rows_.at(row).count);
-    store_->read(rows_[row].offset_bytes, tokens.data(), static_cast<int64_t>(std::span(tokens).size_bytes()));
+    std::vector<StoredToken> tokens(examples_.at(row).count);
+    store_->read(examples_[row].offset_bytes, tokens.data(), static_cast<int64_t>(std::span(tokens).size_bytes()));
     return tokens;
   }
 
   void report_cuts(const TextOptions& options) const {
-    if (rows_.empty() && dropped_rows_ > 0) {
+    if (examples_.empty() && dropped_rows_ > 0) {
       fail("{}: no answer starts within the first {} tokens of its row. Raise TextOptions::max_length.", path_,
            max_length_);
     }
     if (cut_rows_ == 0 || !options.on_note) return;
     const std::string dropped = fmt::format(" {} of them lost every answer, and are left out.", dropped_rows_);
-    options.on_note(fmt::format("Cut {} of the {} rows of {} to {} tokens; the first is on line {}.{}", cut_rows_,
-                                size() + dropped_rows_, path_, max_length_, first_cut_line_,
-                                dropped_rows_ > 0 ? dropped : ""));
+    options.on_note(fmt::format("Cut {} of the {} rows of {} to {} tokens; the first is {}.{}", cut_rows_, rows_, path_,
+                                max_length_, first_cut_.name(), dropped_rows_ > 0 ? dropped : ""));
   }
 
   std::string path_;
   Model model_;
+  Tokenizer tokenizer_;
+  std::optional<int64_t> pad_token_;
   int64_t fixed_length_;
   int64_t max_length_ = 0;
+  bool is_cut_wanted_ = false;
   Task task_ = Task::Unknown;
   std::shared_ptr<File> store_;
-  std::vector<StoredRow> rows_;
+  std::vector<Example> examples_;
   LabelColumn labels_;
+  int64_t rows_ = 0;  ///< Of the file. One may give several examples, or none.
   int64_t cut_rows_ = 0;
   int64_t dropped_rows_ = 0;
-  int64_t first_cut_line_ = 0;
+  RowPlace first_cut_;
 };
 
 }  // namespace

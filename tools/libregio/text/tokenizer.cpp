@@ -37,23 +37,27 @@ Json settings_in(const fs::path& path) {
 
 /// Such as bos_token, which is a string or an object with one.
 jinja::Variables named_tokens(const fs::path& folder, const Json& config) {
-  const Json older = settings_in(folder / "special_tokens_map.json");
   jinja::Variables tokens;
-  for (const char* name : {"bos_token", "eos_token", "pad_token", "unk_token", "sep_token", "cls_token"}) {
-    const Json& entry = member(member(config, name).is_null() ? older : config, name);
-    const Json& content = entry.is_object() ? member(entry, "content") : entry;
-    if (content.is_string()) tokens[name] = content.get<std::string>();
+  for (const Json& settings : {settings_in(folder / "special_tokens_map.json"), config}) {
+    for (const auto& entry : settings.items()) {
+      const Json& content = entry.value().is_object() ? member(entry.value(), "content") : entry.value();
+      if (entry.key().ends_with("_token") && content.is_string()) tokens[entry.key()] = content.get<std::string>();
+    }
   }
   return tokens;
 }
 
-std::optional<std::string> template_source(const fs::path& folder, const Json& config) {
-  if (is_there(folder / "chat_template.jinja")) return whole_file(folder / "chat_template.jinja");
+/// `name` is "default" or "tool_use".
+std::optional<std::string> template_source(const fs::path& folder, const Json& config, const std::string& name) {
+  const bool is_default = name == "default";
+  const fs::path file = folder / (is_default ? "chat_template.jinja" : "additional_chat_templates/" + name + ".jinja");
+  if (is_there(file)) return whole_file(file);
+  if (is_there(folder / "chat_template.jinja")) return std::nullopt;  // the files replace all that the settings hold
   const Json& stated = member(config, "chat_template");
-  if (stated.is_string()) return stated.get<std::string>();
+  if (is_default && stated.is_string()) return stated.get<std::string>();
   for (const Json& named : stated) {
     const Json& source = member(named, "template");
-    if (member(named, "name") == "default" && source.is_string()) return source.get<std::string>();
+    if (member(named, "name") == name && source.is_string()) return source.get<std::string>();
   }
   return std::nullopt;
 }
@@ -74,20 +78,20 @@ Tokenizer::State::State(const std::string& folder_name, std::string_view tokeniz
   const fs::path folder = to_path(folder_name);
   const Json config = settings_in(folder / "tokenizer_config.json");
   const jinja::Variables tokens = named_tokens(folder, config);
-  if (const std::optional<std::string> source = template_source(folder, config)) {
-    try {
-      within("the chat template of " + folder_name + " cannot be used",
-             [&] { chat.emplace(*source, tokens, pipeline); });
-    } catch (const Error&) {
-      template_failure = std::current_exception();
-    }
+  const auto id_of = [&](const char* name) {
+    return tokens.contains(name) ? pipeline.id_of(tokens.at(name).text().bytes()) : std::nullopt;
+  };
+  pad_token = id_of("pad_token") ? id_of("pad_token") : pipeline.pad_token();
+  const Json& side = member(config, "truncation_side");
+  cuts_start = side.is_null() ? pipeline.cuts_start() : side == "left";
+  if (member(config, "split_special_tokens") == true) {
+    fail(ErrorKind::Unsupported, "split_special_tokens in tokenizer_config.json is not supported");
   }
 
   const auto add_end_token = [&](std::optional<int64_t> id) {
     if (id && std::count(end_tokens.begin(), end_tokens.end(), *id) == 0) end_tokens.push_back(*id);
   };
-  if (chat) add_end_token(chat->end_of_turn());
-  if (tokens.contains("eos_token")) add_end_token(pipeline.id_of(tokens.at("eos_token").text().bytes()));
+  add_end_token(id_of("eos_token"));
   const Json genai = member(settings_in(folder / "genai_config.json"), "model");
   for (const Json& settings :
        {config, genai, settings_in(folder / "generation_config.json"), settings_in(folder / "config.json")}) {
@@ -96,10 +100,22 @@ Tokenizer::State::State(const std::string& folder_name, std::string_view tokeniz
       if (id.is_number_integer()) add_end_token(id.get<int64_t>());
     }
   }
+
+  const auto template_called = [&](const std::string& name) -> std::optional<ChatTemplate> {
+    const std::optional<std::string> source = template_source(folder, config, name);
+    if (!source) return std::nullopt;
+    return ChatTemplate(fmt::format("the {} chat template of {}", name, folder_name), *source, tokens);
+  };
+  std::optional<ChatTemplate> usual = template_called("default");
+  if (!usual) return;
+  chat.emplace(*std::move(usual), template_called("tool_use"), pipeline, end_tokens);
+  if (const std::optional<int64_t> id = chat->end_of_turn()) {
+    std::erase(end_tokens, *id);
+    end_tokens.insert(end_tokens.begin(), *id);
+  }
 }
 
 const ChatFormat& Tokenizer::State::chat_format() const {
-  if (template_failure) std::rethrow_exception(template_failure);
   if (!chat) fail("the tokenizer has no chat template. Use plain text, or put a chat_template.jinja beside it.");
   return *chat;
 }
@@ -137,14 +153,14 @@ std::string Tokenizer::decode(std::span<const int64_t> ids) const {
   return text + stream.finish();
 }
 
-bool Tokenizer::has_chat_template() const { return state_->has_template(); }
+bool Tokenizer::has_chat_template() const { return state_->chat.has_value(); }
 
 Tokens Tokenizer::encode_chat(const std::vector<Message>& chat) const {
-  return state_->chat_format().encode(chat_of(chat), false);
+  return state_->chat_format().examples(chat_of(chat), 0).back();
 }
 
 std::vector<int64_t> Tokenizer::encode_prompt(const std::vector<Message>& chat) const {
-  return state_->chat_format().encode(chat_of(chat), true).ids;
+  return state_->chat_format().encode(chat_of(chat), true);
 }
 
 std::vector<int64_t> Tokenizer::end_tokens() const { return state_->end_tokens; }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <exception>
-
 #include "tools/libregio/text/chat.hpp"
 #include "tools/libregio/text/unicode.hpp"
 
@@ -10,15 +8,15 @@ namespace regio::language {
 struct [[gnu::visibility("hidden")]] Tokenizer::State {
   State(const std::string& folder, std::string_view tokenizer_json);
 
-  /// Throws if there is no template, or none that can be used. Plain text needs none.
+  /// Throws if there is no template.
   const ChatFormat& chat_format() const;
-  bool has_template() const { return chat || template_failure; }
 
   Pipeline pipeline;
   std::optional<ChatFormat> chat;
-  std::exception_ptr template_failure;
   std::vector<int64_t> end_tokens;  ///< The most apt first.
   int64_t context_length = 0;
+  std::optional<int64_t> pad_token;
+  bool cuts_start = false;  ///< Whether a text that is too long loses its start instead of its end.
 };
 
 /// Turns one token after another into whole characters.

@@ -1,8 +1,10 @@
 #include "tools/libregio/text/unicode.hpp"
 
+#include <unicode/ucasemap.h>
 #include <unicode/uchar.h>
 #include <unicode/utf8.h>
 
+#include <memory>
 #include <utility>
 
 #include "tools/libregio/text/errors.hpp"
@@ -12,8 +14,6 @@ namespace {
 
 constexpr const char* kReplacementCharacter = "\xEF\xBF\xBD";
 constexpr size_t kLongestCharacter = 4;
-
-bool is_continuation(char byte) { return (static_cast<uint8_t>(byte) & 0xC0) == 0x80; }
 
 /// Whether more bytes can make `start` a character. Only a second byte has a narrower range than 80 to BF, and every
 /// such range includes one of those two.
@@ -26,6 +26,8 @@ bool can_be_completed(const std::string& start) {
 }
 
 }  // namespace
+
+bool is_continuation(char byte) { return (static_cast<uint8_t>(byte) & 0xC0) == 0x80; }
 
 Character first_character(std::string_view text) {
   int32_t code = 0;
@@ -59,6 +61,20 @@ bool is_white_space(int32_t code) { return u_isUWhiteSpace(code) != 0; }
 
 bool is_word_character(int32_t code) {
   return (U_GET_GC_MASK(code) & (U_GC_L_MASK | U_GC_M_MASK | U_GC_ND_MASK | U_GC_NL_MASK | U_GC_PC_MASK)) != 0;
+}
+
+bool is_script(const std::string& name) { return u_getPropertyValueEnum(UCHAR_SCRIPT, name.c_str()) >= 0; }
+
+bool is_printable(int32_t code) { return code == ' ' || (U_GET_GC_MASK(code) & (U_GC_C_MASK | U_GC_Z_MASK)) == 0; }
+
+std::string upper_cased(std::string_view text) {
+  UErrorCode status = U_ZERO_ERROR;
+  const std::unique_ptr<UCaseMap, void (*)(UCaseMap*)> map(ucasemap_open("", 0, &status), ucasemap_close);
+  std::string upper(3 * text.size(), 0);  // a letter may become three
+  const int32_t size = ucasemap_utf8ToUpper(map.get(), upper.data(), static_cast<int32_t>(upper.size()), text.data(),
+                                            static_cast<int32_t>(text.size()), &status);
+  if (U_FAILURE(status)) fail("the text cannot be put in capitals");
+  return upper.substr(0, size);
 }
 
 std::string lower_cased(std::string_view text) {

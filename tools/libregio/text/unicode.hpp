@@ -14,6 +14,8 @@ struct Character {
   size_t size_bytes = 1;
 };
 
+/// Whether the byte lies inside a character.
+bool is_continuation(char byte);
 /// `text` must not be empty.
 Character first_character(std::string_view text);
 Character last_character(std::string_view text);
@@ -33,7 +35,12 @@ void for_each_character(std::string_view text, const Visit& visit) {
 bool is_white_space(int32_t code);
 /// A letter, a digit, a mark or a connector such as '_'.
 bool is_word_character(int32_t code);
+/// Whether Unicode has a script of this name, such as "Han".
+bool is_script(const std::string& name);
+/// What Python's repr leaves as it is.
+bool is_printable(int32_t code);
 std::string lower_cased(std::string_view text);
+std::string upper_cased(std::string_view text);
 std::string replaced(std::string_view text, std::string_view old_part, std::string_view new_part);
 
 /// Turns bytes that arrive in any portions into whole characters. What can never be UTF-8 becomes U+FFFD.

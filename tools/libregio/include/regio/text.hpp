@@ -28,13 +28,15 @@ class REGIO_API Tokenizer {
   /// From the folder of a model file, or else from the one above.
   static Tokenizer beside(const std::string& model_path);
 
-  /// With the tokens that the file puts around a text. Special tokens in `text` act as such.
+  /// With the tokens that the file puts around a text, unless it starts with them. Special tokens in `text` act as
+  /// such.
   std::vector<int64_t> encode(std::string_view text) const;
   /// Without special tokens.
   std::string decode(std::span<const int64_t> ids) const;
 
   bool has_chat_template() const;
-  /// A chat, laid out by the template. Special tokens in a message's content stay text.
+  /// A chat, laid out by the template. Special tokens in a message's content stay text. Throws if the template leaves
+  /// a message out. Earlier answers that it lays out otherwise than a last one do not train here.
   Tokens encode_chat(const std::vector<Message>& chat) const;
   /// The same, followed by the opening of the assistant's turn.
   std::vector<int64_t> encode_prompt(const std::vector<Message>& chat) const;
@@ -64,23 +66,25 @@ REGIO_API Answer answer(Generator& generator, const Tokenizer& tokenizer, std::s
                         GenerateOptions options = {}, const TokenListener& on_token = {},
                         const CancelCheck& cancelled = {});
 
-/// Of data::Options, these apply: label, encoding, scratch_directory, max_row_bytes and on_note.
+/// Of data::Options, these apply: label, ignored, encoding, scratch_directory, max_row_bytes and on_note.
 struct TextOptions : data::Options {
-  int64_t max_length = 0;  ///< Longer rows are cut. 0 takes the context length.
+  /// Longer rows are cut. With 0, a text that passes the context length goes on in further examples, such a chat is
+  /// refused, and only what a classifier reads is cut.
+  int64_t max_length = 0;
 };
 
-/// Whether the file is one for the functions below: JSON Lines, or a CSV file with a column of text for a model that
+/// Whether the file is one for the functions below: JSON, or a CSV file with a column of text for a model that
 /// takes tokens.
 REGIO_API bool holds_text(const std::string& path, const Model& model, const data::Options& options = {});
 
-/// Rows of `text` and `label` for a classifier. For a language model, rows of `messages`, of `prompt` and `completion`,
-/// or of `text`; the label of each token is then the next one. Every input of the model is supplied.
+/// Rows of `text`, perhaps `text_pair`, and `label` for a classifier. For a language model, rows of chats or of `text`;
+/// the label of each token is then the next one. Every input of the model is supplied.
 REGIO_API std::unique_ptr<Dataset> open_dataset(const std::string& path, const Model& model, const Tokenizer& tokenizer,
                                                 const TextOptions& options = {});
 /// The same rows without labels.
 REGIO_API std::unique_ptr<Dataset> open_unlabelled(const std::string& path, const Model& model,
                                                    const Tokenizer& tokenizer, const TextOptions& options = {});
-/// Visits the tokens of each row, uncut.
+/// Visits the tokens of each row, uncut. A chat whose template changes earlier turns is visited several times.
 REGIO_API void tokenize_rows(const std::string& path, const Tokenizer& tokenizer,
                              const std::function<void(const Tokens&)>& visit, const data::Options& options = {});
 

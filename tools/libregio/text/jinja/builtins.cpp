@@ -1,9 +1,12 @@
 #include "tools/libregio/text/jinja/builtins.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <ctime>
 #include <map>
 
+#include "tools/libregio/data/csv_numbers.hpp"
+#include "tools/libregio/data/words.hpp"
 #include "tools/libregio/text/jinja/strings.hpp"
 
 namespace regio::language::jinja {
@@ -34,9 +37,41 @@ int64_t small(const Value& value) {
   return value.integer();
 }
 
+template <class Operator>
+Value computed(In in, const Operator& compute) {
+  if (in[0].scalar<double>() || in[1].scalar<double>()) return compute(in[0].number(), in[1].number());
+  return compute(small(in[0]), small(in[1]));
+}
+
+Value times(In in) {
+  if (!in[0].as<MarkedText>()) return computed(in, std::multiplies());
+  in.allowance.require_room(in[0].weight() * small(in[1]));
+  MarkedText text;
+  for (int64_t k = 0; k < in[1].integer(); ++k) text.append(in[0].text());
+  return text;
+}
+
+Value quotient(In in) {
+  if (in[1].number() == 0) fail("division by zero");
+  return in[0].number() / in[1].number();
+}
+
+std::optional<double> number_in(const Value& value) {
+  if (value.as<MarkedText>()) return data::parse_number(stripped(value.text(), Ends::Both, nullptr).bytes());
+  if (value.scalar<int64_t>() || value.scalar<double>() || value.scalar<bool>()) return value.number();
+  return std::nullopt;
+}
+
+Value as_integer(In in) {
+  if (in[0].scalar<int64_t>()) return in[0];
+  const std::optional<double> number = number_in(in[0]);
+  if (number && !(std::abs(*number) < 0x1p53)) fail(ErrorKind::Limit, "a number is too large");
+  return number ? static_cast<int64_t>(*number) : in.integer_or(1, 0);
+}
+
 Value plus(In in) {
   if (in[0].as<MarkedText>()) return MarkedText(in[0].text()).append(in[1].text());
-  if (!in[0].as<List>() || !in[1].as<List>()) return small(in[0]) + small(in[1]);
+  if (!in[0].as<List>() || !in[1].as<List>()) return computed(in, std::plus());
   List both = in.items();
   both.insert(both.end(), in[1].as<List>()->begin(), in[1].as<List>()->end());
   in.allowance.spend(std::ssize(both));
@@ -49,10 +84,6 @@ int64_t floor_quotient(In in) {
   if (divisor == 0) fail("division by zero");
   const bool rounded_up = dividend % divisor != 0 && (dividend < 0) != (divisor < 0);
   return dividend / divisor - (rounded_up ? 1 : 0);
-}
-
-bool is_less(const Value& a, const Value& b) {
-  return a.as<MarkedText>() ? a.text().bytes() < b.text().bytes() : a.integer() < b.integer();
 }
 
 Value is_within(In in) {
@@ -120,24 +151,124 @@ Value pairs_of(In in) {
   return pairs;
 }
 
+Value as_place(const std::string& key) {
+  const bool is_number = !key.empty() && key.size() < 10 && key.find_first_not_of("0123456789") == std::string::npos;
+  return is_number ? Value(int64_t{std::stoi(key)}) : Value(key);
+}
+
+/// `path` is a key, or several with dots between them. Without one, it is the item itself.
+Value attribute_of(Value item, const Value& path) {
+  if (!path.as<MarkedText>()) return path.scalar<int64_t>() ? item.at(path) : item;
+  for (const std::string& key : data::split(path.text().bytes(), '.')) {
+    item = item.as<List>() ? item.at(as_place(key)) : item.at(key);
+  }
+  return item;
+}
+
+/// Applies the test or filter that operand `place` names to `item` and the operands after it.
+Value applied(const char* kind, In in, size_t place, const Value& item) {
+  List arguments{item};
+  for (size_t k = place + 1; k < in.values.size() && in[k].is_defined(); ++k) arguments.push_back(in[k]);
+  return apply({kind + in.bytes(place), arguments, {}, in.allowance});
+}
+
 /// The items that pass a test, or those that fail it.
-Value sifted(In in, bool passing) {
-  const std::string test = in.has(1) ? "is " + in.bytes(1) : "";
+template <bool kPassing, bool kByAttribute>
+Value sifted(In in) {
+  const size_t test = kByAttribute ? 2 : 1;
   List kept;
-  for (const Value& item : in.items()) {
-    const List arguments = in[2].is_defined() ? List{item, in[2]} : List{item};
-    if ((test.empty() ? item : apply({test, arguments, {}, in.allowance})).is_true() == passing) kept.push_back(item);
+  for (const Value& item : in[0].is_true() ? in.items() : List()) {
+    const Value tested = kByAttribute ? attribute_of(item, in[1]) : item;
+    if ((in.has(test) ? applied("is ", in, test, tested) : tested).is_true() == kPassing) kept.push_back(item);
   }
   return kept;
+}
+
+Value mapped(In in) {
+  constexpr size_t kAttribute = 4;
+  constexpr size_t kDefault = 5;
+  List results;
+  for (const Value& item : in[0].is_true() ? in.items() : List()) {
+    const Value result = in.has(kAttribute) ? attribute_of(item, in[kAttribute]) : applied("| ", in, 1, item);
+    results.push_back(!result.is_defined() && in.has(kDefault) ? in[kDefault] : result);
+  }
+  return results;
+}
+
+Value joined_items(In in) {
+  List parts = in.items();
+  for (Value& part : parts) part = attribute_of(part, in[2]);
+  return joined(parts, in[1].printed(), in.allowance);
+}
+
+/// What an item is sorted or told apart by.
+Value sort_key(const Value& item, const Value& attribute, const Value& case_sensitive) {
+  const Value key = attribute_of(item, attribute);
+  return key.as<MarkedText>() && !case_sensitive.is_true() ? in_case(key.text(), Case::Lower) : key;
+}
+
+List sorted_by(const List& items, const Value& attribute, const Value& case_sensitive, const Value& reverse) {
+  std::vector<std::pair<Value, Value>> keyed;
+  keyed.reserve(items.size());
+  for (const Value& item : items) keyed.emplace_back(sort_key(item, attribute, case_sensitive), item);
+  std::ranges::stable_sort(keyed, [&](const auto& a, const auto& b) {
+    return reverse.is_true() ? is_less(b.first, a.first) : is_less(a.first, b.first);
+  });
+  List sorted;
+  sorted.reserve(items.size());
+  for (const auto& [key, item] : keyed) sorted.push_back(item);
+  return sorted;
+}
+
+Value sorted_pairs(In in) {
+  const int64_t by = in[2] == Value("value") ? 1 : 0;
+  return sorted_by(*pairs_of(in).as<List>(), by, in[1], in[3]);
+}
+
+template <bool kLargest>
+Value extreme(In in) {
+  return Value(sorted_by(in.items(), in[2], in[1], kLargest)).at(int64_t{0});
+}
+
+Value distinct(In in) {
+  Dict firsts;
+  for (const Value& item : in.items()) {
+    in.allowance.spend(std::ssize(firsts.keys));
+    const Value key = sort_key(item, in[2], in[1]);
+    if (find_in(firsts, key) == nullptr) assign_in(firsts, key, item);
+  }
+  return firsts.values;
+}
+
+Value reversed(In in) {
+  List all = in.items();
+  std::ranges::reverse(all);
+  return in[0].as<MarkedText>() ? Value(joined(all, {}, in.allowance)) : Value(all);
+}
+
+const Dict& mapping_in(In in) {
+  if (!in[0].as<Dict>()) in[0].refuse("get a field of");
+  return *in[0].as<Dict>();
+}
+
+template <Case kCase>
+Value recased(In in) {
+  return in_case(in[0].printed(), kCase);
+}
+
+/// The second operand is a string, or a list of them.
+template <bool kAtStart>
+Value has_affix(In in) {
+  return std::ranges::any_of(in[1].as<List>() ? in[1].items() : List{in[1]}, [&](const Value& affix) {
+    return kAtStart ? in.bytes(0).starts_with(affix.text().bytes()) : in.bytes(0).ends_with(affix.text().bytes());
+  });
 }
 
 Value stripped_of(In in, const MarkedText& text, Ends ends) {
   return stripped(text, ends, in.has(1) ? &in.bytes(1) : nullptr);
 }
 
-List parts_between(In in, const MarkedText& text, int64_t most_cuts) {
-  if (!in.has(1)) fail(ErrorKind::Unsupported, "splitting without a separator is not supported");
-  const std::string& separator = in.bytes(1);
+List parts_between(In in, const MarkedText& text, const std::string& separator, int64_t most_cuts) {
   if (separator.empty()) fail("a separator cannot be empty");
   List parts;
   size_t start = 0;
@@ -152,12 +283,37 @@ List parts_between(In in, const MarkedText& text, int64_t most_cuts) {
 }
 
 Value with_replacement(In in) {
-  return joined(parts_between(in, in[0].printed(), in.integer_or(3, -1)), in[2].text(), in.allowance);
+  return joined(parts_between(in, in[0].printed(), in.bytes(1), in.integer_or(3, -1)), in[2].printed(), in.allowance);
+}
+
+Value split_text(In in) {
+  if (in.has(1)) return parts_between(in, in[0].text(), in.bytes(1), in.integer_or(2, -1));
+  if (in.has(2)) fail(ErrorKind::Unsupported, "maxsplit without a separator is not supported");
+  return words_of(in[0].text());
+}
+
+Value indented(In in) {
+  const Value indent = in[1].as<MarkedText>() ? in[1] : times({{" ", in.integer_or(1, 4)}, in.allowance});
+  List lines = parts_between(in, in[0].text(), "\n", -1);
+  for (Value& line : lines) {
+    const bool is_indented = &line == lines.data() ? in[2].is_true() : line.is_true() || in[3].is_true();
+    if (is_indented) line = indent.printed().append(line.text());
+    in.allowance.spend_on(line);
+  }
+  return joined(lines, MarkedText("\n"), in.allowance);
 }
 
 Value as_json(In in) {
-  if (in[2].is_true()) fail(ErrorKind::Unsupported, "tojson with ensure_ascii is not supported");
-  return to_json(in[0], in.has(1) ? std::clamp<int64_t>(in[1].integer(), 0, 64) : -1, in.allowance);
+  JsonStyle style{.ensure_ascii = in[1].is_true(), .sort_keys = in[4].is_true()};
+  if (in.has(2)) {
+    style.indent = std::clamp<int64_t>(in[2].integer(), 0, 64);
+    style.comma = ",";
+  }
+  if (in.has(3)) {
+    style.comma = in[3].at(int64_t{0}).text().bytes();
+    style.colon = in[3].at(int64_t{1}).text().bytes();
+  }
+  return to_json(in[0], style, in.allowance);
 }
 
 Value value_or_default(In in) {
@@ -166,8 +322,7 @@ Value value_or_default(In in) {
 }
 
 Value field_or_default(In in) {
-  if (!in[0].as<Dict>()) in[0].refuse("get a field of");
-  const Value* found = find_in(*in[0].as<Dict>(), in[1]);
+  const Value* found = find_in(mapping_in(in), in[1]);
   return found != nullptr ? *found : in[2].is_defined() ? in[2] : Value(None{});
 }
 
@@ -183,6 +338,16 @@ Value is_sequence(In in) {
   return in[0].as<List>() || in[0].as<Dict>() || in[0].as<MarkedText>() || !in[0].is_defined();
 }
 
+/// To Jinja, `schema.items` is the mapping's method even if it has such a key: true, and without fields.
+Value method_or_field(In in) { return in[0].as<Dict>() ? Namespace{std::make_shared<Dict>()} : in[0].at(in[1]); }
+
+Value is_same(In in) {
+  if (!in[1].scalar<bool>() && !in[1].scalar<None>()) {
+    fail(ErrorKind::Unsupported, "sameas is supported only with true, false and none");
+  }
+  return in[0] == in[1] && !in[0].scalar<int64_t>() && !in[0].scalar<double>();
+}
+
 struct Builtin {
   std::vector<std::string> parameters;
   Value (*function)(In);
@@ -196,8 +361,9 @@ const std::map<std::string, Builtin>& builtins() {
   static const std::map<std::string, Builtin> table{
       {"not", glance([](In in) -> Value { return !in[0].is_true(); })},
       {"+", binary(plus)},
-      {"-", binary([](In in) -> Value { return small(in[0]) - small(in[1]); })},
-      {"*", binary([](In in) -> Value { return small(in[0]) * small(in[1]); })},
+      {"-", binary([](In in) -> Value { return computed(in, std::minus()); })},
+      {"*", binary(times)},
+      {"/", binary(quotient)},
       {"//", binary([](In in) -> Value { return floor_quotient(in); })},
       {"%", binary([](In in) -> Value { return small(in[0]) - floor_quotient(in) * small(in[1]); })},
       {"~", binary([](In in) -> Value { return in[0].printed().append(in[1].printed()); })},
@@ -220,7 +386,12 @@ const std::map<std::string, Builtin>& builtins() {
       {"is mapping", glance([](In in) -> Value { return in[0].as<Dict>() != nullptr; })},
       {"is iterable", glance(is_sequence)},
       {"is sequence", glance(is_sequence)},
-      {"is equalto", binary([](In in) -> Value { return in[0] == in[1]; })},
+      {"is integer", glance([](In in) -> Value { return in[0].scalar<int64_t>() != nullptr; })},
+      {"is float", glance([](In in) -> Value { return in[0].scalar<double>() != nullptr; })},
+      {"is number", glance([](In in) -> Value { return !in[0].as<MarkedText>() && number_in(in[0]); })},
+      {"is odd", glance([](In in) -> Value { return in[0].integer() % 2 != 0; })},
+      {"is even", glance([](In in) -> Value { return in[0].integer() % 2 == 0; })},
+      {"is sameas", binary(is_same)},
 
       {"| length", glance(length_of)},
       {"| list", unary([](In in) -> Value { return in.items(); })},
@@ -229,30 +400,76 @@ const std::map<std::string, Builtin>& builtins() {
       {"| last", glance([](In in) { return Value(in.items()).at(int64_t{-1}); })},
       {"| string", unary([](In in) -> Value { return in[0].printed(); })},
       {"| trim", binary([](In in) { return stripped_of(in, in[0].printed(), Ends::Both); })},
-      {"| join", binary([](In in) -> Value { return joined(in.items(), in[1].printed(), in.allowance); })},
-      {"| select", {{"value", "test", "other"}, [](In in) { return sifted(in, true); }}},
-      {"| reject", {{"value", "test", "other"}, [](In in) { return sifted(in, false); }}},
+      {"| safe", unary([](In in) -> Value { return in[0].printed(); })},
+      {"| int", {{"value", "default"}, as_integer}},
+      {"| float", unary([](In in) -> Value { return number_in(in[0]).value_or(0); })},
+      {"| lower", unary(recased<Case::Lower>)},
+      {"| upper", unary(recased<Case::Upper>)},
+      {"| capitalize", unary(recased<Case::Capitalized>)},
+      {"| indent", {{"value", "width", "first", "blank"}, indented}},
+      {"| join", {{"value", "d", "attribute"}, joined_items}},
+      {"| select", {{"value", "test", "other"}, sifted<true, false>}},
+      {"| reject", {{"value", "test", "other"}, sifted<false, false>}},
+      {"| selectattr", {{"value", "attribute", "test", "other"}, sifted<true, true>}},
+      {"| rejectattr", {{"value", "attribute", "test", "other"}, sifted<false, true>}},
+      {"| map", {{"value", "filter", "first", "second", "attribute", "default"}, mapped}},
+      {"| reverse", unary(reversed)},
+      {"| unique", {{"value", "case_sensitive", "attribute"}, distinct}},
+      {"| min", {{"value", "case_sensitive", "attribute"}, extreme<false>}},
+      {"| max", {{"value", "case_sensitive", "attribute"}, extreme<true>}},
+      {"| dictsort", {{"value", "case_sensitive", "by", "reverse"}, sorted_pairs}},
+      {"| sort",
+       {{"value", "reverse", "case_sensitive", "attribute"},
+        [](In in) -> Value { return sorted_by(in.items(), in[3], in[2], in[1]); }}},
       {"| replace", {{"value", "old", "new", "count"}, with_replacement}},
       {"| default", {{"value", "default_value", "boolean"}, value_or_default}},
-      {"| tojson", {{"value", "indent", "ensure_ascii"}, as_json}},
+      {"| tojson", {{"value", "ensure_ascii", "indent", "separators", "sort_keys"}, as_json}},
 
+      {".", {{"value", "name"}, method_or_field, false}},
       {".items()", unary(pairs_of)},
+      {".keys()", unary([](In in) -> Value { return mapping_in(in).keys; })},
+      {".values()", unary([](In in) -> Value { return mapping_in(in).values; })},
+      {".join()", binary([](In in) -> Value { return joined(in[1].items(), in[0].text(), in.allowance); })},
       {".get()", {{"value", "key", "default"}, field_or_default, false}},
       {".strip()", binary([](In in) { return stripped_of(in, in[0].text(), Ends::Both); })},
       {".lstrip()", binary([](In in) { return stripped_of(in, in[0].text(), Ends::Start); })},
       {".rstrip()", binary([](In in) { return stripped_of(in, in[0].text(), Ends::End); })},
-      {".startswith()", binary([](In in) -> Value { return in.bytes(0).starts_with(in.bytes(1)); })},
-      {".endswith()", binary([](In in) -> Value { return in.bytes(0).ends_with(in.bytes(1)); })},
-      {".replace()", {{"value", "old", "new", "count"}, with_replacement}},
-      {".split()",
-       {{"value", "sep", "maxsplit"},
-        [](In in) -> Value { return parts_between(in, in[0].text(), in.integer_or(2, -1)); }}},
+      {".startswith()", binary(has_affix<true>)},
+      {".endswith()", binary(has_affix<false>)},
+      {".split()", {{"value", "sep", "maxsplit"}, split_text}},
 
       {"range()", {{"start", "stop", "step"}, range_of}},
       {"strftime_now()", {{"format"}, local_time_as}},
       {"raise_exception()", {{"message"}, [](In in) -> Value { fail("{}", in[0].printed().bytes()); }}},
   };
   return table;
+}
+
+/// Null for a name that is not known.
+const Builtin* builtin_called(const std::string& name) {
+  static const std::map<std::string, std::string> synonyms{{"is equalto", "=="},
+                                                           {"is eq", "=="},
+                                                           {"is ==", "=="},
+                                                           {"is ne", "!="},
+                                                           {"is !=", "!="},
+                                                           {"is lt", "<"},
+                                                           {"is <", "<"},
+                                                           {"is gt", ">"},
+                                                           {"is >", ">"},
+                                                           {"is le", "<="},
+                                                           {"is <=", "<="},
+                                                           {"is ge", ">="},
+                                                           {"is >=", ">="},
+                                                           {"is in", "in"},
+                                                           {"| count", "| length"},
+                                                           {"| d", "| default"},
+                                                           {".lower()", "| lower"},
+                                                           {".upper()", "| upper"},
+                                                           {".capitalize()", "| capitalize"},
+                                                           {".replace()", "| replace"}};
+  auto found = builtins().find(name);
+  if (found == builtins().end() && synonyms.contains(name)) found = builtins().find(synonyms.at(name));
+  return found == builtins().end() ? nullptr : &found->second;
 }
 
 Value new_namespace(const Call& call) {
@@ -284,12 +501,13 @@ void Allowance::require_room(int64_t weight) const {
   if (weight > most_weight_) fail(ErrorKind::Limit, "the template makes more than {} bytes of text", most_weight_);
 }
 
-bool is_builtin(const std::string& name) { return builtins().contains(name); }
+bool is_builtin(const std::string& name) { return builtin_called(name) != nullptr; }
 
 Value apply(const Call& call) {
   if (call.name == "namespace()") return new_namespace(call);
-  if (!is_builtin(call.name)) fail(ErrorKind::Unsupported, "\"{}\" is not supported", call.name);
-  const Builtin& builtin = builtins().at(call.name);
+  const Builtin* found = builtin_called(call.name);
+  if (found == nullptr) fail(ErrorKind::Unsupported, "\"{}\" is not supported", call.name);
+  const Builtin& builtin = *found;
   const std::vector<std::string>& parameters = builtin.parameters;
   Operands operands{List(parameters.size(), Undefined{"an argument of " + call.name}), call.allowance};
   for (size_t k = 0; k < call.arguments.size(); ++k) {

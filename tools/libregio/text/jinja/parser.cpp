@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
+#include "tools/libregio/data/csv_numbers.hpp"
 #include "tools/libregio/text/jinja/lexer.hpp"
 #include "tools/libregio/text/jinja/syntax.hpp"
 
@@ -97,11 +99,33 @@ class Parser {
     return block(endings);
   }
 
+  /// A body that `break` and `continue` may end, or one that they may not leave.
+  Node body(Spellings endings, bool is_loop) {
+    const bool outer = std::exchange(is_in_loop_, is_loop);
+    Node made = body(endings);
+    is_in_loop_ = outer;
+    return made;
+  }
+
+  /// Such as `key, value`, perhaps in brackets.
+  std::vector<std::string> names() {
+    const bool is_bracketed = skip("(");
+    std::vector<std::string> all;
+    do all.push_back(identifier());
+    while (skip(","));
+    if (is_bracketed) expect(")");
+    return all;
+  }
+
   Node statement() {
     const std::string tag = identifier();
     if (tag == "if") return if_statement();
     if (tag == "for") return for_statement();
     if (tag == "set") return set_statement();
+    if (tag == "break" || tag == "continue") {
+      if (!is_in_loop_) fail("line {}: \"{}\" is outside a loop", next().line, tag);
+      return node(tag == "break" ? Kind::Break : Kind::Continue, "");
+    }
     if (tag == "macro") return macro_statement();
     if (tag.starts_with("end") || tag == "else" || tag == "elif")
       fail("line {}: \"{}\" is out of place", next().line, tag);
@@ -127,24 +151,25 @@ class Parser {
 
   Node for_statement() {
     Node made = node(Kind::For, "");
-    do made.labels.push_back(identifier());
-    while (skip(","));
+    made.labels = names();
     expect("in");
     adopt(made, either());
     adopt(made, skip("if") ? expression() : literal(true));
-    adopt(made, body({"else", "endfor"}));
+    adopt(made, body({"else", "endfor"}, true));
     adopt(made, skip("else") ? body({"endfor"}) : node(Kind::Block, ""));
     expect("endfor");
     return made;
   }
 
   Node set_statement() {
-    Node made = node(Kind::Set, identifier());
-    if (skip(".")) made.labels.push_back(identifier());
+    const bool unpacks = sees("(") || sees(",", 1);
+    Node made = unpacks ? node(Kind::Unpack, "") : node(Kind::Set, identifier());
+    if (unpacks) made.labels = names();
+    if (!unpacks && skip(".")) made.labels.push_back(identifier());
     if (skip("=")) {
       adopt(made, expression());
     } else {
-      adopt(made, node(Kind::Capture, "", body({"endset"})));
+      adopt(made, node(Kind::Capture, "", body({"endset"}, false)));
       expect("endset");
     }
     return made;
@@ -158,7 +183,7 @@ class Parser {
       adopt(made, skip("=") ? expression() : literal(Undefined{made.labels.back()}));
       if (!sees(")")) expect(",");
     }
-    adopt(made, body({"endmacro"}));
+    adopt(made, body({"endmacro"}, false));
     expect("endmacro");
     return made;
   }
@@ -186,13 +211,19 @@ class Parser {
   Node both() { return chain(Kind::And, {"and"}, &Parser::negation); }
   Node negation() { return skip("not") ? node(Kind::Operation, "not", nested(&Parser::negation)) : comparison(); }
 
+  /// `a < b < c` is `a < b and b < c`.
   Node comparison() {
     Node left = sum();
     const bool negated = sees("in", 1) && skip("not");
     const std::string word = skip_any({"==", "!=", "<", "<=", ">", ">=", "in"});
     if (word.empty()) return left;
     Node made = node(Kind::Operation, word, std::move(left), sum());
-    return negated ? node(Kind::Operation, "not", std::move(made)) : std::move(made);
+    if (negated) return node(Kind::Operation, "not", std::move(made));
+    constexpr int kTallestCopy = 4;  // copies within copies would multiply
+    const std::string second = made.parts[1].height <= kTallestCopy ? skip_any({"<", "<=", ">", ">="}) : "";
+    if (second.empty()) return made;
+    Node further = node(Kind::Operation, second, made.parts[1], sum());
+    return node(Kind::And, "and", std::move(made), std::move(further));
   }
 
   Node sum() { return chain(Kind::Operation, {"+", "-"}, &Parser::concatenation); }
@@ -205,13 +236,17 @@ class Parser {
       const bool is_filter = skip_any({"|", "is"}) == "|";
       const bool negated = !is_filter && skip("not");
       value = node(Kind::Operation, (is_filter ? "| " : "is ") + identifier(), std::move(value));
-      const bool bare_argument =
-          !is_filter && (next().kind == Token::Kind::String || next().kind == Token::Kind::Integer);
-      if (bare_argument) adopt(value, primary());
+      if (!is_filter && sees_bare_argument()) adopt(value, postfixed());
       if (skip("(")) read_arguments(value, ")");
       if (negated) value = node(Kind::Operation, "not", std::move(value));
     }
     return value;
+  }
+
+  /// As in `is sameas true`.
+  bool sees_bare_argument() const {
+    if (next().kind == Token::Kind::Name) return !sees("and") && !sees("or") && !sees("if") && !sees("else");
+    return next().kind == Token::Kind::String || next().kind == Token::Kind::Integer || sees("[");
   }
 
   Node signed_value() {
@@ -228,11 +263,10 @@ class Parser {
   }
 
   Node field_of(Node owner) {
-    if (next().kind == Token::Kind::Integer) {
-      if (owner.literal.is_defined()) fail(ErrorKind::Unsupported, "line {}: fractions are not supported", next().line);
-      return node(Kind::Item, "", std::move(owner), primary());
-    }
+    if (next().kind == Token::Kind::Integer) return node(Kind::Item, "", std::move(owner), integer());
     const std::string field = identifier();
+    const bool is_method = field == "items" || field == "keys" || field == "values" || field == "get";
+    if (is_method && !sees("(")) return node(Kind::Operation, ".", std::move(owner), literal(field));
     if (!skip("(")) return node(Kind::Item, "", std::move(owner), literal(field));
     Node call = node(Kind::Operation, '.' + field + "()", std::move(owner));
     read_arguments(call, ")");
@@ -274,7 +308,7 @@ class Parser {
       while (next().kind == Token::Kind::String) text += tokens_[at_++].text;
       return literal(text);
     }
-    if (next().kind == Token::Kind::Integer) return integer();
+    if (next().kind == Token::Kind::Integer) return sees(".", 1) ? fraction() : integer();
     if (next().kind == Token::Kind::Name) return named();
     const std::string opening = skip_any({"(", "[", "{"});
     if (opening.empty()) miss("a value");
@@ -298,6 +332,13 @@ class Parser {
     return literal(number);
   }
 
+  Node fraction() {
+    const std::string whole = tokens_[at_++].text;
+    expect(".");
+    if (next().kind != Token::Kind::Integer) miss("digits");
+    return literal(data::parse_number(whole + '.' + tokens_[at_++].text).value_or(0));
+  }
+
   Node named() {
     if (!skip_any({"true", "True"}).empty()) return literal(true);
     if (!skip_any({"false", "False"}).empty()) return literal(false);
@@ -312,6 +353,7 @@ class Parser {
   std::vector<Token> tokens_;
   size_t at_ = 0;
   int nesting_ = 0;
+  bool is_in_loop_ = false;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Python's ways with text, which keep the author of each byte.
+// Python's ways with text, which keep the origin of each byte.
 #pragma once
 
 #include "tools/libregio/text/jinja/builtins.hpp"
@@ -9,8 +9,23 @@ enum class Ends { Start, End, Both };
 
 /// Without these `characters` at its ends, or without white space if they are null.
 MarkedText stripped(const MarkedText& text, Ends ends, const std::string* characters);
+/// What lies between runs of white space.
+List words_of(const MarkedText& text);
 
-/// As json.dumps without ensure_ascii. A negative `indent` gives one line.
-MarkedText to_json(const Value& value, int64_t indent, Allowance& allowance);
+enum class Case { Lower, Upper, Capitalized };
+MarkedText in_case(const MarkedText& text, Case wanted);
+
+/// The arguments of json.dumps.
+struct JsonStyle {
+  bool ensure_ascii = false;
+  int64_t indent = -1;  ///< A negative one gives one line.
+  std::string comma = ", ";
+  std::string colon = ": ";
+  bool sort_keys = false;
+};
+MarkedText to_json(const Value& value, const JsonStyle& style, Allowance& allowance);
+
+/// As repr.
+MarkedText to_python(const Value& value);
 
 }  // namespace regio::language::jinja

@@ -12,6 +12,9 @@ struct Node {
     Print,      ///< An expression.
     If,         ///< Conditions, each with its block.
     For,        ///< A list, a condition, a block and one for an empty list. `labels` name the item.
+    Break,      ///< None.
+    Continue,   ///< None.
+    Unpack,     ///< A value for the names in `labels`.
     Set,        ///< A value for `name`, or for its field `labels[0]`.
     Macro,      ///< The default of each parameter in `labels`, and a block.
     Capture,    ///< A block, whose text is the value.

@@ -1,6 +1,7 @@
 #include "tools/libregio/text/jinja/template.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "tools/libregio/text/jinja/builtins.hpp"
@@ -51,13 +52,19 @@ class Renderer {
         return;
       case Kind::For:
         return run_loop(node);
+      case Kind::Break:
+      case Kind::Continue:
+        jump_ = node.kind;
+        return;
+      case Kind::Unpack:
+        return bind(node.labels, value_of(node.parts[0]));
       case Kind::Set:
         return assign(node, value_of(node.parts[0]));
       case Kind::Macro:
         macros_[node.name] = &node;
         return;
       default:
-        for (const Node& statement : node.parts) run(statement);
+        for (size_t k = 0; k < node.parts.size() && !jump_; ++k) run(node.parts[k]);
     }
   }
 
@@ -109,6 +116,7 @@ class Renderer {
       scopes_.back()["loop"] = loop_variable(items, place);
       run(loop.parts[2]);
       scopes_.pop_back();
+      if (std::exchange(jump_, std::nullopt) == Kind::Break) break;
     }
     scopes_.emplace_back();
     if (items.empty()) run(loop.parts[3]);
@@ -116,11 +124,15 @@ class Renderer {
   }
 
   void open_scope(const std::vector<std::string>& names, const Value& item) {
+    scopes_.emplace_back();
+    bind(names, item);
+  }
+
+  void bind(const std::vector<std::string>& names, const Value& item) {
     const List values = names.size() == 1 ? List{item} : item.items();
     if (values.size() != names.size()) fail("cannot unpack {} values into {} names", values.size(), names.size());
     allowance_.spend(std::ssize(names));
-    Variables& scope = scopes_.emplace_back();
-    for (size_t k = 0; k < names.size(); ++k) scope[names[k]] = values[k];
+    for (size_t k = 0; k < names.size(); ++k) scopes_.back()[names[k]] = values[k];
   }
 
   void assign(const Node& statement, const Value& value) {
@@ -191,13 +203,22 @@ class Renderer {
   std::vector<Variables> scopes_;
   size_t hidden_scopes_ = 0;  ///< After the outermost, those of a macro's callers.
   std::map<std::string, const Node*> macros_;
+  std::optional<Kind> jump_;  ///< A break or continue on its way to its loop.
   int open_height_ = 0;
   Allowance allowance_;
   MarkedText out_;
   int line_ = 1;
 };
 
+void collect_words(const Node& node, std::set<std::string>& words) {
+  if (node.kind == Node::Kind::Variable) words.insert(node.name);
+  if (node.literal.as<MarkedText>()) words.insert(node.literal.text().bytes());
+  for (const Node& part : node.parts) collect_words(part, words);
+}
+
 }  // namespace
+
+Template::Template(std::string_view source) : root_(parse_template(source)) { collect_words(root_, words_); }
 
 MarkedText Template::render(const Variables& variables) const { return Renderer(variables).render(root_); }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "tools/libregio/text/jinja/syntax.hpp"
 
@@ -13,11 +14,14 @@ using Variables = std::map<std::string, Value>;
 /// that a branch for tools does not stand in the way of a plain chat.
 class Template {
  public:
-  explicit Template(std::string_view source) : root_(parse_template(source)) {}
+  explicit Template(std::string_view source);
   MarkedText render(const Variables& variables) const;
+  /// The variables, fields and strings that it names: all that it can know of.
+  const std::set<std::string>& words() const { return words_; }
 
  private:
   Node root_;
+  std::set<std::string> words_;
 };
 
 }  // namespace regio::language::jinja

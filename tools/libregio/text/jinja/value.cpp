@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "tools/libregio/text/jinja/strings.hpp"
 #include "tools/libregio/text/unicode.hpp"
 
 namespace regio::language::jinja {
@@ -55,15 +56,16 @@ void Value::hold(const List& parts) {
   if (depth_ > kDeepestValue) fail(ErrorKind::Limit, "a value is nested more than {} deep", kDeepestValue);
 }
 
-Value Value::from_json(const Json& json, Author author) {
-  if (json.is_string()) return MarkedText(json.get<std::string>(), author);
+Value Value::from_json(const Json& json, const std::function<MarkedText(const std::string&)>& mark) {
+  if (json.is_string()) return mark(json.get_ref<const std::string&>());
+  if (json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX) fail("the number {} is too large", json.dump());
   if (json.is_boolean()) return json.get<bool>();
   if (json.is_number()) return json.is_number_integer() ? Value(json.get<int64_t>()) : Value(json.get<double>());
   if (json.is_null()) return None{};
   Dict dict;
   for (const auto& entry : json.items()) {
-    if (json.is_object()) dict.keys.emplace_back(MarkedText(entry.key(), author));
-    dict.values.push_back(from_json(entry.value(), author));
+    if (json.is_object()) dict.keys.emplace_back(mark(entry.key()));
+    dict.values.push_back(from_json(entry.value(), mark));
   }
   return json.is_object() ? Value(std::move(dict)) : Value(std::move(dict.values));
 }
@@ -78,6 +80,8 @@ int64_t Value::integer() const {
   if (!scalar<int64_t>()) refuse("count with");
   return *scalar<int64_t>();
 }
+
+double Value::number() const { return scalar<double>() ? *scalar<double>() : static_cast<double>(integer()); }
 
 const MarkedText& Value::text() const {
   if (!as<MarkedText>()) refuse("make text of");
@@ -96,9 +100,11 @@ MarkedText Value::printed() const {
   if (scalar<None>()) return MarkedText("None");
   if (const bool* truth = scalar<bool>()) return MarkedText(*truth ? "True" : "False");
   if (scalar<int64_t>()) return MarkedText(std::to_string(integer()));
-  if (const double* real = scalar<double>()) return MarkedText(Json(*real).dump());
-  if (!as<MarkedText>()) fail(ErrorKind::Unsupported, "printing a list or a mapping without tojson is not supported");
-  return text();
+  if (const double* real = scalar<double>()) {
+    const std::string digits = fmt::format("{}", *real);
+    return MarkedText(digits.find_first_of(".en") == std::string::npos ? digits + ".0" : digits);
+  }
+  return as<MarkedText>() ? text() : to_python(*this);
 }
 
 List Value::items() const {
@@ -132,6 +138,10 @@ bool Value::operator==(const Value& other) const {
   if (as<List>()) return *as<List>() == *other.as<List>();
   if (as<Dict>()) return equal_dicts(*as<Dict>(), *other.as<Dict>());
   return !scalar<Namespace>() || scalar<Namespace>()->fields == other.scalar<Namespace>()->fields;
+}
+
+bool is_less(const Value& a, const Value& b) {
+  return a.as<MarkedText>() ? a.text().bytes() < b.text().bytes() : a.number() < b.number();
 }
 
 const Value* find_in(const Dict& dict, const Value& key) {

@@ -1,6 +1,7 @@
 // What a template computes with. The meanings are Python's.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <variant>
 #include <vector>
@@ -42,7 +43,8 @@ class Value {
   Value(List list);
   Value(Dict dict);
   Value(Namespace space) : content_(std::move(space)) {}
-  static Value from_json(const Json& json, Author author);
+  /// `mark` gives each string and key its origin.
+  static Value from_json(const Json& json, const std::function<MarkedText(const std::string&)>& mark);
 
   /// For Undefined, None, bool, int64_t, double and Namespace.
   template <class T>
@@ -62,6 +64,7 @@ class Value {
 
   /// These throw if it is something else.
   int64_t integer() const;
+  double number() const;
   const MarkedText& text() const;
   /// Throws that `doing` cannot be done to it.
   [[noreturn]] void refuse(std::string_view doing) const;
@@ -84,6 +87,9 @@ class Value {
   int64_t weight_ = 1;
   int depth_ = 0;
 };
+
+/// For two strings or two numbers.
+bool is_less(const Value& a, const Value& b);
 
 /// Null if the key is absent.
 const Value* find_in(const Dict& dict, const Value& key);

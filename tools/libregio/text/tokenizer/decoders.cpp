@@ -86,6 +86,7 @@ Decoder read_decoder(const Json& json) {
     } else {
       refuse_stage("decoder", *part);
     }
+    require_known_settings(type, *part);
   }
   return [steps](const std::string& token, bool first) {
     std::string bytes = token;

@@ -70,6 +70,7 @@ void add_normalizer_steps(const Json& stage, std::vector<Normalizer>& steps) {
   } else {
     refuse_stage("normalizer", stage);
   }
+  require_known_settings(type, stage);
 }
 
 }  // namespace

@@ -49,17 +49,21 @@ Pipeline::Pipeline(std::string_view json_text) {
   const Json json = parse_json(json_text, TableReader(vocabulary_, merges));
   if (!member(json, "model").is_object()) fail("it has no \"model\", so it is no tokenizer.json");
   reading_json([&] {
+    require_known_settings("tokenizer", json);
     add_word_ = read_word_model(json.at("model"), vocabulary_, merges);
     normalize_ = read_normalizer(member(json, "normalizer"));
     cut_words_ = read_pre_tokenizer(member(json, "pre_tokenizer"));
-    frame_ = read_post_processor(member(json, "post_processor"));
+    frame_ = Frame(member(json, "post_processor"));
     decode_ = read_decoder(member(json, "decoder"));
     read_added_tokens(member(json, "added_tokens"));
+    if (const Json& id = member(member(json, "padding"), "pad_id"); !id.is_null()) pad_token_ = id.get<int64_t>();
+    cuts_start_ = member(member(json, "truncation"), "direction") == "Left";
   });
 }
 
 void Pipeline::read_added_tokens(const Json& list) {
   for (const Json& entry : list) {
+    require_known_settings("added token", entry);
     const bool special = member_or(entry, "special", false);
     AddedToken token{entry.at("content").get<std::string>(), entry.at("id").get<int64_t>(), special};
     token.normalized = member_or(entry, "normalized", !special);
@@ -95,20 +99,20 @@ void Pipeline::add_ids(std::string_view text, const Cut& piece, Specials special
   }
 }
 
-std::vector<int64_t> Pipeline::encode(std::string_view text) const {
+std::vector<int64_t> Pipeline::encode_bare(std::string_view text) const {
   require_utf8(text);
-  std::vector<int64_t> ids = frame_.before;
+  std::vector<int64_t> ids;
   for (const Cut& cut : before_normalizing_.cut(text, [](const AddedToken&, size_t, size_t) { return true; })) {
     add_ids(text, cut, Specials::Act, ids);
   }
-  ids.insert(ids.end(), frame_.after.begin(), frame_.after.end());
+  frame_.remove_from(ids);
   return ids;
 }
 
 std::vector<Cut> Pipeline::cut_chat(const MarkedText& chat) const {
   require_utf8(chat.bytes());
   return in_chats_.cut(chat.bytes(), [&](const AddedToken& token, size_t begin, size_t end) {
-    return !token.special || chat.is_by(Author::Template, begin, end);
+    return !token.special || chat.is_by_template(begin, end);
   });
 }
 

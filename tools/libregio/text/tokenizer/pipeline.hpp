@@ -3,21 +3,26 @@
 
 #include "tools/libregio/text/marked_text.hpp"
 #include "tools/libregio/text/tokenizer/added_tokens.hpp"
+#include "tools/libregio/text/tokenizer/frame.hpp"
 #include "tools/libregio/text/tokenizer/stages.hpp"
 #include "tools/libregio/text/tokenizer/word_models.hpp"
 
 namespace regio::language {
 
-/// The file's padding and truncation are not applied.
+/// It neither pads nor cuts. Of those settings it only reports the token and the side.
 class Pipeline {
  public:
   explicit Pipeline(std::string_view json_text);
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
 
-  /// With the post-processor's tokens around it. A special token acts as one wherever it is spelt.
-  std::vector<int64_t> encode(std::string_view text) const;
+  /// Without the post-processor's tokens, even if the text spells them out. Other special tokens act as such.
+  std::vector<int64_t> encode_bare(std::string_view text) const;
+  /// With the post-processor's tokens around it, once.
+  std::vector<int64_t> encode(std::string_view text) const { return frame_.around({encode_bare(text)}).ids; }
   const Frame& frame() const { return frame_; }
+  std::optional<int64_t> pad_token() const { return pad_token_; }
+  bool cuts_start() const { return cuts_start_; }
 
   /// Cuts a laid-out chat at its added tokens. A special one counts only where the template wrote it.
   std::vector<Cut> cut_chat(const MarkedText& chat) const;
@@ -43,6 +48,8 @@ class Pipeline {
   WordModel add_word_;
   Frame frame_;
   Decoder decode_;
+  std::optional<int64_t> pad_token_;
+  bool cuts_start_ = false;
 };
 
 }  // namespace regio::language

@@ -41,6 +41,7 @@ PreTokenizer cutting(const Regex& pattern, Delimiter delimiter, bool invert = fa
       words.back().append(piece, stretch.begin, stretch.end - stretch.begin);
       previous_matches = matches;
     }
+    std::erase(words, "");
     return words;
   };
 }
@@ -90,6 +91,7 @@ void add_pre_tokenizer_steps(const Json& stage, std::vector<PreTokenizer>& steps
   } else {
     refuse_stage("pre_tokenizer", stage);
   }
+  require_known_settings(type, stage);
 }
 
 }  // namespace

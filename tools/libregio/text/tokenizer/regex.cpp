@@ -3,6 +3,9 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include "tools/libregio/text/tokenizer/oniguruma.hpp"
+#include "tools/libregio/text/unicode.hpp"
+
 namespace regio::language {
 namespace {
 
@@ -22,11 +25,13 @@ struct Regex::Compiled {
 
 Regex::Regex(std::string_view pattern, bool literal) {
   const uint32_t syntax = literal ? PCRE2_LITERAL : PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
+  const std::string place = fmt::format("the pattern \"{}\"", pattern);
+  const std::string source = literal ? std::string(pattern) : within(place, [&] { return in_pcre_syntax(pattern); });
   int error = 0;
   PCRE2_SIZE offset = 0;
-  Compiled compiled{{pcre2_compile(code_units(pattern), pattern.size(), PCRE2_UTF | syntax, &error, &offset, nullptr),
+  Compiled compiled{{pcre2_compile(code_units(source), source.size(), PCRE2_UTF | syntax, &error, &offset, nullptr),
                      pcre2_code_free}};
-  if (!compiled.code) fail("the pattern \"{}\" is wrong at byte {}: {}", pattern, offset, pcre_message(error));
+  if (!compiled.code) fail(ErrorKind::Unsupported, "{} is not supported: {}", place, pcre_message(error));
   compiled_ = std::make_shared<Compiled>(std::move(compiled));
 }
 
@@ -41,16 +46,19 @@ std::vector<Stretch> Regex::stretches(std::string_view text) const {
   if (!match) throw std::bad_alloc();
   std::vector<Stretch> all;
   size_t done = 0;
-  while (done < text.size()) {
-    const int result = pcre2_match(compiled_->code.get(), code_units(text), text.size(), done,
-                                   PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), nullptr);
+  for (size_t from = 0; from <= text.size() && !text.empty();) {
+    const int result = pcre2_match(compiled_->code.get(), code_units(text), text.size(), from, PCRE2_NO_UTF_CHECK,
+                                   match.get(), nullptr);
     if (result == PCRE2_ERROR_NOMATCH) break;
     if (result < 0) fail(ErrorKind::Limit, "a pattern of the tokenizer cannot be matched: {}", pcre_message(result));
     const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());
-    if (bounds[0] < done || bounds[1] <= bounds[0]) fail("a pattern of the tokenizer matches backwards");
+    if (bounds[1] == done && !all.empty()) {  // an empty match does not count right after another match
+      from += from < text.size() ? first_character(text.substr(from)).size_bytes : 1;
+      continue;
+    }
     if (bounds[0] > done) all.push_back({done, bounds[0], false});
     all.push_back({bounds[0], bounds[1], true});
-    done = bounds[1];
+    from = done = bounds[1];
   }
   if (done < text.size()) all.push_back({done, text.size(), false});
   return all;

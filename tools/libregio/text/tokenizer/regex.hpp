@@ -15,14 +15,15 @@ struct Stretch {
   bool matches = false;
 };
 
-/// A regular expression over Unicode characters. Copies share it, and threads may use it at once.
+/// A regular expression over Unicode characters, as Oniguruma reads it. Copies share it, and threads may use it at
+/// once.
 class Regex {
  public:
   explicit Regex(std::string_view pattern, bool literal = false);
   /// From {"Regex": ...} or {"String": ...}.
   static Regex from_json(const Json& pattern);
 
-  /// All of `text`, which must be UTF-8, as matches and what lies between them. None is empty.
+  /// All of `text`, which must be UTF-8, as matches and what lies between them. Only a match may be empty.
   std::vector<Stretch> stretches(std::string_view text) const;
   std::string replace_all(std::string_view text, std::string_view replacement) const;
 

@@ -1,11 +1,45 @@
 #include "tools/libregio/text/tokenizer/stages.hpp"
 
+#include <map>
+
+#include "tools/libregio/data/words.hpp"
+
 namespace regio::language {
+
+void require_known_settings(const std::string& type, const Json& settings) {
+  // Beside those that are used: trim_offsets and str_rep, and add_prefix_space after the model, change no id.
+  static const std::map<std::string, const char*> known{
+      {"tokenizer", "version truncation padding added_tokens normalizer pre_tokenizer model post_processor decoder"},
+      {"added token", "id content special normalized single_word lstrip rstrip"},
+      {"BPE",
+       "vocab merges unk_token fuse_unk byte_fallback ignore_merges dropout continuing_subword_prefix "
+       "end_of_word_suffix"},
+      {"WordPiece", "vocab unk_token continuing_subword_prefix max_input_chars_per_word prefix cleanup"},
+      {"Sequence", "normalizers pretokenizers processors decoders"},
+      {"BertNormalizer", "clean_text handle_chinese_chars strip_accents lowercase"},
+      {"Strip", "strip_left strip_right content start stop"},
+      {"Replace", "pattern content"},
+      {"Prepend", "prepend"},
+      {"ByteLevel", "add_prefix_space trim_offsets use_regex"},
+      {"Split", "pattern behavior invert"},
+      {"Digits", "individual_digits"},
+      {"Punctuation", "behavior"},
+      {"Metaspace", "replacement str_rep add_prefix_space prepend_scheme split"},
+      {"BertProcessing", "cls sep"},
+      {"RobertaProcessing", "cls sep trim_offsets add_prefix_space"},
+      {"TemplateProcessing", "single pair special_tokens"}};
+  const std::vector<std::string> keys = data::split(known.contains(type) ? known.at(type) : "", ' ');
+  for (const auto& setting : settings.items()) {
+    if (setting.key() == "type" || setting.value().is_null() || std::ranges::count(keys, setting.key()) > 0) continue;
+    fail(ErrorKind::Unsupported, "the setting \"{}\" of the {} is not supported", setting.key(), type);
+  }
+}
 
 std::vector<const Json*> parts_of(const Json& stage, const char* key) {
   constexpr size_t kMostParts = 64;
   if (stage.is_null()) return {};
   if (type_of(stage) != "Sequence") return {&stage};
+  require_known_settings("Sequence", stage);
   std::vector<const Json*> parts;
   for (const Json& child : stage.at(key)) {
     for (const Json* part : parts_of(child, key)) parts.push_back(part);
@@ -54,35 +88,6 @@ Metaspace::Metaspace(const Json& stage) : mark(insertion_of(stage, "replacement"
   } else if (scheme != "always") {
     fail(ErrorKind::Unsupported, "the prepend_scheme \"{}\" is not supported", scheme);
   }
-}
-
-Frame read_post_processor(const Json& json) {
-  Frame frame;
-  for (const Json* part : parts_of(json, "processors")) {
-    const std::string type = type_of(*part);
-    Frame outer;
-    if (type == "BertProcessing" || type == "RobertaProcessing") {
-      outer.before.push_back(part->at("cls").at(1).get<int64_t>());
-      outer.after.push_back(part->at("sep").at(1).get<int64_t>());
-    } else if (type == "TemplateProcessing") {
-      std::vector<int64_t>* side = &outer.before;
-      for (const Json& piece : part->at("single")) {
-        if (piece.contains("Sequence")) {
-          if (side == &outer.after)
-            fail(ErrorKind::Unsupported, "a post_processor that repeats the text is not supported");
-          side = &outer.after;
-          continue;
-        }
-        const auto name = piece.at("SpecialToken").at("id").get<std::string>();
-        for (const Json& id : part->at("special_tokens").at(name).at("ids")) side->push_back(id.get<int64_t>());
-      }
-    } else if (type != "ByteLevel") {  // which only moves offsets
-      refuse_stage("post_processor", *part);
-    }
-    frame.before.insert(frame.before.begin(), outer.before.begin(), outer.before.end());
-    frame.after.insert(frame.after.end(), outer.after.begin(), outer.after.end());
-  }
-  return frame;
 }
 
 }  // namespace regio::language

@@ -15,19 +15,14 @@ using Words = std::vector<std::string>;
 using PreTokenizer = std::function<Words(const std::string& piece, bool first)>;
 PreTokenizer read_pre_tokenizer(const Json& json);
 
-/// The tokens that a post-processor puts around a text.
-struct Frame {
-  std::vector<int64_t> before;
-  std::vector<int64_t> after;
-};
-Frame read_post_processor(const Json& json);
-
 /// The bytes that a token stands for. They need not be whole characters.
 using Decoder = std::function<std::string(const std::string& token, bool first)>;
 Decoder read_decoder(const Json& json);
 
 /// The parts of a stage: none for null, those of a Sequence (which lists them under `key`), or itself.
 std::vector<const Json*> parts_of(const Json& stage, const char* key);
+/// Refuses by name a key that is not known for this `type` of stage, model or token.
+void require_known_settings(const std::string& type, const Json& settings);
 std::string type_of(const Json& stage);
 [[noreturn]] void refuse_stage(const char* kind, const Json& stage);
 /// Stages repeat, and each may multiply the text. Throws if they have together gone beyond reason.

@@ -2,6 +2,7 @@
 
 #include <queue>
 
+#include "tools/libregio/text/tokenizer/stages.hpp"
 #include "tools/libregio/text/unicode.hpp"
 
 namespace regio::language {
@@ -196,6 +197,7 @@ WordModel read_word_model(const Json& json, const Vocabulary& vocabulary, const 
   // Old files do not name their model.
   const char* by_content = json.contains("merges") ? "BPE" : json.contains("unk_id") ? "Unigram" : "WordPiece";
   const auto type = member_or<std::string>(json, "type", by_content);
+  if (type == "BPE" || type == "WordPiece") require_known_settings(type, json);
   if (type == "BPE") return BytePairEncoding(json, vocabulary, merges);
   if (type == "WordPiece") return WordPiece(json, vocabulary);
   fail(ErrorKind::Unsupported,
