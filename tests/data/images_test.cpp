@@ -265,6 +265,102 @@ TEST_CASE("Shrinking averages, and the centre is cut out unless the image is str
   CHECK(decoded(wide, 1, 1, {.images = {.stretch = true}}) == Pixels(3, 39));  // weights 2/7, 3/7, 2/7
 }
 
+TEST_CASE("An image of 16 bits keeps them", "[images]") {
+  const Folder folder;
+  const auto input_of = [&](const Pixels& bytes, int colour, int64_t channels) {
+    const Model model = model_with(proto::input("x", {-1, channels, 1, 1}));
+    const std::string file = folder.write("a.png", png_of(bytes, 1, 1, colour, 16));
+    const data::Options options{.images = {.mean = {0}, .deviation = {1.0 / 65535}}};
+    return numbers_of(read_all(*data::open_unlabelled(file, model, options)).inputs.at("x"));
+  };
+  CHECK(input_of({30, 220}, PNG_COLOR_TYPE_GRAY, 1) == Numbers{7900});
+  CHECK(input_of({0, 1, 1, 0, 255, 254}, PNG_COLOR_TYPE_RGB, 3) == Numbers{1, 256, 65534});
+  CHECK(input_of({0, 0, 0, 3}, PNG_COLOR_TYPE_GRAY_ALPHA, 1) == Numbers{65532});
+}
+
+/// A model of open sizes in `folder`.
+Model photo_model(const Folder& folder, const std::string& more = "") {
+  return Model::load(folder.write("model.onnx", proto::model(proto::input("x", {-1, 3, -1, -1}), more)));
+}
+
+/// What the data records of its preparation, as "mean|resize|size|std|".
+std::string preparation_for(const Model& model, const ImageOptions& options = {}) {
+  const Folder folder;
+  const std::string file = folder.write("a.png", png_of({7}, 1, 1, PNG_COLOR_TYPE_GRAY));
+  std::string all;
+  for (const auto& entry : data::open_unlabelled(file, model, {.images = options})->metadata())
+    all += entry.second + "|";
+  return all;
+}
+
+std::string preparation_by(const std::string& processor, const ImageOptions& options = {}) {
+  const Folder folder;
+  folder.write("preprocessor_config.json", R"({"image_mean": 0.25, "image_std": 2, )" + processor + "}");
+  return preparation_for(photo_model(folder), options);
+}
+
+TEST_CASE("An image processor's sizes are read as its kind reads them", "[images][folder]") {
+  const auto [processor, expected] = GENERATE(table<std::string, std::string>({
+      {R"("size": 8)", "stretch|8,8"},
+      {R"("size": {"height": 6, "width": 8}, "resample": 3)", "stretch bicubic|6,8"},
+      {R"("size": 9, "crop_size": 8)", "9 floor|8,8"},
+      {R"("image_processor_type": "DeiTImageProcessor", "size": 9, "crop_size": 8)", "9,9 bicubic floor|8,8"},
+      {R"("feature_extractor_type": "ConvNextFeatureExtractor", "size": 224)", "256 bicubic floor|224,224"},
+      {R"("image_processor_type": "ConvNextImageProcessorFast", "size": 384)", "stretch bicubic|384,384"},
+      {R"("image_processor_type": "CLIPImageProcessor", "size": {"shortest_edge": 224})", "224 bicubic floor|224,224"},
+      {R"("size": 1, "do_resize": false, "crop_size": 8, "do_center_crop": false)", "none floor|1,1"},
+  }));
+  CHECK(preparation_by(processor) == "0.25,0.25,0.25|" + expected + "|2,2,2|");
+}
+
+TEST_CASE("A processor's scale goes into the mean and the deviation, and flags win", "[images][folder]") {
+  CHECK_THAT(preparation_by(R"("do_normalize": false)"), mentions("0,0,0|") && mentions("|1,1,1|"));
+  CHECK_THAT(preparation_by(R"("rescale_factor": 0.00784313725490196)"), mentions("0.125,") && mentions("|1,1,1|"));
+  CHECK(preparation_by(R"("size": 9, "crop_size": 8)", {.size = {16}, .mean = {1}}) == "1,1,1|18 floor|16,16|2,2,2|");
+}
+
+TEST_CASE("A step that regio lacks is refused by name, unless flags say what to do", "[images][folder]") {
+  CHECK_THROWS_WITH(preparation_by(R"("do_pad": true, "do_thumbnail": false)"), mentions("with do_pad, which"));
+  CHECK_THROWS_WITH(preparation_by(R"("size": {"shortest_edge": 8, "longest_edge": 9})"), mentions("longest_edge"));
+  CHECK_THROWS_WITH(preparation_by(R"("image_processor_type": "OwnProcessor")"), mentions("OwnProcessor"));
+  CHECK_THROWS_WITH(preparation_by(R"("resample": 5)"), mentions("resample 5"));
+  CHECK_THROWS_WITH(preparation_by(R"("size": 2, "do_resize": false)"), mentions("without resizing"));
+  CHECK(preparation_by(R"("do_pad": true, "size": 4)", {.stretch = true}) == "0.25,0.25,0.25|stretch|4,4|2,2,2|");
+}
+
+TEST_CASE("timm and Ultralytics tell their preparation, and a tuned file's record wins whole", "[images][folder]") {
+  const Folder folder;
+  const std::string exported = proto::entry(14, "imgsz", "[32, 32]");
+  CHECK(preparation_for(photo_model(folder, exported + proto::entry(14, "task", "classify"))) ==
+        "0,0,0|cover|32,32|1,1,1|");
+  CHECK_THROWS_WITH(preparation_for(photo_model(folder, exported + proto::entry(14, "task", "detect"))),
+                    mentions("letterbox"));
+  folder.write("config.json", R"({"pretrained_cfg": {"input_size": [3, 224, 224], "crop_pct": 0.95,
+      "interpolation": "bicubic", "mean": [0, 0, 1], "std": [1, 2, 3], "first_conv": "conv1"}})");
+  CHECK(preparation_for(photo_model(folder)) == "0,0,1|235 bicubic|224,224|1,2,3|");
+  CHECK_THAT(preparation_for(photo_model(folder, proto::entry(14, "regio.image.size", "8,8"))),
+             mentions("0.406|cover|8,8|"));
+}
+
+TEST_CASE("Each filter gives Pillow's pixels, and Transformers' centre rounds down", "[images][folder]") {
+  const auto reds_by = [](const std::string& resize, const Pixels& row, int64_t width) {
+    const Folder folder;
+    const Model model =
+        model_with(proto::input("x", {-1, 1, width, 3}, proto::kUInt8), {{"regio.image.resize", resize}});
+    const std::string file = folder.write("a.png", png_of(row, static_cast<int>(row.size()), 1, PNG_COLOR_TYPE_GRAY));
+    const Pixels all = read_all(*data::open_unlabelled(file, model, {})).inputs.at("x").to_vector<uint8_t>();
+    Pixels reds;
+    for (size_t k = 0; k < all.size(); k += 3) reds.push_back(all[k]);
+    return reds;
+  };
+  const Pixels row{0, 0, 255, 255, 40, 200, 10};
+  CHECK(reds_by("stretch bicubic", row, 3) == Pixels{52, 197, 92});
+  CHECK(reds_by("stretch bicubic", row, 9) == Pixels{0, 0, 110, 255, 255, 67, 132, 150, 1});
+  CHECK(reds_by("stretch lanczos", row, 3) == Pixels{54, 203, 85});
+  CHECK(reds_by("stretch nearest", row, 3) == Pixels{0, 255, 200});
+  CHECK(reds_by("cut floor", {0, 1, 2, 3}, 1) == Pixels{1});
+}
+
 TEST_CASE("The demo's model gets an image's pixels from 0 to 255, as it learnt them", "[images]") {
   const Folder folder;
   const std::string file = folder.write("a.png", png_of(Pixels(28 * 28, 200), 28, 28, PNG_COLOR_TYPE_GRAY));

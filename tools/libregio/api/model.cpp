@@ -1,77 +1,22 @@
 #include <algorithm>
 
 #include "backend_cpu/cpu_backend.hpp"
-#include "core/os/directory.hpp"
 #include "core/parts.hpp"
-#include "schema/onnx/onnx_source.hpp"
 #include "schema/onnx/onnx_writer.hpp"
 #include "tools/libregio/api/model_state.hpp"
 #include "tools/libregio/edit/export/adapter_file.hpp"
 #include "tools/libregio/edit/head/classes.hpp"
 #include "tools/libregio/edit/head/head.hpp"
-#include "tools/libregio/edit/head/pooling.hpp"
 #include "tools/libregio/edit/lora/lora.hpp"
 #include "tools/libregio/folder/folder.hpp"
 #include "tools/libregio/recipe/resolve.hpp"
-#include "tools/libregio/recipe/resolve/head.hpp"
 #include "tools/libregio/session/feeds.hpp"
-#include "tools/libregio/session/name_hints.hpp"
 
 namespace regio {
 namespace {
 
 OnnxReadOptions read_options(const LoadOptions& options) {
   return {options.limits, options.data_directory, options.scratch_directory};
-}
-
-Model model_with_files(TunedNetwork tuned, std::vector<std::string> files) {
-  const auto state = std::make_shared<Model::State>(std::move(tuned));
-  state->files = std::move(files);
-  return Model(state);
-}
-
-OutputMeaning meaning_for(const Model::State& state, const std::string& output, const Tensors& inputs) {
-  const ReadyNetwork& network = *state.network;
-  const Session session(state.network, state.shared_backend(1), 1, true);
-  return probe(session, conformed_inputs(network.graph(), inputs, &network.batch_layout()), {{output}})
-      .outputs.at(output);
-}
-
-/// For stand-in inputs. Nothing where the model does not take their sizes, which are guesses.
-std::optional<OutputMeaning> guessed_meaning(const Model::State& state, const std::string& output) {
-  try {
-    return meaning_for(state, output, placeholder_inputs(state.network->graph(), state.network->batch_layout(), 1));
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::Internal || error.kind() == ErrorKind::Io) throw;
-  }
-  return std::nullopt;
-}
-
-bool scores_classes(const TunedNetwork& tuned, int64_t count) {
-  if (tuned.network.graph.outputs.empty()) return false;
-  const std::string output = scored_output(tuned.network);
-  const auto extent_in = [](const Shape& shape) {
-    return shape.empty() ? -1 : shape[shape.size() > 3 ? 1 : shape.size() - 1];
-  };
-  const int64_t declared =
-      extent_in(spec_of(port_named(tuned.network.graph.outputs, output, "output")).shape.value_or(Shape()));
-  if (declared >= 0) return declared == count;
-  const std::optional<OutputMeaning> meaning = guessed_meaning(Model::State(tuned), output);
-  return meaning && extent_in(meaning->shape) == count;
-}
-
-/// Adds what the folder says to the metadata. Gives the model's files.
-std::vector<std::string> take_folder(const std::string& path, TunedNetwork& tuned) {
-  const GraphFacts graph{output_names(tuned.network.graph),
-                         [&](int64_t count) { return scores_classes(tuned, count); }};
-  std::vector<std::string> files;
-  if (!path.empty()) files.push_back(path);
-  for (const auto& [location, bytes] : tuned.source->data_files()) {
-    if (!path.empty()) files.push_back(text("{}/{}", directory_of(path), location));
-  }
-  const std::vector<std::string> folders = path.empty() ? std::vector<std::string>() : folders_of(path);
-  std::ranges::copy(read_folder(folders, graph, tuned.network.metadata), std::back_inserter(files));
-  return files;
 }
 
 /// `path` is empty for a model in memory.
@@ -83,8 +28,7 @@ Model model_of(OnnxModel file, const LoadOptions& options, const char* path = ""
   TunedNetwork tuned{std::move(file.network), std::move(file.source), options.limits};
   tuned.stored_weights = std::make_shared<const Tensors>(tuned.network.graph.initializers);
   if constexpr (!kFoldersPart.is_built) return Model(std::make_shared<const Model::State>(std::move(tuned)));
-  std::vector<std::string> files = take_folder(path, tuned);
-  return model_with_files(std::move(tuned), std::move(files));
+  return model_in_folder(std::move(tuned), path);
 }
 
 void check_threads(int threads) {
@@ -120,36 +64,19 @@ Session Model::State::session(const RunOptions& options, const char* budget_opti
   return made;
 }
 
-Model edited_model(const Model& model, TunedNetwork tuned, const std::string& read) {
-  if constexpr (!kFoldersPart.is_built) return Model(std::make_shared<const Model::State>(std::move(tuned)));
-  std::vector<std::string> files = model.files();
-  if (!files.empty() && !read.empty()) {
-    const std::optional<FileStatus> status = path_status(read);
-    const bool is_peft = status && status->kind == FileKind::Directory;
-    files.push_back(is_peft ? read + "/adapter_config.json" : read);
-    if (is_peft) files.push_back(read + "/adapter_model.safetensors");
-  }
-  return model_with_files(std::move(tuned), std::move(files));
+OutputMeaning Model::State::meaning_of(const std::string& output, const Tensors& given) const {
+  const Session session(network, shared_backend(1), 1, true);
+  return probe(session, conformed_inputs(network->graph(), given, &network->batch_layout()), {{output}})
+      .outputs.at(output);
 }
 
-Model with_embedding(const Model& model) {
-  if constexpr (!kFoldersPart.is_built) return model;
-  const Model::State& state = *model.state();
-  const Network& network = state.network->network();
-  if (std::ranges::count(network.graph.inputs, hints::kTokenIds.word, &Port::name) == 0) return model;
-  const std::string output = model.scored_output();
-  const std::optional<Shape> declared = std::ranges::find(state.outputs, output, &TensorSpec::name)->shape;
-  if ((declared && declared->size() != 3) || !recorded_loss(network.metadata).terms.empty()) return model;
-  const std::optional<OutputMeaning> meaning = guessed_meaning(state, output);
-  if (!meaning || meaning->shape.size() != 3 || meaning->batch_axis != 0) return model;
-  // Only the folder can tell an encoder that ends in a projection from a classifier of tokens.
-  const bool has_head =
-      !model.class_names().empty() || meaning->kind != OutputMeaning::Kind::Scores ||
-      (!network.metadata.contains(kPoolingKey) && head_of(network.graph, output, [&] { return *meaning; }));
-  if (has_head) return model;
-  TunedNetwork tuned = state.network->tuned();
-  add_embedding(tuned, output);
-  return edited_model(model, std::move(tuned));
+std::optional<OutputMeaning> Model::State::guessed_meaning(const std::string& output) const {
+  try {
+    return meaning_of(output, placeholder_inputs(network->graph(), network->batch_layout(), 1));
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Internal || error.kind() == ErrorKind::Io) throw;
+  }
+  return std::nullopt;
 }
 
 Model Model::load(const std::string& path, const LoadOptions& options) {
@@ -181,10 +108,14 @@ Model Model::requantised() const {
   return edited_model(*this, std::move(tuned));
 }
 
-void Model::save(const std::string& path) const { export_onnx(state_->network->tuned(), {}, path); }
+void Model::save(const std::string& path) const {
+  if constexpr (kFoldersPart.is_built) check_destination(path);
+  export_onnx(state_->network->tuned(), {}, path);
+}
 
 void Model::check_destination(const std::string& path) const {
   check_onnx_destination(*state_->network->tuned().source, path);
+  if constexpr (kFoldersPart.is_built) require_no_file_of(*this, path);
 }
 
 const std::vector<std::string>& Model::files() const { return state_->files; }
@@ -206,13 +137,13 @@ bool Model::needs_labels() const {
 std::vector<std::string> Model::class_names() const { return recorded_classes(metadata()); }
 
 bool Model::gives_probabilities() const {
-  const std::optional<OutputMeaning> meaning = guessed_meaning(*state_, scored_output());
+  const std::optional<OutputMeaning> meaning = state_->guessed_meaning(scored_output());
   if (meaning) return meaning->kind != OutputMeaning::Kind::Scores;
   return is_plainly_probability(GraphIndex(state_->network->graph()), scored_output());
 }
 
 bool Model::gives_probabilities(const Tensors& inputs) const {
-  return meaning_for(*state_, scored_output(), inputs).kind != OutputMeaning::Kind::Scores;
+  return state_->meaning_of(scored_output(), inputs).kind != OutputMeaning::Kind::Scores;
 }
 
 std::vector<std::string> Model::weight_names() const {

@@ -87,8 +87,8 @@ std::vector<std::string> folders_of(const std::string& file) {
   const std::string folder = directory_of(file);
   const std::string whole = resolved_path(folder);
   const std::string name = file_name_of(whole);
-  const auto is_named = [&](const Variant& variant) { return name.starts_with(variant.mark); };
-  if (name == "onnx" || std::ranges::any_of(kVariants, is_named)) return {folder, directory_of(whole)};
+  if (name == "onnx" || name == "quantized" || std::ranges::count(kVariants, name, &Variant::mark) > 0)
+    return {folder, directory_of(whole)};
   return {folder};
 }
 
