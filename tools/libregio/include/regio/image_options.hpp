@@ -7,7 +7,7 @@
 
 namespace regio {
 
-/// What is left unset follows data::Options::like, then what the model has recorded, then the default.
+/// What is left unset follows data::Options::like, then what the model or its folder records, then the default.
 struct ImageOptions {
   /// {side} or {height, width}, for a model that does not fix them; 224 by default.
   std::vector<int64_t> size;
