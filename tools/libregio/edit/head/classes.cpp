@@ -109,7 +109,6 @@ bool has_own_classes(const Metadata& metadata) { return metadata.contains(kClass
 void record_classes(Metadata& metadata, const ClassNames& names, int64_t count) {
   const auto as_python = [](size_t k, const std::string& name) { return text("{}: {}", k, name); };
   const auto by_name = [](size_t k, const std::string& name) { return text("{}: {}", name, k); };
-  if (kFoldersPart.is_built) metadata.erase(kFolderClassesKey);
   const ClassNames stated = names.empty() ? numbered_classes(count) : names;
   for (const char* key : kForeignKeys) {
     const ClassNames old = metadata.contains(key) ? foreign_classes(metadata[key]) : ClassNames{};
