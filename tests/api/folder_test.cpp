@@ -92,6 +92,19 @@ TEST_CASE("A tuned file is not misread by its base's files, and keeps what they 
   CHECK(adapted.files().back() == folder / "adapter.safetensors");
 }
 
+TEST_CASE("Data may name a folder's classes in any order, or number them all", "[api][folder]") {
+  const Folder folder;
+  const auto loss_for = [](const Model& model, const Texts& names) {
+    TensorDataset data(separable_examples(9), names);
+    return Trainer(model, {}).evaluate(data).loss;
+  };
+  const Model plain = perceptron().model();
+  const Model named = model_beside(folder, {{"config.json", kPublishedConfig}});
+  CHECK(loss_for(named, {"dog", "fox", "cat"}) == loss_for(plain, {"1", "2", "0"}));
+  CHECK(loss_for(named, {"1", "2", "0"}) == loss_for(plain, {"1", "2", "0"}));
+  CHECK_THROWS_WITH(loss_for(named, {"1", "2", "3"}), mentions(R"(3 classes ("cat", "dog", "fox"))"));
+}
+
 TEST_CASE("A fine-tune on other classes drops those that the folder names", "[api][folder]") {
   const Folder folder;
   TensorDataset data(separable_examples(8, 2), {"ant", "bee"});

@@ -34,7 +34,8 @@ ClassNames numbered_classes(int64_t count);
 /// Those of `names` that `known` lacks.
 ClassNames classes_missing_from(const ClassNames& known, const ClassNames& names);
 /// The model's number for each class of the data. Empty when the labels stand as they are. A model that names no
-/// classes takes names such as "7" for numbers, and others in their order.
+/// classes takes names such as "7" for numbers, and others in their order. So does any model for "0" up to its last
+/// number.
 std::vector<int64_t> class_numbers(const ClassNames& of_model, const ClassNames& of_data);
 
 }  // namespace regio
