@@ -3,13 +3,13 @@
 
 #include "core/os/directory.hpp"
 #include "core/parts.hpp"
+#include "regio/generator.hpp"
 #include "schema/onnx/onnx_source.hpp"
 #include "tools/libregio/api/model_state.hpp"
 #include "tools/libregio/edit/head/pooling.hpp"
 #include "tools/libregio/folder/folder.hpp"
 #include "tools/libregio/recipe/resolve/head.hpp"
 #include "tools/libregio/session/feeds.hpp"
-#include "tools/libregio/session/name_hints.hpp"
 
 namespace regio {
 namespace {
@@ -31,11 +31,6 @@ bool scores_classes(const TunedNetwork& tuned, int64_t count) {
   if (declared >= 0) return declared == count;
   const std::optional<OutputMeaning> meaning = Model::State(tuned).guessed_meaning(output);
   return meaning && extent_in(meaning->shape) == count;
-}
-
-bool takes_tokens(const std::vector<TensorSpec>& inputs) {
-  if (std::ranges::count(inputs, hints::kTokenIds.word, &TensorSpec::name) > 0) return true;
-  return inputs.size() == 1 && (inputs[0].type == DType::Int64 || inputs[0].type == DType::Int32);
 }
 
 }  // namespace
@@ -84,7 +79,7 @@ Model with_embedding(const Model& model) {
   const bool is_for_labels =
       output.starts_with("logits") || !model.class_names().empty() || !recorded_loss(network.metadata).terms.empty();
   const std::optional<Shape> declared = std::ranges::find(state.outputs, output, &TensorSpec::name)->shape;
-  if (!takes_tokens(state.inputs) || is_for_labels || (declared && declared->size() != 3)) return model;
+  if (!takes_tokens(model) || is_for_labels || (declared && declared->size() != 3)) return model;
   const OutputMeaning meaning =
       state.guessed_meaning(output).value_or(OutputMeaning{.shape = declared.value_or(Shape())});
   if (meaning.shape.size() != 3 || meaning.batch_axis != 0 || meaning.kind != OutputMeaning::Kind::Scores) return model;
