@@ -1,4 +1,5 @@
 #include "regio/text.h"
+#include "tests/support/onnx_bytes.hpp"
 #include "tests/text/fixtures.hpp"
 
 namespace regio::test {
@@ -61,6 +62,35 @@ TEST_CASE("the C API goes from a file of chats to an answer", "[capi]") {
   regio_model_free(tuned);
   regio_model_free(base);
   regio_tokenizer_free(tokenizer);
+}
+
+TEST_CASE("options that C leaves unset, or does not know yet, follow the model", "[capi]") {
+  using namespace proto;
+  const std::string bytes =
+      model(node("Gather", {"table", "input_ids"}, {"logits"}) + weight("table", {2, 2}, {0, 1, 0, 1}) +
+                input("input_ids", {-1, -1}, kInt64) + output("logits", {-1, -1, 2}),
+            entry(14, "regio.generation.temperature", "50") + entry(14, "regio.generation.top_k", "1"));
+  const Folder folder;
+  regio_model* loaded = nullptr;
+  regio_generator* generator = nullptr;
+  REQUIRE(regio_model_load(folder.write("model.onnx", bytes).c_str(), nullptr, &loaded, nullptr) == REGIO_OK);
+  REQUIRE(regio_generator_create(loaded, nullptr, &generator, nullptr) == REGIO_OK);
+  regio_generate_options options;
+  const auto unlikely_tokens = [&] {
+    const int64_t prompt = 0;
+    regio_generated result{sizeof result};
+    options.max_tokens = 30;
+    REQUIRE(regio_generator_generate(generator, &prompt, 1, &options, &result, nullptr) == REGIO_OK);
+    return std::count(result.tokens, result.tokens + result.token_count, 0);
+  };
+  regio_generate_options_init(&options, sizeof options);
+  CHECK(unlikely_tokens() == 0);
+  options.top_k = 0;
+  CHECK(unlikely_tokens() > 5);
+  options.struct_size = offsetof(regio_generate_options, top_k);
+  CHECK(unlikely_tokens() == 0);
+  regio_generator_free(generator);
+  regio_model_free(loaded);
 }
 
 }  // namespace

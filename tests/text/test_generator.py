@@ -53,6 +53,46 @@ def test_python(folder):
         generator.generate("fan", on_token=lambda token, text: 1 / 0)
 
 
+def with_scores(folder, scores, **settings):
+    """Writes a model whose scores are the same after every token, with these settings of generation."""
+    model = onnx.parser.parse_model(BIGRAMS)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array([scores] * 7, "f"), "table"))
+    onnx.helper.set_model_props(model, {f"regio.generation.{name}": str(value) for name, value in settings.items()})
+    onnx.save(model, folder / "scores.onnx")
+    return regio.Generator(regio.Model.from_bytes(model.SerializeToString()), threads=1)
+
+
+def test_the_repetition_penalty_counts_each_token_once(folder):
+    generator = with_scores(folder, [8, 7, 5, 3, -9, -9, -9], repetition_penalty=2)
+    assert generator.generate([1], max_tokens=4).tokens == [0, 2, 0, 0]
+    assert generator.generate([1], max_tokens=2, repetition_penalty=1).tokens == [0, 0]
+    negative = with_scores(folder, [-2, -3, -5, -9, -9, -9, -9], repetition_penalty=2)
+    assert negative.generate([0], max_tokens=2).tokens == [1, 0]
+
+
+def test_top_k_comes_before_top_p_and_options_before_the_model(folder):
+    generator = with_scores(folder, np.log([0.3, 0.2, 0.15, 0.15, 0.1, 0.05, 0.05]), temperature=1, top_k=2)
+
+    def drawn(**options):
+        return set(generator.generate([0], max_tokens=200, **options).tokens)
+
+    assert drawn() == {0, 1}
+    assert drawn(top_k=3) == {0, 1, 2, 3}
+    assert drawn(top_k=0) == set(range(7))
+    assert drawn(top_p=0.55) == drawn(temperature=0) == {0}
+
+
+def test_unsupported_settings_are_refused_by_name(folder):
+    generator = with_scores(folder, [0, 0, 0, 1, 0, 0, 0], unsupported="num_beams")
+    with pytest.raises(regio.UnsupportedError, match=r"num_beams.* ignore_unsupported"):
+        generator.generate([0])
+    assert generator.generate([0], max_tokens=1, ignore_unsupported=True).tokens == [3]
+    words = [os.environ["REGIO_PROGRAM"], "generate", folder / "scores.onnx", "--prompt", "fan", "--max-tokens", "2"]
+    assert "--ignore-unsupported" in subprocess.run(words, text=True, capture_output=True, check=False).stderr
+    flags = ["--ignore-unsupported", "--temperature", "9", "--top-k", "1", "--memory-budget", "1GiB"]
+    assert subprocess.check_output([*words, *flags], text=True) == " lamp lamp\n"
+
+
 def test_command_line(folder):
     def regio_prints(command, *flags):
         words = [os.environ["REGIO_PROGRAM"], command, "onnx/model.onnx", *flags]

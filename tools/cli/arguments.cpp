@@ -53,7 +53,7 @@ void add_threads(Flags& flags, Arguments& a) {
 }
 
 void add_model(Flags& flags, Arguments& a) {
-  flags.value("MODEL", "", a.model, "An ONNX file")->required();
+  flags.value("MODEL", "", a.model, "An ONNX file, or the folder of a model")->required();
   flags.value("--adapter", "PATH", a.adapter,
               "Load an adapter of `finetune --save-adapter`, or of PEFT, beside the model");
   flags.toggle("--any-base", a.any_base, "Load it though it was trained on other weights");
@@ -86,8 +86,9 @@ void add_budget(Flags& flags, Arguments& a) {
 void add_json(Flags& flags, Arguments& a) { flags.toggle("--json", a.json, "Print JSON"); }
 
 CLI::Option* add_data(Flags& flags, Arguments& a) {
-  return flags.value("--data", "PATH", a.data,
-                     "Examples: npz, safetensors, CSV, JSON Lines, or a folder of class folders of images or sounds");
+  return flags.value(
+      "--data", "PATH", a.data,
+      "Examples: npz, safetensors, CSV, JSON Lines, or a folder of class folders of images, sounds or tables");
 }
 
 void add_encoding(Flags& flags, Arguments& a) {
@@ -106,10 +107,23 @@ void add_generation(Flags& flags, Arguments& a) {
   flags.toggle("--raw", a.raw, "Continue the prompt as it is, without the chat template")->excludes(system);
   add_tokenizer(flags, a);
   flags.value("--max-tokens", "N", options.max_tokens, "Stop after N tokens (default: 256)")->check(positive());
-  flags.value("--temperature", "X", options.temperature, "0 takes the likeliest token; more is bolder (default: 0)")
+  flags
+      .value("--temperature", "X", options.temperature,
+             "0 takes the likeliest token; more is bolder (default: the model's, or 0)")
       ->check(not_negative());
-  flags.value("--top-p", "X", options.top_p, "Draw among the likeliest tokens that sum to X (default: 1)")
+  flags
+      .value("--top-k", "N", options.top_k,
+             "Draw among the N likeliest tokens; 0 keeps all (default: the model's, or 0)")
+      ->check(not_negative());
+  flags
+      .value("--top-p", "X", options.top_p,
+             "Draw among the likeliest tokens that sum to X (default: the model's, or 1)")
       ->check(bounded(1e-300, std::nextafter(1.0, 2.0), "a number above 0 and at most 1"));
+  flags
+      .value("--repetition-penalty", "X", options.repetition_penalty,
+             "Above 1, the tokens so far are less likely again (default: the model's, or 1)")
+      ->check(positive());
+  flags.toggle("--ignore-unsupported", options.ignore_unsupported, "Do without the model's settings that regio lacks");
   flags.value("--seed", "N", options.seed, "Seeds the draws (default: 0)");
 }
 
@@ -229,6 +243,7 @@ void add_commands(CLI::App& app, Arguments& a) {
   Flags generate(app, a, "generate", "Answer a prompt with a language model", generate_command);
   add_model(generate, a);
   add_generation(generate, a);
+  add_budget(generate, a);
   add_json(generate, a);
 
   Flags tokenize(app, a, "tokenize", "Print the tokens of each row of text, and which of them train", tokenize_command);

@@ -28,8 +28,9 @@ std::vector<language::Message> messages_of(const Chat& chat) {
 
 class SharedGenerator {
  public:
-  SharedGenerator(const Model& model, std::optional<Tokenizer> tokenizer, int threads)
-      : generator_(model, {.threads = threads}), tokenizer_(std::move(tokenizer)) {}
+  SharedGenerator(const Model& model, std::optional<Tokenizer> tokenizer, int threads, int64_t budget_bytes)
+      : generator_(model, {.threads = threads, .memory_budget_bytes = budget_bytes}),
+        tokenizer_(std::move(tokenizer)) {}
 
   Answer generate(const std::variant<std::string, Ids, Chat>& prompt, const GenerateOptions& options,
                   nb::handle on_token, nb::handle cancelled) {
@@ -77,17 +78,19 @@ void bind_tokenizer(nb::module_& module) {
       .def_static(
           "load",
           [](const Path& path, const Model& model, const Tokenizer& tokenizer, int64_t max_length,
-             const std::string& label, const std::string& encoding) {
+             const std::string& label, const std::vector<std::string>& ignored, const std::string& encoding) {
             language::TextOptions options;
             options.max_length = max_length;
             options.label = label;
+            options.ignored = ignored;
             options.encoding = encoding;
             options.on_note = [](const std::string& note) {
               nb::module_::import_("warnings").attr("warn")(with_options_as(OptionStyle::Name, note));
             };
             return language::open_dataset(path, model, tokenizer, options);
           },
-          "path"_a, "model"_a, "tokenizer"_a, nb::kw_only(), "max_length"_a = 0, "label"_a = "", "encoding"_a = "")
+          "path"_a, "model"_a, "tokenizer"_a, nb::kw_only(), "max_length"_a = 0, "label"_a = "",
+          "ignored"_a = nb::tuple(), "encoding"_a = "")
       .def("__len__", &Dataset::size);
 }
 
@@ -100,20 +103,24 @@ void bind_text(nb::module_& module) {
       .def_prop_ro("tokens", [](const Answer& answer) { return answer.tokens; })
       .def_prop_ro("ending", [](const Answer& answer) { return to_string(answer.ending); });
 
-  const GenerateOptions defaults;
+  using Setting = std::optional<double>;
   nb::class_<SharedGenerator>(module, "Generator", "Runs a language model. Calls from several threads take turns.")
-      .def(nb::init<const Model&, std::optional<Tokenizer>, int>(), "model"_a, "tokenizer"_a = nb::none(),
-           nb::kw_only(), "threads"_a = 0)
+      .def(nb::init<const Model&, std::optional<Tokenizer>, int, int64_t>(), "model"_a, "tokenizer"_a = nb::none(),
+           nb::kw_only(), "threads"_a = 0, "memory_budget_bytes"_a = 0)
       .def(
           "generate",
           [](SharedGenerator& generator, const std::variant<std::string, Ids, Chat>& prompt, int64_t max_tokens,
-             double temperature, double top_p, uint64_t seed, const Ids& end_tokens, int64_t context_length,
-             nb::handle on_token, nb::handle cancelled) {
-            return generator.generate(prompt, {max_tokens, temperature, top_p, seed, end_tokens, context_length},
+             Setting temperature, Setting top_p, std::optional<int64_t> top_k, Setting repetition_penalty,
+             bool ignore_unsupported, uint64_t seed, const Ids& end_tokens, int64_t context_length, nb::handle on_token,
+             nb::handle cancelled) {
+            return generator.generate(prompt,
+                                      {max_tokens, temperature, top_p, seed, end_tokens, context_length, top_k,
+                                       repetition_penalty, ignore_unsupported},
                                       on_token, cancelled);
           },
-          "prompt"_a, nb::kw_only(), "max_tokens"_a = defaults.max_tokens, "temperature"_a = defaults.temperature,
-          "top_p"_a = defaults.top_p, "seed"_a = 0, "end_tokens"_a = nb::tuple(), "context_length"_a = 0,
+          "prompt"_a, nb::kw_only(), "max_tokens"_a = GenerateOptions().max_tokens, "temperature"_a = nb::none(),
+          "top_p"_a = nb::none(), "top_k"_a = nb::none(), "repetition_penalty"_a = nb::none(),
+          "ignore_unsupported"_a = false, "seed"_a = 0, "end_tokens"_a = nb::tuple(), "context_length"_a = 0,
           "on_token"_a = nb::none(), "cancelled"_a = nb::none());
 }
 

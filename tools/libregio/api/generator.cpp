@@ -2,23 +2,11 @@
 
 #include <algorithm>
 
-#include "core/built.hpp"
-#include "core/text.hpp"
 #include "tools/libregio/api/model_state.hpp"
 #include "tools/libregio/generate/decoder.hpp"
 #include "tools/libregio/generate/sampling.hpp"
 
 namespace regio {
-
-namespace {
-
-/// Inlined, it lets the compiler drop what follows.
-[[gnu::always_inline]] inline void require_generation() {
-  if (kBuildsGeneration) return;
-  fail(ErrorKind::Unsupported, "this reduced build cannot run a language model. Add the model to REGIO_MODELS");
-}
-
-}  // namespace
 
 std::string to_string(Ending ending) {
   constexpr const char* kNames[] = {"end_token", "max_tokens", "context_full", "cancelled"};
@@ -48,6 +36,7 @@ Tensors token_inputs(const Model& model, const Tensor& ids, const Tensor& mask) 
 
 struct [[gnu::visibility("hidden")]] Generator::State : Decoder {
   using Decoder::Decoder;
+  Metadata metadata;
 };
 
 Generator::Generator(const Model& model, const RunOptions& options) {
@@ -56,6 +45,7 @@ Generator::Generator(const Model& model, const RunOptions& options) {
   shared.network->require_supported();
   state_ = std::make_unique<State>(shared.network, shared.shared_backend(options.threads), options.cached_plans,
                                    options.memory_budget_bytes);
+  state_->metadata = model.metadata();
 }
 
 Generator::Generator(Generator&&) noexcept = default;
@@ -65,7 +55,9 @@ Generator::~Generator() = default;
 Generated Generator::generate(std::span<const int64_t> prompt, const GenerateOptions& options,
                               const std::function<void(int64_t)>& on_token, const CancelCheck& cancelled) {
   require_generation();
-  check_options(options);
+  if (options.max_tokens < 1) fail("the most tokens to generate is {}, but must be 1 or more", options.max_tokens);
+  if (options.context_length < 0) fail("the context length is {}, but must be 0 or more", options.context_length);
+  Sampler sampler(options, state_->metadata);
   int64_t context = options.context_length > 0 ? options.context_length : INT64_MAX;
   if (state_->fixed_length() > 0) context = std::min(context, state_->fixed_length());
   if (prompt.empty()) fail("the prompt has no tokens");
@@ -75,13 +67,12 @@ Generated Generator::generate(std::span<const int64_t> prompt, const GenerateOpt
   }
   if (*std::ranges::min_element(prompt) < 0) fail("the prompt holds a negative token");
 
-  Random random(options.seed, Draw::Token);
   std::vector<int64_t> text(prompt.begin(), prompt.end());
   Generated generated;
   while (std::ssize(generated.tokens) < options.max_tokens) {
     if (std::ssize(text) > context) return {generated.tokens, Ending::ContextFull};
     try {
-      text.push_back(sample_token(state_->logits_after(text, context, cancelled), options, random));
+      text.push_back(sampler.next(state_->logits_after(text, context, cancelled), text));
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Cancelled) throw;
       return {generated.tokens, Ending::Cancelled};

@@ -1,13 +1,21 @@
 #include "tools/libregio/c/generator.hpp"
 
-#include "core/text.hpp"
+#include "tools/libregio/generate/sampling.hpp"
 
 namespace regio::capi {
 namespace {
 
 regio_generate_options default_generate_options() {
-  const GenerateOptions options;
-  return {.max_tokens = options.max_tokens, .temperature = options.temperature, .top_p = options.top_p};
+  return {.max_tokens = GenerateOptions().max_tokens,
+          .temperature = REGIO_AUTO,
+          .top_p = REGIO_AUTO,
+          .top_k = REGIO_AUTO,
+          .repetition_penalty = REGIO_AUTO};
+}
+
+template <class Number>
+std::optional<Number> unless_auto(Number number) {
+  return number == static_cast<Number>(REGIO_AUTO) ? std::nullopt : std::optional(number);
 }
 
 }  // namespace
@@ -17,14 +25,18 @@ GenerateCall::GenerateCall(const int64_t* prompt, size_t prompt_count, const reg
     : prompt_(required(prompt, "prompt"), prompt_count),
       given_(read_sized(options, default_generate_options())),
       result_(result) {
+  if (given_.struct_size <= offsetof(regio_generate_options, top_k)) given_.top_k = REGIO_AUTO;
   if (given_.end_token_count > 0) required(given_.end_tokens, "end_tokens");
   if (result != nullptr) check_struct_size(result->struct_size);
 }
 
 GenerateOptions GenerateCall::options() const {
-  GenerateOptions options{given_.max_tokens, given_.temperature, given_.top_p, given_.seed};
+  GenerateOptions options{given_.max_tokens, unless_auto(given_.temperature), unless_auto(given_.top_p), given_.seed};
   options.end_tokens.assign(given_.end_tokens, given_.end_tokens + given_.end_token_count);
   options.context_length = given_.context_length;
+  options.top_k = unless_auto(given_.top_k);
+  if (given_.repetition_penalty != 0) options.repetition_penalty = unless_auto(given_.repetition_penalty);
+  options.ignore_unsupported = given_.ignore_unsupported != 0;
   return options;
 }
 
@@ -62,6 +74,7 @@ regio_status regio_generator_generate(regio_generator* generator, const int64_t*
                                       const regio_generate_options* options, regio_generated* result,
                                       regio_error* error) {
   return guarded(error, [&] {
+    regio::require_generation();
     const GenerateCall call(prompt, prompt_count, options, result);
     required(generator, "generator")->last_text.clear();
     generator->last = generator->generator.generate(

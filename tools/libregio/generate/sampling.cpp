@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
-#include "core/text.hpp"
+#include "core/decimal.hpp"
 
 namespace regio {
 namespace {
@@ -33,35 +34,73 @@ void keep_nucleus(std::vector<WeightedToken>& tokens, double share) {
   tokens.resize(count);
 }
 
-}  // namespace
-
-void check_options(const GenerateOptions& options) {
-  if (options.max_tokens < 1) fail("the most tokens to generate is {}, but must be 1 or more", options.max_tokens);
-  if (options.context_length < 0) fail("the context length is {}, but must be 0 or more", options.context_length);
-  if (!(options.temperature >= 0 && std::isfinite(options.temperature))) {
-    fail("the temperature is {}, but must be 0 or more", options.temperature);
-  }
-  if (!(options.top_p > 0 && options.top_p <= 1)) fail("top_p is {}, but must be above 0 and at most 1", options.top_p);
+/// The score of the k-th likeliest token. All that tie with it count among the top k.
+float kth_score(std::vector<float> scores, int64_t k) {
+  std::nth_element(scores.begin(), scores.begin() + k - 1, scores.end(), std::greater());
+  return scores[k - 1];
 }
 
-int64_t sample_token(std::span<const float> logits, const GenerateOptions& options, Random& random) {
+double generation_setting(std::optional<double> given, const Metadata& metadata, const char* name, double otherwise) {
+  const auto recorded = metadata.find(text("regio.generation.{}", name));
+  if (given || recorded == metadata.end()) return given.value_or(otherwise);
+  const std::optional<double> number = decimal_number(recorded->second);
+  if (!number) fail("the model's {} is \"{}\", which is not a number", recorded->first, recorded->second);
+  return *number;
+}
+
+}  // namespace
+
+Sampler::Sampler(const GenerateOptions& options, const Metadata& metadata)
+    : temperature_(generation_setting(options.temperature, metadata, "temperature", 0)),
+      top_p_(generation_setting(options.top_p, metadata, "top_p", 1)),
+      top_k_(generation_setting(options.top_k, metadata, "top_k", 0)),
+      repetition_penalty_(generation_setting(options.repetition_penalty, metadata, "repetition_penalty", 1)),
+      random_(options.seed, Draw::Token) {
+  if (!(temperature_ >= 0 && std::isfinite(temperature_))) {
+    fail("the temperature is {}, but must be 0 or more", temperature_);
+  }
+  if (!(top_p_ > 0 && top_p_ <= 1)) fail("top_p is {}, but must be above 0 and at most 1", top_p_);
+  if (top_k_ < 0 || top_k_ != std::floor(top_k_)) fail("top_k is {}, but must be a whole number of 0 or more", top_k_);
+  if (!(repetition_penalty_ > 0 && std::isfinite(repetition_penalty_))) {
+    fail("the repetition penalty is {}, but must be above 0", repetition_penalty_);
+  }
+  const auto unsupported = metadata.find("regio.generation.unsupported");
+  if (unsupported == metadata.end() || unsupported->second.empty() || options.ignore_unsupported) return;
+  fail(ErrorKind::Unsupported,
+       "the model's settings of generation ask for {}, which regio lacks. GenerateOptions::ignore_unsupported "
+       "generates without them",
+       unsupported->second);
+}
+
+int64_t Sampler::next(std::span<const float> logits, std::span<const int64_t> tokens) {
+  scores_.assign(logits.begin(), logits.end());
+  const auto penalty = static_cast<float>(repetition_penalty_);
+  for (const int64_t token : tokens) {
+    // From the logit, so that a token is penalised once however often it came. Some ids have no score.
+    if (token < std::ssize(logits))
+      scores_[token] = logits[token] < 0 ? logits[token] * penalty : logits[token] / penalty;
+  }
   int64_t best = 0;
   float highest = -INFINITY;
-  for (int64_t token = 0; token < std::ssize(logits); ++token) {
-    if (logits[token] <= highest) continue;
+  for (int64_t token = 0; token < std::ssize(scores_); ++token) {
+    if (scores_[token] <= highest) continue;
     best = token;
-    highest = logits[token];
+    highest = scores_[token];
     if (!std::isfinite(highest)) break;
   }
   if (!std::isfinite(highest)) fail("the model gives a score of {} for the next token", highest);
-  if (options.temperature == 0) return best;
+  return temperature_ == 0 ? best : draw(best);
+}
 
+int64_t Sampler::draw(int64_t best) {
+  const bool keeps_all = top_k_ == 0 || top_k_ >= static_cast<double>(scores_.size());
+  const float least = keeps_all ? -INFINITY : kth_score(scores_, static_cast<int64_t>(top_k_));
   std::vector<WeightedToken> tokens;
-  tokens.reserve(logits.size());
-  for (const float logit : logits)
-    tokens.push_back({std::exp((logit - highest) / options.temperature), std::ssize(tokens)});
-  if (options.top_p < 1) keep_nucleus(tokens, options.top_p);
-  double left = static_cast<double>(random.next() >> 11) * 0x1p-53 * total_weight(tokens);
+  for (int64_t token = 0; token < std::ssize(scores_); ++token) {
+    if (scores_[token] >= least) tokens.push_back({std::exp((scores_[token] - scores_[best]) / temperature_), token});
+  }
+  if (top_p_ < 1) keep_nucleus(tokens, top_p_);
+  double left = static_cast<double>(random_.next() >> 11) * 0x1p-53 * total_weight(tokens);
   for (const WeightedToken& each : tokens) {
     if ((left -= each.weight) < 0) return each.token;
   }

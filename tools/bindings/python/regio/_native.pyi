@@ -70,7 +70,14 @@ class Tokenizer:
 class TextData:
     @staticmethod
     def load(
-        path: _Path, model: Model, tokenizer: Tokenizer, *, max_length: int = 0, label: str = "", encoding: str = ""
+        path: _Path,
+        model: Model,
+        tokenizer: Tokenizer,
+        *,
+        max_length: int = 0,
+        label: str = "",
+        ignored: Sequence[str] = (),
+        encoding: str = "",
     ) -> TextData: ...
     def __len__(self) -> int: ...
 
@@ -88,14 +95,19 @@ class Answer:
     ending: Literal["end_token", "max_tokens", "context_full", "cancelled"]
 
 class Generator:
-    def __init__(self, model: Model, tokenizer: Tokenizer | None = None, *, threads: int = 0) -> None: ...
+    def __init__(
+        self, model: Model, tokenizer: Tokenizer | None = None, *, threads: int = 0, memory_budget_bytes: int = 0
+    ) -> None: ...
     def generate(
         self,
         prompt: str | Sequence[int] | Sequence[dict[str, str]],
         *,
         max_tokens: int = 256,
-        temperature: float = 0,
-        top_p: float = 1,
+        temperature: float | None = None,
+        top_p: float | None = None,
+        top_k: int | None = None,
+        repetition_penalty: float | None = None,
+        ignore_unsupported: bool = False,
         seed: int = 0,
         end_tokens: Sequence[int] = (),
         context_length: int = 0,

@@ -11,13 +11,19 @@ REGIO_API bool takes_tokens(const Model& model);
 /// those two, the positions, token types of 0 and empty caches.
 REGIO_API Tensors token_inputs(const Model& model, const Tensor& ids, const Tensor& mask);
 
+/// What is left unset follows the model's own settings. Without those, the likeliest token is taken.
 struct GenerateOptions {
   int64_t max_tokens = 256;
-  double temperature = 0;  ///< Divides the logits. 0 takes the likeliest token.
-  double top_p = 1;        ///< Draws among the fewest likeliest tokens that together have this probability.
+  std::optional<double> temperature;  ///< Divides the logits. 0 takes the likeliest token.
+  std::optional<double> top_p;        ///< Draws among the fewest likeliest tokens that together have this probability.
   uint64_t seed = 0;
   std::vector<int64_t> end_tokens;
-  int64_t context_length = 0;  ///< The most tokens that the model can be given, prompt included; 0 if unknown.
+  int64_t context_length = 0;    ///< The most tokens that the model can be given, prompt included; 0 if unknown.
+  std::optional<int64_t> top_k;  ///< Draws among this many of the likeliest tokens, before top_p. 0 keeps all.
+  /// Divides the positive logits of the tokens so far, the prompt's included, and multiplies the negative. 1 is none.
+  std::optional<double> repetition_penalty;
+  /// Generates even if the model has settings that regio lacks, such as beam search, and without them.
+  bool ignore_unsupported = false;
 };
 
 enum class Ending { EndToken, MaxTokens, ContextFull, Cancelled };

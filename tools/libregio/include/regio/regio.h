@@ -35,6 +35,9 @@ typedef enum regio_status {
   REGIO_INTERNAL = 6     /* A fault in regio. */
 } regio_status;
 
+/* Leaves the choice to regio, in the options that say so. */
+enum { REGIO_AUTO = -1 };
+
 typedef struct regio_error {
   char message[2048]; /* Ends with a zero byte, and with "..." before it if it was cut. */
 } regio_error;
@@ -197,8 +200,8 @@ enum { REGIO_ENDING_END_TOKEN, REGIO_ENDING_MAX_TOKENS, REGIO_ENDING_CONTEXT_FUL
 typedef struct regio_generate_options {
   size_t struct_size;
   int64_t max_tokens;
-  double temperature;
-  double top_p;
+  double temperature; /* Or REGIO_AUTO, for the model's. */
+  double top_p;       /* Or REGIO_AUTO. */
   uint64_t seed;
   const int64_t* end_tokens;
   size_t end_token_count;
@@ -206,6 +209,9 @@ typedef struct regio_generate_options {
   /* Hears of each token. With a tokenizer, `text` holds the whole characters that it completes; else it is empty. */
   void (*on_token)(void* user, int64_t token, const char* text);
   void* user;
+  int64_t top_k;             /* Or REGIO_AUTO, which a struct that ends before it also means. */
+  double repetition_penalty; /* Or REGIO_AUTO, or 0 for the same. */
+  int64_t ignore_unsupported;
 } regio_generate_options;
 
 /* What it points to lives until the generator's next call. */
@@ -241,8 +247,6 @@ enum {
 enum { REGIO_OPTIMIZER_ADAMW, REGIO_OPTIMIZER_SGD };
 enum { REGIO_SCHEDULE_AUTO, REGIO_SCHEDULE_CONSTANT, REGIO_SCHEDULE_COSINE, REGIO_SCHEDULE_LINEAR };
 enum { REGIO_HEAD_AUTO, REGIO_HEAD_REPLACE, REGIO_HEAD_GROW, REGIO_HEAD_ATTACH };
-/* Leaves the choice to regio, in the options that say so. */
-enum { REGIO_AUTO = -1 };
 
 typedef struct regio_step_report {
   size_t struct_size;
