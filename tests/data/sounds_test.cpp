@@ -40,6 +40,14 @@ TEST_CASE("Every format of sound is mixed down and resampled", "[sounds]") {
   const Model model = model_with(proto::input("x", {-1, 1, 1600}));
   const std::tuple<const char*, int, double> formats[] = {{"a.wav", kWav, 2e-4},
                                                           {"no-extension", SF_FORMAT_FLAC | SF_FORMAT_PCM_24, 2e-4},
+                                                          {"aiff", SF_FORMAT_AIFF | SF_FORMAT_PCM_16, 2e-4},
+                                                          {"aifc", SF_FORMAT_AIFF | SF_FORMAT_FLOAT, 2e-4},
+                                                          {"caf", SF_FORMAT_CAF | SF_FORMAT_PCM_16, 2e-4},
+                                                          {"au", SF_FORMAT_AU | SF_FORMAT_PCM_16, 2e-4},
+                                                          {"rf64", SF_FORMAT_RF64 | SF_FORMAT_PCM_16, 2e-4},
+                                                          {"w64", SF_FORMAT_W64 | SF_FORMAT_PCM_16, 2e-4},
+                                                          {"nist", SF_FORMAT_NIST | SF_FORMAT_PCM_16, 2e-4},
+                                                          {"mp3", SF_FORMAT_MPEG | SF_FORMAT_MPEG_LAYER_III, 0.03},
                                                           {"a.OGG", SF_FORMAT_OGG | SF_FORMAT_VORBIS, 0.03},
                                                           {"a.mp3", SF_FORMAT_MPEG | SF_FORMAT_MPEG_LAYER_III, 0.03}};
   for (const auto& [name, format, tolerance] : formats) {
@@ -85,6 +93,22 @@ TEST_CASE("Class folders of sound are padded or cut, and record their rate", "[s
   CHECK(data::open_dataset(folder.path(), tuned, {.skip_unreadable = true})->size() == 3);
   CHECK_THROWS_WITH(data::open_dataset(folder.path(), model_with(proto::input("x", {-1, 40, 98}))),
                     mentions("spectrogram"));
+}
+
+TEST_CASE("Sounds are prepared as the model records, or refused", "[sounds]") {
+  const Folder folder;
+  write_tone(folder, "a.wav", kWav, 8000, 1, 9);
+  const auto open = [&](const std::string& record, const data::Options& options = {}) {
+    const Model model = model_with(proto::input("x", {-1, 2}), {{"regio.sound.sample_rate", record}});
+    return data::open_unlabelled(folder / "a.wav", model, options);
+  };
+  const auto examples = open("8000 standardized");
+  const Numbers samples = numbers_of(read_all(*examples).inputs.at("x"));
+  CHECK(samples[0] == Approx(-1).margin(1e-4));
+  CHECK(samples[1] == Approx(1).margin(1e-4));
+  CHECK(examples->metadata().at("regio.sound.sample_rate") == "8000 standardized");
+  CHECK_THROWS_WITH(open("8000 unsupported: dither"), mentions("dither"));
+  CHECK(open("8000 unsupported: dither", {.sample_rate = 8000})->size() == 1);
 }
 #endif
 

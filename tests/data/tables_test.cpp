@@ -154,6 +154,7 @@ TEST_CASE("A table reads the same however it was saved", "[csv]") {
       "\xFE\xFF" + as_utf16(wide, true),
       "a,b,label\n1.5,-2,the\u0301\n0.25,1000,cat\n3,4,thé\n",
       "400,410,label\n1.5,-2,thé\n0.25,1000,cat\n3,4,thé\n",
+      "Here it is:\n```csv\na,b,label\n1.5,-2,thé\n0.25,1000,cat\n3,4,thé\n```\n",
       "# a b label\n1.5 -2 thé\n0.25 1000 cat\n3 4 thé\n",
       "# made in May\n# by me and my dog\n# 400 410 label\n1.5 -2 thé\n0.25 1000 cat\n3 4 thé\n# the end\n",
   };
@@ -183,6 +184,7 @@ TEST_CASE("A bad or ambiguous table is refused with its place", "[csv]") {
       {"a,b,label\n1,two,0\n1,2,0\n1,2,0\n", "line 2, column 2 (\"b\"): \"two\" is not a number"},
       {"a,b,label\n1,2,0\n\n1,inf,0\n", "line 4, column 2"},
       {"a,b,label\n1,2,0\n1,\"2,0\n", "line 3 opens a quote"},
+      {"```\na,b,label\n1,2,0\n```\n1,2,0\n", "line 5 follows the Markdown fence"},
       {"a;b;label\n1,234;2;0\n", "decimals or thousands"},
       {"a;b;label\n1.234;2;0\n", "decimals or thousands"},
       {"a;b;label\n1.234;2,5;0\n", "another decimal mark"},
@@ -310,6 +312,105 @@ TEST_CASE("Columns find their inputs and labels their type", "[csv]") {
   CHECK(split.inputs.at("ids").values<int64_t>()[1] == 6);
   CHECK(numbers_of(split.inputs.at("age")) == Numbers{0.5});
   CHECK_THROWS_WITH(open("ids_0,age,ids_1,label\n5.5,1,6,0\n", two), mentions("int64"));
+}
+
+TEST_CASE("A stray quote joins no rows", "[csv]") {
+  const Folder folder;
+  const auto labels = [&](const std::string& table) {
+    const auto examples =
+        data::open_dataset(folder.write("a.csv", table), model_with(proto::input("x", {-1, 1})), {.ignored = {"note"}});
+    return numbers_of(read_all(*examples).labels);
+  };
+  CHECK(labels("a\tnote\tlabel\n1\t\"Awful\t0\n2\tgood\t1\n3\ta 15\" laptop\t0\n") == Numbers{0, 1, 0});
+  CHECK(labels("a\tnote\tlabel\n1\t\"Awful\t0\n2\tgood\t1\n") == Numbers{0, 1});
+  CHECK(labels("a\tnote\tlabel\n1\t\"two\nlines\"\t0\n2\t\"a\ttab\"\t1\n") == Numbers{0, 1});
+  CHECK(labels("note,a,label\n\"well,then,\nbye\",1,0\n\"Never,\" she said,2,1\n") == Numbers{0, 1});
+  for (const char* table :
+       {"a,note,label\n1,\"Awful,0\n2,good,1\n3,a 15\" laptop,0\n",
+        "a,note,label\n1,\"Awful,0\n2,good,1\n3,size 15\",0\n4,fine,1\n",
+        "a\tnote\tlabel\n1\t\"Awful\t0\n2\tsize 15\"\t1\n", "a\tnote\tlabel\n1\t\"Awful\t0\n2\t\"two\nlines\"\t1\n"}) {
+    CAPTURE(table);
+    CHECK_THROWS_WITH(labels(table), mentions("line 2 opens a quote"));
+  }
+  const auto quoted =
+      data::open_dataset(folder.write("a.csv", "a,label\n1,\"Big\" cat\n"), model_with(proto::input("x", {-1, 1})));
+  CHECK(quoted->class_names() == Words{"\"Big\" cat"});
+}
+
+TEST_CASE("Columns that are left over are named", "[csv]") {
+  const Folder folder;
+  const Model model = model_with(proto::input("x", {-1, 2}), {{"regio.csv.columns", "a\nb"}});
+  std::string notes;
+  data::Options options{.ignored = {"id"}, .on_note = [&](const std::string& note) { notes += note; }};
+  data::open_unlabelled(folder.write("a.csv", "id,a,c,b,label\n1,2,3,4,0\n"), model, options);
+  CHECK(notes == "Left out the columns \"c\", which the model does not take.");
+  options.ignored = {"b"};
+  CHECK_THROWS_WITH(data::open_dataset(folder / "a.csv", model, options), mentions("leaves out \"b\""));
+}
+
+TEST_CASE("Class folders may hold tables whose rows are the examples", "[csv]") {
+  const Folder folder;
+  const Model model = model_with(proto::input("x", {-1, 2}));
+  folder.write("lime/a.csv", "red,green\n1,2\n3,4\n5,6\n");
+  folder.write("plum/a.csv", "green;red\n8;7\n");
+  const auto examples = data::open_dataset(folder.path(), model);
+  const Batch batch = read_all(*examples);
+  CHECK(numbers_of(batch.inputs.at("x")) == Numbers{1, 2, 3, 4, 5, 6, 7, 8});
+  CHECK(numbers_of(batch.labels) == Numbers{0, 0, 0, 1});
+  CHECK(examples->class_names() == Words{"lime", "plum"});
+  CHECK_THAT(examples->describe(2), mentions("line 4 of") && mentions("lime"));
+  CHECK_THAT(examples->describe(3), mentions("line 2 of") && mentions("plum"));
+  CHECK(data::open_unlabelled(folder.path(), model)->size() == 4);
+  CHECK_THROWS_WITH(data::open_dataset(folder.path(), model_with(proto::input("x", {-1, 3}))),
+                    mentions("it has 2 columns") && mentions("3 as a whole example"));
+
+  folder.write("plum/b.csv", "red,green,label\n1,2,lime\n");
+  CHECK_THROWS_WITH(data::open_dataset(folder.path(), model), mentions("b.csv: both its folder and its column"));
+  CHECK(data::open_dataset(folder.path(), model, {.ignored = {"label"}})->size() == 5);
+}
+
+TEST_CASE("Only the steps of a recording are padded", "[csv]") {
+  const Folder folder;
+  const auto open = [&](const Shape& first, const Shape& second, const Shape& input) {
+    data::write_npz(folder.write("a/0.npy", ""), {{"x", Tensor(DType::Float32, first)}});
+    data::write_npz(folder.write("b/0.npy", ""), {{"x", Tensor(DType::Float32, second)}});
+    return read_all(*data::open_dataset(folder.path(), model_with(proto::input("x", input)))).inputs.at("x").shape();
+  };
+  CHECK(open({5, 3}, {9, 3}, {-1, 8, 3}) == Shape{2, 8, 3});
+  CHECK(open({5}, {9}, {-1, 8}) == Shape{2, 8});
+  CHECK_THROWS_WITH(open({3, 8}, {2, 8}, {-1, 3, 8}), mentions("[2, 8], but one example is [3, 8]"));
+  CHECK_THROWS_WITH(open({3, 8}, {4, 8}, {-1, 3, 8}), mentions("[4, 8], but one example is [3, 8]"));
+  CHECK_THROWS_WITH(open({5}, {5}, {-1, 8}), mentions("hold 5 numbers, but the model takes 8"));
+  folder.write("a/1.csv", "1,2,3,4\n5,6,7,8\n");
+  CHECK_THROWS_WITH(open({3, 4}, {3, 4}, {-1, 3, 4}), mentions("1.csv") && mentions("[2, 4]"));
+}
+
+TEST_CASE("Folders of splits are no classes", "[csv]") {
+  const auto open = [](const Words& names) {
+    const Folder folder;
+    for (const std::string& name : names) folder.write(name + "/a.csv", "1,2\n");
+    return data::open_dataset(folder.path(), model_with(proto::input("x", {-1, 2})))->class_names();
+  };
+  for (const Words& splits : {Words{"Train", "TEST"},
+                              {"train"},
+                              {"training_set", "test_set"},
+                              {"seg_train", "seg_test", "seg_pred"},
+                              {"train2017", "val2017", "annotations"},
+                              {"train-images", "val-images"},
+                              {"TrainData", "devset"},
+                              {"1. Training", "2. Validation"},
+                              {"trainA", "trainB", "testA", "testB"}}) {
+    CAPTURE(splits);
+    CHECK_THROWS_WITH(open(splits), mentions("holds the splits"));
+  }
+  for (const Words& classes : {Words{"bus", "train"},
+                               {"invalid", "valid"},
+                               {"bullet_train", "test_tube"},
+                               {"negative_test", "positive_test"},
+                               {"contest", "strain", "value"},
+                               {"a", "b", "c", "d", "e", "f", "g", "test", "train"}}) {
+    CHECK(open(classes) == classes);
+  }
 }
 
 }  // namespace

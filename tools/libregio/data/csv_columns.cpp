@@ -53,7 +53,7 @@ std::vector<size_t> used_columns(const CsvLayout& layout, const Request& request
 
 std::optional<size_t> find_label(const CsvLayout& layout, const Request& request) {
   const std::string& given = request.options.label;
-  if (const auto column = label_column(layout, given, request.recorded_value(kLabelKey))) return column;
+  if (const auto column = named_label(layout, request)) return column;
   if (!given.empty()) {
     if (request.labelled) fail("it has no column \"{}\", only {}", given, quoted_list(layout.names));
     return std::nullopt;
@@ -88,6 +88,10 @@ std::vector<size_t> feature_columns(const CsvLayout& layout, const std::optional
   for (const std::string& name : recorded) {
     const std::optional<size_t> column = names.find(name);
     column ? matched.push_back(*column) : missing.push_back(name);
+    if (column && column != label && !std::ranges::binary_search(columns, *column) &&
+        (*column > 0 || !layout.has_index)) {
+      fail("data::Options::ignored leaves out \"{}\", which the model was trained on", name);
+    }
   }
   if (missing.empty()) return matched;
   if (!matched.empty()) fail("it lacks {}, which the model was trained on", quoted_list(missing));
@@ -121,6 +125,18 @@ Shape example_shape_of(const TensorSpec& input, const std::vector<size_t>& colum
        input.name, to_string(input), count, quoted_list(names));
 }
 
+/// Names the columns that serve nothing, unless they are left out on purpose or are the labels of a table to predict.
+void note_left_over(const CsvLayout& layout, const std::vector<size_t>& features, std::optional<size_t> label,
+                    const Request& request) {
+  const std::set<size_t> taken(features.begin(), features.end());
+  std::vector<std::string> names;
+  for (const size_t column : used_columns(layout, request)) {
+    if (!taken.contains(column) && column != label) names.push_back(layout.names[column]);
+  }
+  if (!names.empty())
+    request.note(fmt::format("Left out the columns {}, which the model does not take.", quoted_list(names)));
+}
+
 }  // namespace
 
 std::optional<size_t> label_among(const std::vector<std::string>& keys, const std::string& given) {
@@ -137,6 +153,12 @@ std::optional<size_t> label_column(const CsvLayout& layout, const std::string& g
   if (!layout.has_header) return std::nullopt;
   const std::optional<size_t> column = label_among(layout.names, recorded);
   return column ? column : label_among(layout.names, "");
+}
+
+std::optional<size_t> named_label(const CsvLayout& layout, const Request& request) {
+  const std::optional<size_t> column = label_column(layout, request.options.label, request.recorded_value(kLabelKey));
+  const bool is_used = column && std::ranges::binary_search(used_columns(layout, request), *column);
+  return is_used || !request.options.label.empty() ? column : std::nullopt;
 }
 
 ExpectedNames expected_names(const Request& request) {
@@ -171,6 +193,7 @@ ColumnRoles assign_columns(const CsvLayout& layout, const Request& request) {
   for (size_t k = 0; k < roles.inputs.size(); ++k) {
     roles.inputs[k].example_shape = example_shape_of(request.inputs[k], roles.inputs[k].columns, layout);
   }
+  note_left_over(layout, features, request.labelled ? label : named_label(layout, request), request);
   if (layout.has_header && distinct.size() == features.size()) roles.record[kColumnsKey] = names;
   if (layout.has_header && label) roles.record[kLabelKey] = layout.names[*label];
   return roles;

@@ -24,6 +24,8 @@ struct ColumnRoles {
 std::optional<size_t> label_among(const std::vector<std::string>& keys, const std::string& given);
 /// Likewise, but a column may be given by its number, and the one that a model has `recorded` comes before the usual.
 std::optional<size_t> label_column(const CsvLayout& layout, const std::string& given, const std::string& recorded = "");
+/// The column that the request, the model's record or a usual name makes the labels, unless it is ignored.
+std::optional<size_t> named_label(const CsvLayout& layout, const Request& request);
 
 ExpectedNames expected_names(const Request& request);
 ColumnRoles assign_columns(const CsvLayout& layout, const Request& request);

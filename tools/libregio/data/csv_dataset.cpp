@@ -1,11 +1,12 @@
 #include <algorithm>
 #include <cmath>
-#include <cstring>
+#include <utility>
 
 #include "class_list.hpp"
 #include "csv_columns.hpp"
 #include "csv_numbers.hpp"
 #include "fail.hpp"
+#include "media_dataset.hpp"
 #include "stored_array.hpp"
 #include "words.hpp"
 
@@ -21,62 +22,51 @@ bool is_whole(double value) { return std::abs(value) <= 0x1p53 && value == std::
   fail("the value is missing ({}). Fill it in, or remove the row", cell.empty() ? "an empty cell" : cell);
 }
 
-/// The table is parsed once, into a scratch file that holds for each row its line, its label and its inputs.
-class CsvDataset : public Dataset {
+/// What the scratch file holds of a row, as doubles.
+enum RowField { kRowLine, kRowLabel, kRowInputs };
+
+/// Turns the rows of one table into numbers.
+class TableParser {
  public:
-  CsvDataset(const std::shared_ptr<const File>& file, const Request& request)
-      : path_(file->name()),
-        layout_(find_csv_layout(file, request.options, expected_names(request))),
+  TableParser(std::shared_ptr<const File> file, const Request& request)
+      : file_(std::move(file)),
+        request_(request),
+        layout_(find_csv_layout(file_, request.options, expected_names(request))),
         roles_(assign_columns(layout_, request)),
-        class_list_(request.classes) {
-    if (roles_.label && layout_.holds_text[*roles_.label]) collect_classes(file, request);
-    parse(file, request);
-    const std::optional<Shape> output = request.outputs.empty() ? std::nullopt : request.outputs[0].shape;
-    label_is_column_ = output && output->size() == 2 && (*output)[1] == 1;
+        class_list_(request.classes) {}
+
+  /// Appends the rows to `scratch`, and counts them. Without a column of labels, each has `label`.
+  int64_t parse(File& scratch, int64_t label) {
+    if (roles_.label && layout_.holds_text[*roles_.label]) collect_classes();
+    std::vector<double> numbers;
+    const auto spill = [&] {
+      scratch.append(numbers.data(), std::ssize(numbers) * 8);
+      numbers.clear();
+    };
+    int64_t rows = 0;
+    for_each_row([&](const CsvRow& row) {
+      numbers.push_back(static_cast<double>(row.line));
+      numbers.push_back(roles_.label ? label_in(row) : static_cast<double>(label));
+      for (const InputColumns& input : roles_.inputs) {
+        for (const size_t column : input.columns) numbers.push_back(number_in(row, column, input.type));
+      }
+      if (numbers.size() >= kSpillNumbers) spill();
+      ++rows;
+    });
+    spill();
+    marks_.require_certain(layout_.delimiter);
+    if (rows == 0) fail("it holds no examples");
+    return rows;
   }
 
-  int64_t size() const override { return table_->shape()[0]; }
-
-  Batch read(std::span<const int64_t> rows, std::optional<uint64_t> /*augmentation*/) override {
-    const Tensor numbers = table_->read_rows(rows);
-    Batch batch;
-    int64_t first = kFirstInput;
-    for (const InputColumns& input : roles_.inputs) {
-      batch.inputs[input.name] = columns_of(numbers, first, input.example_shape).cast(input.type);
-      first += std::ssize(input.columns);
-    }
-    if (roles_.label) {
-      batch.labels = labels_are_whole_
-                         ? columns_of(numbers, kLabel, {}).cast(DType::Int64)
-                         : columns_of(numbers, kLabel, label_is_column_ ? Shape{1} : Shape{}).cast(DType::Float32);
-    }
-    return batch;
-  }
-
-  std::vector<std::string> class_names() const override { return classes_; }
-  Metadata metadata() const override { return roles_.record; }
-
-  std::string describe(int64_t row) const override {
-    return fmt::format("line {:.0f} of {}", table_->read_rows({&row, 1}).values<double>()[kLine], path_);
-  }
+  const CsvLayout& layout() const { return layout_; }
+  const ColumnRoles& roles() const { return roles_; }
+  const std::vector<std::string>& classes() const { return classes_; }
+  bool labels_are_whole() const { return labels_are_whole_; }
 
  private:
-  enum { kLine, kLabel, kFirstInput };
-
-  static Tensor columns_of(const Tensor& numbers, int64_t first, Shape shape) {
-    const int64_t count = element_count(shape);
-    shape.insert(shape.begin(), numbers.shape()[0]);
-    Tensor picked(DType::Float64, shape);
-    for (int64_t row = 0; row < shape[0]; ++row) {
-      std::copy_n(&numbers.values<double>()[row * numbers.shape()[1] + first], count,
-                  &picked.values<double>()[row * count]);
-    }
-    return picked;
-  }
-
-  void for_each_row(const std::shared_ptr<const File>& file, const Request& request,
-                    const std::function<void(const CsvRow&)>& visit) const {
-    CsvReader reader(file, layout_.delimiter, request.options);
+  void for_each_row(const std::function<void(const CsvRow&)>& visit) const {
+    CsvReader reader(file_, layout_.delimiter, request_.options);
     const size_t width = layout_.names.size();
     for (CsvRow row; reader.next(row);) {
       if (row.line < layout_.first_line || (row.is_comment() && !layout_.holds_text[0])) continue;
@@ -108,11 +98,11 @@ class CsvDataset : public Dataset {
     fail("the value is missing ({0}). Fill it in, or remove the row. If {0} is a class, put it in quotes", cell);
   }
 
-  void collect_classes(const std::shared_ptr<const File>& file, const Request& request) {
+  void collect_classes() {
     std::map<std::string, std::string> by_lower_case;
     std::map<std::string, int64_t> counts;
     std::string first;
-    for_each_row(file, request, [&](const CsvRow& row) {
+    for_each_row([&](const CsvRow& row) {
       in_cell(row, *roles_.label, [&](const std::string& name) {
         require_class_name(row);
         if (first.empty()) first = name;
@@ -120,7 +110,7 @@ class CsvDataset : public Dataset {
         if (class_list_.size() > kMostClasses) fail(ErrorKind::Limit, "it names more than {} classes", kMostClasses);
         const auto [twin, is_new] = by_lower_case.emplace(case_folded(name), name);
         if (!is_new)
-          request.note(fmt::format("\"{}\" and \"{}\" (line {}) count as two classes.", twin->second, name, row.line));
+          request_.note(fmt::format("\"{}\" and \"{}\" (line {}) count as two classes.", twin->second, name, row.line));
       });
     });
     classes_ = class_list_.finish();
@@ -151,52 +141,134 @@ class CsvDataset : public Dataset {
   }
 
   double label_in(const CsvRow& row) {
-    if (!roles_.label) return 0;
     if (!classes_.empty()) return static_cast<double>(class_list_.number_of(row.cells[*roles_.label]));
     const double label = number_in(row, *roles_.label, DType::Float64);
     labels_are_whole_ &= is_whole(label);
     return label;
   }
 
-  void parse(const std::shared_ptr<const File>& file, const Request& request) {
-    const std::shared_ptr<File> scratch = File::scratch(request.options.scratch_directory);
-    std::vector<double> numbers;
-    const auto spill = [&] {
-      scratch->append(numbers.data(), std::ssize(numbers) * 8);
-      numbers.clear();
-    };
-    int64_t rows = 0;
-    for_each_row(file, request, [&](const CsvRow& row) {
-      numbers.push_back(static_cast<double>(row.line));
-      numbers.push_back(label_in(row));
-      for (const InputColumns& input : roles_.inputs) {
-        for (const size_t column : input.columns) numbers.push_back(number_in(row, column, input.type));
-      }
-      if (numbers.size() >= kSpillNumbers) spill();
-      ++rows;
-    });
-    spill();
-    marks_.require_certain(layout_.delimiter);
-    if (rows == 0) fail("it holds no examples");
-    table_ = std::make_unique<StoredArray>(NpyHeader{DType::Float64, {rows, scratch->size_bytes() / 8 / rows}}, scratch,
-                                           0, "");
-  }
-
-  std::string path_;
+  std::shared_ptr<const File> file_;
+  const Request& request_;
   CsvLayout layout_;
   ColumnRoles roles_;
   ClassList class_list_;
   DecimalMarks marks_;
   std::vector<std::string> classes_;
   bool labels_are_whole_ = true;
-  bool label_is_column_ = false;  ///< Targets take the shape of an output that is [N, 1].
-  std::unique_ptr<StoredArray> table_;
+};
+
+/// The rows of one table or of several, parsed once into a scratch file.
+class CsvDataset : public Dataset {
+ public:
+  CsvDataset(const std::shared_ptr<const File>& file, const Request& request)
+      : scratch_(File::scratch(request.options.scratch_directory)), is_labelled_(request.labelled) {
+    TableParser table(file, request);
+    add(table, file->name(), 0);
+    classes_ = table.classes();
+    labels_are_whole_ = table.labels_are_whole();
+    const std::optional<Shape> output = request.outputs.empty() ? std::nullopt : request.outputs[0].shape;
+    label_is_column_ = output && output->size() == 2 && (*output)[1] == 1;
+  }
+
+  CsvDataset(const MediaFiles& tables, Request request)
+      : scratch_(File::scratch(request.options.scratch_directory)),
+        is_labelled_(std::exchange(request.labelled, false)),
+        classes_(tables.classes) {
+    for (const MediaFile& file : tables.files) {
+      within(file.path, [&] {
+        TableParser table(File::open(file.path), request);
+        if (const auto label = named_label(table.layout(), request); label && is_labelled_) {
+          fail(
+              "both its folder and its column \"{}\" give labels. Join the tables into one, or leave that column out "
+              "with data::Options::ignored",
+              table.layout().names[*label]);
+        }
+        add(table, file.path, file.label);
+      });
+      // Later tables are matched to the first by the names of their columns.
+      request.recorded.insert(roles_.record.begin(), roles_.record.end());
+    }
+  }
+
+  int64_t size() const override { return table_->shape()[0]; }
+
+  Batch read(std::span<const int64_t> rows, std::optional<uint64_t> /*augmentation*/) override {
+    const Tensor numbers = table_->read_rows(rows);
+    Batch batch;
+    int64_t first = kRowInputs;
+    for (const InputColumns& input : roles_.inputs) {
+      batch.inputs[input.name] = columns_of(numbers, first, input.example_shape).cast(input.type);
+      first += std::ssize(input.columns);
+    }
+    if (is_labelled_) {
+      batch.labels = labels_are_whole_
+                         ? columns_of(numbers, kRowLabel, {}).cast(DType::Int64)
+                         : columns_of(numbers, kRowLabel, label_is_column_ ? Shape{1} : Shape{}).cast(DType::Float32);
+    }
+    return batch;
+  }
+
+  std::vector<std::string> class_names() const override { return classes_; }
+  Metadata metadata() const override { return roles_.record; }
+
+  std::string describe(int64_t row) const override {
+    const double line = table_->read_rows({&row, 1}).values<double>()[kRowLine];
+    return fmt::format("line {:.0f} of {}", line, paths_by_end_.upper_bound(row)->second);
+  }
+
+ private:
+  static Tensor columns_of(const Tensor& numbers, int64_t first, Shape shape) {
+    const int64_t count = element_count(shape);
+    shape.insert(shape.begin(), numbers.shape()[0]);
+    Tensor picked(DType::Float64, shape);
+    for (int64_t row = 0; row < shape[0]; ++row) {
+      std::copy_n(&numbers.values<double>()[row * numbers.shape()[1] + first], count,
+                  &picked.values<double>()[row * count]);
+    }
+    return picked;
+  }
+
+  void add(TableParser& table, const std::string& path, int64_t label) {
+    if (!table_) roles_ = table.roles();
+    const int64_t rows = (table_ ? table_->shape()[0] : 0) + table.parse(*scratch_, label);
+    paths_by_end_[rows] = path;
+    table_.emplace(NpyHeader{DType::Float64, {rows, scratch_->size_bytes() / 8 / rows}}, scratch_, 0, "");
+  }
+
+  std::shared_ptr<File> scratch_;
+  bool is_labelled_;
+  ColumnRoles roles_;  ///< Of the first table.
+  std::vector<std::string> classes_;
+  bool labels_are_whole_ = true;
+  bool label_is_column_ = false;                 ///< Targets take the shape of an output that is [N, 1].
+  std::map<int64_t, std::string> paths_by_end_;  ///< By the row after each table's last.
+  std::optional<StoredArray> table_;
 };
 
 }  // namespace
 
 std::unique_ptr<Dataset> open_csv_dataset(const std::shared_ptr<const File>& file, const Request& request) {
   return within(file->name(), [&] { return std::make_unique<CsvDataset>(file, request); });
+}
+
+bool rows_are_examples(const MediaFiles& tables, const Request& request) {
+  const auto is_fixed = [](const TensorSpec& input) {
+    return input.shape && !input.shape->empty() && std::count(input.shape->begin() + 1, input.shape->end(), -1) == 0;
+  };
+  if (!std::ranges::all_of(request.inputs, is_fixed)) return false;
+  Request trial = request;
+  trial.labelled = false;
+  trial.options.on_note = nullptr;
+  try {
+    const TableParser first(File::open(tables.files[0].path), trial);
+    return true;
+  } catch (const Error&) {  // reading it as a recording says what else is wrong
+    return false;
+  }
+}
+
+std::unique_ptr<Dataset> open_table_folder(const MediaFiles& tables, const Request& request) {
+  return std::make_unique<CsvDataset>(tables, request);
 }
 
 }  // namespace regio::data

@@ -39,6 +39,10 @@ class MediaDataset : public Dataset {
 std::unique_ptr<Dataset> open_image_dataset(MediaFiles media, const Request& request);
 std::unique_ptr<Dataset> open_sound_dataset(MediaFiles media, const Request& request);
 std::unique_ptr<Dataset> open_recording_dataset(MediaFiles media, const Request& request);
+/// Whether a row of the folder's tables fills the model's inputs. Otherwise each table is a recording.
+bool rows_are_examples(const MediaFiles& tables, const Request& request);
+/// The rows of all the tables, each with the class of its folder.
+std::unique_ptr<Dataset> open_table_folder(const MediaFiles& tables, const Request& request);
 /// Whether the model was tuned on recordings, so that a lone table or array is one example.
 bool takes_recordings(const Request& request);
 

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "array_file.hpp"
 #include "class_list.hpp"
 #include "core/os/path.hpp"
 #include "fail.hpp"
 #include "image.hpp"
+#include "split_names.hpp"
 #include "words.hpp"
 
 namespace regio::data {
@@ -33,7 +35,7 @@ MediaFile classified(const fs::path& path, int64_t label) {
   MediaFile file{path.string(), medium_by_extension(path.string()), label};
   std::error_code failed;
   if (file.medium == Medium::None && fs::is_regular_file(path, failed)) {
-    file.medium = medium_by_content(*File::open(file.path));
+    file.medium = medium_of(*File::open(file.path));
   }
   return file;
 }
@@ -61,10 +63,6 @@ void list_under(const fs::path& path, int64_t label, int depth, std::vector<Medi
   for (const fs::path& entry : sorted_entries(path)) list_under(entry, label, depth + 1, files);
 }
 
-bool names_a_split(const std::string& name) {
-  return name == "train" || name == "val" || name == "valid" || name == "validation" || name == "test";
-}
-
 void list_class_folders(const Request& request, MediaFiles& media) {
   const std::string& root = media.root;
   if (!is_folder(to_path(root))) fail("{} is one example. Give the folder that holds one folder for each class", root);
@@ -80,12 +78,13 @@ void list_class_folders(const Request& request, MediaFiles& media) {
   }
   if (folders.empty()) fail("{} holds no class folders. Put the files of each class into a folder of its name", root);
   media.classes = classes.finish();
+  if (const std::vector<std::string> splits = splits_among(media.classes); !splits.empty()) {
+    fail("{} holds the splits {}, not classes. Give one of them, or rename them if they are classes", root,
+         quoted_list(splits));
+  }
   for (const fs::path& folder : folders)
     list_under(folder, classes.number_of(folder.filename().string()), 1, media.files);
   std::stable_sort(media.files.begin(), media.files.end(), [](auto& a, auto& b) { return a.label < b.label; });
-  if (std::all_of(media.classes.begin(), media.classes.end(), names_a_split)) {
-    fail("{} holds the splits {}, not classes. Give one of them", root, quoted_list(media.classes));
-  }
   if (loose.empty()) return;
   request.note(fmt::format("Ignored {} files outside the class folders: {}.", loose.size(), quoted_list(loose, 3)));
 }
@@ -102,26 +101,49 @@ Medium medium_to_read(const std::vector<MediaFile>& files, const Request& reques
 
 /// Whether the file starts as a sound does, even one of a format that cannot be read.
 bool looks_like_sound(const File& file) {
-  const std::string start = file.start(12);
-  if (start.size() < 12) return false;
-  const std::string_view kind = std::string_view(start).substr(8);
-  const bool has_mp3_tags = start.starts_with("ID3") && start[4] == 0;  // those three letters alone may start a table
-  return has_mp3_tags || start.starts_with("fLaC") || start.starts_with("OggS") ||
-         (start.starts_with("RIFF") && kind == "WAVE") || start.ends_with("ftypM4A ");
+  using std::string_view_literals::operator""sv;
+  // '?' is any byte.
+  constexpr std::string_view kStarts[] = {
+      "RIFF????WAVE", "RIFX????WAVE", "RF64????WAVE", "riff.\x91\xCF\x11", "FORM????AIFF", "FORM????AIFC", "fLaC",
+      "OggS",         "caff\0"sv,     ".snd\0"sv,     "NIST_1A\n",         "ID3?\0"sv,     "????ftypM4A ", "#!AMR"};
+  const std::string start = file.start(4096);
+  const auto starts_it = [&](std::string_view pattern) {
+    return pattern.size() <= start.size() &&
+           std::equal(pattern.begin(), pattern.end(), start.begin(),
+                      [](char wanted, char byte) { return wanted == '?' || wanted == byte; });
+  };
+  // MPEG without a tag starts with eleven ones. So does UTF-16's mark, and text in other encodings, which has no zeros.
+  const bool is_mpeg =
+      starts_it("\xFF?") && (start[1] & 0xE0) == 0xE0 && start[1] != '\xFE' && start.find('\0') != std::string::npos;
+  return is_mpeg || std::ranges::any_of(kStarts, starts_it);
 }
 
 }  // namespace
 
-Medium medium_by_content(const File& file) {
+Medium medium_of(const File& file) {
   if (looks_like_image(file)) return Medium::Image;
-  return looks_like_sound(file) ? Medium::Sound : Medium::None;
+  if (holds_arrays(file)) return Medium::None;
+  if (looks_like_sound(file)) return Medium::Sound;
+  const Medium named = medium_by_extension(file.name());
+  return named == Medium::Recording ? Medium::None : named;
+}
+
+std::vector<std::string> example_files(const std::string& path) {
+  if (!is_folder(to_path(path))) return {path};
+  std::vector<MediaFile> files;
+  list_under(to_path(path), 0, 0, files);
+  std::vector<std::string> paths;
+  for (MediaFile& file : files) {
+    if (file.medium != Medium::None) paths.push_back(std::move(file.path));
+  }
+  return paths;
 }
 
 Medium medium_by_extension(const std::string& path) {
   constexpr std::string_view kImages[] = {".jpg",  ".jpeg", ".jpe", ".jfif", ".png", ".heic", ".heif",
                                           ".avif", ".webp", ".gif", ".bmp",  ".tif", ".tiff"};
-  constexpr std::string_view kSounds[] = {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3",
-                                          ".aif", ".aiff", ".caf",  ".m4a", ".aac", ".wma",  ".amr"};
+  constexpr std::string_view kSounds[] = {".wav",  ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif",
+                                          ".aiff", ".aifc", ".caf",  ".m4a", ".aac", ".wma",  ".amr"};
   const std::string extension = lower_case(to_path(path).extension().string());
   if (std::count(std::begin(kImages), std::end(kImages), extension) > 0) return Medium::Image;
   if (extension == ".csv" || extension == ".tsv" || extension == ".npy") return Medium::Recording;
@@ -155,7 +177,7 @@ MediaFiles list_media(const std::string& root, const Request& request) {
     list_under(to_path(root), 0, 0, media.files);
   }
   if (media.files.size() == 1 && !is_folder(to_path(root))) {  // whatever it is called
-    const Medium shown = medium_by_content(*File::open(root));
+    const Medium shown = medium_of(*File::open(root));
     if (shown != Medium::None) media.files[0].medium = shown;
   }
   media.medium = medium_to_read(media.files, request);

@@ -25,8 +25,9 @@ struct MediaFiles {
   void require_examples() const;
 };
 
-/// What the start of a file shows it to be, even in a format that cannot be read.
-Medium medium_by_content(const File& file);
+/// Image or Sound if the start of the file shows that, even in a format that cannot be read, or else if its extension
+/// does. Otherwise None.
+Medium medium_of(const File& file);
 Medium medium_by_extension(const std::string& path);
 
 /// The files in the class folders of `root`; without labels, all under it, or that file itself. Where images and sounds

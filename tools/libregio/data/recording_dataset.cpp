@@ -30,33 +30,56 @@ size_t time_axis_of(const Shape& shape) {
   return open == shape.end() ? 0 : open - shape.begin();
 }
 
+/// Whether that axis is known to count steps, which may be padded or cut. Where all are fixed, the first may count
+/// channels, as it does for a Conv1d, unless it is the longest or that of the mask.
+bool has_time_axis(const Shape& shape, const SequenceInputs& inputs) {
+  if (shape[time_axis_of(shape)] < 0 || (inputs.mask && inputs.mask->shape->back() == shape[0])) return true;
+  return std::all_of(shape.begin() + 1, shape.end(), [&](int64_t extent) { return extent < shape[0]; });
+}
+
 class RecordingDataset : public SequenceDataset {
  public:
   RecordingDataset(MediaFiles media, const SequenceInputs& inputs, const Shape& shape, const Request& request)
       : SequenceDataset(std::move(media), inputs, time_axis_of(shape), shape[time_axis_of(shape)]),
         shape_(shape),
+        has_time_axis_(has_time_axis(shape, inputs)),
         steps_(request) {
     // A table is read as a data set of its own, whose examples are the steps.
     steps_.labelled = false;
-    steps_.inputs = {{inputs.values.name, inputs.values.type, shape}};
+    steps_.inputs = {{inputs.values.name, inputs.values.type, Shape{-1, -1}}};
     decode_sequences(request, [&](const std::string& path) {
       const std::shared_ptr<const File> file = File::open(path);
       return holds_arrays(*file) ? read_array(file) : read_table(file);
     });
+    if (shape.size() == 1 && shape[0] >= 0) require_no_other_vectors();
   }
 
   Metadata metadata() const override { return record_; }
 
  private:
+  void require_shape(const Shape& found) const {
+    Shape expected = shape_;
+    const size_t time = time_axis_of(shape_);
+    if (has_time_axis_ && found.size() == expected.size()) expected[time] = std::max<int64_t>(found[time], 1);
+    if (found != expected) fail("its shape is {}, but one example is {}", to_string(found), to_string(shape_));
+  }
+
+  /// A lone axis may hold features as well as steps. Files that all agree on another length were made for another
+  /// model.
+  void require_no_other_vectors() const {
+    if (size() < 2 || decoded_shape(0) == shape_) return;
+    for (int64_t row = 1; row < size(); ++row) {
+      if (decoded_shape(row) != decoded_shape(0)) return;
+    }
+    fail("{} and every other file hold {} numbers, but the model takes {}. If they are steps, pad or cut them to that",
+         describe(0), decoded_shape(0)[0], shape_[0]);
+  }
+
   Tensor read_array(const std::shared_ptr<const File>& file) const {
     const StoredArrays arrays = open_arrays(file, steps_.options);
     if (arrays.size() != 1) fail("it holds {} arrays, not one", arrays.size());
     const StoredArray& array = arrays.begin()->second;
-    Shape expected = shape_;
-    const size_t time = time_axis_of(shape_);
-    if (array.shape().size() == expected.size()) expected[time] = std::max<int64_t>(array.shape()[time], 1);
-    if (array.shape() != expected)
-      fail("its shape is {}, but one example is {}", to_string(array.shape()), to_string(shape_));
+    require_shape(array.shape());
     Tensor values = array.read_all();
     const DType type = steps_.inputs[0].type.value_or(DType::Float32);
     if (!is_float(type) && values.cast(type).to_vector<double>() != values.to_vector<double>()) {
@@ -66,22 +89,36 @@ class RecordingDataset : public SequenceDataset {
   }
 
   Tensor read_table(const std::shared_ptr<const File>& file) {
-    if (time_axis_of(shape_) != 0)
-      fail("its rows are steps, but the model takes the steps last. Save it as npy, transposed");
     const std::unique_ptr<Dataset> table = open_csv_dataset(file, steps_);
     // Later tables are matched to the first by the names of their columns.
     for (const auto& entry : table->metadata()) steps_.recorded.insert(*record_.insert(entry).first);
     std::vector<int64_t> rows(table->size());
     std::iota(rows.begin(), rows.end(), 0);
     const Tensor values = table->read(rows, std::nullopt).inputs.begin()->second;
-    if (shape_.size() == 1 && values.size() != table->size())
-      fail("it has several columns, but the model takes one. Leave the others out with data::Options::ignored");
+    require_columns(values.shape()[1]);
     Shape shape = shape_;
     shape[0] = table->size();
+    require_shape(shape);
     return values.reshaped(shape);
   }
 
+  void require_columns(int64_t columns) const {
+    const size_t time = time_axis_of(shape_);
+    const int64_t of_a_step = time == 0 ? element_count(Shape(shape_.begin() + 1, shape_.end())) : 0;
+    if (columns == of_a_step) return;
+    if (time != 0 || (shape_.size() == 2 && columns == shape_[0])) {
+      fail("its rows are steps, but the model takes the steps last. Save it as npy, transposed");
+    }
+    const std::string as_example =
+        shape_[0] < 0 ? "" : fmt::format(", or {} as a whole example", element_count(shape_));
+    fail(
+        "it has {} columns, but for an input of {} a row needs {} as a step{}. data::Options::ignored leaves a column "
+        "out",
+        columns, to_string(shape_), of_a_step, as_example);
+  }
+
   Shape shape_;
+  bool has_time_axis_;
   Request steps_;
   Metadata record_{{kRecordingKey, "file"}};
 };

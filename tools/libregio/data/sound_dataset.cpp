@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "csv_numbers.hpp"
 #include "fail.hpp"
@@ -11,7 +12,10 @@
 namespace regio::data {
 namespace {
 
+/// Its value is "RATE[ standardized][ unsupported: KEYS]".
 constexpr const char* kSampleRateKey = "regio.sound.sample_rate";
+constexpr const char* kStandardized = " standardized";
+constexpr std::string_view kUnsupportedSounds = " unsupported: ";
 constexpr double kHighestSampleRate = 1'000'000;
 /// Of one clip, for a model that takes any length: over an hour at 16 kHz.
 constexpr int64_t kMostSamples = int64_t{1} << 26;
@@ -64,7 +68,13 @@ int64_t shared_sample_rate(const MediaFiles& media, const Request& request) {
 
 int64_t choose_sample_rate(const MediaFiles& media, const Request& request) {
   const std::optional<int64_t>& given = request.options.sample_rate;
-  const std::string chosen = given ? std::to_string(*given) : request.recorded_value(kSampleRateKey);
+  const std::string recorded = request.recorded_value(kSampleRateKey);
+  if (const size_t at = recorded.find(kUnsupportedSounds); at != std::string::npos && !given) {
+    fail(ErrorKind::Unsupported,
+         "the model's sounds are prepared with {}, which regio lacks. To do without, set data::Options::sample_rate",
+         recorded.substr(at + kUnsupportedSounds.size()));
+  }
+  const std::string chosen = given ? std::to_string(*given) : recorded.substr(0, recorded.find(' '));
   if (chosen.empty()) return shared_sample_rate(media, request);
   const double rate = parse_number(chosen).value_or(0);
   if (rate >= 1 && rate <= kHighestSampleRate) return std::llround(rate);
@@ -72,11 +82,24 @@ int64_t choose_sample_rate(const MediaFiles& media, const Request& request) {
        kHighestSampleRate);
 }
 
+/// To a mean of 0 and a variance of 1, as wav2vec 2.0 takes a clip.
+void standardize(std::span<float> samples) {
+  const auto count = static_cast<double>(samples.size());
+  const double mean = std::accumulate(samples.begin(), samples.end(), 0.0) / count;
+  double squares = 0;
+  for (const float sample : samples) squares += (sample - mean) * (sample - mean);
+  const double deviation = std::sqrt(squares / count + 1e-7);
+  for (float& sample : samples) sample = static_cast<float>((sample - mean) / deviation);
+}
+
 class SoundDataset : public SequenceDataset {
  public:
   SoundDataset(MediaFiles media, const SequenceInputs& inputs, const WaveLayout& layout, int64_t sample_rate,
                const Request& request)
-      : SequenceDataset(std::move(media), inputs, layout.time_axis, layout.length()), sample_rate_(sample_rate) {
+      : SequenceDataset(std::move(media), inputs, layout.time_axis, layout.length()),
+        sample_rate_(sample_rate),
+        is_standardized_(request.recorded_value(kSampleRateKey).find(kStandardized) != std::string::npos &&
+                         inputs.values.type != DType::Int16) {
     const bool is_open = layout.length() < 0;
     const int64_t longest = is_open ? kMostSamples : layout.length();
     decode_sequences(request, [&](const std::string& path) {
@@ -84,6 +107,7 @@ class SoundDataset : public SequenceDataset {
       if (is_open && std::ssize(samples) > longest) {
         fail(ErrorKind::Limit, "it is longer than the limit of {} samples. Cut it into clips", longest);
       }
+      if (is_standardized_) standardize(std::span(samples).first(std::min<size_t>(samples.size(), longest)));
       if (inputs.values.type == DType::Int16) {
         for (float& sample : samples) sample = std::clamp(std::round(sample * 32768), -32768.0F, 32767.0F);
       }
@@ -94,11 +118,14 @@ class SoundDataset : public SequenceDataset {
     });
   }
 
-  Metadata metadata() const override { return {{kSampleRateKey, std::to_string(sample_rate_)}}; }
+  Metadata metadata() const override {
+    return {{kSampleRateKey, std::to_string(sample_rate_) + (is_standardized_ ? kStandardized : "")}};
+  }
   std::optional<std::string> fingerprint() const override { return fmt::format("samples {:08x}", crc_); }
 
  private:
   int64_t sample_rate_;
+  bool is_standardized_;
   uLong crc_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "sources.hpp"
 
 #include <filesystem>
+#include <set>
 
 #include "array_file.hpp"
 #include "core/os/path.hpp"
@@ -15,14 +16,21 @@ Request request_for(const Model& model, const Options& options, bool labelled) {
   recorded.insert(model.metadata().begin(), model.metadata().end());
   Request request{model.inputs(), model.outputs(), recorded, labelled, options, model.class_names()};
   request.options.labels_optional |= labelled && !model.needs_labels();
+  if (!options.on_note) return request;
+  // The tables of a folder would all say the same.
+  request.options.on_note = [hear = options.on_note,
+                             said = std::make_shared<std::set<std::string>>()](const std::string& note) {
+    if (said->insert(note).second) hear(note);
+  };
   return request;
 }
 
 std::unique_ptr<Dataset> open_media(const std::string& path, const Request& request) {
   MediaFiles media = list_media(path, request);
   if (media.medium == Medium::Sound) return open_sound_dataset(std::move(media), request);
-  if (media.medium == Medium::Recording) return open_recording_dataset(std::move(media), request);
-  return open_image_dataset(std::move(media), request);
+  if (media.medium == Medium::Image) return open_image_dataset(std::move(media), request);
+  if (rows_are_examples(media, request)) return open_table_folder(media, request);
+  return open_recording_dataset(std::move(media), request);
 }
 
 }  // namespace
@@ -31,15 +39,14 @@ std::unique_ptr<Dataset> open_source(const std::string& path, const Request& req
   std::error_code absent;
   if (std::filesystem::is_directory(to_path(path), absent)) return open_media(path, request);
   const std::shared_ptr<const File> file = File::open(path);
-  if (medium_by_content(*file) != Medium::None) return open_media(path, request);
-  const Medium named = medium_by_extension(path);
-  if (named == Medium::Recording && !request.labelled && takes_recordings(request)) return open_media(path, request);
+  if (medium_of(*file) != Medium::None) return open_media(path, request);
+  if (medium_by_extension(path) == Medium::Recording && !request.labelled && takes_recordings(request))
+    return open_media(path, request);
   // Content decides. The extension only picks the right complaint about a file that is no such thing.
   const std::string extension = lower_case(to_path(path).extension().string());
   if (holds_arrays(*file) || extension == ".npz" || extension == ".npy" || extension == ".safetensors") {
     return open_array_dataset(file, request);
   }
-  if (named == Medium::Image || named == Medium::Sound) return open_media(path, request);
   return open_csv_dataset(file, request);
 }
 

@@ -160,7 +160,7 @@ bool holds_text(const std::string& path, const Model& model, const data::Options
   std::error_code absent;
   if (!std::filesystem::is_regular_file(to_path(path), absent)) return false;
   const SourceFile file = File::open(path);
-  if (data::holds_arrays(*file) || data::medium_by_content(*file) != data::Medium::None) return false;
+  if (data::holds_arrays(*file) || data::medium_of(*file) != data::Medium::None) return false;
   if (within(path, [&] { return holds_json(file, options); })) return true;
   // Without its column of text, a table may hold token ids.
   if (!takes_tokens(model) || std::ranges::any_of(options.ignored, data::is_text_column)) return false;

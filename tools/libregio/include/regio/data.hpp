@@ -50,12 +50,15 @@ struct Options {
 };
 
 /// Labelled examples for `model`, from an npz, safetensors or CSV file, or from a folder of class folders of images,
-/// sounds or recordings. They stay on disk, and are read as they are needed.
+/// sounds, recordings or tables. They stay on disk, and are read as they are needed.
 REGIO_API std::unique_ptr<Dataset> open_dataset(const std::string& path, const Model& model,
                                                 const Options& options = {});
 
 /// Examples without labels: those of one array or CSV file, one image or sound, or all those under a folder.
 REGIO_API std::unique_ptr<Dataset> open_unlabelled(const std::string& path, const Model& model,
                                                    const Options& options = {});
+
+/// The files from which those two may take examples: `path` itself, or those under that folder.
+REGIO_API std::vector<std::string> example_files(const std::string& path);
 
 }  // namespace regio::data
