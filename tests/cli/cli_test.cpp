@@ -322,6 +322,37 @@ TEST_CASE("Ctrl-C saves, and the resumed run ends as an unbroken one", "[cli]") 
   place.succeed("eval t.interrupted.onnx --data data.npz");
 }
 
+TEST_CASE("A run that goes on from an interrupted one saves beside it", "[cli]") {
+  const Workplace place;
+  const std::string job = " --data data.npz --steps 1000000 --schedule constant --lr 0.01 --threads 1 ";
+  place.interrupt("finetune m.onnx" + job + "--out t.onnx --save-adapter a.safetensors", SIGINT);
+  const std::string first =
+      contents_of(place / "t.interrupted.onnx") + contents_of(place / "a.interrupted.safetensors");
+  place.interrupt("finetune t.interrupted.onnx" + job + "--out t.onnx", SIGINT);
+  place.interrupt("finetune m.onnx --adapter a.interrupted.safetensors" + job + "--save-adapter a.safetensors", SIGINT);
+  CHECK(contents_of(place / "t.interrupted.onnx") + contents_of(place / "a.interrupted.safetensors") == first);
+  const auto loss_of = [&](const std::string& model) { return place.json("eval --data data.npz " + model)["loss"]; };
+  CHECK(loss_of("t.interrupted-2.onnx") != loss_of("t.interrupted.onnx"));
+  CHECK(loss_of("m.onnx --adapter a.interrupted-2.safetensors") !=
+        loss_of("m.onnx --adapter a.interrupted.safetensors"));
+}
+
+TEST_CASE("A result is never an input", "[cli]") {
+  const Workplace place;
+  place.write("tables/a/0.csv", "1,0\n");
+  place.write("tables/b/0.csv", "0,1\n");
+  place.write("words/tokenizer_config.json", "{}");
+  place.write("c/checkpoint.safetensors", contents_of(place / "data.npz"));
+  const std::string job = "finetune m.onnx --steps 1 --data tables ";
+  place.refuse(1, job + "--out t.onnx --log tables/b/../a/0.csv", "it is the input");
+  place.refuse(1, job + "--out t.onnx --tokenizer words --curve words/tokenizer_config.json", "it is the input");
+  place.refuse(1, job + "--out t.onnx --val c/checkpoint.safetensors --checkpoint c", "it is the input");
+  place.refuse(1, job + "--out t.onnx --checkpoint tables/c/", "would be a class of tables");
+  place.refuse(1, job + "--lora 1 --adapter-format peft --save-adapter in.npz", "is a folder");
+  place.refuse(2, job + "--out c/checkpoint.safetensors --checkpoint c", "named for two results");
+  for (int run = 0; run < 2; ++run) place.succeed(job + "--out tables/t.onnx");
+}
+
 TEST_CASE("A running job locks its checkpoint folder, and after kill -9 it resumes exactly", "[cli]") {
   const Workplace place;
   const std::string job = "finetune m.onnx --data data.npz --batch 2 --steps 1000 --threads 1 ";

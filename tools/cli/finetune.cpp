@@ -1,12 +1,10 @@
 #include "finetune.hpp"
 
-#include <filesystem>
-
 #include "commands.hpp"
-#include "core/os/path.hpp"
 #include "evaluation.hpp"
 #include "interrupt.hpp"
 #include "job.hpp"
+#include "results.hpp"
 #include "terminal.hpp"
 #include "training_log.hpp"
 
@@ -40,18 +38,20 @@ void save_adapter(const Arguments& arguments, const Trainer& trainer, const std:
 }
 
 /// Keeps the work of an interrupted run, though not under the name of a finished one. Returns what to tell the user.
-std::string keep_interrupted(const Arguments& arguments, const Trainer& trainer, int64_t steps) {
+std::string keep_interrupted(const Arguments& arguments, const Model& model, const Trainer& trainer, int64_t steps) {
   const std::string& directory = arguments.train.checkpoint_directory;
   if (steps == 0) return "interrupted before the first step.";
   if (!directory.empty()) {
     return fmt::format("interrupted after step {}. The same command resumes from {}.", steps, directory);
   }
-  std::filesystem::path path = to_path(arguments.out.empty() ? arguments.adapter_out : arguments.out);
-  if (std::filesystem::is_other(path)) return fmt::format("interrupted after step {}.", steps);
-  path.replace_extension(to_path(".interrupted" + path.extension().string()));
-  arguments.out.empty() ? save_adapter(arguments, trainer, path.string()) : trainer.save_model(path.string());
-  return fmt::format("interrupted after step {}. The weights so far are in {}; --checkpoint DIR makes a run resumable.",
-                     steps, path.string());
+  const std::string tuned = interrupted_path(arguments.out, arguments, model);
+  const std::string adapter = interrupted_path(arguments.adapter_out, arguments, model);
+  if (tuned.empty() && adapter.empty()) return fmt::format("interrupted after step {}.", steps);
+  if (!adapter.empty()) save_adapter(arguments, trainer, adapter);
+  if (!tuned.empty()) trainer.save_model(tuned);
+  return fmt::format(
+      "interrupted after step {}. The weights so far are in {}{}{}; --checkpoint DIR makes a run resumable.", steps,
+      tuned, tuned.empty() || adapter.empty() ? "" : " and ", adapter);
 }
 
 }  // namespace
@@ -68,7 +68,7 @@ FitResult finetune(const Arguments& arguments) {
   TrainingLog log(arguments.log, arguments.curve);
   FitResult result = fit_in_view(trainer, *training, validation.get(), log);
   if (result.end == FitEnd::Cancelled) {
-    const std::string outcome = keep_interrupted(arguments, trainer, result.steps);
+    const std::string outcome = keep_interrupted(arguments, model, trainer, result.steps);
     log.finish();
     throw Error(ErrorKind::Cancelled, outcome);
   }

@@ -30,9 +30,9 @@ bool show_at_once(std::string_view text) {
 void generate_command(const Arguments& arguments) {
   const Stopwatch watch;
   const Model model = load_model(arguments);
-  const language::Tokenizer tokenizer = load_tokenizer(arguments);
+  const language::Tokenizer tokenizer = load_tokenizer(arguments, model);
   const std::vector<int64_t> prompt = prompt_tokens(arguments, tokenizer);
-  Generator generator(model, {.threads = arguments.threads});
+  Generator generator(model, run_options(arguments));
 
   double first_ms = 0;
   bool writable = true;

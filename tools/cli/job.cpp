@@ -1,9 +1,5 @@
 #include "job.hpp"
 
-#include <filesystem>
-#include <set>
-
-#include "core/os/path.hpp"
 #include "regio/options.hpp"
 #include "terminal.hpp"
 
@@ -16,6 +12,10 @@ Model load_model(const Arguments& arguments) {
   return arguments.any_base ? model.with_foreign_adapter(arguments.adapter) : model.with_adapter(arguments.adapter);
 }
 
+std::string onnx_file(const Arguments& arguments, const Model& model) {
+  return model.files().empty() ? arguments.model : model.files().front();  // a build without folders lists none
+}
+
 RunOptions run_options(const Arguments& arguments) {
   return {.threads = arguments.threads, .memory_budget_bytes = arguments.train.memory_budget_bytes};
 }
@@ -26,8 +26,8 @@ Tensors load_inputs(const Arguments& arguments) {
   return arguments.inputs.empty() ? Tensors() : data::read_arrays(arguments.inputs);
 }
 
-language::Tokenizer load_tokenizer(const Arguments& arguments) {
-  return arguments.tokenizer.empty() ? language::Tokenizer::beside(arguments.model)
+language::Tokenizer load_tokenizer(const Arguments& arguments, const Model& model) {
+  return arguments.tokenizer.empty() ? language::Tokenizer::beside(onnx_file(arguments, model))
                                      : language::Tokenizer::load(arguments.tokenizer);
 }
 
@@ -37,7 +37,7 @@ std::unique_ptr<Dataset> open_examples(const std::string& path, const Model& mod
     return (labels == Labels::Needed ? data::open_dataset : data::open_unlabelled)(path, model, options);
   }
   const auto open_text = labels == Labels::Needed ? language::open_dataset : language::open_unlabelled;
-  return open_text(path, model, load_tokenizer(arguments), {options, arguments.max_length});
+  return open_text(path, model, load_tokenizer(arguments, model), {options, arguments.max_length});
 }
 
 std::unique_ptr<Dataset> open_validation(const Arguments& arguments, const Model& model, const Dataset& training) {
@@ -57,32 +57,6 @@ data::Options reporting_data_options(const Arguments& arguments) {
     bar->show("file", done, total, "");
   };
   return options;
-}
-
-void check_outputs(const Arguments& arguments, const Model& model) {
-  std::vector<std::string> inputs{arguments.model};
-  inputs.insert(inputs.end(), {arguments.adapter, arguments.train.loss.file, arguments.inputs,
-                               arguments.output_gradients, arguments.data, arguments.validation});
-  inputs.insert(inputs.end(), arguments.functions.begin(), arguments.functions.end());
-  std::set<std::filesystem::path> outputs;
-  for (const std::string& output : {arguments.out, arguments.adapter_out, arguments.log, arguments.curve}) {
-    if (output.empty()) continue;
-    const std::filesystem::path path = to_path(output);
-    std::error_code absent;
-    const bool is_folder =
-        arguments.peft_format && output == arguments.adapter_out && std::filesystem::is_directory(path, absent);
-    model.check_destination(is_folder ? output + "/adapter_config.json" : output);
-    if (std::filesystem::is_other(path, absent)) continue;  // such as /dev/null
-    for (const std::string& input : inputs) {
-      if (std::filesystem::equivalent(path, to_path(input), absent)) {
-        throw Error(ErrorKind::Invalid,
-                    fmt::format("cannot write {}: it is the input {}. Choose another name.", output, input));
-      }
-    }
-    if (!outputs.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(path))).second) {
-      throw UsageError(fmt::format("{} is named for two results", output));
-    }
-  }
 }
 
 }  // namespace regio::cli

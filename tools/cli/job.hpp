@@ -8,13 +8,15 @@ namespace regio::cli {
 
 /// The model, with its functions and its adapter.
 Model load_model(const Arguments& arguments);
+/// The ONNX file itself, where MODEL names its folder.
+std::string onnx_file(const Arguments& arguments, const Model& model);
 RunOptions run_options(const Arguments& arguments);
 /// A sentence of the library, with flags for the options that it names.
 std::string with_flags(const std::string& sentence);
 /// The arrays of --inputs; none without that flag.
 Tensors load_inputs(const Arguments& arguments);
 /// The one that --tokenizer names, or the one beside the model.
-language::Tokenizer load_tokenizer(const Arguments& arguments);
+language::Tokenizer load_tokenizer(const Arguments& arguments, const Model& model);
 enum class Labels { Needed, Unused };
 /// Examples of any kind, text included.
 std::unique_ptr<Dataset> open_examples(const std::string& path, const Model& model, const Arguments& arguments,
@@ -23,8 +25,5 @@ std::unique_ptr<Dataset> open_examples(const std::string& path, const Model& mod
 std::unique_ptr<Dataset> open_validation(const Arguments& arguments, const Model& model, const Dataset& training);
 /// The data flags, with notes and progress going to the terminal.
 data::Options reporting_data_options(const Arguments& arguments);
-
-/// Refuses an output that cannot be written, that is one of the command's inputs, or that is named twice.
-void check_outputs(const Arguments& arguments, const Model& model);
 
 }  // namespace regio::cli

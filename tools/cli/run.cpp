@@ -2,6 +2,7 @@
 #include "commands.hpp"
 #include "evaluation.hpp"
 #include "job.hpp"
+#include "results.hpp"
 
 namespace regio::cli {
 
