@@ -100,9 +100,11 @@ TEST_CASE("Inspection counts the work, and lists every blocker at once", "[api][
         .node("Hardmax", name + "x", name + "h");
   }
   blocked.weight("w", noise({3, 3}, 2)).node("Add", "uh vh", "sum").node("MatMul", "sum w", "y");
-  CHECK(inspect(blocked.model()).train_blockers.size() == 2);
+  CHECK(inspect(blocked.model()).train_blockers.empty());
+  const TrainOptions only_choosers{.train = {.pattern = "u|v"}};
+  CHECK(inspect(blocked.model(), only_choosers).train_blockers.size() == 2);
   const Batch batch{{{"x", noise({2, 3}, 1)}}, Tensor::of<int64_t>({2}, {0, 1})};
-  CHECK_THROWS_WITH(Trainer(blocked.model(), {}).step(batch), mentions("to uh") && mentions("to vh"));
+  CHECK_THROWS_WITH(Trainer(blocked.model(), only_choosers).step(batch), mentions("to uh") && mentions("to vh"));
   CHECK(Trainer(blocked.model(), {.train = {.head = true}}).step(batch).gradient_norm > 0);
 }
 

@@ -44,6 +44,17 @@ TEST_CASE("Every spelling of a softmax trains as its logits do", "[api][outputs]
   check_same_losses(two_losses(model, batch), wanted);
 }
 
+TEST_CASE("A softmax that is certain and wrong still learns", "[api][outputs]") {
+  const auto scaled = [](const char* last) {
+    OnnxBuilder model = linear_scores(3).output("y", {-1, 3}).weight("huge", Tensor::of<float>({}, {1e3F}));
+    return model.node("Mul", "z huge", "wild").node(last, "wild", "y");
+  };
+  const auto first_step = [](const OnnxBuilder& model) {
+    return Trainer(model.model(), plain_sgd()).step(separable_examples(9));
+  };
+  CHECK(first_step(scaled("Softmax")).gradient_norm == Approx(first_step(scaled("Identity")).gradient_norm));
+}
+
 TEST_CASE("Every spelling of a sigmoid trains as its logit does", "[api][outputs]") {
   const Batch batch = separable_examples(9, 2);
   const auto wanted = two_losses(linear_scores(1).node("Identity", "z", "y").output("y", {-1, 1}), batch);

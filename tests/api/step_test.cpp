@@ -223,3 +223,26 @@ TEST_CASE("16-bit weights train in float32 and are saved in their own type", "[a
   CHECK_THROWS_WITH(trainer.save_model(folder / "tuned.onnx"), mentions("not finite"));
   CHECK(distance(Model::load(folder / "tuned.onnx").weight("b"), saved) == 0);
 }
+
+TEST_CASE("A weight that only chooses stays as it is, while the rest trains", "[api][step]") {
+  const int64_t rows_in_file = GENERATE(-1, 2);  // the second adds up micro-batches
+  const Tensor chooser = noise({6, 3}, 1);
+  const Tensor scorer = noise({6, 3}, 2);
+  const Model model = OnnxBuilder()
+                          .input("x", {rows_in_file, 6})
+                          .output("y", {rows_in_file, 3})
+                          .weight("chooser", chooser)
+                          .weight("scorer", scorer)
+                          .node("MatMul", "x chooser", "votes")
+                          .node("ArgMax", "votes", "winner", {{"axis", {1}}})
+                          .node("Cast", "winner", "gain", {{"to", {1}}})
+                          .node("MatMul", "x scorer", "scores")
+                          .node("Mul", "scores gain", "y")
+                          .model();
+  TrainOptions options = plain_sgd();
+  options.weight_decay = 0.1;
+  Trainer trainer(model, options);
+  trainer.step(separable_examples(4));
+  CHECK(trainer.weight("chooser").to_vector<float>() == chooser.to_vector<float>());
+  CHECK(trainer.weight("scorer").to_vector<float>() != scorer.to_vector<float>());
+}

@@ -5,6 +5,7 @@
 
 #include "core/text.hpp"
 #include "geometry/builder/ops.hpp"
+#include "geometry/grad/flow.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/non_finite.hpp"
 #include "tools/libregio/session/stopwatch.hpp"
@@ -153,6 +154,17 @@ Value TrainStep::gradient_sum(const Trace& trace, const Parameter& parameter) co
   return trace.builder.variable(gradient_sums_.at(parameter.name), parameter.name + ".gradient");
 }
 
+void TrainStep::note_learners(const Trace& trace, const LoweredLoss& loss,
+                              const std::vector<const Parameter*>& reached) const {
+  Values outputs;
+  for (const Seed& seed : loss.seeds) outputs.push_back(seed.output);
+  const Values weights = weights_of(trace, reached);
+  const ValueFlags chooses = only_choosing(outputs, weights);
+  for (size_t k = 0; k < weights.size(); ++k) {
+    if (!chooses[weights[k].id()]) learners_.insert(reached[k]->name);
+  }
+}
+
 Values TrainStep::define_step(Trace& trace, const Objective& objective) const {
   const std::vector<const Parameter*> reached = reached_by(objective.values());
   const Values weights = weights_of(trace, reached);
@@ -161,6 +173,8 @@ Values TrainStep::define_step(Trace& trace, const Objective& objective) const {
   gradients(loss.seeds, weights, [&](size_t k, Value gradient) {
     all[k] = {reached[k], weights[k], gradient, squared_norm(gradient)};
   });
+  note_learners(trace, loss, reached);
+  std::erase_if(all, [&](const ParameterGradient& each) { return !learners_.contains(each.parameter->name); });
   const Value scalars = trace.bindings.at(kScalarsFeed);
   return {loss.sum,
           lower_update(recipe(), stage(), all, loss.sum, scalars, statistics_updates(trace), trace.assignments)};
@@ -170,6 +184,7 @@ Values TrainStep::define_accumulation(Trace& trace, const Objective& objective) 
   const std::vector<const Parameter*> reached = reached_by(objective.values());
   const LoweredLoss loss = lower_mean_loss(trace, objective);
   ensure(statistics_updates(trace).empty(), "a batch that updates statistics is not cut");
+  note_learners(trace, loss, reached);
   const GradientReady add_to_sum = [&](size_t k, Value gradient) {
     const Value so_far = gradient_sum(trace, *reached[k]);
     trace.assignments.push_back({so_far, so_far + gradient});
@@ -213,16 +228,18 @@ Executable& TrainStep::gradient_plan(const Objective& objective, const Minibatch
 
 Executable& TrainStep::update_plan(const Objective& objective) {
   const Tensors feeds{{kScalarsFeed, scalars_of_no_update()}};
-  return session_.plan("update for " + key_of(objective.values()), feeds, [&](Trace& trace) {
-    std::vector<ParameterGradient> all;
-    for (const Parameter* parameter : reached_by(objective.values())) {
-      const Value gradient = gradient_sum(trace, *parameter);
-      all.push_back({parameter, trace.bindings.at(parameter->name), gradient, squared_norm(gradient)});
-    }
-    const Value finite_loss = trace.builder.scalar(0);
-    return Values{
-        lower_update(recipe(), stage(), all, finite_loss, trace.bindings.at(kScalarsFeed), {}, trace.assignments)};
-  });
+  return session_.plan(
+      text("update of {} for {}", learners_.size(), key_of(objective.values())), feeds, [&](Trace& trace) {
+        std::vector<ParameterGradient> all;
+        for (const Parameter* parameter : reached_by(objective.values())) {
+          if (!learners_.contains(parameter->name)) continue;
+          const Value gradient = gradient_sum(trace, *parameter);
+          all.push_back({parameter, trace.bindings.at(parameter->name), gradient, squared_norm(gradient)});
+        }
+        const Value finite_loss = trace.builder.scalar(0);
+        return Values{
+            lower_update(recipe(), stage(), all, finite_loss, trace.bindings.at(kScalarsFeed), {}, trace.assignments)};
+      });
 }
 
 TrainStep::Outcome TrainStep::compute(const Objective& objective, Groups batch, const std::optional<Tensor>& scalars,

@@ -94,6 +94,7 @@ class TrainStep {
   std::vector<const Parameter*> reached_by(const std::vector<std::string>& values) const;
   Tensors feeds_of(const Minibatch& batch, const MicroBatch& part, const Tensor& scalars) const;
   Value gradient_sum(const Trace& trace, const Parameter& parameter) const;
+  void note_learners(const Trace& trace, const LoweredLoss& loss, const std::vector<const Parameter*>& reached) const;
   Values define_step(Trace& trace, const Objective& objective) const;
   Values define_accumulation(Trace& trace, const Objective& objective) const;
   Executable& plan_for(const Objective& objective, const Tensors& feeds, int64_t rows, bool accumulating);
@@ -129,6 +130,8 @@ class TrainStep {
   std::vector<Parameter> parameters_;
   double planned_boost_ = 0;  ///< Stage::new_head_boost, as the plans have it.
   Variables gradient_sums_;   ///< They take memory only with micro-batches.
+  /// All weights but those that have only chosen so far, as through an ArgMax. As in PyTorch, those do not even decay.
+  mutable Names learners_;
   Mixing mixing_;
   int64_t efficient_rows_ = 0;  ///< As in ModelFacts.
   MicroBatching micro_batching_;

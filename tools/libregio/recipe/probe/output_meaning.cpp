@@ -142,12 +142,15 @@ void find_batch_axis(Value output, Value input, int64_t input_axis, OutputMeanin
   }
 }
 
-/// Whether `value` is, up to a view, a sum or one divided by a sum.
+/// Whether `value` is, up to a view or an added constant, a sum or one divided by a sum.
 bool is_total(Value value) {
   const Command* command = value.builder().command_behind(value.id());
   if (command == nullptr) return false;
   if (const Copy* view = view_of(*command)) return is_total({&value.builder(), view->source.value});
   if (const Map* map = command->as<Map>()) {
+    if (map->op == Op::Add && value.builder().is_constant({&value.builder(), map->operands[1].value})) {
+      return is_total({&value.builder(), map->operands[0].value});
+    }
     const bool inverts = map->op == Op::Div && value.builder().is_constant({&value.builder(), map->operands[0].value});
     return inverts && is_total({&value.builder(), map->operands[1].value});
   }
