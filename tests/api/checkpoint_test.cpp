@@ -74,7 +74,9 @@ TEST_CASE("Every version of the checkpoint and of the adapter still loads", "[ap
   TrainOptions other = options;
   other.learning_rate = 0.03;
   CHECK_THROWS_WITH(Trainer(base, other, data).fit(data), mentions("another recipe") && mentions("0.03"));
-  Trainer resumed(base, options, data);
+  // These runs began without the folder's names, with which the head would grow.
+  folder.write("config.json", R"({"id2label": {"0": "c", "1": "b", "2": "a"}})");
+  Trainer resumed(Model::load(folder.write("model.onnx", contents_of(base.files().at(0)))), options, data);
   CHECK(steps_of_fit(resumed, data) == 16 - 6);
   CHECK(distance(resumed, calm) < 1e-4);  // another instruction set may have written it
 

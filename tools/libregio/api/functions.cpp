@@ -20,7 +20,7 @@ Model Model::with_functions(const std::string& path) const {
     });
     functions.push_back(std::move(function));
   }
-  return Model(std::make_shared<const State>(std::move(tuned)));
+  return edited_model(*this, std::move(tuned), path);
 }
 
 }  // namespace regio

@@ -111,7 +111,7 @@ struct [[gnu::visibility("hidden")]] Predictor::State {
 
 Predictor::Predictor(const Model& model, const RunOptions& options) {
   require_built<kPredictPart>();
-  state_ = std::make_unique<State>(model, options);
+  state_ = std::make_unique<State>(with_embedding(model), options);
 }
 
 Predictor::Predictor(Predictor&&) noexcept = default;

@@ -134,6 +134,8 @@ constexpr const char* kOtherOptions[][3] = {
     {"data::Options::sample_rate", "sample_rate", "--sample-rate"},
     {"data::Options::lengths", "lengths", "--lengths"},
     {"data::Options::skip_unreadable", "skip_unreadable", "--skip-bad-files"},
+    {"ImageOptions::resize", "resize", "--resize"},
+    {"ImageOptions::stretch", "stretch", "--stretch"},
     {"ImageOptions::mean", "mean", "--mean"},
     {"ImageOptions::deviation", "deviation", "--std"},
     {"TextOptions::max_length", "max_length", "--max-length"},

@@ -26,7 +26,9 @@ Words names_of(Schedule /*tag*/) { return option_named("schedule").choices(); }
 Words names_of(TaskKind /*tag*/) { return {"classification", "multi_label", "regression", "transcription"}; }
 Words names_of(LossTerm::Source /*tag*/) { return {"labels", "file", "rule", "output", "gradients", "replay"}; }
 Words names_of(OutputMeaning::Kind /*tag*/) { return {"scores", "distribution", "probabilities"}; }
-Words names_of(HeadEdit::Kind /*tag*/) { return {"resize", "on_vector", "on_token_mean", "on_spatial_mean"}; }
+Words names_of(HeadEdit::Kind /*tag*/) {
+  return {"resize", "on_vector", "on_token_mean", "on_spatial_mean", "on_first_token", "on_last_token", "on_token_max"};
+}
 Words names_of(KeptClasses::Method /*tag*/) { return {"hold", "replay", "imprint"}; }
 Words names_of(Stage::Method /*tag*/) { return {"steps", "imprint"}; }
 

@@ -5,9 +5,10 @@
 #include <sstream>
 
 #include "core/arithmetic.hpp"
-#include "core/text.hpp"
+#include "core/parts.hpp"
 #include "schema/checksum.hpp"
 #include "schema/onnx/onnx_source.hpp"
+#include "tools/libregio/edit/head/pooling.hpp"
 #include "tools/libregio/recipe/options.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/train/checkpoints.hpp"
@@ -219,7 +220,14 @@ class Migration {
 }  // namespace
 
 std::optional<std::string> migrate(TensorFile& file, const Request& request, const Backend& backend, Recipe& recipe) {
-  return Migration(file, request).run(backend, recipe);
+  if constexpr (!kFoldersPart.is_built) return Migration(file, request).run(backend, recipe);
+  // Those versions did not read the model's folder.
+  TunedNetwork alone = request.base->tuned();
+  for (const char* key : {kFolderClassesKey, kPoolingKey}) alone.network.metadata.erase(key);
+  Request as_then = request;
+  as_then.model_classes = recorded_classes(alone.network.metadata);
+  as_then.base = std::make_shared<const ReadyNetwork>(std::move(alone));
+  return Migration(file, as_then).run(backend, recipe);
 }
 
 }  // namespace regio

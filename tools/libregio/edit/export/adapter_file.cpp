@@ -65,7 +65,7 @@ HeadEdit parse_head_edit(const std::string& json, const Limits& limits) {
     }
   });
   const bool known = std::ranges::is_permutation(edit.order, iota(std::ssize(edit.order))) && numbers.size() == 3 &&
-                     numbers[0] <= static_cast<int>(HeadEdit::Kind::OnSpatialMean);
+                     numbers[0] <= static_cast<int>(HeadEdit::Kind::OnTokenMax);
   if (!known || numbers[1] < 1 || numbers[1] > 1 << 24 || numbers[2] > limits.tensor_bytes / 4 / numbers[1]) {
     fail("its head is described as {}", json);
   }

@@ -14,6 +14,9 @@ struct HeadEdit {
     OnVector,       ///< A new layer on the last axis of the output.
     OnTokenMean,    ///< A new layer on the mean over the tokens of [batch, tokens, features].
     OnSpatialMean,  ///< A new layer on the mean over the positions of [batch, features, ...].
+    OnFirstToken,   ///< As OnTokenMean, with the other poolings.
+    OnLastToken,
+    OnTokenMax,
   };
   Kind kind = Kind::Resize;
   int64_t classes = 0;

@@ -242,7 +242,7 @@ EditedHead attach_head(TunedNetwork& tuned, const HeadEdit& edit, uint64_t seed)
   if (edit.kind == HeadEdit::Kind::OnSpatialMean) {
     x = list.add("Flatten", {list.add("GlobalAveragePool", {x})});
   } else if (edit.kind != HeadEdit::Kind::OnVector) {
-    x = pooled_tokens(list, graph, x, Pooling::Mean);
+    x = pooled_tokens(list, graph, x, edit.kind);
   }
 
   const std::string weight = tuned.unused_name("head.weight");

@@ -17,46 +17,46 @@ std::string last_of_mask(NodeList& list, const std::string& mask) {
 }
 
 /// The poolings but the mean. `mask` is [batch, 1, tokens], or empty.
-std::string picked_tokens(NodeList& list, const std::string& tokens, const std::string& mask, Pooling kind) {
+std::string picked_tokens(NodeList& list, const std::string& tokens, const std::string& mask, HeadEdit::Kind kind) {
   require_built<kFoldersPart>();
   if (list.opset() < 11) fail(ErrorKind::Unsupported, "the model's pooling needs opset 11. Export it with a later one");
-  if (kind == Pooling::Max) {
+  if (kind == HeadEdit::Kind::OnTokenMax) {
     std::string x = list.add("Transpose", {tokens}, {{"perm", std::vector<int64_t>{0, 2, 1}}});
     const auto number = [&](float value) { return list.constant(Tensor::of<float>({}, {value})); };
     if (!mask.empty()) x = list.add("Add", {x, list.add("Mul", {list.add("Sub", {mask, number(1)}), number(1e9)})});
     return list.add("GlobalMaxPool", {x});
   }
-  const bool is_last = kind == Pooling::Last;
+  const bool is_last = kind == HeadEdit::Kind::OnLastToken;
   if (is_last && !mask.empty()) return list.add("MatMul", {last_of_mask(list, mask), tokens});
   return list.add("Gather", {tokens, list.extents({is_last ? -1 : 0})}, {{"axis", int64_t{1}}});
 }
 
 }  // namespace
 
-std::optional<Pooling> pooling_named(std::string_view name) {
-  if (name == "mean") return Pooling::Mean;
-  if (name == "cls") return Pooling::First;
-  if (name == "lasttoken") return Pooling::Last;
-  if (name == "max") return Pooling::Max;
+std::optional<HeadEdit::Kind> pooling_named(std::string_view name) {
+  if (name == "mean") return HeadEdit::Kind::OnTokenMean;
+  if (name == "cls") return HeadEdit::Kind::OnFirstToken;
+  if (name == "lasttoken") return HeadEdit::Kind::OnLastToken;
+  if (name == "max") return HeadEdit::Kind::OnTokenMax;
   return std::nullopt;
 }
 
-Pooling recorded_pooling(const Metadata& metadata) {
-  if (!metadata.contains(kPoolingKey)) return Pooling::Mean;
-  if (const std::optional<Pooling> kind = pooling_named(metadata.at(kPoolingKey))) return *kind;
+HeadEdit::Kind recorded_pooling(const Metadata& metadata) {
+  if (!metadata.contains(kPoolingKey)) return HeadEdit::Kind::OnTokenMean;
+  if (const std::optional<HeadEdit::Kind> kind = pooling_named(metadata.at(kPoolingKey))) return *kind;
   fail(ErrorKind::Unsupported,
        "the model's modules.json pools its tokens by {}, but regio has only one of mean, cls, max and lasttoken. "
        "Export the model with those steps in its graph",
        metadata.at(kPoolingKey));
 }
 
-std::string pooled_tokens(NodeList& list, const Graph& graph, const std::string& tokens, Pooling kind) {
+std::string pooled_tokens(NodeList& list, const Graph& graph, const std::string& tokens, HeadEdit::Kind kind) {
   const std::string mask_name(hints::kAttentionMask.word);
   const Attributes swap_last{{"perm", std::vector<int64_t>{0, 2, 1}}};
   const bool has_mask = std::ranges::count(graph.inputs, mask_name, &Port::name) > 0;
   const std::string mask = has_mask ? list.reshape(list.to_float(mask_name), {0, 1, -1}) : "";
   std::string pooled;
-  if (kFoldersPart.is_built && kind != Pooling::Mean) {
+  if (kFoldersPart.is_built && kind != HeadEdit::Kind::OnTokenMean) {
     pooled = picked_tokens(list, tokens, mask, kind);
   } else if (has_mask) {
     const std::string total = list.add("MatMul", {mask, tokens});
@@ -70,7 +70,7 @@ std::string pooled_tokens(NodeList& list, const Graph& graph, const std::string&
 void add_embedding(TunedNetwork& tuned, const std::string& tokens) {
   Network& network = tuned.network;
   NodeList list(tuned, "embedding");
-  const Pooling kind = recorded_pooling(network.metadata);
+  const HeadEdit::Kind kind = recorded_pooling(network.metadata);
   const std::string pooled = pooled_tokens(list, network.graph, list.to_float(tokens), kind);
   const std::string embedding = list.add("LpNormalization", {pooled});
   list.replace(embedding);

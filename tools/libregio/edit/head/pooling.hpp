@@ -9,15 +9,13 @@ namespace regio {
 /// How a text encoder's folder pools, in the words of sentence-transformers.
 constexpr const char* kPoolingKey = "regio.pooling";
 
-enum class Pooling : uint8_t { Mean, First, Last, Max };
-
 /// Nothing if regio lacks it.
-std::optional<Pooling> pooling_named(std::string_view name);
+std::optional<HeadEdit::Kind> pooling_named(std::string_view name);
 /// What the metadata states, or else the mean. Throws if regio lacks it.
-Pooling recorded_pooling(const Metadata& metadata);
+HeadEdit::Kind recorded_pooling(const Metadata& metadata);
 
 /// [batch, tokens, features] to [batch, features], from the tokens that the model's mask keeps.
-std::string pooled_tokens(NodeList& list, const Graph& graph, const std::string& tokens, Pooling kind);
+std::string pooled_tokens(NodeList& list, const Graph& graph, const std::string& tokens, HeadEdit::Kind kind);
 
 /// Makes the scored output the embedding of each text: `tokens`, pooled as recorded, at unit length.
 void add_embedding(TunedNetwork& tuned, const std::string& tokens);

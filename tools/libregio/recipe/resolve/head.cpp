@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "core/text.hpp"
+#include "core/parts.hpp"
+#include "tools/libregio/edit/head/pooling.hpp"
 #include "tools/libregio/recipe/tuning.hpp"
 #include "tools/libregio/session/feeds.hpp"
 
@@ -120,6 +121,10 @@ class HeadChoice {
     return count;
   }
 
+  HeadEdit::Kind token_pooling() const {
+    return kFoldersPart.is_built ? recorded_pooling(tuned_.network.metadata) : HeadEdit::Kind::OnTokenMean;
+  }
+
   void aim_at_embedding(HeadEdit& edit) {
     const OutputMeaning output = meaning();
     const Shape& shape = output.shape;
@@ -145,7 +150,7 @@ class HeadChoice {
     const bool label_per_position = position_count > 1 && example_of(request_).labels.size() == position_count;
     const bool are_tokens = rank == 3 && features == 2;
     edit.kind = rank == 2 || label_per_position ? HeadEdit::Kind::OnVector
-                : are_tokens                    ? HeadEdit::Kind::OnTokenMean
+                : are_tokens                    ? token_pooling()
                                                 : HeadEdit::Kind::OnSpatialMean;
     edit.features = shape[features];
     edit.order = positions;
@@ -157,7 +162,7 @@ class HeadChoice {
   std::string note_on(HeadChange change, const HeadEdit& edit, const EditedHead& edited) const {
     if (change == HeadChange::Attach) {
       return text("Attached a head of {} classes to {}\"{}\" ({} features), as the new first output \"{}\".",
-                  edit.classes, edit.kind == HeadEdit::Kind::OnVector ? "" : "the mean of ", edit.output, edit.features,
+                  edit.classes, edit.kind == HeadEdit::Kind::OnVector ? "" : "the pooled ", edit.output, edit.features,
                   edited.output);
     }
     return text(change == HeadChange::Grow

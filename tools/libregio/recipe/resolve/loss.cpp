@@ -53,6 +53,12 @@ Match match_labels(const ModelFacts& facts, const Tensor& labels, LossTerm& term
   return is_ambiguous ? Match::Guessed : Match::Sure;
 }
 
+/// Whether config.json gives the published head this `problem_type`.
+bool has_problem_type(const Metadata& metadata, std::string_view type) {
+  return kFoldersPart.is_built && metadata.contains(kProblemTypeKey) && metadata.at(kProblemTypeKey) == type;
+}
+constexpr std::string_view kMultiLabelProblem = "multi_label_classification";
+
 Loss implied_loss(Holds holds, const LossTerm& term, DType labels) {
   if (holds == Holds::Probabilities) return Loss::BinaryCrossEntropy;
   if (holds == Holds::Distribution || !term.dense) return Loss::CrossEntropy;
@@ -193,6 +199,11 @@ class LossChoice {
         term.class_weights.clear();
       }
       if (term.dense && term.scores.classes > 1) carry_over(Loss::BinaryCrossEntropy, term);
+      if (term.kind == Loss::Auto && meaning.kind == Holds::Scores && term.output == edits_.output) {
+        const Metadata& metadata = probe_.network().network().metadata;
+        if (has_problem_type(metadata, kMultiLabelProblem)) term.kind = Loss::BinaryCrossEntropy;
+        if (has_problem_type(metadata, "regression") && term.dense) term.kind = Loss::MeanSquaredError;
+      }
       if (term.kind == Loss::Auto) term.kind = implied_loss(meaning.kind, term, labels.dtype());
     }
     aim_at_scores(meaning, term);
@@ -291,7 +302,10 @@ LossRecipe resolve_loss(Probe& probe, const Edits& edits, const LossOptions& opt
 TaskKind resolve_task(const Network& network, const std::string& output, const OutputMeaning& meaning) {
   const LossRecipe recorded = recorded_loss(network.metadata);
   if (!recorded.terms.empty() && recorded.terms[0].output == output) return recorded.task;
+  if (has_problem_type(network.metadata, "regression")) return TaskKind::Regression;
   if (meaning.kind == Holds::Probabilities) return TaskKind::MultiLabel;
+  if (meaning.kind == Holds::Scores && has_problem_type(network.metadata, kMultiLabelProblem))
+    return TaskKind::MultiLabel;
   if (meaning.kind == Holds::Distribution || !recorded_classes(network.metadata).empty())
     return TaskKind::Classification;
   const std::optional<Head> head = head_of(network.graph, output, [&] { return meaning; });
