@@ -79,7 +79,7 @@ struct Function {
   std::string name;
   std::string overload;
   Opsets opsets;
-  Attributes defaults;
+  Attributes defaults;  ///< Every attribute that it declares. One without a default is an AttributeReference.
   Graph body;
 };
 

@@ -8,7 +8,7 @@
 
 namespace regio {
 
-/// How Dropout and BatchNormalization act.
+/// How Dropout and BatchNormalization act. Except as exported, a softmax of a wholly masked row gives zeros.
 enum class Mode : uint8_t {
   AsExported,  ///< As their attributes and operands say.
   Eval,        ///< Dropout is off, and BatchNormalization uses its stored statistics.
