@@ -254,7 +254,7 @@ Model with_operator(const Model& model, const std::string& domain, const std::st
       [shared = std::make_shared<const Rule>(std::move(rule))](regio::Rule& node) {
         return lower_custom(*shared, node);
       };
-  return Model(std::make_shared<const Model::State>(std::move(tuned)));
+  return edited_model(model, std::move(tuned));
 }
 
 std::shared_ptr<const LossRule> as_loss(Rule rule) {
