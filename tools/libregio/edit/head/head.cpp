@@ -47,7 +47,10 @@ class HeadSearch {
     if (!subgraphs_of(*node).empty()) return false;
     if (has_operand(*node, ResultScale) && operands_of(*node)->plain_operator().empty()) return false;
     head_.tail.push_back(node->outputs[0]);
-    if (is_view(node)) {
+    // A decoder that classifies scores every token, and then picks each text's last.
+    const bool picks_rows =
+        role_of(*node, 0) == Table && index_.is_activation(input_of(*node, 1)) && int_attribute(*node, "axis", 0) == 0;
+    if (is_view(node) || picks_rows) {
       pending_.push_back({input_of(*node, 0), step.adder, step.bias_slot});
       return true;
     }
