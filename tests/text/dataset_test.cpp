@@ -131,6 +131,7 @@ TEST_CASE("a pair of texts has its types, and loses the end of the longer", "[da
   const auto [name, text] = GENERATE(table<std::string, std::string>({
       {"rows.jsonl", R"({"text": "abcdef", "text_pair": "XY", "label": 1})"},
       {"rows.json", R"([{"hypothesis": "XY", "Premise": "abcdef", "label": 1}])"},
+      {"rows.tsv", "idx\tsentence1\tsentence2\tlabel\n0\tabcdef\tXY\t1\n"},
       {"rows.csv", "text,text_pair,label\nabcdef,XY,1\n"},
   }));
   TextFiles files("", kBertFrame);
@@ -164,6 +165,7 @@ TEST_CASE("padding is the pad token, and is recorded", "[dataset]") {
 TEST_CASE("fields that are left over are named, unless they are ignored", "[dataset]") {
   const auto [name, text] = GENERATE(table<std::string, std::string>({
       {"rows.jsonl", R"({"prompt": "q", "completion": "A", "Label": "x", "source": "web", "empty": null})"},
+      {"alpaca.csv", "instruction,input,output,label,source\nq,,A,x,web\n"},
       {"rows.csv", ",prompt,completion,Label,source,empty\n0,q,A,x,web,\n"},
   }));
   TextFiles files;

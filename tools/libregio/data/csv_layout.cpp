@@ -47,7 +47,11 @@ struct Sample {
   }
 };
 
-bool names_text(const std::string& cell) { return is_text_column(cell) || lower_case(cell) == hints::kPromptColumn; }
+bool names_text(const std::string& cell) {
+  const std::string name = lower_case(cell);
+  return is_text_column(name) || std::ranges::count(hints::kChatColumns, name) > 0 ||
+         std::ranges::any_of(hints::kTextPairs, [&](const auto& pair) { return name == pair.first; });
+}
 
 enum class Sought { Numbers, Text };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
 namespace regio::hints {
 
@@ -50,7 +51,13 @@ constexpr NameHint kSequenceLengths{Match::PartInAnyCase, "len"};
 // The columns of a table and the keys of JSON Lines, in any case. In a list, the first that exists wins.
 constexpr const char* kLabelColumns[] = {"label", "labels", "class", "target"};
 constexpr const char* kTextColumns[] = {"text", "sentence"};
-constexpr const char* kPromptColumn = "prompt";
+constexpr const char* kChatColumns[] = {"prompt", "instruction", "question", "messages", "conversations"};
+/// The usual names of two texts that a model reads together, as in GLUE.
+constexpr std::pair<const char*, const char*> kTextPairs[] = {
+    {"text", "text_pair"},      {"sentence1", "sentence2"}, {"sentence_1", "sentence_2"}, {"sentence_a", "sentence_b"},
+    {"text1", "text2"},         {"text_1", "text_2"},       {"text_a", "text_b"},         {"premise", "hypothesis"},
+    {"question1", "question2"}, {"question", "sentence"},   {"question", "passage"},      {"query", "passage"},
+    {"query", "document"}};
 constexpr const char* kLastResortLabelColumn = "y";
 constexpr const char* kCoordinateColumn = "x";  ///< Beside it, a y is a coordinate and no label.
 

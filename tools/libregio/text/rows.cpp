@@ -15,15 +15,8 @@ namespace {
 
 using SourceFile = std::shared_ptr<const File>;
 
-/// The usual names of two texts that a model reads together, as in GLUE.
-constexpr std::pair<const char*, const char*> kTextPairs[] = {
-    {"text", "text_pair"},      {"sentence1", "sentence2"}, {"sentence_1", "sentence_2"}, {"sentence_a", "sentence_b"},
-    {"text1", "text2"},         {"text_1", "text_2"},       {"text_a", "text_b"},         {"premise", "hypothesis"},
-    {"question1", "question2"}, {"question", "sentence"},   {"question", "passage"},      {"query", "passage"},
-    {"query", "document"}};
-
 std::vector<std::string> take_texts(Fields& fields) {
-  for (const auto& [first, second] : kTextPairs) {
+  for (const auto& [first, second] : hints::kTextPairs) {
     if (fields.has(first) && fields.has(second)) return {fields.take_string(first), fields.take_string(second)};
   }
   fields.refuse({"text_pair"}, "no \"text\"");
