@@ -134,7 +134,7 @@ void add_preparation(Flags& flags, Arguments& a) {
   flags.value("--label", "NAME", a.data_options.label,
               "The array or CSV column of the labels; a column also by number");
   flags
-      .custom("--ignore", "NAME", "Leave out this array or CSV column; may be repeated",
+      .custom("--ignore", "NAME", "Leave out this array, column or key; may be repeated",
               [&a](const std::string& name) {
                 a.data_options.ignored.push_back(name);
                 return true;
@@ -160,8 +160,7 @@ void add_preparation(Flags& flags, Arguments& a) {
   flags.value("--lengths", "NAME", a.data_options.lengths, "The array that holds the length of each padded sequence");
   flags.toggle("--skip-bad-files", a.data_options.skip_unreadable, "Leave out the files that cannot be read");
   add_tokenizer(flags, a);
-  flags.value("--max-length", "N", a.max_length, "Cut a row of text to N tokens (default: what the model takes)")
-      ->check(positive());
+  flags.value("--max-length", "N", a.max_length, "Cut each row of text to N tokens")->check(positive());
 }
 
 void add_loss(Flags& flags, Arguments& a) {
@@ -180,7 +179,8 @@ void add_loss(Flags& flags, Arguments& a) {
 }
 
 void add_requantise(Flags& flags, Arguments& a) {
-  flags.toggle("--requantise", a.requantise, "Round the adapters into the quantised weights, and say what that costs");
+  flags.toggle("--requantise", a.requantise,
+               "Round the adapters into quantised or 16-bit weights, and say what that costs");
 }
 
 void add_training(Flags& flags, Arguments& a) {
