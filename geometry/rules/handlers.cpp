@@ -17,7 +17,7 @@ Handler Handlers::find(const Node& node, const Opsets& opsets) const {
   Handler handler = find_operator(node, opsets);
   if (handler.custom != nullptr || !handler.refusal.empty()) return handler;
   for (const auto& [name, value] : node.attributes) {
-    if (is_annotation(name)) continue;
+    if (name.starts_with("__")) continue;  // ONNX leaves these to tools, for their own notes
     if (handler.function != nullptr ? handler.function->defaults.contains(name)
                                     : handler.rule->takes(name, value, handler.opset)) {
       continue;

@@ -83,7 +83,6 @@ class Rule {
   /// A list that older opsets give as an attribute and newer ones as an input.
   std::optional<Integers> integers(size_t number, std::string_view attribute) const;
 
-  const Attributes& attributes() const { return node_.attributes; }
   // An attribute without a fallback is required.
   bool has_attr(std::string_view name) const { return node_.attributes.contains(name); }
   int64_t int_attr(std::string_view name, std::optional<int64_t> fallback = {}) const;
@@ -121,9 +120,6 @@ class Rule {
   Slots inputs_;
   Inliner inliner_;
 };
-
-/// ONNX leaves attributes of such names to tools, for their own notes.
-inline bool is_annotation(std::string_view attribute) { return attribute.starts_with("__"); }
 
 inline bool is_half(DType type) { return type == DType::Float16 || type == DType::BFloat16; }
 /// The type that tensors of `type` are computed in.

@@ -17,7 +17,6 @@ TEST_CASE("a custom rule runs, and is refused where it reads out of bounds", "[c
   const std::vector inputs{Tensor::of<float>({3}, {1, 2, 3})};
   CHECK(custom::run(shifted, inputs, {{"by", 1}})[0].to_vector<float>() == std::vector<float>{2, 3, 0});
   CHECK(custom::check_gradients(shifted, inputs, {{"by", -1}}) < 1e-6);
-  CHECK_THROWS_WITH(custom::run(shifted, inputs, {{"by", 1}, {"wraps", 1}}), mentions("attribute wraps"));
 
   const Model model =
       OnnxBuilder().input("x", {3}).output("y", {3}).node("Shift", "x", "y", {{"by", {1}}, {"padded", {0}}}).model();

@@ -144,7 +144,7 @@ TEST_CASE("A frozen prefix is computed once for each example, unless examples ar
   WatchedDataset data(image_examples(28, 8), augmented);
   Trainer cached(model, options);
   const FitResult result = cached.fit(data);
-  CHECK((data.reads < 3 * 28) == !augmented);
+  CHECK((data.reads < 4 * 28) == !augmented);  // to split them, to check them and to cache them
 
   options.cache_frozen_prefix = false;
   Trainer plain(model, options);
@@ -241,7 +241,7 @@ TEST_CASE("A batch is not cut where the model reads across its examples", "[api]
   const Model model = builder.node("Sub", "h other", "y").model();
   TensorDataset data({{{"x", noise({8, 16384, 4}, 2)}}, noise({8, 16384, 32}, 3)});
   TrainOptions options{.batch_size = 8};
-  CHECK(inspect(model, options, {&data}).micro_batch == (across == "nothing" ? 4 : 8));
+  CHECK(inspect(model, options, {&data}).micro_batch == (across == "nothing" ? 4 : across == "ReduceMax" ? 1 : 8));
   if (across != "ReduceMean" && across != "Softmax") return;
 
   options.memory_budget_bytes = 1;

@@ -21,6 +21,8 @@ LEFT_OUT = [
     r"qlinearmatmul_\dD_int8_|maxunpool_export_with_output_shape",
     # The stored answers divide by a length that is no integer, unlike PyTorch and ONNX Runtime.
     "resize_downsample_scales_(linear|cubic)_align_corners",
+    # ONNX's text has since put the cap before the mask, and changed the scores that mode 1 shows.
+    "attention_.*qk_matmul_(bias|softcap)(?!.*expanded)",
 ]
 
 

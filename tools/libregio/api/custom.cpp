@@ -11,7 +11,6 @@ namespace regio::custom {
 /// One call of a rule. Its handles may outlive it, but the builder that they point into need not.
 struct Call {
   regio::Rule* node;  ///< Null once the rule has returned.
-  mutable std::set<std::string> asked_attributes;
 };
 using CallHandle = std::shared_ptr<const Call>;
 
@@ -60,11 +59,6 @@ struct Bridge {
     return result;
   }
   regio::Rule& inner(const Node& node) { return *entered(node.state_).call->node; }
-  /// Notes that the rule knows the attribute.
-  regio::Rule& asked(const Node& node, const std::string& attribute) {
-    entered(node.state_).call->asked_attributes.insert(attribute);
-    return *call->node;
-  }
 
   Element outer(regio::Element element) const { return wrapped<Element>(std::move(element)); }
   Value outer(regio::Value value) const { return wrapped<Value>(value); }
@@ -226,24 +220,22 @@ Value Node::constant(const Tensor& tensor) const {
   return bridge.outer(bridge.inner(*this).builder().constant(tensor.cast(computed_type(tensor.dtype())).clone()));
 }
 
-bool Node::has_attribute(const std::string& name) const { return Bridge().asked(*this, name).has_attr(name); }
+bool Node::has_attribute(const std::string& name) const { return Bridge().inner(*this).has_attr(name); }
 
 int64_t Node::integer(const std::string& name, std::optional<int64_t> fallback) const {
-  return Bridge().asked(*this, name).int_attr(name, fallback);
+  return Bridge().inner(*this).int_attr(name, fallback);
 }
 
 double Node::number(const std::string& name, std::optional<double> fallback) const {
-  return Bridge().asked(*this, name).float_attr(name, fallback);
+  return Bridge().inner(*this).float_attr(name, fallback);
 }
 
-std::string Node::text(const std::string& name) const { return Bridge().asked(*this, name).string_attr(name); }
-std::vector<int64_t> Node::integers(const std::string& name) const {
-  return Bridge().asked(*this, name).ints_attr(name);
-}
+std::string Node::text(const std::string& name) const { return Bridge().inner(*this).string_attr(name); }
+std::vector<int64_t> Node::integers(const std::string& name) const { return Bridge().inner(*this).ints_attr(name); }
 
 std::vector<double> Node::numbers(const std::string& name) const {
   if (!has_attribute(name)) fail("attribute {} is missing", name);
-  return Bridge().asked(*this, name).floats_attr(name);
+  return Bridge().inner(*this).floats_attr(name);
 }
 
 Model with_operator(const Model& model, const std::string& domain, const std::string& op, Rule rule) {
@@ -273,10 +265,5 @@ regio::Values regio::lower_custom(const custom::Rule& rule, Rule& node) {
   };
   const Running running{std::make_shared<custom::Call>(custom::Call{&node})};
   custom::Bridge bridge{running.call};
-  Values outputs = bridge.inner(rule(bridge.node()));
-  for (const auto& [name, value] : node.attributes()) {
-    if (running.call->asked_attributes.contains(name) || is_annotation(name)) continue;
-    fail(ErrorKind::Unsupported, "the rule never asks for attribute {}. Read it there, or take it off the node", name);
-  }
-  return outputs;
+  return bridge.inner(rule(bridge.node()));
 }

@@ -67,7 +67,7 @@ void require_no_file_of(const Model& model, const std::string& path) {
   for (const std::string& file : model.files()) {
     const std::optional<FileStatus> status = path_status(file);
     if (target && status && status->identity == target->identity)
-      fail("cannot write {}: the input model was read from that file. Choose another name.", path);
+      fail("cannot write {}: it is the input {}. Choose another name.", path, file);
   }
 }
 
