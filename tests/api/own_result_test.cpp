@@ -94,11 +94,49 @@ TEST_CASE("A model without a mask never sees padding", "[api][own]") {
   CHECK(trainer.evaluate(data).loss == Approx(7.5 * w * w));
 }
 
+TEST_CASE("BatchNormalization trains on unpadded sequences in batches of one", "[api][own]") {
+  OnnxBuilder model = OnnxBuilder().input("x", {-1, -1, 1}).output("y", {-1, 1});
+  for (const char* name : {"gain", "variance"}) model.weight(name, Tensor::of<float>({1}, {1}));
+  for (const char* name : {"shift", "mean"}) model.weight(name, Tensor::of<float>({1}, {0}));
+  model.node("Transpose", "x", "t", {{"perm", {0, 2, 1}}})
+      .node("BatchNormalization", "t gain shift mean variance", "n");
+  model.node("GlobalAveragePool", "n", "p").node("Flatten", "p", "y");
+  Clips data({Steps(3, 2), Steps(5, 2)});
+  Trainer trainer(model.model(), {.batch_size = 1, .steps = 1, .train_mode = true}, data);
+  trainer.fit(data);
+  CHECK(trainer.model().weight("mean").values<float>()[0] == Approx(0.2));
+}
+
 TEST_CASE("Padding that the shortest example hides is still left out", "[api][own]") {
-  const Model model = pooling("GlobalMaxPool").model();
-  Clips data({Steps(2, 4), Steps(5, -2)});
-  CHECK(predicted_values(model, data) == Steps{2, -1});
-  CHECK(evaluate(model, data).loss == Approx(2.5));
+  const Model model = pooling("GlobalMaxPool").input("mask", {-1, -1, 1}).model();
+  Clips data({Steps(2, 4), Steps(3, 4), Steps(4, -2), Steps(20, 0)});
+  data.has_mask = true;
+  CHECK(predicted_values(model, data) == Steps{2, 2, -1, 0});
+  CHECK(evaluate(model, data).loss == Approx(9.0 / 4));
+}
+
+TEST_CASE("Padding that only some lengths show to a strided layer is left out", "[api][own]") {
+  // The means of pairs of steps, summed under the mask. An odd length ends in half a pair.
+  const OnnxBuilder::Integers pairs{{"kernel_shape", {2, 1}}, {"strides", {2, 1}}, {"ceil_mode", {1}}};
+  OnnxBuilder model = OnnxBuilder().input("x", {-1, -1, 1}).input("mask", {-1, -1, 1}).output("y", {-1, 1});
+  model.constant("one", Tensor::of<int64_t>({1}, {1})).constant("steps", Tensor::of<int64_t>({2}, {1, 2}));
+  model.node("Unsqueeze", "x one", "image").node("AveragePool", "image", "means", pairs);
+  model.node("Unsqueeze", "mask one", "shown")
+      .node("MaxPool", "shown", "kept", pairs)
+      .node("Mul", "means kept", "masked");
+  model.node("ReduceSum", "masked steps", "y", {{"keepdims", {0}}});
+  Clips data({Steps(2, 1), Steps(4, 1), Steps(5, 1), Steps(8, 1)});
+  data.has_mask = true;
+  CHECK(predicted_values(model.model(), data) == Steps{1, 2, 3, 4});
+  CHECK(evaluate(model.model(), data).loss == Approx(7.5));
+}
+
+TEST_CASE("Steps that the model masks do not count in a mean", "[api][own]") {
+  OnnxBuilder model = OnnxBuilder().input("x", {-1, -1, 1}).input("mask", {-1, -1, 1}).output("y", {-1, -1, 1});
+  Clips data({Steps(3, 2), Steps(20, 2)});
+  data.has_mask = true;
+  data.labels = [](int64_t rows, int64_t width, const Steps&) { return Tensor(DType::Float32, {rows, width, 1}); };
+  CHECK(evaluate(model.node("Mul", "x mask", "y").model(), data).loss == Approx(4));
 }
 
 TEST_CASE("A model that masks its padding keeps whole batches", "[api][own]") {
@@ -110,9 +148,9 @@ TEST_CASE("A model that masks its padding keeps whole batches", "[api][own]") {
   Clips data = level_clips();
   data.has_mask = true;
   CHECK(evaluate(model.model(), data).loss == Approx(7.5 / 4));
-  CHECK(data.unpadded_reads == 1);
+  CHECK(data.unpadded_reads == 2);  // for the trial
   CHECK(predicted_values(model.model(), data) == Steps{0.5, 1, 1.5, 2});
-  CHECK(data.unpadded_reads == 2);
+  CHECK(data.unpadded_reads == 4);
 }
 
 TEST_CASE("The pooled features of sequences are cached, without their padding", "[api][own]") {

@@ -119,7 +119,7 @@ TEST_CASE("A dataset is predicted in order, in batches of one length", "[api][pr
   };
   predictor.predict_each(data, keep, 0, 2);
   CHECK(sums == std::vector<float>{2, 4, 6, 12, 10, 12});
-  CHECK(data.batches == Shape{2, 1, 2, 2, 1, 1});  // the first two try the padding
+  CHECK(data.batches == Shape{2, 2, 1, 1});
 
   sums.clear();
   data.broken_row = 5;

@@ -8,7 +8,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   using namespace regio::test;
   static const Json messages = parse_json(R"([{"role": "user", "content": " é?\n"},
       {"role": "assistant", "content": "a</b>c", "tool_calls": [{"x": 1.5, "y": [null, true, -2]}]}])");
-  const jinja::Variables variables{{"messages", jinja::Value::from_json(messages, Author::Message)},
+  const auto mark = [](const std::string& text) { return MarkedText(text, 1); };
+  const jinja::Variables variables{{"messages", jinja::Value::from_json(messages, mark)},
                                    {"add_generation_prompt", true}};
   succeeds([&] {
     const MarkedText text = jinja::Template(std::string(bytes, bytes + size)).render(variables);

@@ -91,7 +91,8 @@ class MixedLengths : public Dataset {
     int64_t longest = 0;
     for (const int64_t row : rows) longest = std::max(longest, length(row));
     const Shape shape{std::ssize(rows), length_bucket(longest)};
-    return {{{"x", Tensor(DType::Float32, shape)}}, Tensor(DType::Float32, {shape[0], 1})};
+    return {{{"x", Tensor(DType::Float32, shape)}, {"mask", Tensor(DType::Float32, shape)}},
+            Tensor(DType::Float32, {shape[0], 1})};
   }
 
   std::vector<Ids> batches;
@@ -101,6 +102,7 @@ TEST_CASE("batches are made of rows of like length", "[training]") {
   CHECK(Ids{length_bucket(1), length_bucket(48), length_bucket(65), length_bucket(255)} == Ids{16, 48, 96, 256});
   const Model model = OnnxBuilder()
                           .input("x", {-1, -1})
+                          .input("mask", {-1, -1})
                           .output("y", {-1, 1})
                           .weight("w", noise({1}, 1))
                           .weight("first", Tensor::of<int64_t>({1}, {0}))

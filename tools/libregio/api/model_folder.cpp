@@ -80,8 +80,7 @@ Model with_embedding(const Model& model) {
       output.starts_with("logits") || !model.class_names().empty() || !recorded_loss(network.metadata).terms.empty();
   const std::optional<Shape> declared = std::ranges::find(state.outputs, output, &TensorSpec::name)->shape;
   if (!takes_tokens(model) || is_for_labels || (declared && declared->size() != 3)) return model;
-  const OutputMeaning meaning =
-      state.guessed_meaning(output).value_or(OutputMeaning{.shape = declared.value_or(Shape())});
+  OutputMeaning meaning = state.guessed_meaning(output).value_or(OutputMeaning{.shape = declared.value_or(Shape())});
   if (meaning.shape.size() != 3 || meaning.batch_axis != 0 || meaning.kind != OutputMeaning::Kind::Scores) return model;
   // Only the folder can tell an encoder that ends in a projection from a classifier of tokens.
   if (!network.metadata.contains(kPoolingKey) && head_of(network.graph, output, [&] { return meaning; })) return model;

@@ -44,17 +44,18 @@ struct [[gnu::visibility("hidden")]] Predictor::State {
 
   /// Whether the data's sequences may be padded, which takes fewer plans.
   bool may_pad(Dataset & data, const CancelCheck& cancelled) {
-    const std::vector<int64_t> ends = extremes_of(data.size(), [&](int64_t row) { return data.length(row); });
-    if (ends.empty() || data.length(ends[0]) == data.length(ends[1])) return false;
+    const auto pairs = trial_pairs(data.size(), [&](int64_t row) { return data.length(row); });
+    if (pairs.size() < 2 || !is_told_of_padding(session.network().graph())) return false;
     const Session::Watch watch(session, cancelled);
-    const Tensors padded = conformed(data.read(ends, std::nullopt).inputs);
-    probe_once(padded);
-    if (shares_range) return false;
     const MicroBatch first = micro_batching_of(layout()).cut(1)[0];
-    const Tensors unpadded = conformed(data.read_unpadded({ends.data(), 1}, std::nullopt).inputs);
-    return padding_is_harmless(
-        first.of_inputs(layout(), padded), first.of_inputs(layout(), unpadded),
-        [&](const Tensors& inputs) { return std::vector{scores_of(inputs, first.rows, cancelled)}; });
+    const auto scores = [&](const Tensors& inputs) { return std::vector{scores_of(inputs, first.rows, cancelled)}; };
+    return std::ranges::all_of(pairs, [&](const std::vector<int64_t>& pair) {
+      const Tensors padded = conformed(data.read(pair, std::nullopt).inputs);
+      const Tensors unpadded = conformed(data.read_unpadded({pair.data(), 1}, std::nullopt).inputs);
+      probe_once(padded);
+      return !shares_range &&
+             padding_is_harmless(first.of_inputs(layout(), padded), first.of_inputs(layout(), unpadded), scores);
+    });
   }
 
   /// The output for a batch of `rows`, with its examples first.

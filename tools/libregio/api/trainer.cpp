@@ -23,10 +23,11 @@ namespace {
 Evaluation evaluate_on(Session& session, Probe& probe, const Objective& objective, const Recipe& recipe,
                        Examples examples, int64_t budget_bytes, const CancelCheck& cancelled) {
   const BatchLayout& layout = session.batch_layout();
-  const Mixing::Kind mixing = probe.facts(examples.first(2).inputs, objective.values()).mixing.kind;
+  const int64_t batch_size = recipe.training.batch_size;
+  const Batch sample = examples.first(std::min<int64_t>(batch_size, 2));
+  const Mixing::Kind mixing = probe.facts(sample.inputs, objective.values()).mixing.kind;
   const bool is_divisible = mixing != Mixing::Certain && !objective.mixes_examples();
   const bool singly = mixing == Mixing::Range || (budget_bytes > 0 && layout.fixed_size == 0);
-  const int64_t batch_size = recipe.training.batch_size;
   if ((is_divisible || batch_size == 1) && padding_matters(probe, session, objective, examples, cancelled))
     examples.drop_padding();
   require_enough_frames(session, recipe.loss, examples, cancelled);

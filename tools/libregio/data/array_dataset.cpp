@@ -37,7 +37,9 @@ class PaddedSequences {
       const bool is_input = std::ranges::count(request.inputs, entry.first, &TensorSpec::name) > 0;
       if (!is_input && !time_axes_.contains(entry.first)) loss_arrays_.push_back(entry.first);
     }
-    label_time_axis_ = request.outputs.empty() ? 0 : open_axis_of(request.outputs[0]);
+    for (const TensorSpec& output : request.outputs) {
+      if (label_time_axis_ == 0) label_time_axis_ = open_axis_of(output);
+    }
   }
 
   int64_t length(int64_t row) const { return lengths_.empty() ? 0 : lengths_.at(row); }

@@ -20,6 +20,14 @@ bool is_ordering(const Node& node) {
   return compares && node.domain.empty() && node.inputs.size() == 2 && node.outputs.size() == 1;
 }
 
+std::vector<Comparison> comparisons_of(const Graph& graph) {
+  std::vector<Comparison> comparisons;
+  for (const Node* node : needed_nodes(graph, output_names(graph))) {
+    if (is_ordering(*node)) comparisons.push_back({node});
+  }
+  return comparisons;
+}
+
 /// Adds each comparison's margin for these inputs, and drops those that compare more than two numbers.
 void add_margins(const Session& session, const Tensors& feeds, std::vector<Comparison>& comparisons) {
   if (comparisons.empty()) return;
@@ -47,11 +55,7 @@ void add_margins(const Session& session, const Tensors& feeds, std::vector<Compa
 
 LengthSwitches::LengthSwitches(const Session& session, const FeedsOf& feeds_of) {
   constexpr int64_t kTrial = 5;
-  const Graph& graph = session.network().graph();
-  std::vector<Comparison> comparisons;
-  for (const Node* node : needed_nodes(graph, output_names(graph))) {
-    if (is_ordering(*node)) comparisons.push_back({node});
-  }
+  std::vector<Comparison> comparisons = comparisons_of(session.network().graph());
   add_margins(session, feeds_of(kTrial, 0), comparisons);
   add_margins(session, feeds_of(kTrial, kTrial - 2), comparisons);
   add_margins(session, feeds_of(kTrial + 1, kTrial - 2), comparisons);
@@ -78,6 +82,14 @@ Tensors LengthSwitches::feeds(int64_t length) const {
   Tensors answers;
   for (const Switch& each : switches_) answers[each.name] = Tensor::of<bool>(each.shape, {each.at(length)});
   return answers;
+}
+
+bool compares_alike(const Session& session, const Tensors& inputs, const Tensors& others) {
+  std::vector<Comparison> comparisons = comparisons_of(session.network().graph());
+  add_margins(session, inputs, comparisons);
+  add_margins(session, others, comparisons);
+  return std::ranges::all_of(comparisons,
+                             [](const Comparison& each) { return (each.margins[0] <=> 0) == (each.margins[1] <=> 0); });
 }
 
 }  // namespace regio

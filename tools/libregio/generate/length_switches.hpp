@@ -36,4 +36,7 @@ class LengthSwitches {
   std::vector<Switch> switches_;
 };
 
+/// Whether each of the graph's comparisons of two numbers comes out alike for both inputs.
+bool compares_alike(const Session& session, const Tensors& inputs, const Tensors& others);
+
 }  // namespace regio

@@ -94,7 +94,8 @@ void ImageRecipe::choose_fitting(const ImageRecord& recorded, const ImageOptions
   } else if (fitting_.way == Way::Scale) {
     // At another size than the recorded one, the cut keeps its share of the image.
     const int64_t before = recorded.size.empty() ? shorter : as_side(std::ranges::min(recorded.size));
-    for (double& side : fitting_.sides) side = static_cast<double>(as_side(side) * shorter / before);
+    for (double& side : fitting_.sides)
+      side = std::floor(static_cast<double>(as_side(side) * shorter) / static_cast<double>(before));
   } else if (crop_ && fitting_.way != Way::Cut) {
     scale_to(shorter * 8 / 7);
   } else if (options.stretch && fitting_.way == Way::Stretch) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <tuple>
 
 #include "core/parts.hpp"
 #include "tools/libregio/session/name_hints.hpp"
@@ -53,26 +55,35 @@ std::vector<int64_t> extremes_of(int64_t count, const std::function<int64_t(int6
   return {shortest, longest};
 }
 
-bool is_blind_to_padding(const Graph& graph) {
-  const auto is_past = [](const Port& input) { return hints::kPast.fits(input.name); };
-  const auto branches = [](const Node& node) { return !subgraphs_of(node).empty(); };
-  return std::ranges::any_of(graph.inputs, is_past) && std::ranges::none_of(graph.nodes, branches);
+std::vector<std::vector<int64_t>> trial_pairs(int64_t count, const std::function<int64_t(int64_t)>& length) {
+  constexpr int64_t kStrides = 720720;  // a multiple of 1 to 16
+  const std::vector<int64_t> ends = extremes_of(count, length);
+  if (ends.empty()) return {};
+  const auto rank = [&](int64_t place) {
+    const int64_t own = length(place);
+    return std::tuple(own == length(ends[0]), own == length(ends[1]), std::gcd(own - length(ends[0]), kStrides), own);
+  };
+  int64_t other = ends[0];
+  for (int64_t place = 0; place < count; ++place) other = rank(place) < rank(other) ? place : other;
+  if (other == ends[0]) return {ends};
+  return {ends, {other, ends[1]}};
 }
 
-bool padding_is_harmless(Tensors padded, const Tensors& unpadded,
+bool padding_is_harmless(const Tensors& padded, const Tensors& unpadded,
                          const std::function<std::vector<Tensor>(const Tensors&)>& compute) {
   require_built<kSequencesPart>();
   bool is_padded = false;
-  for (auto& [name, feed] : padded) {
+  Tensors loud = padded;
+  for (const auto& [name, feed] : padded) {
     const auto own = unpadded.find(name);
     if (own == unpadded.end() || own->second.shape() == feed.shape()) continue;
     is_padded = true;
     const bool holds_steps = is_float(feed.dtype()) && !name.starts_with("regio.") && !hints::kSequenceMask.fits(name);
-    if (holds_steps) feed = with_loud_padding(feed, own->second.shape());
+    if (holds_steps) loud[name] = with_loud_padding(feed, own->second.shape());
   }
   if (!is_padded) return true;
   const std::vector<Tensor> wanted = compute(unpadded);
-  return std::ranges::equal(compute(padded), wanted, agree);
+  return std::ranges::equal(compute(loud), wanted, agree);
 }
 
 }  // namespace regio

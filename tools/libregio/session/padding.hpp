@@ -1,20 +1,23 @@
 // Whether padding changes what a model makes of a sequence. An input for a mask is no proof that it does not, and a
-// causal model needs none, so one example is tried both ways.
+// causal model needs none, so examples are tried both ways.
 #pragma once
 
-#include "regio/dataset.hpp"
-#include "tools/libregio/session/shared_network.hpp"
+#include "tools/libregio/session/feeds.hpp"
 
 namespace regio {
 
 /// The places of the shortest and of the longest of `count` sequences. Empty if they have no lengths.
 std::vector<int64_t> extremes_of(int64_t count, const std::function<int64_t(int64_t)>& length);
 
-/// A decoder with a cache is causal, so it cannot see what follows a text, unless it branches on the number of tokens.
-bool is_blind_to_padding(const Graph& graph);
+/// The pairs to try: a sequence, and the longest, to which it is padded. A strided layer may see the padding of some
+/// lengths only, so the shortest is joined by one that lies otherwise to the usual strides.
+std::vector<std::vector<int64_t>> trial_pairs(int64_t count, const std::function<int64_t(int64_t)>& length);
 
-/// Whether `compute` gives the same results, to rounding, for both feeds of one example.
-bool padding_is_harmless(Tensors padded, const Tensors& unpadded,
+/// A model of one input can tell padding only by its values. It may pass a trial by luck, or until it has trained.
+inline bool is_told_of_padding(const Graph& graph) { return required_inputs(graph).size() > 1; }
+
+/// Whether `compute` gives the same results, to rounding, for both feeds of one example. It gets the unpadded first.
+bool padding_is_harmless(const Tensors& padded, const Tensors& unpadded,
                          const std::function<std::vector<Tensor>(const Tensors&)>& compute);
 
 }  // namespace regio

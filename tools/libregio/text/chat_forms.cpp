@@ -85,8 +85,11 @@ void add_calls(const Json& given, Turn& turn) {
 }
 
 bool trains_by_weight(const Json& weight, const std::string& role) {
-  if (weight == 0 || weight == false || weight == "0") return false;
-  if (!weight.is_null() && weight != 1 && weight != true && weight != "1") {
+  const auto is = [&](bool trains) {
+    return weight == Json(trains) || weight == Json(trains ? 1 : 0) || weight == (trains ? "1" : "0");
+  };
+  if (is(false)) return false;
+  if (!weight.is_null() && !is(true)) {
     fail(ErrorKind::Unsupported, "its \"weight\" is {}, but only 0 and 1 are supported", weight.dump());
   }
   if (!weight.is_null() && role != "assistant") {

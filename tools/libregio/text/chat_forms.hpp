@@ -23,6 +23,7 @@ struct Turn {
   bool trains = false;
 };
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a null Json throws nothing, though its constructor could
 struct Chat {
   std::vector<Turn> turns;
   /// These three may be null.

@@ -81,12 +81,12 @@ Examples Examples::split_off(double share, const Hyperparameters& training, cons
   part.rows_.clear();
   std::vector<int64_t> staying;
   for (int64_t k = 0, taken = 0; k < size(); ++k) {
-    const auto copies = std::ranges::equal_range(sorted, keys[k]);
-    Side& side = sides[copies.begin() - sorted.begin()];
+    const auto [first, last] = std::equal_range(sorted.begin(), sorted.end(), keys[k]);
+    Side& side = sides[first - sorted.begin()];
     if (side == Undecided) {
       const bool is_last_chance = taken == 0 && k >= size() / 2;
-      side = std::ssize(copies) <= 2 * (count - taken) || is_last_chance ? Goes : Stays;
-      if (side == Goes) taken += std::ssize(copies);
+      side = last - first <= 2 * (count - taken) || is_last_chance ? Goes : Stays;
+      if (side == Goes) taken += last - first;
     }
     (side == Goes ? part.rows_ : staying).push_back(rows_[k]);
   }

@@ -33,6 +33,7 @@ class Examples {
   bool is_padded() const { return is_padded_; }
   /// Their positions. Empty unless they are sequences with lengths.
   std::vector<int64_t> shortest_and_longest() const;
+  int64_t length_of(int64_t position) const { return data_->length(rows_[position]); }
 
   int64_t size() const { return static_cast<int64_t>(rows_.size()); }
   bool augments() const { return data_->augments(); }
@@ -62,7 +63,6 @@ class Examples {
   /// Which token pads a text is no part of the data, so its fingerprint takes 0 for it.
   void clear_padding(Tensors& inputs, Positions positions) const;
   uint64_t checksum_of(int64_t row) const;
-  int64_t length_of(int64_t position) const { return data_->length(rows_[position]); }
   int64_t bucket_of(int64_t position) const {
     return is_padded_ ? length_bucket(length_of(position)) : length_of(position);
   }

@@ -17,7 +17,8 @@ constexpr int64_t kMostSkippedInARow = 5;
 
 Workload workload_of_fit(const Examples& examples, int64_t batch_size, bool validates) {
   const int64_t two_orders_bytes = 2 * examples.size() * int64_t{sizeof(int64_t)};
-  return {examples.conversion_bytes(batch_size) + two_orders_bytes, validates, true, !examples.is_padded()};
+  return {examples.conversion_bytes(batch_size) + two_orders_bytes, validates, true,
+          !examples.is_padded() && batch_size > 1};
 }
 
 StageRun::StageRun(TrainStep& step, int64_t stage, const Objective& objective, const StageData& data,
