@@ -315,6 +315,9 @@ TEST_CASE("An image processor's sizes are read as its kind reads them", "[images
 
 TEST_CASE("A processor's scale goes into the mean and the deviation, and flags win", "[images][folder]") {
   CHECK_THAT(preparation_by(R"("do_normalize": false)"), mentions("0,0,0|") && mentions("|1,1,1|"));
+  CHECK_THAT(preparation_by(R"("feature_extractor_type": "MobileViTFeatureExtractor", "size": 288,
+                               "do_flip_channels": true)"),
+             mentions("0,0,0|288 bicubic floor bgr|256,256|"));
   CHECK_THAT(preparation_by(R"("rescale_factor": 0.00784313725490196)"), mentions("0.125,") && mentions("|1,1,1|"));
   CHECK(preparation_by(R"("size": 9, "crop_size": 8)", {.size = {16}, .mean = {1}}) == "1,1,1|18 floor|16,16|2,2,2|");
 }

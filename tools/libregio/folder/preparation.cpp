@@ -60,6 +60,8 @@ constexpr std::string_view kHarmlessForImages[] = {
     "data_format", "input_data_format", "return_tensors", "device", "disable_grouping", "image_seq_length",
     // These are about labels.
     "do_reduce_labels", "reduce_labels", "format", "do_convert_annotations",
+    // MobileViT's first files state its default by this name.
+    "do_flip_channels=true",
     // DPT's sizes, where they are not rounded.
     "ensure_multiple_of=1"};
 constexpr std::string_view kHarmlessForSounds[] = {
