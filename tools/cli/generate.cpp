@@ -30,7 +30,7 @@ bool show_at_once(std::string_view text) {
 void generate_command(const Arguments& arguments) {
   const Stopwatch watch;
   const Model model = load_model(arguments);
-  const language::Tokenizer tokenizer = load_tokenizer(arguments, model);
+  const language::Tokenizer tokenizer = load_tokenizer(arguments);
   const std::vector<int64_t> prompt = prompt_tokens(arguments, tokenizer);
   Generator generator(model, run_options(arguments));
 

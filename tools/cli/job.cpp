@@ -12,10 +12,6 @@ Model load_model(const Arguments& arguments) {
   return arguments.any_base ? model.with_foreign_adapter(arguments.adapter) : model.with_adapter(arguments.adapter);
 }
 
-std::string onnx_file(const Arguments& arguments, const Model& model) {
-  return model.files().empty() ? arguments.model : model.files().front();  // a build without folders lists none
-}
-
 RunOptions run_options(const Arguments& arguments) {
   return {.threads = arguments.threads, .memory_budget_bytes = arguments.train.memory_budget_bytes};
 }
@@ -26,8 +22,8 @@ Tensors load_inputs(const Arguments& arguments) {
   return arguments.inputs.empty() ? Tensors() : data::read_arrays(arguments.inputs);
 }
 
-language::Tokenizer load_tokenizer(const Arguments& arguments, const Model& model) {
-  return arguments.tokenizer.empty() ? language::Tokenizer::beside(onnx_file(arguments, model))
+language::Tokenizer load_tokenizer(const Arguments& arguments) {
+  return arguments.tokenizer.empty() ? language::Tokenizer::beside(arguments.model)
                                      : language::Tokenizer::load(arguments.tokenizer);
 }
 
@@ -37,7 +33,7 @@ std::unique_ptr<Dataset> open_examples(const std::string& path, const Model& mod
     return (labels == Labels::Needed ? data::open_dataset : data::open_unlabelled)(path, model, options);
   }
   const auto open_text = labels == Labels::Needed ? language::open_dataset : language::open_unlabelled;
-  return open_text(path, model, load_tokenizer(arguments, model), {options, arguments.max_length});
+  return open_text(path, model, load_tokenizer(arguments), {options, arguments.max_length});
 }
 
 std::unique_ptr<Dataset> open_validation(const Arguments& arguments, const Model& model, const Dataset& training) {

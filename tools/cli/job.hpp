@@ -8,15 +8,13 @@ namespace regio::cli {
 
 /// The model, with its functions and its adapter.
 Model load_model(const Arguments& arguments);
-/// The ONNX file itself, where MODEL names its folder.
-std::string onnx_file(const Arguments& arguments, const Model& model);
 RunOptions run_options(const Arguments& arguments);
 /// A sentence of the library, with flags for the options that it names.
 std::string with_flags(const std::string& sentence);
 /// The arrays of --inputs; none without that flag.
 Tensors load_inputs(const Arguments& arguments);
 /// The one that --tokenizer names, or the one beside the model.
-language::Tokenizer load_tokenizer(const Arguments& arguments, const Model& model);
+language::Tokenizer load_tokenizer(const Arguments& arguments);
 enum class Labels { Needed, Unused };
 /// Examples of any kind, text included.
 std::unique_ptr<Dataset> open_examples(const std::string& path, const Model& model, const Arguments& arguments,

@@ -14,15 +14,6 @@ namespace {
 namespace fs = std::filesystem;
 using Paths = std::vector<std::string>;
 
-constexpr const char* kTokenizerFiles[] = {"tokenizer.json",
-                                           "tokenizer_config.json",
-                                           "special_tokens_map.json",
-                                           "chat_template.jinja",
-                                           "additional_chat_templates/tool_use.jinja",
-                                           "config.json",
-                                           "generation_config.json",
-                                           "genai_config.json"};
-
 bool names_folder(const std::string& path) {
   std::error_code absent;
   return fs::is_directory(to_path(path), absent);
@@ -44,26 +35,13 @@ Paths adapter_files(const std::string& path, bool is_peft) {
   return {path + "/adapter_config.json", path + "/adapter_model.safetensors"};
 }
 
-/// Wherever the command would look for them.
-Paths tokenizer_files(const Arguments& arguments, const Model& model) {
-  const fs::path beside = fs::absolute(to_path(onnx_file(arguments, model))).lexically_normal().parent_path();
-  std::vector<fs::path> folders{beside, beside.parent_path()};
-  const fs::path given = to_path(arguments.tokenizer);
-  if (!given.empty()) folders = {names_folder(arguments.tokenizer) ? given : given.parent_path()};
-  Paths files{arguments.tokenizer};
-  for (const fs::path& folder : folders) {
-    for (const char* name : kTokenizerFiles) files.push_back((folder / name).string());
-  }
-  return files;
-}
-
 Paths input_files(const Arguments& arguments, const Model& model) {
   Paths inputs = model.files();
   const auto add = [&](const Paths& more) { inputs.insert(inputs.end(), more.begin(), more.end()); };
   add(arguments.functions);
   add(adapter_files(arguments.adapter, names_folder(arguments.adapter)));
   add({arguments.model, arguments.train.loss.file, arguments.inputs, arguments.output_gradients});
-  add(tokenizer_files(arguments, model));
+  add(language::Tokenizer::possible_files(arguments.tokenizer.empty() ? arguments.model : arguments.tokenizer));
   add(data::example_files(arguments.data));
   add(data::example_files(arguments.validation));
   return inputs;

@@ -11,10 +11,27 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kTokenizerFile = "tokenizer.json";
+constexpr const char* kSettingsFile = "tokenizer_config.json";
+constexpr const char* kSpecialTokensFile = "special_tokens_map.json";
+constexpr const char* kTemplateFile = "chat_template.jinja";
+constexpr const char* kToolTemplateFile = "additional_chat_templates/tool_use.jinja";
+constexpr const char* kGenaiFile = "genai_config.json";
+constexpr const char* kGenerationFile = "generation_config.json";
+constexpr const char* kModelSettingsFile = "config.json";
 
 bool is_there(const fs::path& path) {
   std::error_code absent;
   return fs::exists(path, absent);
+}
+
+/// Where the tokenizer of a model, given by its file or its folder, may lie. The nearest to the file comes first.
+std::vector<fs::path> places_for(const std::string& model_path) {
+  std::error_code absent;
+  const fs::path given = fs::absolute(to_path(model_path));
+  const bool is_folder = fs::is_directory(given, absent);
+  const fs::path folder = (is_folder ? given / "" : given).lexically_normal().parent_path();
+  if (is_folder) return {folder / "onnx", folder, folder.parent_path()};
+  return {folder, folder.parent_path()};
 }
 
 std::string whole_file(const fs::path& path) {
@@ -38,7 +55,7 @@ Json settings_in(const fs::path& path) {
 /// Such as bos_token, which is a string or an object with one.
 jinja::Variables named_tokens(const fs::path& folder, const Json& config) {
   jinja::Variables tokens;
-  for (const Json& settings : {settings_in(folder / "special_tokens_map.json"), config}) {
+  for (const Json& settings : {settings_in(folder / kSpecialTokensFile), config}) {
     for (const auto& entry : settings.items()) {
       const Json& content = entry.value().is_object() ? member(entry.value(), "content") : entry.value();
       if (entry.key().ends_with("_token") && content.is_string()) tokens[entry.key()] = content.get<std::string>();
@@ -50,9 +67,9 @@ jinja::Variables named_tokens(const fs::path& folder, const Json& config) {
 /// `name` is "default" or "tool_use".
 std::optional<std::string> template_source(const fs::path& folder, const Json& config, const std::string& name) {
   const bool is_default = name == "default";
-  const fs::path file = folder / (is_default ? "chat_template.jinja" : "additional_chat_templates/" + name + ".jinja");
+  const fs::path file = folder / (is_default ? kTemplateFile : kToolTemplateFile);
   if (is_there(file)) return whole_file(file);
-  if (is_there(folder / "chat_template.jinja")) return std::nullopt;  // the files replace all that the settings hold
+  if (is_there(folder / kTemplateFile)) return std::nullopt;  // the files replace all that the settings hold
   const Json& stated = member(config, "chat_template");
   if (is_default && stated.is_string()) return stated.get<std::string>();
   for (const Json& named : stated) {
@@ -76,7 +93,7 @@ void shorten_context(const Json& settings, int64_t& length) {
 
 Tokenizer::State::State(const std::string& folder_name, std::string_view tokenizer_json) : pipeline(tokenizer_json) {
   const fs::path folder = to_path(folder_name);
-  const Json config = settings_in(folder / "tokenizer_config.json");
+  const Json config = settings_in(folder / kSettingsFile);
   const jinja::Variables tokens = named_tokens(folder, config);
   const auto id_of = [&](const char* name) {
     return tokens.contains(name) ? pipeline.id_of(tokens.at(name).text().bytes()) : std::nullopt;
@@ -92,9 +109,9 @@ Tokenizer::State::State(const std::string& folder_name, std::string_view tokeniz
     if (id && std::count(end_tokens.begin(), end_tokens.end(), *id) == 0) end_tokens.push_back(*id);
   };
   add_end_token(id_of("eos_token"));
-  const Json genai = member(settings_in(folder / "genai_config.json"), "model");
+  const Json genai = member(settings_in(folder / kGenaiFile), "model");
   for (const Json& settings :
-       {config, genai, settings_in(folder / "generation_config.json"), settings_in(folder / "config.json")}) {
+       {config, genai, settings_in(folder / kGenerationFile), settings_in(folder / kModelSettingsFile)}) {
     shorten_context(settings, context_length);
     for (const Json& id : member(settings, "eos_token_id")) {  // one, or a list
       if (id.is_number_integer()) add_end_token(id.get<int64_t>());
@@ -136,12 +153,22 @@ Tokenizer Tokenizer::load(const std::string& path) {
 }
 
 Tokenizer Tokenizer::beside(const std::string& model_path) {
-  const fs::path folder = fs::absolute(to_path(model_path)).lexically_normal().parent_path();
-  for (const fs::path& place : {folder, folder.parent_path()}) {
+  for (const fs::path& place : places_for(model_path)) {
     if (is_there(place / kTokenizerFile)) return load(place.string());
   }
   fail("there is no {} beside {} or one folder up. Put it there, or name its folder with Tokenizer::load.",
        kTokenizerFile, model_path);
+}
+
+std::vector<std::string> Tokenizer::possible_files(const std::string& path) {
+  std::vector<std::string> files{path};
+  for (const fs::path& place : places_for(path)) {
+    for (const char* name : {kTokenizerFile, kSettingsFile, kSpecialTokensFile, kTemplateFile, kToolTemplateFile,
+                             kGenaiFile, kGenerationFile, kModelSettingsFile}) {
+      files.push_back((place / name).string());
+    }
+  }
+  return files;
 }
 
 std::vector<int64_t> Tokenizer::encode(std::string_view text) const { return state_->pipeline.encode(text); }

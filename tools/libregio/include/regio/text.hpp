@@ -25,8 +25,10 @@ class REGIO_API Tokenizer {
  public:
   /// From a folder that holds tokenizer.json, or from that file.
   static Tokenizer load(const std::string& path);
-  /// From the folder of a model file, or else from the one above.
+  /// From the folder of a model, or else from the one above. `model_path` is as for Model::load.
   static Tokenizer beside(const std::string& model_path);
+  /// All that either may read for `path`, whether or not they exist.
+  static std::vector<std::string> possible_files(const std::string& path);
 
   /// With the tokens that the file puts around a text, unless it starts with them. Special tokens in `text` act as
   /// such.
