@@ -55,6 +55,7 @@ TEST_CASE("chats of every form become the same messages", "[chat]") {
       R"({"conversations": [{"from": "system", "value": "s"}, {"from": "human", "value": "q"},
           {"from": "gpt", "value": "A"}], "system": "s"})",
       R"({"system": "s", "instruction": "q", "input": "", "output": "A", "text": "all in one"})",
+      R"({"system": "s", "instruction": "q", "output": "A", "prompt": "all in one"})",
       "```json\n[" + answered(R"("content": "A", "weight": "1")", R"("system": "s", )") + "]\n```",
       R"({"system": "s", "messages": [{"role": " User ", "content": "q"}, {"role": "model", "content": "A"}]})",
       R"({"system_prompt": "s", "question": "q", "response": "A"})",
@@ -140,6 +141,17 @@ TEST_CASE("an answer trains up to its end token", "[chat]") {
   };
   CHECK(lesson("()<over>", "<end>") == "<turn>u:q<over><turn>a:«A<turn>f()<over>»<end>");
   CHECK(lesson("()", "") == "<turn>u:q<over><turn>a:«A<turn>f()»");
+}
+
+TEST_CASE("an answer that ends with the opening of the next turn trains that token", "[chat]") {
+  const Folder folder;
+  byte_tokenizer(folder,
+                 "{% for m in messages %}{{ {'user': '<over>', 'tool': '<end>', 'assistant': '<turn>'}[m.role] }}" +
+                     std::string(kCallingTurn) + "{% endfor %}{{ '<turn>' if add_generation_prompt }}");
+  folder.write("generation_config.json", R"({"eos_token_id": [257, 258]})");
+  CHECK(lessons_in(folder, R"({"history": [["p", "B"]], "instruction": "q", "output": "A"})") ==
+        Lessons{"<over>p<turn>«B<over>»q<turn>«A<over>»"});
+  CHECK(lessons_in(folder, answered(R"("tool_calls": [{"name": "f"}])")) == Lessons{"<over>q<turn>«f{}<end>»"});
 }
 
 TEST_CASE("each answer trains as it is laid out when it is the last", "[chat]") {

@@ -144,6 +144,29 @@ TEST_CASE("a pair of texts has its types, and loses the end of the longer", "[da
   CHECK(input_of(*files.open(text, name), 0) == ids_of("<turn>def<over>XY<over>"));
 }
 
+TEST_CASE("beside a labelled text, the names of chats are left over like any others", "[dataset]") {
+  TextFiles files;
+  files.model = summing_model(-1, true).model();
+  const auto data = files.open("text,label,conversation,rejected,instruction,answer\nab,1,12,no,i,a\n", "rows.csv");
+  CHECK(input_of(*data, 0) == ids_of("ab"));
+  CHECK_THAT(files.notes, mentions("Did not use") && mentions("\"rejected\""));
+}
+
+TEST_CASE("a text to embed is cut as its model's folder says", "[dataset]") {
+  const Folder folder;
+  byte_tokenizer(folder);
+  folder.write("sentence_bert_config.json", R"({"max_seq_length": 3})");
+  const std::string rows = folder.write("rows.jsonl", R"({"text": "abcdef"})");
+  const auto tokens_for = [&](const OnnxBuilder& graph, int64_t max_length) {
+    graph.model().save(folder / "model.onnx");
+    const language::Tokenizer tokenizer = language::Tokenizer::beside(folder.path());
+    return language::open_unlabelled(rows, Model::load(folder.path()), tokenizer, {{}, max_length})->length(0);
+  };
+  CHECK(tokens_for(tiny_decoder(Cache::None), 0) == 3);
+  CHECK(tokens_for(tiny_decoder(Cache::None), 5) == 5);
+  CHECK(tokens_for(summing_model(-1, true), 0) == 6);  // a classifier
+}
+
 TEST_CASE("padding is the pad token, and is recorded", "[dataset]") {
   const std::string row = R"({"text": "ab", "label": 1})";
   TextFiles files;

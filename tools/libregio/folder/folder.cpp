@@ -44,6 +44,8 @@ class FolderReader {
     }
     describe_inputs(config, type);
     describe_pooling();
+    const double length = Settings(json_in("sentence_bert_config.json")).number("max_seq_length").value_or(0);
+    if (length > 0) metadata_.emplace("regio.embedding_tokens", text("{}", length));
     generation.fall_back_on(genai.object("search"));
     add("regio.generation.", generation_entries(generation.empty() ? generation_settings_in(config) : generation));
     return files_;

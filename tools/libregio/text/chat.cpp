@@ -131,17 +131,23 @@ void ChatFormat::study_turns() {
   const std::string open = chat.lay_out(first_turns(1), true).bytes();
   opening_ = open.substr(common_bytes(open, chat.lay_out(first_turns(1), false).bytes()));
 
-  const auto first_after_answer = [&](size_t turns, const auto& fits) -> std::optional<int64_t> {
-    const MarkedText text = chat.lay_out(first_turns(turns), false);
-    const size_t answer = start_of_given(text, chat.first_origin(1));
-    const size_t question = start_of_given(text, chat.first_origin(2));
+  const auto first_after_answer = [&](const MarkedChat& trial, size_t turns, const auto& fits) -> const AddedToken* {
+    const MarkedText text = trial.lay_out(first_turns(turns), false);
+    const size_t answer = start_of_given(text, trial.first_origin(1));
+    const size_t question = start_of_given(text, trial.first_origin(2));
     for (const Cut& cut : pipeline_.cut_chat(text)) {
-      if (cut.begin > answer && cut.begin < question && fits(cut)) return cut.token->id;
+      if (cut.begin > answer && cut.begin < question && fits(cut)) return cut.token;
     }
-    return std::nullopt;
+    return nullptr;
   };
-  end_of_turn_ = first_after_answer(3, [&](const Cut& cut) { return is_end(cut); });
-  if (!end_of_turn_) end_of_turn_ = first_after_answer(2, is_special);
+  const auto is_stated = [&](const Cut& cut) { return is_end(cut); };
+  const AddedToken* end = first_after_answer(chat, 3, is_stated);
+  const AddedToken* own = first_after_answer(chat, 2, is_special);
+  if (end != nullptr || own != nullptr) end_of_turn_ = (end != nullptr ? end : own)->id;
+  if (end == nullptr || own != nullptr || first_after_answer(chat, 2, is_stated) != nullptr) return;
+  late_end_ = end->content;
+  end = first_after_answer(marked(chat_of({{"user", "Q"}, {"assistant", "A"}, {"tool", "R"}})), 3, is_stated);
+  if (end != nullptr) late_end_of_call_ = end->content;
 }
 
 bool ChatFormat::is_end(const Cut& cut) const {
@@ -167,6 +173,7 @@ ChatFormat::Layout ChatFormat::as_last(const MarkedChat& chat, std::span<const s
   const Origin own = chat.first_origin(turn);
   MarkedText text = chat.lay_out(turns, false);
   chat.require_answer(text, turn);
+  text.append(chat.has_calls(turn) ? late_end_of_call_ : late_end_);
 
   size_t begin = 0;
   if (turns.size() == 1) {  // no template makes a prompt of nothing

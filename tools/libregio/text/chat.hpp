@@ -70,6 +70,9 @@ class ChatFormat {
   std::vector<int64_t> stated_ends_;
   std::string opening_;  ///< What a prompt has after its last message.
   std::optional<int64_t> end_of_turn_;
+  /// GLM's answers end with the token that opens the next turn, so a last one lacks it. Empty for other templates.
+  std::string late_end_;
+  std::string late_end_of_call_;
 };
 
 }  // namespace regio::language

@@ -205,7 +205,9 @@ Chat chat_of(const std::vector<Message>& messages) {
 std::optional<Chat> take_chat(Fields& row, std::span<const std::string> ignored) {
   ChatReader reader(ignored);
   const char* list = row.first_of({"messages", "conversations", "conversation"});
-  const char* prompt = row.first_of({"prompt", "instruction", "question", "input"});
+  // Alpaca's rows often come with a "prompt" that is made of all the rest, even of the answer.
+  const bool is_alpaca = row.has("instruction") && row.has("output") && !row.has("completion");
+  const char* prompt = is_alpaca ? "instruction" : row.first_of({"prompt", "instruction", "question", "input"});
   const char* completion = row.first_of({"completion", "output", "response", "answer"});
   // Beside a text, the looser names are mostly notes on it.
   const bool is_exchange = row.has("text") ? row.has("completion") || (row.has("instruction") && completion != nullptr)

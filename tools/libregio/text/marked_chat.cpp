@@ -31,6 +31,7 @@ MarkedChat::MarkedChat(const Chat& chat, const jinja::Template& source, jinja::V
   for (const Turn& turn : chat.turns) {
     first_origins_.push_back(given_.size());
     messages_.push_back(turn_value(turn));
+    has_calls_.push_back(!turn.calls.empty());
   }
   first_origins_.push_back(given_.size());
 }

@@ -23,6 +23,7 @@ class MarkedChat {
   MarkedText lay_out(std::span<const size_t> turns, bool open_answer) const;
   /// The bytes of earlier turns lie below it. `turn` may be the number of turns.
   Origin first_origin(size_t turn) const { return first_origins_[turn]; }
+  bool has_calls(size_t turn) const { return has_calls_[turn]; }
 
   /// Throws, naming it, if `text` lacks a part of the turn.
   void require_answer(const MarkedText& text, size_t turn) const;
@@ -56,6 +57,7 @@ class MarkedChat {
   jinja::List messages_;
   std::string given_ = " ";  ///< Each byte at its origin.
   std::vector<Origin> first_origins_;
+  std::vector<bool> has_calls_;
   std::vector<Part> parts_;  ///< In the order of their origins.
 };
 

@@ -39,14 +39,10 @@ class RowReader {
     const std::vector<std::string> names = fields.names();
     Row row{place};
     if (const auto found = data::label_among(names, label)) row.label = fields.take(names[*found]);
-    fields.refuse({"chosen", "rejected", "preferred_output", "non_preferred_output"},
-                  "training on preferences is not supported");
-    const bool has_strings =
-        member(fields.rest(), "prompt").is_string() && member(fields.rest(), "completion").is_string();
-    row.chat = take_chat(fields, options_.ignored);
+    // Beside a classifier's text, a "conversation" or a "rejected" is a note on it.
+    const bool has_text = std::ranges::any_of(hints::kTextColumns, [&](const char* name) { return fields.has(name); });
+    if (row.label.is_null() || !has_text || fields.has("messages") || fields.has("completion")) read_chat(fields, row);
     if (!row.chat) row.texts = take_texts(fields);
-    row.is_plain_completion = has_strings && row.chat && row.chat->turns.size() == 2 && row.chat->tools.is_null() &&
-                              row.chat->documents.is_null() && row.chat->template_arguments.is_null();
     remember(fields);
     visit_(row);
   }
@@ -58,6 +54,16 @@ class RowReader {
 
  private:
   static constexpr size_t kMostNames = 32;
+
+  void read_chat(Fields& fields, Row& row) const {
+    fields.refuse({"chosen", "rejected", "preferred_output", "non_preferred_output"},
+                  "training on preferences is not supported");
+    const bool has_strings =
+        member(fields.rest(), "prompt").is_string() && member(fields.rest(), "completion").is_string();
+    row.chat = take_chat(fields, options_.ignored);
+    row.is_plain_completion = has_strings && row.chat && row.chat->turns.size() == 2 && row.chat->tools.is_null() &&
+                              row.chat->documents.is_null() && row.chat->template_arguments.is_null();
+  }
 
   void remember(const Fields& fields) {
     for (const auto& field : fields.rest().items()) {

@@ -12,6 +12,7 @@ namespace {
 
 constexpr int64_t kIgnoredLabel = -100;
 constexpr const char* kPadTokenKey = "regio.pad_token";
+constexpr const char* kEmbeddingTokensKey = "regio.embedding_tokens";
 
 /// A declared extent, or 0 where it is open.
 int64_t fixed_extent(const TensorSpec& spec, size_t axis) {
@@ -25,17 +26,22 @@ int64_t fixed_length_of(const Model& model) {
   return 0;
 }
 
+std::optional<int64_t> recorded_number(const Model& model, const char* key) {
+  const auto recorded = model.metadata().find(key);
+  if (recorded == model.metadata().end()) return std::nullopt;
+  const std::string& digits = recorded->second;
+  int64_t number = -1;
+  if (std::from_chars(digits.data(), digits.data() + digits.size(), number).ptr != digits.data() + digits.size() ||
+      number < 0) {
+    fail("the model's {} is \"{}\", which is no whole number", key, digits);
+  }
+  return number;
+}
+
 /// The model's own comes first: a decoder that classifies finds its last token by it.
 std::optional<int64_t> pad_token_of(const Model& model, const Tokenizer& tokenizer) {
-  const auto recorded = model.metadata().find(kPadTokenKey);
-  if (recorded == model.metadata().end()) return tokenizer.state().pad_token;
-  const std::string& digits = recorded->second;
-  int64_t id = -1;
-  if (std::from_chars(digits.data(), digits.data() + digits.size(), id).ptr != digits.data() + digits.size() ||
-      id < 0) {
-    fail("the model's {} is \"{}\", which is no token's id", kPadTokenKey, digits);
-  }
-  return id;
+  const std::optional<int64_t> own = recorded_number(model, kPadTokenKey);
+  return own ? own : tokenizer.state().pad_token;
 }
 
 /// The rows are tokenised once, into a scratch file.
@@ -54,8 +60,8 @@ class TextDataset : public Dataset {
     within(path + " holds text", [&] {
       token_inputs(model, Tensor(DType::Int64, {1, 1}), Tensor(DType::Int64, {1, 1}));
     });
-    choose_max_length(options.max_length);
     if (!labelled) task_ = Task::Predict;
+    choose_max_length(options.max_length);
     for_each_row(path, options, [&](const Row& row) { add(row, !options.label.empty()); });
     within(path, [&] { labels_.number_classes(); });
     report_cuts(options);
@@ -154,6 +160,9 @@ class TextDataset : public Dataset {
     if (most > 0 && wanted > most) fail("the maximum length is {}, but the model takes only {} tokens", wanted, most);
     is_cut_wanted_ = wanted != 0;
     max_length_ = wanted != 0 ? wanted : most > 0 ? most : INT64_MAX;
+    if (wanted == 0 && task_ == Task::Predict && scores_each_token()) {  // an encoder without a head
+      max_length_ = std::min(max_length_, recorded_number(model_, kEmbeddingTokensKey).value_or(INT64_MAX));
+    }
     require_room(std::max<int64_t>(2, frame().size(1) + 1));
   }
 
