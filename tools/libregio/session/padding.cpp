@@ -56,12 +56,13 @@ std::vector<int64_t> extremes_of(int64_t count, const std::function<int64_t(int6
 }
 
 std::vector<std::vector<int64_t>> trial_pairs(int64_t count, const std::function<int64_t(int64_t)>& length) {
-  constexpr int64_t kStrides = 720720;  // a multiple of 1 to 16
+  constexpr int64_t kStrides = 720720;  // a multiple of 1 to 16, of which the powers of two are the commonest
   const std::vector<int64_t> ends = extremes_of(count, length);
   if (ends.empty()) return {};
   const auto rank = [&](int64_t place) {
     const int64_t own = length(place);
-    return std::tuple(own == length(ends[0]), own == length(ends[1]), std::gcd(own - length(ends[0]), kStrides), own);
+    const int64_t shared = std::gcd(own - length(ends[0]), kStrides);
+    return std::tuple(own == length(ends[0]), own == length(ends[1]), std::gcd(shared, 16), shared, own);
   };
   int64_t other = ends[0];
   for (int64_t place = 0; place < count; ++place) other = rank(place) < rank(other) ? place : other;
