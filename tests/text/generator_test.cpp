@@ -102,6 +102,37 @@ TEST_CASE("only the text's own length switches a model, and no state outlasts it
   }
 }
 
+TEST_CASE("padding stays within the tables for short texts", "[generator]") {
+  const auto looked_up_in = [](int64_t rows) {
+    OnnxBuilder branch = OnnxBuilder().output("place", {-1, -1, kVocabulary});
+    return branch.weight("places", noise({rows, kVocabulary}, rows)).node("Gather", "places position_ids", "place");
+  };
+  OnnxBuilder model;
+  model.input("input_ids", {-1, -1}, DType::Int64)
+      .input("position_ids", {-1, -1}, DType::Int64)
+      .input("attention_mask", {-1, -1}, DType::Int64)
+      .output("logits", {-1, -1, kVocabulary})
+      .weight("most", Tensor::of<int64_t>({}, {kLongText}))
+      .node("Shape", "attention_mask", "total", {{"start", {1}}})
+      .node("Greater", "total most", "is_long")
+      .branch("is_long", "logits", looked_up_in(64), looked_up_in(kLongText));
+  if (GENERATE(false, true)) {
+    model.input("past.0.key", {-1, 1, -1, kVocabulary})
+        .output("present.0.key", {-1, 1, -1, kVocabulary})
+        .weight("one", Tensor::of<int64_t>({1}, {1}))
+        .node("Unsqueeze", "logits one", "key")
+        .node("Concat", "past.0.key key", "present.0.key", {{"axis", {2}}});
+  }
+  const Ids answer = Generator(model.model()).generate(some_tokens(kLongText - 2), {.max_tokens = 4}).tokens;
+  REQUIRE(answer.size() == 4);
+  for (int64_t k = 0; k < 4; ++k) {
+    const int64_t rows = k < 3 ? kLongText : 64;
+    const std::vector<float> row =
+        noise({rows, kVocabulary}, rows).rows(kLongText - 3 + k, kLongText - 2 + k).to_vector<float>();
+    CHECK(answer[k] == std::ranges::max_element(row) - row.begin());
+  }
+}
+
 TEST_CASE("a padded past and the new tokens stay within the context", "[generator]") {
   int64_t widest_mask = 0;
   const auto measured_max = [&](const custom::Node& node) {

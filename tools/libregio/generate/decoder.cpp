@@ -149,7 +149,8 @@ std::span<const float> Decoder::logits_after(std::span<const int64_t> tokens, in
   text_length_ = count;
   context_length_ = context_length;
   if (past_ == Past::None) {
-    const int64_t width = fixed_length_ > 0 ? fixed_length_ : std::min(length_bucket(count), context_length);
+    const int64_t bucket = switches_.padded_length(count, std::min(length_bucket(count), context_length));
+    const int64_t width = fixed_length_ > 0 ? fixed_length_ : bucket;
     run(tokens, {0, count, width, true}, cancelled);
   } else {
     const auto earlier = tokens.first(count - 1);
@@ -173,10 +174,11 @@ void Decoder::fill_cache(std::span<const int64_t> tokens, const CancelCheck& can
   const int64_t even_share = ceil_div(missing, ceil_div(missing, kWidestWindow));
   const int64_t width = ceil_div(even_share, kWindowMultiple) * kWindowMultiple;
   const bool pads = past_ != Past::Exact && !has_states_;
+  const int64_t end = switches_.padded_length(text_length_, room());
   while (cached_tokens_.size() < tokens.size()) {
     const int64_t first = std::ssize(cached_tokens_);
     const int64_t count = std::min(width, std::ssize(tokens) - first);
-    run(tokens, {first, count, pads ? std::min(width, room() - first) : count, false}, cancelled);
+    run(tokens, {first, count, pads ? std::min(width, end - first) : count, false}, cancelled);
   }
 }
 

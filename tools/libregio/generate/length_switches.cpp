@@ -78,6 +78,11 @@ bool LengthSwitches::agree(int64_t length, int64_t other) const {
   return std::ranges::all_of(switches_, [&](const Switch& each) { return each.at(length) == each.at(other); });
 }
 
+int64_t LengthSwitches::padded_length(int64_t length, int64_t most) const {
+  while (most > length && !agree(length, most)) --most;
+  return most;
+}
+
 Tensors LengthSwitches::feeds(int64_t length) const {
   Tensors answers;
   for (const Switch& each : switches_) answers[each.name] = Tensor::of<bool>(each.shape, {each.at(length)});

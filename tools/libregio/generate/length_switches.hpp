@@ -18,6 +18,8 @@ class LengthSwitches {
 
   /// Whether texts of these lengths get the same answers.
   bool agree(int64_t length, int64_t other) const;
+  /// The most tokens, up to `most`, that a text may be padded to. A table for short texts may end where they do.
+  int64_t padded_length(int64_t length, int64_t most) const;
   /// The answers, by the names of their values in the graph.
   Tensors feeds(int64_t length) const;
 
