@@ -77,6 +77,35 @@ TEST_CASE("Both branches of an If answer with the adapter that one of them train
   CHECK(distance(branch_result(rounded, false), branch_result(rounded, true)) < 1e-5);
 }
 
+TEST_CASE("The copies of a weight in two branches train as one", "[api][weights]") {
+  const bool trained_in = GENERATE(false, true);
+  const Model base = twice_in_each_branch("copy").model();
+  Batch batch = separable_examples(8);
+  batch.inputs["pick"] = pick(trained_in);
+  Trainer trainer(base, plain_sgd());
+  trainer.step(batch);
+  const Tensor tuned = branch_result(trainer.model(), trained_in);
+  CHECK(distance(tuned, branch_result(base, trained_in)) > 1e-3);
+
+  const Folder folder;
+  trainer.save_model(folder / "tuned.onnx");
+  trainer.save_adapter(folder / "adapter");
+  for (const Model& model :
+       {trainer.model(), Model::load(folder / "tuned.onnx"), base.with_adapter(folder / "adapter")})
+    CHECK(distance(branch_result(model, !trained_in), tuned) == 0);
+}
+
+TEST_CASE("The copies of a head in two branches are replaced by one", "[api][weights][head]") {
+  const OnnxBuilder body =
+      OnnxBuilder().weight("w", noise({6, 3}, 1)).node("MatMul", "x w", "out").output("out", {-1, 3});
+  OnnxBuilder model = OnnxBuilder().input("x", {-1, 6}).input("pick", {}, DType::Bool).output("y", {-1, 3});
+  Trainer trainer(model.branch("pick", "y", body, body).model(), {.head_classes = 4});
+  Batch batch = separable_examples(8);
+  batch.inputs["pick"] = pick(true);
+  trainer.step(batch);
+  CHECK(distance(branch_result(trainer.model(), true), branch_result(trainer.model(), false)) == 0);
+}
+
 TEST_CASE("A Scan's body has the adapter of the layer before it", "[api][lora]") {
   const std::string body = proto::input("state", {-1, 6}) + proto::input("tick", {}) +
                            proto::node("MatMul", {"state", "w"}, {"next"}) + proto::output("next", {-1, 6});

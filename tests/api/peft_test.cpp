@@ -127,8 +127,21 @@ TEST_CASE("PEFT's adapter goes to each call of its module, and to no other modul
   tied.save(folder / "tied.onnx");
   CHECK(gap(Model::load(folder / "tied.onnx"), two_calls("/a", "/b", changed, w)) < 1e-5);
 
-  stepped_with_lora(namesakes, "^proj").save_peft_adapter(folder / "ours");
-  CHECK_THAT(contents_of(folder / "ours/adapter_config.json"), mentions(R"("target_modules": "proj")"));
+  for (const Model& model : {namesakes, two_calls("/block/proj/0", "/proj", w, v)}) {
+    stepped_with_lora(model, "^proj").save_peft_adapter(folder / "ours");
+    CHECK_THAT(contents_of(folder / "ours/adapter_config.json"), mentions(R"("target_modules": "proj")"));
+  }
+}
+
+TEST_CASE("A module's path takes the ModuleDict that its neighbour's parameter shows", "[api][lora][peft]") {
+  OnnxBuilder model = OnnxBuilder().input("x", {-1, 6}).output("y", {-1, 6}).weight("onnx::1", noise({6, 6}, 2));
+  model.weight("body.h.0.norm.weight", noise({6}, 3)).named("/h.0/norm/Mul").node("Mul", "x body.h.0.norm.weight", "n");
+  const Model base = model.named("/h.0/attn/fc/MatMul").node("MatMul", "n onnx::1", "y").model();
+  const Folder folder;
+  const Trainer trainer = stepped_with_lora(base);
+  trainer.save_peft_adapter(folder / "written");
+  CHECK_THAT(contents_of(folder / "written/adapter_config.json"), mentions(R"(["body.h.0.attn.fc"])"));
+  CHECK(gap(base.with_adapter(folder / "written"), trainer.model()) < 1e-6);
 }
 
 TEST_CASE("PEFT's format is refused across a folded BatchNorm, before training", "[api][lora][peft]") {

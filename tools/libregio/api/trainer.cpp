@@ -251,7 +251,7 @@ Model Trainer::model() const {
   for (const auto& [name, weight] : changed_weights(state_->tuning.network->tuned(), state_->state.weights())) {
     tuned.set_weight(name, fetched(weight).clone());
   }
-  tuned.transposed_copies.clear();
+  tuned.copies.clear();
   return Model(std::make_shared<const Model::State>(std::move(tuned)));
 }
 

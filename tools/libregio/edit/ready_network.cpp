@@ -6,14 +6,15 @@ namespace regio {
 namespace {
 
 std::shared_ptr<const Network> with_edits_wired(const std::shared_ptr<const TunedNetwork>& tuned) {
-  if (tuned->adapters.empty() && tuned->transposed_copies.empty()) return {tuned, &tuned->network};
+  if (tuned->adapters.empty() && tuned->copies.empty()) return {tuned, &tuned->network};
   TunedNetwork wired = *tuned;
   wire_adapters(wired, tuned->adapters);
   Graph& graph = wired.network.graph;
-  for (const auto& [name, original] : tuned->transposed_copies) {
+  for (const auto& [name, original] : tuned->copies) {
     graph.initializers.erase(name);
     std::erase_if(graph.inputs, [&, &copy = name](const Port& input) { return input.name == copy; });
-    graph.nodes.insert(graph.nodes.begin(), make_node("Transpose", {original}, name));
+    graph.nodes.insert(graph.nodes.begin(),
+                       make_node(tuned->is_plain_copy(name) ? "Identity" : "Transpose", {original}, name));
   }
   return std::make_shared<const Network>(std::move(wired.network));
 }

@@ -35,7 +35,7 @@ struct Edits {
   int64_t lora_rank = 0;
   double lora_scale = 0;
   Names trained;
-  std::map<std::string, std::string> tied;  ///< For each weight that is the transposed copy of another, that other.
+  std::map<std::string, std::string> tied;  ///< For each weight that is a copy of another, that other.
   bool trains_body = false;                 ///< A pretrained layer before the last one changes whole.
   bool train_mode = false;
   KeptClasses kept;

@@ -32,7 +32,7 @@ Tuning tune(const std::shared_ptr<const ReadyNetwork>& base, const Recipe& recip
   if (!edits.adapters.empty())
     add_adapters(tuned, edits.adapters, edits.lora_rank, edits.lora_scale, recipe.training.seed);
   if (!edits.classes.empty()) tuning.head = linear_head(tuned.network.graph, edits.output);
-  tuned.transposed_copies = edits.tied;
+  tuned.copies = edits.tied;
   tuning.network = std::make_shared<const ReadyNetwork>(std::move(tuned));
   return tuning;
 }

@@ -36,6 +36,11 @@ class Migration {
 
   std::optional<std::string> run(const Backend& backend, Recipe& recipe) {
     recipe = resolve(is_first_version_ ? request_of_first_version() : request_, backend).recipe;
+    if (is_built("If")) {  // those versions trained the copies in two branches apart
+      for (const std::string& name : saved_) {
+        if (recipe.edits.tied.erase(name) > 0) recipe.edits.trained.insert(name);
+      }
+    }
     const Edits today = recipe.edits;
     const bool was_left_to_defaults = !options_.learning_rate && options_.steps == 0 && options_.epochs == 0 &&
                                       options_.keep_best && options_.train.pattern.empty() &&

@@ -103,9 +103,10 @@ std::map<std::string, PendingTensor> changed_weights(const TunedNetwork& tuned, 
     weights[weight.first] = {weight.first, stored.at(weight.first).dtype(), weight.second->shape(),
                              [variable = weight.second] { return variable->peek(); }};
   }
-  for (const auto& [name, original] : tuned.transposed_copies) {
+  for (const auto& [name, original] : tuned.copies) {
     weights[name] = pending(name, stored.at(name));
     weights[name].fetch = [fetch = weights.at(original).fetch] { return transposed(fetch()); };
+    if (tuned.is_plain_copy(name)) weights[name].fetch = weights.at(original).fetch;
   }
   for (auto& [name, weight] : weights)
     weight.fetch = [label = name, fetch = weight.fetch] { return finite(label, fetch()); };

@@ -5,6 +5,7 @@
 #include "core/parts.hpp"
 #include "core/text.hpp"
 #include "core/variable.hpp"
+#include "schema/tensor_stream.hpp"
 
 namespace regio {
 namespace {
@@ -78,6 +79,10 @@ std::string TunedNetwork::unused_name(const std::string& stem) {
   std::string name = stem;
   for (int number = 2; !used_names.insert(name).second; ++number) name = text("{}_{}", stem, number);
   return name;
+}
+
+bool are_identical(const Tensor& a, const Tensor& b) {
+  return a.dtype() == b.dtype() && a.shape() == b.shape() && bytes_of(a) == bytes_of(b);
 }
 
 Tensor transposed(const Tensor& matrix) {

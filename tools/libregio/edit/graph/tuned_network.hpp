@@ -1,6 +1,7 @@
 // A model's network, with what fine-tuning has changed in it.
 #pragma once
 
+#include "core/built.hpp"
 #include "geometry/rules/lower.hpp"
 #include "schema/onnx/onnx_reader.hpp"
 #include "tools/libregio/edit/graph/layer.hpp"
@@ -41,6 +42,8 @@ struct LoraSite : Layer {
   std::string up() const { return name + ".lora_B"; }    ///< [outputs, rank]
 };
 
+bool are_identical(const Tensor& a, const Tensor& b);
+
 struct TunedNetwork {
   /// The adapters' matrices are among its initializers, but no node reads them until `wire_adapters` adds them.
   Network network;
@@ -54,9 +57,14 @@ struct TunedNetwork {
   Names detached;       ///< What the nodes that were replaced had read.
   std::vector<HeadEdit> head_edits;
   std::vector<LoraSite> adapters;
-  /// While it trains: for each weight that is the transposed copy of another, that other's name.
-  std::map<std::string, std::string> transposed_copies;
+  /// While it trains: for each weight that is a copy of another, that other's name.
+  std::map<std::string, std::string> copies;
 
+  /// A copy is transposed, unless it is that of another branch.
+  bool is_plain_copy(const std::string& name) const {
+    const Tensors& stored = network.graph.initializers;
+    return is_built("If") && are_identical(stored.at(name), stored.at(copies.at(name)));
+  }
   void set_weight(const std::string& name, Tensor tensor);
   /// Removes the sites for which `is_dropped` holds, and the matrices that no other site has.
   void drop_adapters(const std::function<bool(const LoraSite&)>& is_dropped);

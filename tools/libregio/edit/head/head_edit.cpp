@@ -57,7 +57,10 @@ class HeadResizer {
     const std::optional<Head> head = find_head(index_, output, true);
     if (!head) fail("output \"{}\" does not come from a layer that can be replaced; attach a head to it", output);
     for (const std::string& name : head->tail) rewrite_tail_node(*index_.producer(name), head->classes());
+    const Tensor& first = *index_.initializer(head->branches[0].layer.weight.name);
     for (const Head::Branch& branch : head->branches) {
+      // Copies of one head start alike, and so go on training as one.
+      if (is_built("If") && !are_identical(*index_.initializer(branch.layer.weight.name), first)) ++seed_;
       replace_layer(branch.layer);
       tuned_.drop_adapters([&](const LoraSite& site) { return site.node == branch.layer.node; });
       if (!branch.adder.empty()) replace_added_bias(branch);
@@ -77,7 +80,7 @@ class HeadResizer {
 
   Tensor new_weight(const Layer& layer, const Node& node) {
     const size_t axis = layer.inputs_first ? 1 : 0;
-    if (!old_values_) return fresh_weight(with_extent(layer.weight.shape, axis, classes_), classes_, seed_++);
+    if (!old_values_) return fresh_weight(with_extent(layer.weight.shape, axis, classes_), classes_, seed_);
     Tensor old = old_weight(layer, node);
     for (LoraSite site : tuned_.adapters) {  // the old classes are those of the layer with its adapter
       if (site.node != layer.node) continue;

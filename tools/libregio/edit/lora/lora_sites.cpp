@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "core/parts.hpp"
-#include "schema/tensor_stream.hpp"
 #include "tools/libregio/edit/lora/lora.hpp"
 #include "tools/libregio/edit/lora/module_path.hpp"
 
@@ -37,7 +36,7 @@ class SiteFinder {
   void add(const Layer& layer) {
     const std::string& weight = layer.weight.name;
     LoraSite site{layer, "", weight, stated_module(index_, layer)};
-    if (site.module.empty()) site.module = scope_of(*index_.producer(site.node));
+    if (site.module.empty()) site.module = scopes_.of(*index_.producer(site.node));
     if (const int use = ++uses_[weight]; use > 1) site.own_name += text(".{}", use);
     while (!index_.readers(site.own_name + ".lora_A").empty()) site.own_name += ".next";
     const size_t first = first_of_weight_.try_emplace(weight, first_of_copies(site)).first->second;
@@ -63,8 +62,7 @@ class SiteFinder {
     if (site.module.empty() && !is_in_subgraph(site)) return sites_.size();
     for (const std::string& module : {site.module, without_call_number(site.module)}) {
       for (const size_t first : first_of_module_[module]) {
-        const Tensor& other = *index_.initializer(sites_[first].weight.name);
-        if (other.shape() == weight.shape() && bytes_of(other) == bytes_of(weight)) return first;
+        if (are_identical(*index_.initializer(sites_[first].weight.name), weight)) return first;
       }
     }
     return sites_.size();
@@ -98,6 +96,7 @@ class SiteFinder {
 
   const GraphIndex index_;
   const Names needed_;
+  const Scopes scopes_{index_};
   std::vector<LoraSite> sites_;
   std::map<std::string, int> uses_;
   std::map<std::string, size_t> first_of_weight_;

@@ -5,18 +5,21 @@
 namespace regio {
 namespace {
 
-/// Whether `path` is `scope` with more modules before or between its own. A node's name lacks those that were not
-/// called, such as a ModuleDict.
-bool completes(const std::string& path, const std::string& scope) {
+/// If `path` is `scope` with more modules before or between its own: each start of `scope` with that of `path`, both
+/// with a final dot. Otherwise none.
+std::map<std::string, std::string> completions(const std::string& path, const std::string& scope) {
   const auto last_of = [](const std::string& modules) { return modules.substr(modules.rfind('.') + 1); };
+  if (last_of(path) != last_of(scope)) return {};
   const std::string whole = "." + path + ".";
-  size_t at = 0;
-  for (size_t start = 0, end = 0; start < scope.size(); start = end + 1, ++at) {
+  std::map<std::string, std::string> starts;
+  for (size_t start = 0, end = 0, at = 0; start < scope.size(); start = end + 1) {
     end = std::min(scope.find('.', start), scope.size());
     at = whole.find("." + scope.substr(start, end - start) + ".", at);
-    if (at == std::string::npos) return false;
+    if (at == std::string::npos) return {};
+    at += end - start + 1;
+    starts[scope.substr(0, end) + "."] = whole.substr(1, at);
   }
-  return !scope.empty() && last_of(path) == last_of(scope);
+  return starts;
 }
 
 /// The module of a parameter such as "fc.weight", or "fc.weight_quantized".
@@ -42,6 +45,29 @@ std::string scope_of(const Node& node) {
   return path;
 }
 
+Scopes::Scopes(const GraphIndex& index) {
+  for (const Node* node : index.nodes()) {
+    if (!node->module.empty()) continue;
+    for (const std::string& operand : node->inputs) {
+      for (const char* kind : {".weight", ".bias"}) {
+        for (const auto& [scope, path] : completions(owner_of(operand, kind), scope_of(*node))) {
+          std::string& known = paths_.try_emplace(scope, path).first->second;
+          if (known != path) known.clear();
+        }
+      }
+    }
+  }
+}
+
+std::string Scopes::of(const Node& node) const {
+  std::string scope = scope_of(node);
+  for (size_t end = scope.size(); end-- > 0;) {
+    const auto known = scope[end] == '.' ? paths_.find(scope.substr(0, end + 1)) : paths_.end();
+    if (known != paths_.end()) return known->second.empty() ? "" : known->second + scope.substr(end + 1);
+  }
+  return scope;
+}
+
 std::string stated_module(const GraphIndex& index, const Layer& layer) {
   const Node& node = *index.producer(layer.node);
   if (!node.module.empty()) return node.module;
@@ -53,7 +79,8 @@ std::string stated_module(const GraphIndex& index, const Layer& layer) {
   }
   const std::string scope = scope_of(node);
   for (const std::string& called : {scope, without_call_number(scope)}) {
-    const auto owner = std::ranges::find_if(owners, [&](const std::string& path) { return completes(path, called); });
+    const auto owner =
+        std::ranges::find_if(owners, [&](const std::string& path) { return !completions(path, called).empty(); });
     if (owner != owners.end()) return *owner;
   }
   return "";

@@ -160,9 +160,10 @@ PeftModules peft_modules(const GraphIndex& index, const std::vector<LoraSite>& s
 }
 
 Names scopes_in(const GraphIndex& index) {
-  Names scopes;
-  for (const Node* node : index.nodes()) scopes.insert(scope_of(*node));
-  return scopes;
+  const Scopes scopes(index);
+  Names paths;
+  for (const Node* node : index.nodes()) paths.insert(scopes.of(*node));
+  return paths;
 }
 
 }  // namespace regio

@@ -80,7 +80,11 @@ double peft_scale(const TunedNetwork& tuned) { return std::ranges::max(tuned.ada
 
 /// PEFT takes each name of a list for an ending. Where that would add a namesake, a regular expression names them.
 std::string target_modules(const Names& paths, const Names& scopes) {
-  const bool has_namesake = std::ranges::any_of(scopes, [&](const std::string& scope) {
+  Names modules = scopes;  // and those that hold them
+  for (std::string scope : scopes) {
+    while (scope.find('.') != std::string::npos) modules.insert(scope.erase(scope.rfind('.')));
+  }
+  const bool has_namesake = std::ranges::any_of(modules, [&](const std::string& scope) {
     for (size_t dot = scope.find('.'); dot != std::string::npos; dot = scope.find('.', dot + 1)) {
       if (paths.contains(scope.substr(dot + 1))) return !paths.contains(scope);
     }

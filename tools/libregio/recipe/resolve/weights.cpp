@@ -4,6 +4,7 @@
 
 #include "core/text.hpp"
 #include "schema/tensor_stream.hpp"
+#include "tools/libregio/edit/lora/module_path.hpp"
 #include "tools/libregio/recipe/probe/fixed_tensors.hpp"
 #include "tools/libregio/session/pattern.hpp"
 
@@ -46,28 +47,96 @@ std::map<std::string, std::string> find_transposed_copies(const GraphIndex& inde
   return copies;
 }
 
+WeightChoice& choice_of(const std::string& name, Resolution& result) {
+  return *std::ranges::find(result.weights, name, &WeightChoice::name);
+}
+
 /// Both of a pair train if either was chosen and neither is frozen; the original then stands for the two.
+WeightChoice& follow(const std::string& copy_name, const std::string& original_name, const char* kind,
+                     const std::function<bool(const std::string&)>& is_frozen, Resolution& result) {
+  WeightChoice& copy = choice_of(copy_name, result);
+  WeightChoice& original = choice_of(original_name, result);
+  original.trains = (original.trains || copy.trains) && !is_frozen(copy_name) && !is_frozen(original_name);
+  copy.trains = false;
+  copy.reason = text("{} of \"{}\", which it follows", kind, original_name);
+  return original;
+}
+
 void tie_copies(const GraphIndex& index, const WeightUses& uses,
                 const std::function<bool(const std::string&)>& is_frozen, const Names& added, Resolution& result) {
-  const auto choice_of = [&](const std::string& name) {
-    return std::ranges::find(result.weights, name, &WeightChoice::name);
-  };
   const auto is_old_matrix = [&](const WeightChoice& weight) {
     return weight.trains && weight.shape.size() == 2 && !added.contains(weight.name);
   };
   if (std::ranges::none_of(result.weights, is_old_matrix)) return;
   for (const auto& [copy_name, original_name] : find_transposed_copies(index, uses)) {
-    WeightChoice& copy = *choice_of(copy_name);
-    WeightChoice& original = *choice_of(original_name);
-    original.trains = (original.trains || copy.trains) && !is_frozen(copy_name) && !is_frozen(original_name);
-    copy.trains = false;
-    copy.reason = text("a transposed copy of \"{}\", which it follows", original_name);
+    WeightChoice& original = follow(copy_name, original_name, "a transposed copy", is_frozen, result);
     if (!original.trains) continue;
     original.reason = uses.at(original_name).reason;
     result.recipe.edits.tied[copy_name] = original_name;
     result.notes.push_back(
         text("\"{}\" is a transposed copy of \"{}\", so the two train as one.", copy_name, original_name));
   }
+}
+
+/// The parameters that only this branch reads, by module, in the order of their use.
+std::map<std::string, std::vector<std::string>> own_parameters(const GraphIndex& index, const WeightUses& uses,
+                                                               const Graph& branch) {
+  std::map<std::string, std::vector<std::string>> own;
+  std::map<std::string, size_t> reads;
+  for (const Node& outer : branch.nodes) {
+    visit_nested(outer, [&](const Node& node) {
+      for (const std::string& name : node.inputs) {
+        if (uses.contains(name) && uses.at(name).is_parameter && ++reads[name] == index.readers(name).size())
+          own[scope_of(node)].push_back(name);
+      }
+    });
+  }
+  return own;
+}
+
+/// A merged model may store a module's parameters once in each branch of an If. Gives the original of each copy.
+std::map<std::string, std::string> find_branch_copies(const GraphIndex& index, const WeightUses& uses) {
+  std::map<std::string, std::string> copies;
+  for (const Node& node : index.graph().nodes) {
+    const std::vector<const Graph*> branches = subgraphs_of(node);
+    if (branches.size() != 2) continue;
+    auto originals = own_parameters(index, uses, *branches[0]);
+    std::map<std::string, std::string> found;
+    bool shares_weight = false;  // biases and gains alone may merely start alike
+    for (const auto& [module, names] : own_parameters(index, uses, *branches[1])) {
+      for (const std::string& name : names) {
+        const auto original = std::ranges::find_if(originals[module], [&](const std::string& other) {
+          return are_identical(*index.initializer(name), *index.initializer(other));
+        });
+        if (original == originals[module].end()) continue;
+        shares_weight |= uses.at(name).is_layer || uses.at(name).is_table;
+        found[name] = *original;
+        originals[module].erase(original);
+      }
+    }
+    if (shares_weight) copies.merge(found);
+  }
+  return copies;
+}
+
+/// As `tie_copies`, which it includes, since the original of a branch may itself be a transposed copy.
+void tie_branches(const GraphIndex& index, WeightUses uses, const std::function<bool(const std::string&)>& is_frozen,
+                  const Names& added, const Names& adapters, Resolution& result) {
+  for (const std::string& name : adapters) uses.erase(name);  // they all start with zeros
+  const std::map<std::string, std::string> copies = find_branch_copies(index, uses);
+  for (const auto& [copy, original] : copies) {
+    follow(copy, original, "a copy", is_frozen, result);
+    uses.erase(copy);
+  }
+  tie_copies(index, uses, is_frozen, added, result);
+  std::map<std::string, std::string>& tied = result.recipe.edits.tied;
+  const size_t transposed_count = tied.size();
+  for (const auto& [copy, original] : copies) {
+    if (tied.contains(original)) tied[copy] = tied.at(original);
+    if (choice_of(original, result).trains) tied[copy] = original;
+  }
+  if (const size_t count = tied.size() - transposed_count; count > 0)
+    result.notes.push_back(text("{} weights are stored in both branches of an If, so each pair trains as one.", count));
 }
 
 std::optional<std::string> problem_with(const Resolution& result, const Trainables& asked, bool everything) {
@@ -146,7 +215,11 @@ void choose_weights(const ReadyNetwork& network, const LoweredRoles& roles, cons
       edits.trains_body |= weight.trains && use.is_layer && !layers.empty() && use.position < layers[0];
     }
   }
-  tie_copies(index, uses, is_frozen, added, result);
+  if (is_built("If")) {
+    tie_branches(index, uses, is_frozen, added, adapters, result);
+  } else {
+    tie_copies(index, uses, is_frozen, added, result);
+  }
   for (const WeightChoice& weight : result.weights) {
     if (weight.trains) edits.trained.insert(weight.name);
   }
