@@ -95,10 +95,10 @@ TEST_CASE("The copies of a weight in two branches train as one", "[api][weights]
     CHECK(distance(branch_result(model, !trained_in), tuned) == 0);
 }
 
-TEST_CASE("The copies of a head in two branches are replaced by one", "[api][weights][head]") {
-  const OnnxBuilder body =
-      OnnxBuilder().weight("w", noise({6, 3}, 1)).node("MatMul", "x w", "out").output("out", {-1, 3});
+TEST_CASE("A head that two branches share or copy is replaced by one", "[api][weights][head]") {
+  OnnxBuilder body = OnnxBuilder().node("MatMul", "x w", "out").output("out", {-1, 3});
   OnnxBuilder model = OnnxBuilder().input("x", {-1, 6}).input("pick", {}, DType::Bool).output("y", {-1, 3});
+  (GENERATE(false, true) ? model : body).weight("w", noise({6, 3}, 1));
   Trainer trainer(model.branch("pick", "y", body, body).model(), {.head_classes = 4});
   Batch batch = separable_examples(8);
   batch.inputs["pick"] = pick(true);

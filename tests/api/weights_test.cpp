@@ -76,13 +76,6 @@ TEST_CASE("Branches that reuse names train, take LoRA and heads, and are saved",
   CHECK(step_and_save(trainer, separable_examples(8), folder).weight_names().size() == 5);
 }
 
-TEST_CASE("A head that branches share is not replaced in each apart", "[api][weights][head]") {
-  const OnnxBuilder body = OnnxBuilder().node("MatMul", "x w", "out").output("out", {-1, 3});
-  OnnxBuilder model = OnnxBuilder().input("x", {-1, 6}).output("y", {-1, 3}).weight("w", noise({6, 3}, 1));
-  model.weight("pick", Tensor(DType::Bool, {})).branch("pick", "y", body, body);
-  CHECK_THROWS_WITH(Trainer(model.model(), {.head_classes = 4}), mentions("share the head's weight \"w\""));
-}
-
 TEST_CASE("The head of a decoder that classifies lies before its choice of a token", "[api][weights][head]") {
   OnnxBuilder model = OnnxBuilder().input("x", {-1, 2, 3}).input("last", {-1}, DType::Int64).output("y", {-1, 3});
   model.weight("w", Tensor::of<float>({3, 3}, {1, 0, 0, 0, 1, 0, 0, 0, 1})).node("MatMul", "x w", "scores");

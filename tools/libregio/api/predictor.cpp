@@ -144,7 +144,7 @@ void Predictor::predict_each(Dataset& data, const Listener& on_prediction, int64
     std::ranges::stable_sort(order, {}, width_of);
     for (std::span<const int64_t> rest = order; !rest.empty();) {
       int64_t count = 1;
-      while (count < std::min(most, std::ssize(rest)) && width_of(rest[count]) == width_of(rest[0])) ++count;
+      while (count < std::min<int64_t>(most, std::ssize(rest)) && width_of(rest[count]) == width_of(rest[0])) ++count;
       const std::span<const int64_t> rows = rest.first(count);
       rest = rest.subspan(count);
       const Batch batch = pads ? data.read(rows, std::nullopt) : data.read_unpadded(rows, std::nullopt);

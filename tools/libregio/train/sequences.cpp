@@ -29,7 +29,7 @@ bool is_plain_decoder(const Session& session, const Tensors& padded, const Tenso
 
 /// The first entries of each axis, as many as `shape` has.
 Tensor corner_of(Tensor tensor, const Shape& shape) {
-  for (int64_t axis = 0; axis < std::min(tensor.rank(), std::ssize(shape)); ++axis) {
+  for (int64_t axis = 0; axis < tensor.rank() && axis < std::ssize(shape); ++axis) {
     if (tensor.shape()[axis] > shape[axis]) tensor = take_rows(tensor, iota(shape[axis]), axis);
   }
   return tensor;

@@ -39,14 +39,6 @@ class HeadChoice {
       fail("output \"{}\" does not come from a layer that can be changed; set TrainOptions::head_change to attach one",
            edits_.output);
     }
-    for (size_t k = 1; change != HeadChange::Attach && k < head_->branches.size(); ++k) {
-      const std::string& weight = head_->branches[k].layer.weight.name;
-      if (weight != head_->branches[0].layer.weight.name) continue;
-      fail(ErrorKind::Unsupported,
-           "several branches share the head's weight \"{}\", and each would get its own; set TrainOptions::head_change "
-           "to attach one",
-           weight);
-    }
     edits_.head_grows = change == HeadChange::Grow;
     edits_.classes = edits_.head_grows ? grown_classes() : named_;
     edits_.kept.old_count = edits_.head_grows ? head_->classes() : 0;
