@@ -248,6 +248,10 @@ TEST_CASE("Identical examples stay on one side of a split", "[api][own]") {
 
   Watched same(distinct.read(Shape(8, 0), std::nullopt));
   CHECK_THROWS_WITH(Trainer(perceptron().model(), options, same).fit(same), mentions("identical"));
+
+  // Nobody has asked for the split of a new head's trial, so it refuses nothing.
+  Watched many(distinct.read(Shape(30, 0), std::nullopt));
+  CHECK(Trainer(perceptron().model(), {.head_classes = 4}, many).fit(many).steps > 0);
 }
 
 TEST_CASE("A run whose steps were all skipped fails", "[api][own]") {

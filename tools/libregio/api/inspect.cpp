@@ -174,7 +174,10 @@ Inspection inspect(const Model& model, const TrainOptions& options, const Inspec
       Examples examples(*what.data, *tuning.network, edits.classes);
       pass = forward_pass(session, edits.output, examples.first(options.batch_size));
       const bool splits = held_out == 0 && options.validation_split > 0;
-      if (splits) held_out = examples.split_off(options.validation_split, resolved.recipe.training, {}).size();
+      if (splits)
+        held_out =
+            examples.split_off(options.validation_split, options.seed, resolved.recipe.training.splits_by_content)
+                .size();
       example_count = examples.size();
       workload = workload_of_fit(examples, options.batch_size, held_out > 0);
     } else if (!what.inputs.empty()) {

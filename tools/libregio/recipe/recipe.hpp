@@ -54,7 +54,7 @@ struct Hyperparameters {
   bool shuffle = false;
   uint64_t seed = 0;
   double validation_split = 0;
-  bool splits_by_content = false;  ///< Identical examples stay on one side of a split. Otherwise each row is drawn.
+  bool splits_by_content = false;  ///< Identical examples stay on one side of that split.
   int64_t patience = 0;
   bool keep_best = false;
 

@@ -63,11 +63,11 @@ uint64_t Examples::checksum_of(int64_t row) const {
   return sum;
 }
 
-Examples Examples::split_off(double share, const Hyperparameters& training, const CancelCheck& cancelled) {
+Examples Examples::split_off(double share, uint64_t seed, bool by_content, const CancelCheck& cancelled) {
   const int64_t count = held_out_count(share, size());
-  Random(training.seed, Draw::Split).shuffle(rows_);
+  Random(seed, Draw::Split).shuffle(rows_);
   std::vector<int64_t> keys = rows_;  // what identical examples share
-  for (int64_t& key : std::span(keys).first(training.splits_by_content ? keys.size() : 0)) {
+  for (int64_t& key : std::span(keys).first(by_content ? keys.size() : 0)) {
     stop_if(cancelled);
     key = static_cast<int64_t>(checksum_of(key));
   }
@@ -84,8 +84,7 @@ Examples Examples::split_off(double share, const Hyperparameters& training, cons
     const auto [first, last] = std::equal_range(sorted.begin(), sorted.end(), keys[k]);
     Side& side = sides[first - sorted.begin()];
     if (side == Undecided) {
-      const bool is_last_chance = taken == 0 && k >= size() / 2;
-      side = last - first <= 2 * (count - taken) || is_last_chance ? Goes : Stays;
+      side = last - first <= 2 * (count - taken) ? Goes : Stays;
       if (side == Goes) taken += last - first;
     }
     (side == Goes ? part.rows_ : staying).push_back(rows_[k]);

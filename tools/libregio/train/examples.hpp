@@ -26,8 +26,8 @@ class Examples {
   /// Labels are renumbered to the model's `classes`. Throws if there is no example.
   Examples(Dataset& data, const SharedNetwork& network, const ClassNames& classes);
 
-  /// Moves a random share of the examples into a new set.
-  Examples split_off(double share, const Hyperparameters& training, const CancelCheck& cancelled);
+  /// Moves a random share of the examples into a new set. `by_content` keeps identical ones on one side.
+  Examples split_off(double share, uint64_t seed, bool by_content = false, const CancelCheck& cancelled = {});
   /// From now on `read_groups` pads nothing, and examples of one length come together. Survey them before.
   void drop_padding();
   bool is_padded() const { return is_padded_; }

@@ -52,7 +52,8 @@ class FitRun {
   /// Goes on with the checkpoint's run, or with the one that is under way on this data, or else starts a new one.
   void start() {
     if (!validation_ && training_.validation_split > 0)
-      validation_ = examples_.split_off(training_.validation_split, training_, callbacks_.cancelled);
+      validation_ = examples_.split_off(training_.validation_split, training_.seed, training_.splits_by_content,
+                                        callbacks_.cancelled);
     const Recipe* stored = checkpoints_ != nullptr && checkpoints_->recipe() ? &*checkpoints_->recipe() : nullptr;
     if (stored != nullptr) {
       if (!stored->loss.terms.empty()) step_.restate_loss(stored->loss);
@@ -85,7 +86,7 @@ class FitRun {
     run_.reset();
     StageData& data = data_.emplace(StageData{examples_, validation_});
     checked_share_ = trial_share(stage);
-    if (is_trial(stage)) data.held_out = data.training.split_off(stage.trial_share, training_, callbacks_.cancelled);
+    if (is_trial(stage)) data.held_out = data.training.split_off(stage.trial_share, training_.seed);
     data.survey = data.training.survey(objective(), training_.batch_size, callbacks_.cancelled);
     if (data.held_out)
       data.held_out_survey = data.held_out->survey(objective(), training_.batch_size, callbacks_.cancelled);

@@ -102,7 +102,8 @@ typedef struct regio_load_options {
 /* Writes the defaults. Pass sizeof *options, here and to the other *_init functions. */
 REGIO_API void regio_load_options_init(regio_load_options* options, size_t struct_size);
 
-/* Maps the file, which must not change while the model, or anything made from it, lives. */
+/* Takes an ONNX file or its folder. Maps the file, which must not change while the model, or anything made from it,
+ * lives. */
 REGIO_API regio_status regio_model_load(const char* path, const regio_load_options* options, regio_model** model,
                                         regio_error* error);
 /* Copies the bytes. */
