@@ -82,7 +82,8 @@ void check_outputs(const Arguments& arguments, const Model& model) {
     if (!output.empty()) model.check_destination(output);
   }
   const Paths inputs = input_files(arguments, model);
-  for (const std::string& result : result_files(arguments)) {
+  const Paths results = result_files(arguments);
+  for (const std::string& result : results) {
     if (const std::string* input = replaced_by(result, inputs)) refuse_result(result, "it is the input " + *input);
   }
 
@@ -97,7 +98,7 @@ void check_outputs(const Arguments& arguments, const Model& model) {
       refuse_result(folder, "it would be a class of " + *root);
     }
   }
-  for (const std::string& result : result_files(arguments)) {
+  for (const std::string& result : results) {
     if (!taken.insert(resolved(result)).second) throw UsageError(fmt::format("{} is named for two results", result));
   }
 }

@@ -7,6 +7,7 @@
 #include "schema/onnx/onnx_source.hpp"
 #include "tools/libregio/api/model_state.hpp"
 #include "tools/libregio/edit/head/pooling.hpp"
+#include "tools/libregio/edit/lora/peft.hpp"
 #include "tools/libregio/folder/folder.hpp"
 #include "tools/libregio/recipe/resolve/head.hpp"
 #include "tools/libregio/session/feeds.hpp"
@@ -56,8 +57,8 @@ Model edited_model(const Model& model, TunedNetwork tuned, const std::string& re
   if (!files.empty() && !read.empty()) {
     const std::optional<FileStatus> status = path_status(read);
     const bool is_peft = status && status->kind == FileKind::Directory;
-    files.push_back(is_peft ? read + "/adapter_config.json" : read);
-    if (is_peft) files.push_back(read + "/adapter_model.safetensors");
+    files.push_back(is_peft ? read + kPeftConfig : read);
+    if (is_peft) files.push_back(read + kPeftTensors);
   }
   return model_with_files(std::move(tuned), std::move(files));
 }

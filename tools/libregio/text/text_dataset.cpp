@@ -204,9 +204,12 @@ class TextDataset : public Dataset {
     const Frame& around = row.chat ? none : frame();
     const int64_t added = around.size(texts.size());
     require_room(added + std::ssize(texts));
-    const bool is_cut = std::ssize(around.around(texts).ids) > max_length_;
-    if (is_cut) cut_longest_first(texts, max_length_ - added, tokenizer_.state().cuts_start);
-    const Framed framed = around.around(texts);
+    Framed framed = around.around(texts);
+    const bool is_cut = std::ssize(framed.ids) > max_length_;
+    if (is_cut) {
+      cut_longest_first(texts, max_length_ - added, tokenizer_.state().cuts_start);
+      framed = around.around(texts);
+    }
     require_tokens(framed.ids);
     store(framed.ids, framed.types, row.place);
     return is_cut;

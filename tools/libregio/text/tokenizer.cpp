@@ -98,7 +98,8 @@ Tokenizer::State::State(const std::string& folder_name, std::string_view tokeniz
   const auto id_of = [&](const char* name) {
     return tokens.contains(name) ? pipeline.id_of(tokens.at(name).text().bytes()) : std::nullopt;
   };
-  pad_token = id_of("pad_token") ? id_of("pad_token") : pipeline.pad_token();
+  pad_token = id_of("pad_token");
+  if (!pad_token) pad_token = pipeline.pad_token();
   const Json& side = member(config, "truncation_side");
   cuts_start = side.is_null() ? pipeline.cuts_start() : side == "left";
   if (member(config, "split_special_tokens") == true) {

@@ -67,9 +67,11 @@ Examples Examples::split_off(double share, uint64_t seed, bool by_content, const
   const int64_t count = held_out_count(share, size());
   Random(seed, Draw::Split).shuffle(rows_);
   std::vector<int64_t> keys = rows_;  // what identical examples share
-  for (int64_t& key : std::span(keys).first(by_content ? keys.size() : 0)) {
-    stop_if(cancelled);
-    key = static_cast<int64_t>(checksum_of(key));
+  if (by_content) {
+    for (int64_t& key : keys) {
+      stop_if(cancelled);
+      key = static_cast<int64_t>(checksum_of(key));
+    }
   }
   std::vector<int64_t> sorted = keys;
   std::ranges::sort(sorted);

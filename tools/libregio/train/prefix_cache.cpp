@@ -19,12 +19,10 @@ std::vector<std::string> frozen_layer_results(const GraphIndex& index, const Tra
   for (const auto& [name, tensor] : index.graph().initializers) {
     if (tensor.rank() >= 2) matrices.insert(name);
   }
-  Names outer;  // the values inside a branch or a loop cannot be asked for
-  for (const Node& node : index.graph().nodes) outer.insert(node.outputs.begin(), node.outputs.end());
   std::vector<std::string> names;
   for (const std::string& name : index.computed_from(matrices)) {
-    if (outer.contains(name) && needed.contains(name) && index.is_activation(name) && !trained.contains(name))
-      names.push_back(name);
+    if (!index.is_outer_result(name)) continue;  // the values inside a branch or a loop cannot be asked for
+    if (needed.contains(name) && index.is_activation(name) && !trained.contains(name)) names.push_back(name);
   }
   return names;
 }

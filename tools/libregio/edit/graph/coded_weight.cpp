@@ -38,7 +38,7 @@ const Tensor* scale_after(const GraphIndex& index, const Layer& layer) {
 CodedWeight::CodedWeight(const GraphIndex& index, const Layer& layer)
     : outputs_(layer.outputs),
       inputs_(layer.inputs),
-      inputs_first_(layer.inputs_first != layer.weight.transposed),
+      inputs_first_(layer.stores_inputs_first()),
       stored_(*index.initializer(layer.weight.name)),
       shape_(stored_.shape()),
       axis_(inputs_first_ ? 1 : 0) {

@@ -1,6 +1,7 @@
 #include "tools/libregio/edit/graph/graph_index.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "geometry/rules/rule_table.hpp"
 
@@ -114,6 +115,12 @@ void GraphIndex::add(const Graph& graph) {
 const Node* GraphIndex::producer(const std::string& name) const {
   const auto found = producers_.find(name);
   return found == producers_.end() ? nullptr : found->second;
+}
+
+bool GraphIndex::is_outer_result(const std::string& name) const {
+  const Node* node = producer(name);
+  const Node* first = graph_.nodes.data();
+  return node != nullptr && !std::less()(node, first) && std::less()(node, first + graph_.nodes.size());
 }
 
 const std::vector<const Node*>& GraphIndex::readers(const std::string& name) const {

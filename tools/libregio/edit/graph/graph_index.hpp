@@ -52,6 +52,8 @@ class GraphIndex {
   const Graph& graph() const { return graph_; }
 
   const Node* producer(const std::string& name) const;
+  /// Whether a node of the graph itself, not of a subgraph, gives it.
+  bool is_outer_result(const std::string& name) const;
   const std::vector<const Node*>& readers(const std::string& name) const;
   const Tensor* initializer(const std::string& name) const;
   /// Whether its elements depend on those of an input.

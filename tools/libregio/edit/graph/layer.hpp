@@ -19,6 +19,8 @@ struct Layer {
   bool inputs_first = false;  ///< The node sees the matrix as `inputs` by `outputs`.
 
   bool convolves() const { return plain == "Conv"; }
+  /// The stored tensor, which the node may see transposed, is `inputs` by `outputs`.
+  bool stores_inputs_first() const { return inputs_first != weight.transposed; }
 };
 
 /// One for each weight of the node that is a matrix or a stack of them. Where the operands have no stated roles, each

@@ -113,15 +113,13 @@ std::optional<LinearHead> linear_head(const Graph& graph, const std::string& out
   if (!head || head->branches.size() != 1) return std::nullopt;
   const auto& [layer, adder, bias_slot] = head->branches[0];
   const Node& node = *index.producer(layer.node);
-  const bool is_in_main_graph = &node >= graph.nodes.data() && &node < graph.nodes.data() + graph.nodes.size();
   const bool is_plain = float_attribute(node, "alpha", 1) == 1 && float_attribute(node, "beta", 1) == 1;
-  if (!layer.weight.is_editable() || !is_in_main_graph || !is_plain) return std::nullopt;
+  if (!layer.weight.is_editable() || !index.is_outer_result(layer.node) || !is_plain) return std::nullopt;
   std::string bias = adder.empty() ? input_of(node, OperandRole::Bias) : index.producer(adder)->inputs[bias_slot];
   while (is_view(index.producer(bias))) bias = input_of(*index.producer(bias), 0);
   const Tensor* stored = index.initializer(bias);
   if (!bias.empty() && (stored == nullptr || !is_float(stored->dtype()))) return std::nullopt;
-  return LinearHead{layer.input,   layer.weight.name, bias, layer.inputs_first == layer.weight.transposed,
-                    layer.outputs, layer.inputs};
+  return LinearHead{layer.input, layer.weight.name, bias, !layer.stores_inputs_first(), layer.outputs, layer.inputs};
 }
 
 bool is_plainly_probability(const GraphIndex& index, const std::string& output) {

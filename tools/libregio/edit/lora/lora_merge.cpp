@@ -30,7 +30,7 @@ void merge_into(const Tensor& weight, const LoraSite& site, const Adapter& adapt
   const std::vector<T> by_rank = up.to_vector<T>();
   std::vector<T> by_output(by_rank.size());
   for (size_t i = 0; i < by_rank.size(); ++i) by_output[i % rank * site.outputs + i / rank] = by_rank[i];
-  const bool inputs_first = site.inputs_first != site.weight.transposed;
+  const bool inputs_first = site.stores_inputs_first();
   add_low_rank(weight.values<T>(), inputs_first ? by_input : by_output, inputs_first ? by_output : by_input, rank,
                static_cast<T>(scale));
 }

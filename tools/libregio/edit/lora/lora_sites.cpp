@@ -8,8 +8,6 @@
 namespace regio {
 namespace {
 
-bool stores_inputs_first(const Layer& layer) { return layer.inputs_first != layer.weight.transposed; }
-
 class SiteFinder {
  public:
   explicit SiteFinder(const Graph& graph) : index_(graph), needed_(index_.needed_for(output_names(graph))) {}
@@ -46,7 +44,7 @@ class SiteFinder {
 
     LoraSite& added = sites_.back();
     const LoraSite& leader = sites_[first];
-    rename_adapter(added, leader.own_name, stores_inputs_first(added) != stores_inputs_first(leader));
+    rename_adapter(added, leader.own_name, added.stores_inputs_first() != leader.stores_inputs_first());
     if (without_call_number(added.module) == leader.module) added.module = leader.module;
   }
 
@@ -54,12 +52,7 @@ class SiteFinder {
   /// site of such a copy, or that which `site` will have.
   size_t first_of_copies(const LoraSite& site) {
     const Tensor& weight = *index_.initializer(site.weight.name);
-    const auto is_in_subgraph = [&](const Layer& layer) {
-      const std::vector<Node>& outer = index_.graph().nodes;
-      const Node* node = index_.producer(layer.node);
-      return std::less()(node, outer.data()) || std::less()(&outer.back(), node);
-    };
-    if (site.module.empty() && !is_in_subgraph(site)) return sites_.size();
+    if (site.module.empty() && index_.is_outer_result(site.node)) return sites_.size();
     for (const std::string& module : {site.module, without_call_number(site.module)}) {
       for (const size_t first : first_of_module_[module]) {
         if (are_identical(*index_.initializer(sites_[first].weight.name), weight)) return first;

@@ -207,8 +207,8 @@ class PeftReader {
 
     const bool is_coded = !is_float(stored->dtype());
     // A weight that has lost its name is that of a Linear, whose outputs come first.
-    const bool is_turned = site != nullptr && !is_coded && stored_name != path && value.rank() == 2 &&
-                           site->inputs_first != site->weight.transposed;
+    const bool is_turned =
+        site != nullptr && !is_coded && stored_name != path && value.rank() == 2 && site->stores_inputs_first();
     const Tensor as_stored = is_turned ? transposed(value) : value;
     if (is_weight && !config_.trains_whole(name)) {
       const bool is_narrow = element_bytes(stored->dtype()) == 2 || element_bytes(value.dtype()) == 2;
