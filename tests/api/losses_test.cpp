@@ -122,6 +122,27 @@ TEST_CASE("Masks are scored by their intersection over union", "[api][losses]") 
   CHECK_FALSE(evaluate(perceptron().model(), rows).iou);
 }
 
+TEST_CASE("An evaluation gives its errors beside those of guessing", "[api][losses]") {
+  const auto evaluated = [](const Shape& shape, const Tensor& labels, int64_t batch_size) {
+    TensorDataset data({{{"x", Tensor::of<float>(shape, {1, 2, 3, 4, 5, 6})}}, labels});
+    return evaluate(shifted_scores({shape.begin() + 1, shape.end()}).model(), data, {.batch_size = batch_size});
+  };
+  const int64_t batch_size = GENERATE(2, 16);
+  const Evaluation numbers = evaluated({3, 2}, Tensor::of<float>({3, 2}, {1, 10, 3, 13, 2, 16}), batch_size);
+  CHECK(numbers.rmse.value_or(0) == Approx(std::sqrt((64 + 81 + 9 + 100) / 6.0)));
+  CHECK(numbers.mae.value_or(0) == Approx((8 + 9 + 3 + 10) / 6.0));
+  CHECK(numbers.guess_rmse.value_or(0) == Approx(std::sqrt((2 + 18) / 6.0)));
+  CHECK_FALSE(numbers.guess_accuracy);
+
+  const Evaluation channels =
+      evaluated({1, 2, 1, 3}, Tensor::of<float>({1, 2, 1, 3}, {1, 3, 2, 10, 13, 16}), batch_size);
+  CHECK(channels.guess_rmse.value_or(0) == Approx(std::sqrt((2 + 18) / 6.0)));
+
+  const Evaluation classes = evaluated({3, 2}, Tensor::of<int64_t>({3}, {0, 1, 0}), batch_size);
+  CHECK(classes.guess_accuracy.value_or(0) == Approx(2.0 / 3));
+  CHECK_FALSE(classes.rmse);
+}
+
 /// As an exporter writes a layer that has not learnt yet: equal tensors are stored once.
 Model normalizing_model(bool drops_out) {
   return OnnxBuilder()

@@ -11,6 +11,20 @@ namespace {
 
 constexpr size_t kMostClassesShown = 40;
 
+struct Figure {
+  const char* name;
+  std::optional<double> Evaluation::*value;
+  bool is_fraction;
+};
+constexpr Figure kFigures[] = {
+    {"accuracy", &Evaluation::accuracy, true},
+    {"iou", &Evaluation::iou, true},
+    {"rmse", &Evaluation::rmse, false},
+    {"mae", &Evaluation::mae, false},
+    {"guess_accuracy", &Evaluation::guess_accuracy, true},
+    {"guess_rmse", &Evaluation::guess_rmse, false},
+};
+
 std::string percentage(int64_t part, int64_t whole) {
   return whole == 0 ? "-" : fmt::format("{:.1f}%", 100.0 * static_cast<double>(part) / static_cast<double>(whole));
 }
@@ -27,6 +41,7 @@ std::string summary_of(const Evaluation& evaluation) {
   std::string summary = fmt::format("loss {:.4f}", evaluation.loss);
   if (evaluation.accuracy) summary += fmt::format(", accuracy {:.1f}%", 100 * *evaluation.accuracy);
   if (evaluation.iou) summary += fmt::format(", IoU {:.1f}%", 100 * *evaluation.iou);
+  if (evaluation.rmse) summary += fmt::format(", RMSE {:.5g}", *evaluation.rmse);
   return summary;
 }
 
@@ -36,11 +51,14 @@ Json to_json(const Evaluation& evaluation) {
     classes.push_back(
         {{"name", one.name}, {"labelled", one.labelled}, {"predicted", one.predicted}, {"correct", one.correct}});
   }
-  return {{"loss", evaluation.loss},
-          {"accuracy", evaluation.accuracy ? Json(*evaluation.accuracy) : Json()},
-          {"iou", evaluation.iou ? Json(*evaluation.iou) : Json()},
-          {"examples", evaluation.examples},
-          {"classes", classes}};
+  Json all = {{"loss", evaluation.loss}};
+  for (const Figure& figure : kFigures) {
+    const std::optional<double>& value = evaluation.*figure.value;
+    all[figure.name] = value ? Json(*value) : Json();
+  }
+  all["examples"] = evaluation.examples;
+  all["classes"] = classes;
+  return all;
 }
 
 void print_classes(const Evaluation& evaluation) {
@@ -83,8 +101,10 @@ void eval_command(const Arguments& arguments) {
   const Evaluation evaluation = evaluated(model, *examples, arguments);
   if (arguments.json) return print(to_line(to_json(evaluation)));
   print(fmt::format("loss {:.6g}", evaluation.loss));
-  if (evaluation.accuracy) print(fmt::format("accuracy {:.4f}", *evaluation.accuracy));
-  if (evaluation.iou) print(fmt::format("iou {:.4f}", *evaluation.iou));
+  for (const auto& [name, member, is_fraction] : kFigures) {
+    if (const std::optional<double>& value = evaluation.*member)
+      print(is_fraction ? fmt::format("{} {:.4f}", name, *value) : fmt::format("{} {:.6g}", name, *value));
+  }
   print(fmt::format("examples {}", evaluation.examples));
   print_classes(evaluation);
 }

@@ -175,7 +175,11 @@ void bind_reports(nb::module_& module) {
       .def_ro("examples", &Evaluation::examples)
       .def_ro("loss", &Evaluation::loss)
       .def_ro("accuracy", &Evaluation::accuracy)
-      .def_ro("iou", &Evaluation::iou);
+      .def_ro("iou", &Evaluation::iou)
+      .def_ro("rmse", &Evaluation::rmse)
+      .def_ro("mae", &Evaluation::mae)
+      .def_ro("guess_accuracy", &Evaluation::guess_accuracy)
+      .def_ro("guess_rmse", &Evaluation::guess_rmse);
   nb::class_<FitResult>(module, "FitResult")
       .def_ro("steps", &FitResult::steps)
       .def_ro("skipped_steps", &FitResult::skipped_steps)

@@ -38,6 +38,7 @@ static const field fields[] = {
   FIELD(class_result, correct),
   SIZE(evaluation), FIELD(evaluation, struct_size), FIELD(evaluation, examples), FIELD(evaluation, loss),
   FIELD(evaluation, accuracy), FIELD(evaluation, iou), FIELD(evaluation, classes), FIELD(evaluation, class_count),
+  FIELD(evaluation, rmse), FIELD(evaluation, mae), FIELD(evaluation, guess_accuracy), FIELD(evaluation, guess_rmse),
   SIZE(train_options), OPTION(loss), OPTION(loss_output), OPTION(label_smoothing), OPTION(ignore_index),
   OPTION(class_weights), OPTION(class_weight_count), OPTION(balance_classes), OPTION(optimizer), OPTION(learning_rate),
   OPTION(momentum), OPTION(weight_decay), OPTION(schedule), OPTION(warmup_steps), OPTION(clip_norm), OPTION(batch_size),

@@ -61,8 +61,17 @@ regio_evaluation EvaluationView::of(Evaluation evaluation) {
   results_.clear();
   for (const ClassResult& one : classes_)
     results_.push_back({one.name.c_str(), one.labelled, one.predicted, one.correct});
-  return {sizeof(regio_evaluation),     evaluation.examples, evaluation.loss, evaluation.accuracy.value_or(NAN),
-          evaluation.iou.value_or(NAN), results_.data(),     results_.size()};
+  return {sizeof(regio_evaluation),
+          evaluation.examples,
+          evaluation.loss,
+          evaluation.accuracy.value_or(NAN),
+          evaluation.iou.value_or(NAN),
+          results_.data(),
+          results_.size(),
+          evaluation.rmse.value_or(NAN),
+          evaluation.mae.value_or(NAN),
+          evaluation.guess_accuracy.value_or(NAN),
+          evaluation.guess_rmse.value_or(NAN)};
 }
 
 regio::Batch regio::capi::batch_of(const Model& model, const regio_examples* examples) {

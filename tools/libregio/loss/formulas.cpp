@@ -126,4 +126,12 @@ Values picked_classes(const LossTerm& term, Value scores, Value labels) {
   return {less(0.0, x), less(0.5, given)};
 }
 
+Value values_by_column(const LossTerm& term, Value scores) {
+  const Value x = with_class_axis(term, scores);
+  const Shape shape = x.shape();
+  const auto column = shape.begin() + class_axis(term, x);
+  return cast(reshape(x, {element_count({shape.begin(), column}), *column, element_count({column + 1, shape.end()})}),
+              DType::Float32);
+}
+
 }  // namespace regio

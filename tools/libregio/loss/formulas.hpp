@@ -12,5 +12,7 @@ Value summed_loss(const LossTerm& term, Value scores, Value labels, Value weight
 
 /// For each position of a classifier: the class that the scores pick, and the one that the labels do.
 Values picked_classes(const LossTerm& term, Value scores, Value labels);
+/// The scores in float32, with three axes: all that come before the columns, the columns, and all that follow.
+Value values_by_column(const LossTerm& term, Value scores);
 
 }  // namespace regio

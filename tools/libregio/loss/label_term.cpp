@@ -1,6 +1,7 @@
 // The term of one output and its labels.
 #include <cmath>
 
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "geometry/builder/ops.hpp"
 #include "tools/libregio/loss/counted_positions.hpp"
@@ -54,7 +55,11 @@ class LabelTerm final : public Term {
       loss = loss_at_counted_positions(stated, scores, labels, weights, trace.bindings.at(kCountedFeed));
     if (!loss) {
       loss = {summed_loss(stated, scores, labels, weights)};
-      if (stated.classifies()) loss->figures = picked_classes(stated, scores, labels);
+      if (stated.classifies()) {
+        loss->figures = picked_classes(stated, scores, labels);
+      } else if (kTablesPart.is_built) {
+        loss->figures = {values_by_column(stated, scores)};
+      }
     }
     loss->count = sum(weights, {0, 1}, false);
     return *loss;

@@ -31,13 +31,18 @@ class ClassMetric final : public Metric {
   void report(const ClassNames& names, Evaluation& evaluation) const override {
     int64_t correct = 0;
     int64_t counted = 0;
+    int64_t commonest = 0;
     for (auto [number, result] : classes_) {
       correct += result.correct;
       counted += result.labelled;
+      commonest = std::max(commonest, result.labelled);
       result.name = class_name(names, number);
       if (by_class_) evaluation.classes.push_back(result);
     }
-    if (counted > 0) evaluation.accuracy = static_cast<double>(correct) / counted;
+    if (counted > 0) {
+      evaluation.accuracy = static_cast<double>(correct) / counted;
+      evaluation.guess_accuracy = static_cast<double>(commonest) / counted;
+    }
     if (of_pixels_) evaluation.iou = mean_iou();
   }
 

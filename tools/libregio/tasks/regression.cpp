@@ -1,8 +1,55 @@
 // The output is numbers in their own right: measurements, a reconstruction or an embedding.
+#include <cmath>
+
+#include "core/parts.hpp"
+#include "tools/libregio/recipe/moments.hpp"
 #include "tools/libregio/tasks/task.hpp"
 
 namespace regio {
 namespace {
+
+/// A column is a place along the axis that would hold the classes.
+class ErrorMetric final : public Metric {
+ public:
+  void add(const Tensors& feeds, std::span<const Tensor> figures) override {
+    const std::span<float> weights = feeds.at(kWeightsFeed).values<float>();
+    const std::span<float> targets = feeds.at(kLabelsFeed).values<float>();
+    const std::span<float> values = figures[0].values<float>();
+    const int64_t width = figures[0].shape()[1];
+    const int64_t run = figures[0].shape()[2];
+    columns_.resize(std::max<size_t>(columns_.size(), width));
+    for (size_t i = 0; i < weights.size(); ++i) {
+      if (weights[i] == 0) continue;
+      const double error = static_cast<double>(values[i]) - targets[i];
+      squared_ += error * error;
+      absolute_ += std::abs(error);
+      columns_[i / run % width].add(targets[i]);
+    }
+  }
+
+  void report(const ClassNames& /*names*/, Evaluation& evaluation) const override {
+    double count = 0;
+    double squared_by_guess = 0;
+    for (const Moments& column : columns_) {
+      count += column.count;
+      squared_by_guess += column.squares;
+    }
+    evaluation.rmse = std::sqrt(squared_ / count);
+    evaluation.mae = absolute_ / count;
+    evaluation.guess_rmse = std::sqrt(squared_by_guess / count);
+  }
+
+ private:
+  double squared_ = 0;
+  double absolute_ = 0;
+  std::vector<Moments> columns_;  ///< Of the targets.
+};
+
+/// A loss of the caller's own has no targets.
+std::unique_ptr<Metric> error_metric(const LossTerm& term) {
+  if (!kTablesPart.is_built || term.source != LossTerm::Source::Labels) return nullptr;
+  return std::make_unique<ErrorMetric>();
+}
 
 /// A lone number is a list of one.
 Prediction predict_values(const Scores& scores) {
@@ -11,6 +58,6 @@ Prediction predict_values(const Scores& scores) {
 
 }  // namespace
 
-const Task kRegression{label_term, nullptr, predict_values};
+const Task kRegression{label_term, error_metric, predict_values};
 
 }  // namespace regio

@@ -26,7 +26,7 @@ struct Scores {
 
 struct Task {
   std::unique_ptr<Term> (*term)(const LossTerm& term);
-  /// Null if there is nothing to report but the loss.
+  /// Gives null if there is nothing to report but the loss.
   std::unique_ptr<Metric> (*metric)(const LossTerm& term);
   /// Its classes come in the order of their numbers.
   Prediction (*predict)(const Scores& scores);

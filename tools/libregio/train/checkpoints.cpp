@@ -30,6 +30,15 @@ constexpr std::pair<const char*, int64_t Progress::*> kProgressCounters[] = {
     {"validations_since_best", &Progress::validations_since_best},
 };
 
+/// Of the first validation. Each is stored only if it is set.
+constexpr std::pair<const char*, std::optional<double> Evaluation::*> kOptionalFigures[] = {
+    {"iou", &Evaluation::iou},
+    {"rmse", &Evaluation::rmse},
+    {"mae", &Evaluation::mae},
+    {"guess_accuracy", &Evaluation::guess_accuracy},
+    {"guess_rmse", &Evaluation::guess_rmse},
+};
+
 /// Of the file, and of what an adapter or an earlier fit has changed in it.
 std::string model_fingerprint(const TunedNetwork& base) {
   uint64_t sum = fingerprint(*base.source);
@@ -157,7 +166,9 @@ Progress Checkpoints::progress() const {
   if (losses[1] > 0) {
     Evaluation& before = progress.before.emplace(Evaluation{static_cast<int64_t>(losses[1]), losses[2]});
     if (!std::isnan(losses[3])) before.accuracy = losses[3];
-    if (file.tensors.contains("iou")) before.iou = number("iou");
+    for (const auto& [name, figure] : kOptionalFigures) {
+      if (file.tensors.contains(name)) before.*figure = number(name);
+    }
   }
   progress.data = entry_of(file.metadata, kDataKey);
   progress.of_fit = stored_count(file, "of_fit") > 0;
@@ -225,7 +236,10 @@ void Checkpoints::save(const TrainState& state) {
   tensors.push_back(
       pending("validation", Tensor::of<double>({4}, {progress.best_loss, static_cast<double>(before.examples),
                                                      before.loss, before.accuracy.value_or(NAN)})));
-  if (before.iou) tensors.push_back(pending("iou", Tensor::of<double>({}, {*before.iou})));
+  for (const auto& [name, figure] : kOptionalFigures) {
+    if (const std::optional<double> value = before.*figure)
+      tensors.push_back(pending(name, Tensor::of<double>({}, {*value})));
+  }
   tensors.push_back(pending("loss_to_beat", Tensor::of<double>({}, {progress.loss_to_beat})));
 
   const std::vector<Parameter> parameters = state.parameters_of(state.stage());

@@ -44,8 +44,7 @@ Evaluation evaluate_examples(const EvaluationSetup& setup, const Examples& examp
   Session& session = setup.session;
   Evaluation evaluation{examples.size()};
   const LossTerm& measured = setup.objective.measured();
-  const Task& task = task_of(measured.task());
-  const std::unique_ptr<Metric> metric = task.metric != nullptr ? task.metric(measured) : nullptr;
+  const std::unique_ptr<Metric> metric = task_of(measured.task()).metric(measured);
   const MicroBatching micro_batching =
       setup.objective.mixes_examples() ? micro_batching_of(session.batch_layout()) : setup.micro_batching;
   double total = 0;

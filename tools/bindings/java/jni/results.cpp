@@ -34,8 +34,9 @@ Ref to_java(const regio_evaluation& evaluation) {
     return make(kClassResult, "(Ljava/lang/String;JJJ)V", to_java(one.name).get(), one.labelled, one.predicted,
                 one.correct);
   });
-  return make("regio/Evaluation", "(JDDD[Lregio/Evaluation$ClassResult;)V", evaluation.examples, evaluation.loss,
-              evaluation.accuracy, evaluation.iou, classes.get());
+  return make("regio/Evaluation", "(JDDDDDDD[Lregio/Evaluation$ClassResult;)V", evaluation.examples, evaluation.loss,
+              evaluation.accuracy, evaluation.iou, evaluation.rmse, evaluation.mae, evaluation.guess_accuracy,
+              evaluation.guess_rmse, classes.get());
 }
 
 Ref to_java(const regio_inspection& inspection) {

@@ -136,6 +136,10 @@ class Evaluation:
     loss: float
     accuracy: float | None
     iou: float | None
+    rmse: float | None
+    mae: float | None
+    guess_accuracy: float | None
+    guess_rmse: float | None
     classes: list[ClassResult]
 
 class FitResult:

@@ -167,6 +167,14 @@ export interface Evaluation {
   accuracy: number;
   /** Of masks; otherwise NaN. */
   iou: number;
+  /** The root of the mean squared error, in the labels' units; NaN but for a loss on numbers. */
+  rmse: number;
+  /** Likewise, the mean absolute error. */
+  mae: number;
+  /** Of always guessing the commonest class of these examples; or NaN. */
+  guessAccuracy: number;
+  /** Of always guessing the mean of each column of their targets; or NaN. */
+  guessRmse: number;
   classes: ClassResult[];
 }
 

@@ -277,6 +277,10 @@ typedef struct regio_evaluation {
   /* Those that were labelled or predicted. They live until the trainer's next evaluation, or for the callback. */
   const regio_class_result* classes;
   size_t class_count;
+  double rmse;           /* The root of the mean squared error, in the labels' units; NaN but for a loss on numbers. */
+  double mae;            /* Likewise, the mean absolute error. */
+  double guess_accuracy; /* Of always guessing the commonest class of these examples; or NaN. */
+  double guess_rmse;     /* Of always guessing the mean of each column of their targets; or NaN. */
 } regio_evaluation;
 
 /* The fields mean what those of regio::TrainOptions do, in train_options.hpp. */

@@ -30,6 +30,11 @@ struct Evaluation {
   std::vector<ClassResult> classes;  ///< Those that were labelled or predicted.
   /// For masks: the foreground's intersection over union, or the mean of that over several classes.
   std::optional<double> iou;
+  /// For a loss on numbers: the root of the mean squared error, and the mean absolute error, in the labels' units.
+  std::optional<double> rmse;
+  std::optional<double> mae;
+  std::optional<double> guess_accuracy;  ///< Of always guessing the commonest class of these examples.
+  std::optional<double> guess_rmse;      ///< Of always guessing the mean of each column of their targets.
 };
 
 /// All are optional, and are called on the thread that called `fit`.

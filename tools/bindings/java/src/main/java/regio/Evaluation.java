@@ -27,14 +27,27 @@ public final class Evaluation {
   public final double accuracy;
   /** The intersection over union of masks; otherwise NaN. */
   public final double iou;
+  /** The root of the mean squared error, in the labels' units; NaN but for a loss on numbers. */
+  public final double rmse;
+  /** Likewise, the mean absolute error. */
+  public final double mae;
+  /** Of always guessing the commonest class of these examples; or NaN. */
+  public final double guessAccuracy;
+  /** Of always guessing the mean of each column of their targets; or NaN. */
+  public final double guessRmse;
   /** Those that were labelled or predicted. */
   public final List<ClassResult> classes;
 
-  Evaluation(long examples, double loss, double accuracy, double iou, ClassResult[] classes) {
+  Evaluation(long examples, double loss, double accuracy, double iou, double rmse, double mae,
+      double guessAccuracy, double guessRmse, ClassResult[] classes) {
     this.examples = examples;
     this.loss = loss;
     this.accuracy = accuracy;
     this.iou = iou;
+    this.rmse = rmse;
+    this.mae = mae;
+    this.guessAccuracy = guessAccuracy;
+    this.guessRmse = guessRmse;
     this.classes = Native.list(classes);
   }
 }
