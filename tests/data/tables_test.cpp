@@ -289,6 +289,27 @@ TEST_CASE("A table may name 100,000 classes", "[csv][large]") {
                     mentions("more than 100000 classes"));
 }
 
+TEST_CASE("Several columns are targets, and an autoencoder's are its inputs", "[csv]") {
+  const Folder folder;
+  const auto open = [&](const std::string& table, const Model& model, const std::string& label = "") {
+    return data::open_dataset(folder.write("a.csv", table), model, {.label = label});
+  };
+  const std::string ports = proto::input("x", {-1, 2}) + proto::output("x", {-1, 2});
+  const auto several = open("a,b,c,d\n1,2,3,4\n", model_with(ports), "d,1");
+  CHECK(numbers_of(read_all(*several).inputs.at("x")) == Numbers{2, 3});
+  CHECK(numbers_of(read_all(*several).labels) == Numbers{4, 1});
+  const Model tuned = model_with(ports, several->metadata());
+  CHECK(numbers_of(read_all(*open("d,c,b,a\n5,6,7,8\n", tuned)).labels) == Numbers{5, 8});
+  CHECK_THROWS_WITH(open("b,c\n2,3\n", tuned), mentions("no column \"d\""));
+
+  const auto alone = open("v,y\n1,2\n", model_with(ports));
+  CHECK(read_all(*alone).labels.dtype() == DType::Float32);
+  CHECK(numbers_of(read_all(*alone).labels) == Numbers{1, 2});
+  CHECK(numbers_of(read_all(*open("y,id,v\n4,9,3\n", model_with(ports, alone->metadata()))).labels) == Numbers{3, 4});
+  CHECK(numbers_of(read_all(*open("v,w,label\n1,2,0\n", model_with(ports))).labels) == Numbers{0});
+  CHECK_THROWS_WITH(open("u,v,w\n1,2,3\n", model_with(ports)), mentions("no column is called label"));
+}
+
 TEST_CASE("Columns find their inputs and labels their type", "[csv]") {
   const Folder folder;
   const auto open = [&](const std::string& table, const Model& model, const std::string& label = "") {

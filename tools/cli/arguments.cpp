@@ -132,7 +132,7 @@ void add_preparation(Flags& flags, Arguments& a) {
   flags.heading("Data");
   add_options(flags, Group::Data, a.train);
   flags.value("--label", "NAME", a.data_options.label,
-              "The array or CSV column of the labels; a column also by number");
+              "The array or CSV column of the labels; a column also by number, several as A,B");
   flags
       .custom("--ignore", "NAME", "Leave out this array, column or key; may be repeated",
               [&a](const std::string& name) {

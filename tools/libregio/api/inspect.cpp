@@ -8,6 +8,7 @@
 #include "tools/libregio/recipe/loss_terms.hpp"
 #include "tools/libregio/recipe/options.hpp"
 #include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/train/data_sample.hpp"
 #include "tools/libregio/train/fit.hpp"
 #include "tools/libregio/train/stage_run.hpp"
 
@@ -114,6 +115,19 @@ std::optional<ForwardPass> guessed_pass(Session& session, const std::string& out
   return std::nullopt;
 }
 
+/// Those that a first fit on the data would add.
+void add_scalings(const Request& request, Dataset& data, const Backend& backend, Recipe& recipe, Inspection& result) {
+  if (!kTablesPart.is_built) return;
+  const Tuning tuning = tune(request.base, recipe, backend);
+  TrainState state(recipe, tuning, request.options.scratch_directory);
+  TrainStep step(tuning, request.options, state, backend.fork(1),
+                 [&](const std::string& note) { result.notes.push_back(note); });
+  attempt(result.train_blockers, [&] {
+    recipe.edits.scalings = scalings_for(request, step, {data, *tuning.network, recipe.edits.classes}, {});
+  });
+  recipe.loss = state.recipe.loss;
+}
+
 /// What a dry run of training adds to the result. The figures are those of the stage that trains the most.
 void inspect_training(TrainStep& step, ForwardPass& pass, const Workload& workload, Inspection& result) {
   const std::vector<Stage>& stages = step.recipe().stages;
@@ -162,6 +176,8 @@ Inspection inspect(const Model& model, const TrainOptions& options, const Inspec
   if (resolved.problem && result.train_blockers.empty()) result.train_blockers = {*resolved.problem};
   if (!result.run_blockers.empty()) return result;
 
+  if (what.data != nullptr && result.train_blockers.empty())
+    add_scalings({base, options, what.data}, *what.data, *backend, resolved.recipe, result);
   const Tuning tuning = tune(base, resolved.recipe, *backend);
   const Edits& edits = resolved.recipe.edits;
   Session session(tuning.network, backend->fork(1), 1, true);
@@ -172,7 +188,7 @@ Inspection inspect(const Model& model, const TrainOptions& options, const Inspec
   attempt(result.run_blockers, [&] {
     if (what.data != nullptr) {
       Examples examples(*what.data, *tuning.network, edits.classes);
-      pass = forward_pass(session, edits.output, examples.first(options.batch_size));
+      pass = forward_pass(session, edits.output, examples.sample(options.batch_size, options.loss.ignore_index));
       const bool splits = held_out == 0 && options.validation_split > 0;
       if (splits)
         held_out =

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/os/file.hpp"
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "tools/libregio/api/model_state.hpp"
 #include "tools/libregio/edit/export/adapter_file.hpp"
@@ -11,6 +12,7 @@
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/output_gradients.hpp"
 #include "tools/libregio/tasks/task.hpp"
+#include "tools/libregio/train/data_sample.hpp"
 #include "tools/libregio/train/evaluation.hpp"
 #include "tools/libregio/train/fit.hpp"
 #include "tools/libregio/train/flat_weights.hpp"
@@ -73,6 +75,40 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
     self = std::make_unique<State>(self->request, adopted_recipe(*stored, options), make_backend(options.threads));
   }
 
+  /// A trainer with these scalings, and the weights that this one began with.
+  std::unique_ptr<State> with_scalings(std::vector<Scaling> scalings) const {
+    Resolution resolved{.recipe = state.recipe, .notes = notes};
+    resolved.recipe.edits.scalings = std::move(scalings);
+    resolved.recipe.stages = resolve_stages(resolved.recipe, request.options);
+    auto other = std::make_unique<State>(request, resolved, make_backend(request.options.threads));
+    other->told_notes = told_notes;
+    return other;
+  }
+
+  /// Whether the weights are as stored, and the caller has not taken them for use elsewhere.
+  bool may_scale() const {
+    return kTablesPart.is_built && !state.is_trained && !state.given_weights && !shares_weights;
+  }
+
+  void share_weights() const {
+    if (kTablesPart.is_built && !edits().scalings.empty()) {
+      fail(
+          "the fit has scaled the table by its own data, so its weights mean nothing to another trainer. Save the "
+          "model and start all trainers from that file, or read or set the flat weights before the first fit");
+    }
+    shares_weights = true;
+  }
+
+  FitResult fit(Dataset & data, Dataset * validation, Checkpoints * checkpoints, const FitCallbacks& callbacks) {
+    const Session::Watch watch(step.session(), callbacks.cancelled);
+    const std::unique_ptr<State, void (*)(State*)> listening(this, [](State* ended) { ended->listener = nullptr; });
+    listener = &callbacks.on_note;
+    tell_notes();
+    std::optional<Examples> held_out;
+    if (validation != nullptr) held_out = examples_of(*validation);
+    return regio::fit(step, examples_of(data), std::move(held_out), checkpoints, callbacks);
+  }
+
   const SharedNetwork& network() const { return *tuning.network; }
   const Edits& edits() const { return state.recipe.edits; }
   Examples examples_of(Dataset & data) const { return {data, network(), edits().classes}; }
@@ -114,6 +150,7 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
   std::vector<std::string> notes;
   size_t told_notes = 0;
   const Note* listener = nullptr;  ///< That of the fit that is under way.
+  mutable bool shares_weights = false;
   TrainState state;
   TrainStep step;
 };
@@ -136,14 +173,24 @@ FitResult Trainer::fit(Dataset& data, Dataset* validation, const FitCallbacks& c
     checkpoints = std::make_unique<Checkpoints>(state_->checkpoints_in(directory));
     State::adopt_recipe_of(state_, *checkpoints);
   }
-  State& self = *state_;
-  const Session::Watch watch(self.step.session(), callbacks.cancelled);
-  const std::unique_ptr<State, void (*)(State*)> listening(&self, [](State* ended) { ended->listener = nullptr; });
-  self.listener = &callbacks.on_note;
-  self.tell_notes();
-  std::optional<Examples> held_out;
-  if (validation != nullptr) held_out = self.examples_of(*validation);
-  return regio::fit(self.step, self.examples_of(data), std::move(held_out), checkpoints.get(), callbacks);
+  const bool resumes = checkpoints && checkpoints->recipe();
+  std::vector<Scaling> scalings;
+  try {
+    if (state_->may_scale() && !resumes && state_->edits().scalings.empty())
+      scalings = scalings_for(state_->request, state_->step, state_->examples_of(data), callbacks.cancelled);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Cancelled) throw;
+    return {FitEnd::Cancelled};
+  }
+  if (!kTablesPart.is_built || scalings.empty()) return state_->fit(data, validation, checkpoints.get(), callbacks);
+
+  // A fit that ends before it has trained leaves the trainer as it was.
+  std::unique_ptr<State> unscaled = std::exchange(state_, state_->with_scalings(std::move(scalings)));
+  const auto settle = [&](State* scaled) {
+    if (!scaled->state.is_trained) state_ = std::move(unscaled);
+  };
+  const std::unique_ptr<State, decltype(settle)> settling(state_.get(), settle);
+  return state_->fit(data, validation, checkpoints.get(), callbacks);
 }
 
 StepReport Trainer::step(const Batch& batch, const CancelCheck& cancelled) {
@@ -187,7 +234,8 @@ Evaluation Trainer::evaluate(Dataset& data, const CancelCheck& cancelled) {
   const Session::Watch watch(session, cancelled);
   const Examples examples = state_->examples_of(data);
   const int64_t batch_size = state_->state.recipe.training.batch_size;
-  const Objective& objective = state_->step.objective([&] { return examples.first(batch_size); });
+  const Objective& objective =
+      state_->step.objective([&] { return examples.sample(batch_size, state_->request.options.loss.ignore_index); });
   return evaluate_on(session, state_->step.probe(), objective, state_->state.recipe, examples,
                      state_->request.options.memory_budget_bytes, cancelled);
 }
@@ -213,13 +261,22 @@ void Trainer::set_weight(const std::string& name, const Tensor& value) {
   if (!state_->state.given_weights) state_->state.given_weights = 0;
 }
 
-Tensor Trainer::flat_weights() const { return regio::flat_weights(state_->step); }
+Tensor Trainer::flat_weights() const {
+  state_->share_weights();
+  return regio::flat_weights(state_->step);
+}
 
 int64_t Trainer::flat_size() const { return regio::flat_size(state_->state); }
 
-void Trainer::set_flat_weights(std::span<const float> weights) { regio::set_flat_weights(state_->step, weights); }
+void Trainer::set_flat_weights(std::span<const float> weights) {
+  if (!kTablesPart.is_built || state_->edits().scalings.empty()) return regio::set_flat_weights(state_->step, weights);
+  std::unique_ptr<State> unscaled = state_->with_scalings({});  // a round does not depend on an earlier fit
+  regio::set_flat_weights(unscaled->step, weights);
+  state_ = std::move(unscaled);
+}
 
 Tensor Trainer::flat_delta(std::span<const float> start, double clip_norm, double noise_multiplier) const {
+  state_->share_weights();
   return regio::flat_delta(state_->step, start, clip_norm, noise_multiplier);
 }
 
@@ -244,6 +301,7 @@ void Trainer::save_peft_adapter(const std::string& folder) const {
 void Trainer::check_peft_adapter() const {
   const TunedNetwork& tuned = state_->tuning.network->tuned();
   peft_tensors(tuned, changed_weights(tuned, state_->state.weights()));
+  state_->shares_weights = true;  // PEFT's format holds no scaling
 }
 
 Model Trainer::model() const {
@@ -285,7 +343,7 @@ Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& op
   session.reserve({.beside_runs_bytes = examples.conversion_bytes(options.batch_size)});
   Probe probe(session);
   const auto make_objective = [&] {
-    const Batch sample = examples.first(options.batch_size);
+    const Batch sample = examples.sample(options.batch_size, options.loss.ignore_index);
     const Note note = options.on_note ? options.on_note : [](const std::string&) {};
     if (recipe.loss.terms.empty())
       recipe.loss = resolve_loss(probe, recipe.edits, options.loss, sample, LossUse::Evaluation, note);

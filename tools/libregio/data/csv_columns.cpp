@@ -51,6 +51,46 @@ std::vector<size_t> used_columns(const CsvLayout& layout, const Request& request
   return columns;
 }
 
+/// Where the request or the model's record lists several.
+std::vector<size_t> target_columns(const CsvLayout& layout, const Request& request) {
+  const std::string& given = request.options.label;
+  if (given.empty() ? named_label(layout, request) : given_column(layout, given)) return {};
+  const std::vector<std::string> names =
+      given.empty() ? split(request.recorded_value(kLabelKey), '\n') : split(given, ',');
+  if (names.size() < 2) return {};
+  std::vector<size_t> columns;
+  for (const std::string& name : names) {
+    const std::optional<size_t> column = given_column(layout, name);
+    if (!column && request.labelled) fail("it has no column \"{}\", only {}", name, quoted_list(layout.names));
+    if (column) columns.push_back(*column);
+  }
+  return columns;
+}
+
+/// How many numbers an example has, if the model's one input and its first output have one shape. Otherwise 0.
+double autoencoder_width(const Request& request) {
+  if (request.inputs.size() != 1 || request.outputs.empty() || !request.classes.empty()) return 0;
+  const Shape taken = request.inputs[0].shape.value_or(Shape());
+  const Shape given = request.outputs[0].shape.value_or(Shape());
+  double width = taken.size() == given.size() ? 1 : 0;
+  for (size_t axis = 1; width > 0 && axis < taken.size(); ++axis) {
+    // An exporter may leave an extent of the output open that is in fact fixed.
+    const bool is_same = taken[axis] > 0 && (given[axis] == taken[axis] || given[axis] < 0);
+    width = is_same ? width * static_cast<double>(taken[axis]) : 0;
+  }
+  return width;
+}
+
+/// Whether the model could be an autoencoder, and the table has exactly its columns, or those that it was tuned on.
+bool is_reconstructed(const CsvLayout& layout, const Request& request) {
+  const double width = autoencoder_width(request);
+  if (width < 2 || !request.options.label.empty() || !request.recorded_value(kLabelKey).empty()) return false;
+  if (layout.has_header && !request.recorded_value(kColumnsKey).empty() && !named_label(layout, request)) return true;
+  const std::vector<size_t> columns = used_columns(layout, request);
+  const auto holds_text = [&](size_t column) { return layout.holds_text[column]; };
+  return static_cast<double>(columns.size()) == width && std::ranges::none_of(columns, holds_text);
+}
+
 std::optional<size_t> find_label(const CsvLayout& layout, const Request& request) {
   const std::string& given = request.options.label;
   if (const auto column = named_label(layout, request)) return column;
@@ -75,10 +115,10 @@ std::optional<size_t> find_label(const CsvLayout& layout, const Request& request
        quoted_list(layout.names));
 }
 
-std::vector<size_t> feature_columns(const CsvLayout& layout, const std::optional<size_t>& label,
+std::vector<size_t> feature_columns(const CsvLayout& layout, const std::vector<size_t>& labels,
                                     const Request& request) {
   std::vector<size_t> columns = used_columns(layout, request);
-  std::erase(columns, label);
+  for (const size_t label : labels) std::erase(columns, label);
   const std::vector<std::string> recorded = split(request.recorded_value(kColumnsKey), '\n');
   if (!layout.has_header || recorded.empty()) return columns;
 
@@ -88,7 +128,7 @@ std::vector<size_t> feature_columns(const CsvLayout& layout, const std::optional
   for (const std::string& name : recorded) {
     const std::optional<size_t> column = names.find(name);
     column ? matched.push_back(*column) : missing.push_back(name);
-    if (column && column != label && !std::ranges::binary_search(columns, *column) &&
+    if (column && std::ranges::count(labels, *column) == 0 && !std::ranges::binary_search(columns, *column) &&
         (*column > 0 || !layout.has_index)) {
       fail("data::Options::ignored leaves out \"{}\", which the model was trained on", name);
     }
@@ -126,12 +166,13 @@ Shape example_shape_of(const TensorSpec& input, const std::vector<size_t>& colum
 }
 
 /// Names the columns that serve nothing, unless they are left out on purpose or are the labels of a table to predict.
-void note_left_over(const CsvLayout& layout, const std::vector<size_t>& features, std::optional<size_t> label,
+void note_left_over(const CsvLayout& layout, const std::vector<size_t>& features, const std::vector<size_t>& labels,
                     const Request& request) {
-  const std::set<size_t> taken(features.begin(), features.end());
+  std::set<size_t> taken(features.begin(), features.end());
+  taken.insert(labels.begin(), labels.end());
   std::vector<std::string> names;
   for (const size_t column : used_columns(layout, request)) {
-    if (!taken.contains(column) && column != label) names.push_back(layout.names[column]);
+    if (!taken.contains(column)) names.push_back(layout.names[column]);
   }
   if (!names.empty())
     request.note(fmt::format("Left out the columns {}, which the model does not take.", quoted_list(names)));
@@ -171,14 +212,20 @@ ExpectedNames expected_names(const Request& request) {
 
 ColumnRoles assign_columns(const CsvLayout& layout, const Request& request) {
   ColumnRoles roles;
-  const std::optional<size_t> label = find_label(layout, request);
-  if (request.labelled) roles.label = label;
+  std::vector<size_t> labels = target_columns(layout, request);
+  const bool reconstructs = is_reconstructed(layout, request);
+  const std::optional<size_t> label = reconstructs || !labels.empty() ? std::nullopt : find_label(layout, request);
+  if (request.labelled) {
+    roles.label = label;
+    roles.targets = {.example_shape = {std::ssize(labels)}, .columns = labels};
+  }
+  if (label) labels = {*label};
   for (const TensorSpec& input : request.inputs)
     roles.inputs.push_back({input.name, input.type.value_or(DType::Float32)});
 
   std::set<std::string> distinct;
   std::string names;
-  const std::vector<size_t> features = feature_columns(layout, label, request);
+  const std::vector<size_t> features = feature_columns(layout, labels, request);
   for (const size_t column : features) {
     const std::string& name = layout.names[column];
     InputColumns* owner = roles.inputs.size() == 1 ? roles.inputs.data() : nullptr;
@@ -193,9 +240,15 @@ ColumnRoles assign_columns(const CsvLayout& layout, const Request& request) {
   for (size_t k = 0; k < roles.inputs.size(); ++k) {
     roles.inputs[k].example_shape = example_shape_of(request.inputs[k], roles.inputs[k].columns, layout);
   }
-  note_left_over(layout, features, request.labelled ? label : named_label(layout, request), request);
+  if (reconstructs && request.labelled) {
+    roles.targets = roles.inputs[0];
+    request.note("The table has no labels and the model gives the shape that it takes, so the inputs are the targets.");
+  }
+  const bool is_guess = label && !request.labelled && !named_label(layout, request);
+  note_left_over(layout, features, is_guess ? std::vector<size_t>() : labels, request);
   if (layout.has_header && distinct.size() == features.size()) roles.record[kColumnsKey] = names;
-  if (layout.has_header && label) roles.record[kLabelKey] = layout.names[*label];
+  for (size_t k = 0; layout.has_header && k < labels.size(); ++k)
+    roles.record[kLabelKey].append(k == 0 ? "" : "\n").append(layout.names[labels[k]]);
   return roles;
 }
 

@@ -17,7 +17,8 @@ struct InputColumns {
 struct ColumnRoles {
   std::vector<InputColumns> inputs;
   std::optional<size_t> label;
-  Metadata record;  ///< Lets later tables be matched by name.
+  InputColumns targets;  ///< In place of that: several columns of numbers, or those of an autoencoder's input.
+  Metadata record;       ///< Lets later tables be matched by name.
 };
 
 /// The key that is `given`, in any case. If none is: the one with a usual name for labels.

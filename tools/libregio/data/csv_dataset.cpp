@@ -22,7 +22,7 @@ bool is_whole(double value) { return std::abs(value) <= 0x1p53 && value == std::
   fail("the value is missing ({}). Fill it in, or remove the row", cell.empty() ? "an empty cell" : cell);
 }
 
-/// What the scratch file holds of a row, as doubles.
+/// What the scratch file holds of a row, as doubles. Any targets follow the inputs.
 enum RowField { kRowLine, kRowLabel, kRowInputs };
 
 /// Turns the rows of one table into numbers.
@@ -50,6 +50,7 @@ class TableParser {
       for (const InputColumns& input : roles_.inputs) {
         for (const size_t column : input.columns) numbers.push_back(number_in(row, column, input.type));
       }
+      for (const size_t column : roles_.targets.columns) numbers.push_back(number_in(row, column, DType::Float64));
       if (numbers.size() >= kSpillNumbers) spill();
       ++rows;
     });
@@ -200,7 +201,9 @@ class CsvDataset : public Dataset {
       batch.inputs[input.name] = columns_of(numbers, first, input.example_shape).cast(input.type);
       first += std::ssize(input.columns);
     }
-    if (is_labelled_) {
+    if (!roles_.targets.columns.empty()) {
+      batch.labels = columns_of(numbers, first, roles_.targets.example_shape).cast(DType::Float32);
+    } else if (is_labelled_) {
       batch.labels = labels_are_whole_
                          ? columns_of(numbers, kRowLabel, {}).cast(DType::Int64)
                          : columns_of(numbers, kRowLabel, label_is_column_ ? Shape{1} : Shape{}).cast(DType::Float32);

@@ -4,6 +4,7 @@
 #include "core/parts.hpp"
 #include "core/text.hpp"
 #include "geometry/builder/ops.hpp"
+#include "tools/libregio/edit/graph/scaling.hpp"
 #include "tools/libregio/loss/counted_positions.hpp"
 
 namespace regio {
@@ -47,7 +48,7 @@ class LabelTerm final : public Term {
   }
 
   LoweredLoss lower(const Trace& trace) const override {
-    const Value scores = lower_scores(trace);
+    const Value scores = with_standard_gradient(lower_scores(trace), trace.shared.graph());
     const Value labels = trace.bindings.at(kLabelsFeed);
     const Value weights = trace.bindings.at(kWeightsFeed);
     std::optional<LoweredLoss> loss;
@@ -58,7 +59,7 @@ class LabelTerm final : public Term {
       if (stated.classifies()) {
         loss->figures = picked_classes(stated, scores, labels);
       } else if (kTablesPart.is_built) {
-        loss->figures = {values_by_column(stated, scores)};
+        loss->figures = {values_by_column(stated, stated.scores.gives_amounts ? sigmoid(scores) : scores)};
       }
     }
     loss->count = sum(weights, {0, 1}, false);
@@ -66,6 +67,18 @@ class LabelTerm final : public Term {
   }
 
  private:
+  /// Where the output is scaled, the loss is still in the targets' units. But its gradient is that of the loss on
+  /// standardised targets, which is of unit size and weighs all columns alike.
+  Value with_standard_gradient(Value scores, const Graph& graph) const {
+    if (!kTablesPart.is_built || !stated.is_regression() || stated.weight) return scores;
+    const std::optional<ScaledValue> scaled = scaled_value(GraphIndex(graph), stated.scores.value);
+    if (!scaled) return scores;
+    const Value per_unit = scores.builder().constant(graph.initializers.at(scaled->divisors).cast(scores.dtype()));
+    return with_gradient(scores, {scores}, [per_unit, is_squared = stated.kind != Loss::L1](Value dy) {
+      return Values{is_squared ? dy * per_unit * per_unit : dy * per_unit};
+    });
+  }
+
   void check_label(double label, int64_t row, const Describe& describe) const {
     if (!std::isfinite(static_cast<float>(label))) fail("{}: label {} is not finite", describe(row), label);
     const int64_t classes = stated.scores.classes;

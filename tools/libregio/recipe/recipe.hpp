@@ -39,7 +39,8 @@ struct Edits {
   bool trains_body = false;                 ///< A pretrained layer before the last one changes whole.
   bool train_mode = false;
   KeptClasses kept;
-  Metadata metadata;  ///< What the data wants recorded, such as its preprocessing.
+  std::vector<Scaling> scalings;  ///< Of a table. They need the data, so the first fit adds them.
+  Metadata metadata;              ///< What the data wants recorded, such as its preprocessing.
 
   bool operator==(const Edits&) const = default;
 };
@@ -71,6 +72,7 @@ struct ScoreLayout {
   int64_t classes = 1;
   int64_t frames = 0;  ///< For CTC; 0 where the length is open.
   bool is_image = false;
+  bool gives_amounts = false;  ///< A Sigmoid's results stand for numbers in [0, 1], and not for yes or no.
 };
 
 /// What the output is for. Each has a file in tasks/.
@@ -101,7 +103,7 @@ struct LossTerm {
 
   bool is_regression() const { return kind == Loss::MeanSquaredError || kind == Loss::L1; }
   /// Whether the labels name classes, so that there is an accuracy.
-  bool classifies() const { return source == Source::Labels && !(dense && is_regression()); }
+  bool classifies() const { return source == Source::Labels && !(dense && is_regression()) && !scores.gives_amounts; }
   /// Whether each position is of exactly one of `label_values()` classes.
   bool picks_one_class() const { return !is_regression() && (!dense || scores.classes == 1); }
   /// A lone logit tells two classes apart.

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "core/decimal.hpp"
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "schema/json.hpp"
 #include "tools/libregio/recipe/options.hpp"
@@ -63,11 +64,15 @@ class Fields {
 void list_fields(Fields& field, HeadEdit& x) {
   REGIO_FIELD(kind), REGIO_FIELD(classes), REGIO_FIELD(features), REGIO_FIELD(output), REGIO_FIELD(order);
 }
+void list_fields(Fields& field, Scaling& x) {
+  REGIO_FIELD(node), REGIO_FIELD(slot), REGIO_FIELD(offsets), REGIO_FIELD(divisors);
+}
 void list_fields(Fields& field, KeptClasses& x) { REGIO_FIELD(old_count), REGIO_FIELD(absent), REGIO_FIELD(method); }
 void list_fields(Fields& field, Edits& x) {
   REGIO_FIELD(output), REGIO_FIELD(classes), REGIO_FIELD(head), REGIO_FIELD(head_grows), REGIO_FIELD(new_head);
   REGIO_FIELD(adapters), REGIO_FIELD(lora_rank), REGIO_FIELD(lora_scale), REGIO_FIELD(trained), REGIO_FIELD(tied);
   REGIO_FIELD(trains_body), REGIO_FIELD(train_mode), REGIO_FIELD(kept), REGIO_FIELD(metadata);
+  if constexpr (kTablesPart.is_built) REGIO_FIELD(scalings);
 }
 void list_fields(Fields& field, Hyperparameters& x) {
   REGIO_FIELD(optimizer), REGIO_FIELD(momentum), REGIO_FIELD(weight_decay), REGIO_FIELD(clip_norm);
@@ -78,6 +83,7 @@ void list_fields(Fields& field, ScoreLayout& x) {
   if (!field.reads() && x.value.empty()) return;
   REGIO_FIELD(value), REGIO_FIELD(holds), REGIO_FIELD(takes_logits), REGIO_FIELD(order), REGIO_FIELD(class_axis);
   REGIO_FIELD(classes), REGIO_FIELD(frames), REGIO_FIELD(is_image);
+  if (field.reads() || x.gives_amounts) REGIO_FIELD(gives_amounts);
 }
 void list_fields(Fields& field, LossTerm& x) {
   REGIO_FIELD(source), REGIO_FIELD(output), REGIO_FIELD(weight);
@@ -148,6 +154,10 @@ T from_json(const std::string& json) {
   } else if constexpr (std::is_integral_v<T>) {
     const auto [end, error] = std::from_chars(json.data(), json.data() + json.size(), value);
     if (error != std::errc() || end != json.data() + json.size()) fail("{} is no whole number", json);
+  } else if constexpr (std::is_same_v<T, float>) {  // a constant of the graph, where a double is a setting
+    const std::optional<double> number = decimal_number(json);
+    if (!number) fail("{} is no number", json);
+    value = static_cast<float>(*number);
   } else if constexpr (std::is_floating_point_v<T>) {
     value = decimal_number(json).value_or(-1);
     if (value < 0) fail("{} is no number of at least 0", json);

@@ -46,6 +46,8 @@ enum class LossUse : uint8_t { Training, Evaluation };
 /// labels of `sample` imply.
 LossRecipe resolve_loss(Probe& probe, const Edits& edits, const LossOptions& options, const Batch& sample, LossUse use,
                         const Note& note);
+/// Whether all that count are 0 or 1. Other whole numbers in the output's shape are targets.
+bool are_yes_or_no(const Tensor& labels, int64_t ignore_index);
 /// These terms, and the one that keeps the absent classes if there are any.
 std::vector<LossTerm> with_replay(std::vector<LossTerm> terms, const Edits& edits);
 /// How many labels each class has.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tools/libregio/edit/graph/scaling.hpp"
 #include "tools/libregio/edit/graph/statistics.hpp"
 #include "tools/libregio/edit/lora/lora.hpp"
 
@@ -28,6 +29,10 @@ Tuning tune(const std::shared_ptr<const ReadyNetwork>& base, const Recipe& recip
   if (edits.output != tuned.network.graph.outputs[0].name) metadata[kScoredOutputKey] = edits.output;
 
   Tuning tuning;
+  if (kTablesPart.is_built && !edits.scalings.empty()) {
+    tuning.unscaled = std::make_shared<const ReadyNetwork>(tuned);
+    for (const Scaling& scaling : edits.scalings) add_scaling(tuned, scaling);
+  }
   if (edits.train_mode) tuning.statistics = separate_statistics(tuned);
   if (!edits.adapters.empty())
     add_adapters(tuned, edits.adapters, edits.lora_rank, edits.lora_scale, recipe.training.seed);

@@ -14,6 +14,8 @@ struct Tuning {
   std::shared_ptr<const ReadyNetwork> network;
   Names statistics;                ///< Those that train mode updates.
   std::optional<LinearHead> head;  ///< Where the classes have names, and the head is of this kind.
+  /// Set where the recipe has scalings, which change the model's results at once: the same network without them.
+  std::shared_ptr<const ReadyNetwork> unscaled;
 };
 
 /// `backend` is forked where a constant has to be computed.

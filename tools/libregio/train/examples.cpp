@@ -209,6 +209,24 @@ std::vector<int64_t> Examples::shuffled(int64_t batch_size, Random random) const
   return grouped;
 }
 
+Batch Examples::sample(int64_t count, int64_t ignore_index) const {
+  Batch batch = first(count);
+  const auto takes_targets = [&](const Port& output) {
+    if (!output.shape || output.shape->size() < 2) return true;
+    const int64_t width = output.shape->back().extent;
+    return output.shape->size() < 4 &&
+           (width <= 1 || (batch.labels.rank() > 1 && width == batch.labels.shape().back()));
+  };
+  const bool is_in_doubt = kTablesPart.is_built && !is_float(batch.labels.dtype()) && data_->class_names().empty() &&
+                           std::ranges::any_of(network_->graph().outputs, takes_targets) &&
+                           are_yes_or_no(batch.labels, ignore_index);
+  for (int64_t number = 1; is_in_doubt && number < ceil_div(size(), count); ++number) {
+    const std::vector<int64_t> positions = in_turn(count, number);
+    if (!are_yes_or_no(data_->read_labels(rows_at(positions)), ignore_index)) return read(positions);
+  }
+  return batch;
+}
+
 int64_t Examples::conversion_bytes(int64_t count) const {
   const Batch example = data_->read(rows_at(iota(1)), std::nullopt);
   Tensors stored = example.inputs;

@@ -48,6 +48,8 @@ class Examples {
   std::vector<int64_t> shuffled(int64_t batch_size, Random random) const;
   /// The first `count` examples, or all there are.
   Batch first(int64_t count) const { return read(in_turn(count, 0)); }
+  /// The batch from which to resolve the loss: the first, unless only a later one shows that the labels are amounts.
+  Batch sample(int64_t count, int64_t ignore_index) const;
   /// What reading a batch of `count` takes beside the batch: its inputs before they are converted.
   int64_t conversion_bytes(int64_t count) const;
   /// Names the example at each row of the batch of these positions, which must outlive the result.

@@ -43,7 +43,9 @@ class FitRun {
  private:
   const std::vector<Stage>& stages() const { return state_.recipe.stages; }
   const Objective& objective() {
-    return step_.objective([&] { return (data_ ? data_->training : examples_).first(training_.batch_size); });
+    return step_.objective([&] {
+      return (data_ ? data_->training : examples_).sample(training_.batch_size, step_.options().loss.ignore_index);
+    });
   }
   /// With validation data, no stage needs a trial.
   double trial_share(const Stage& stage) const { return validation_ ? 0 : stage.trial_share; }

@@ -5,6 +5,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/parts.hpp"
+#include "tools/libregio/train/data_sample.hpp"
 #include "tools/libregio/train/evaluation.hpp"
 
 namespace regio {
@@ -160,7 +161,11 @@ void StageRun::fail_diverged(const std::string& sign, Groups batch) {
 std::optional<Evaluation> StageRun::validate_if_due() {
   const bool is_due = is_at_epoch_end() || progress_.stage_steps() == step_.stage().steps;
   if (!data_.held_out || !is_due || progress_.validated_step >= progress_.step) return std::nullopt;
-  const Evaluation evaluation = evaluate_held_out(callbacks_.cancelled);
+  const std::shared_ptr<const ReadyNetwork>& unscaled = step_.tuning().unscaled;
+  const Evaluation evaluation =
+      kTablesPart.is_built && unscaled && progress_.step == 0 && !step_.state().is_trained
+          ? evaluate_stored(unscaled, step_, objective_, *data_.held_out, callbacks_.cancelled)
+          : evaluate_held_out(callbacks_.cancelled);
   const bool improves = progress_.step > 0 && evaluation.loss < progress_.best_loss;
   const bool waits = step_.stage().defers_patience && progress_.best_step <= progress_.stage_start;
   if (improves && training_.keep_best) step_.keep_as_best(step_.stage());

@@ -53,7 +53,13 @@ def evaluate(message: Message, trainer: Trainer, inputs: Any, labels: Any = None
     """Replies with the `Evaluation` of the message's weights on this data. It has no noise."""
     set_arrays(trainer, _arrays_in(message))
     found = trainer.evaluate(inputs, labels)
-    figures = {"num-examples": found.examples, "loss": found.loss, "accuracy": found.accuracy, "iou": found.iou, "mae": found.mae}
+    figures = {
+        "num-examples": found.examples,
+        "loss": found.loss,
+        "accuracy": found.accuracy,
+        "iou": found.iou,
+        "mae": found.mae,
+    }
     metrics = MetricRecord({name: figure for name, figure in figures.items() if figure is not None})
     return Message(RecordDict({"metrics": metrics}), reply_to=message)
 

@@ -2,7 +2,8 @@
 // "<weight>.lora_scale". "regio.head.<n>" in the metadata replays a change of head, "regio.base" is a checksum
 // of the weights that it was trained on, and "model.<key>" is the tuned model's metadata. A site has the adapter of its
 // own name, unless "regio.lora_at.<node>.<operand>" names another. Only a file with such a key is of version 3. Version
-// 1 has no base, and no order of axes in a head.
+// 1 has no base, and no order of axes in a head. "regio.scaling.<n>.<k>" replays a scaling that came before change <n>
+// of the head, and its constants are among the tensors. Only a file with such a key is of version 4.
 #include "tools/libregio/edit/export/adapter_file.hpp"
 
 #include <algorithm>
@@ -15,6 +16,7 @@
 #include "schema/onnx/onnx_source.hpp"
 #include "schema/onnx/onnx_writer.hpp"
 #include "schema/safetensors.hpp"
+#include "tools/libregio/edit/graph/scaling.hpp"
 #include "tools/libregio/edit/graph/statistics.hpp"
 #include "tools/libregio/edit/head/head_edit.hpp"
 #include "tools/libregio/edit/lora/lora.hpp"
@@ -28,6 +30,7 @@ constexpr const char* kBaseKey = "regio.base";
 constexpr std::string_view kModelKeyPrefix = "model.";
 
 std::string head_edit_key(size_t number) { return text("regio.head.{}", number); }
+std::string scaling_key(size_t heads, size_t number) { return text("regio.scaling.{}.{}", heads, number); }
 std::string scale_name(const LoraSite& site) { return site.name + ".lora_scale"; }
 std::string site_key(const LoraSite& site, bool is_turned) {
   return text("regio.lora_at.{}.{}{}", site.node, site.slot, is_turned ? ".turned" : "");
@@ -72,6 +75,33 @@ HeadEdit parse_head_edit(const std::string& json, const Limits& limits) {
   return {static_cast<HeadEdit::Kind>(numbers[0]), numbers[1], numbers[2], edit.output, edit.order};
 }
 
+std::string scaling_json(const Scaling& scaling) {
+  return text(R"({{"node": {}, "width_slot": [{}{}]}})", json_quoted(scaling.node), scaling.offsets.size(),
+              scaling.slot ? text(", {}", *scaling.slot) : "");
+}
+
+/// Those that came after the head's edits so far. They change nothing until the file's tensors are set.
+void replay_scalings(TunedNetwork& tuned, const Metadata& metadata) {
+  for (size_t number = 0; metadata.contains(scaling_key(tuned.head_edits.size(), number)); ++number) {
+    const std::string& json = metadata.at(scaling_key(tuned.head_edits.size(), number));
+    Scaling scaling;
+    std::vector<int64_t> numbers;
+    JsonReader reader(json);
+    reader.object([&](const std::string& key) {
+      if (key == "node") {
+        scaling.node = reader.string();
+      } else {
+        numbers = reader.counts();
+      }
+    });
+    if (numbers.empty() || numbers[0] < 1 || numbers[0] > 1 << 24) fail("its scaling is described as {}", json);
+    if (numbers.size() > 1) scaling.slot = numbers[1];
+    scaling.offsets.assign(numbers[0], 0);
+    scaling.divisors.assign(numbers[0], 1);
+    add_scaling(tuned, scaling);
+  }
+}
+
 /// Moves the adapters' tensors from `tensors` into the network.
 void take_adapters(TunedNetwork& tuned, TensorFile& file) {
   require_built<kLoraPart>();
@@ -93,7 +123,9 @@ void take_adapters(TunedNetwork& tuned, TensorFile& file) {
 }
 
 void apply_adapter(TunedNetwork& tuned, TensorFile& file) {
-  for (size_t number = 0; file.metadata.contains(head_edit_key(number)); ++number) {
+  for (size_t number = 0;; ++number) {
+    if (kTablesPart.is_built) replay_scalings(tuned, file.metadata);
+    if (!file.metadata.contains(head_edit_key(number))) break;
     edit_head(tuned, parse_head_edit(file.metadata[head_edit_key(number)], tuned.limits), 0);
   }
   const auto is_of_lora = [](const auto& entry) { return entry.first.ends_with(".lora_scale"); };
@@ -120,7 +152,7 @@ TensorFile read_adapter(const FileBytes& bytes, const std::string& path) {
     fail("{} is not an adapter that regio wrote; for one of PEFT's, name its folder", path);
   }
   const std::string& version = file.metadata[kAdapterVersionKey];
-  if (version != "1" && version != "2" && version != "3") {
+  if (version != "1" && version != "2" && version != "3" && (version != "4" || !kTablesPart.is_built)) {
     fail("{} is an adapter of version {}, which needs a later regio", path, version);
   }
   return file;
@@ -144,6 +176,12 @@ Metadata adapter_metadata(const TunedNetwork& tuned) {
     if (!kLoraPart.is_built || site.name == site.own_name) continue;
     metadata[site_key(site, site.is_turned)] = site.name;
     metadata[kAdapterVersionKey] = "3";
+  }
+  for (size_t number = 0; const auto& [heads, scaling] : tuned.scalings) {
+    if (!kTablesPart.is_built) break;
+    if (!metadata.contains(scaling_key(heads, 0))) number = 0;
+    metadata[scaling_key(heads, number++)] = scaling_json(scaling);
+    metadata[kAdapterVersionKey] = "4";
   }
   for (size_t k = 0; k < tuned.head_edits.size(); ++k) metadata[head_edit_key(k)] = head_edit_json(tuned.head_edits[k]);
   for (const auto& [key, value] : tuned.network.metadata) metadata[std::string(kModelKeyPrefix) + key] = value;

@@ -29,6 +29,16 @@ struct HeadEdit {
   bool operator==(const HeadEdit&) const = default;
 };
 
+/// Turns an operand of a node, or its result, into (x - offset) / divisor, with one of each for each column.
+struct Scaling {
+  std::string node;             ///< Its first output.
+  std::optional<int64_t> slot;  ///< Nothing for the result.
+  std::vector<float> offsets;
+  std::vector<float> divisors;
+
+  bool operator==(const Scaling&) const = default;
+};
+
 /// One place where a weight is read, and the adapter that adds to it there. Of a site, `weight.shared` says that the
 /// weight also has a reader without this adapter.
 struct LoraSite : Layer {
@@ -56,6 +66,7 @@ struct TunedNetwork {
   Names changed_nodes;  ///< By first output.
   Names detached;       ///< What the nodes that were replaced had read.
   std::vector<HeadEdit> head_edits;
+  std::multimap<size_t, Scaling> scalings;  ///< By the number of the head's edits that came before.
   std::vector<LoraSite> adapters;
   /// While it trains: for each weight that is a copy of another, that other's name.
   std::map<std::string, std::string> copies;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tools/libregio/edit/graph/scaling.hpp"
+
 namespace regio {
 namespace {
 
@@ -50,7 +52,7 @@ class HeadSearch {
     // A decoder that classifies scores every token, and then picks each text's last.
     const bool picks_rows =
         role_of(*node, 0) == Table && index_.is_activation(input_of(*node, 1)) && int_attribute(*node, "axis", 0) == 0;
-    if (is_view(node) || picks_rows) {
+    if (is_view(node) || is_scaling(node) || picks_rows) {
       pending_.push_back({input_of(*node, 0), step.adder, step.bias_slot});
       return true;
     }
@@ -110,7 +112,7 @@ std::optional<Head> find_head(const GraphIndex& index, const std::string& output
 std::optional<LinearHead> linear_head(const Graph& graph, const std::string& output) {
   const GraphIndex index(graph);
   const std::optional<Head> head = find_head(index, output, true);
-  if (!head || head->branches.size() != 1) return std::nullopt;
+  if (!head || head->branches.size() != 1 || is_scaling(index.producer(output))) return std::nullopt;
   const auto& [layer, adder, bias_slot] = head->branches[0];
   const Node& node = *index.producer(layer.node);
   const bool is_plain = float_attribute(node, "alpha", 1) == 1 && float_attribute(node, "beta", 1) == 1;

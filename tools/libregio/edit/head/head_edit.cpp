@@ -8,6 +8,7 @@
 #include "core/parts.hpp"
 #include "tools/libregio/edit/graph/coded_weight.hpp"
 #include "tools/libregio/edit/graph/float_form.hpp"
+#include "tools/libregio/edit/graph/scaling.hpp"
 #include "tools/libregio/edit/head/classes.hpp"
 #include "tools/libregio/edit/head/head.hpp"
 #include "tools/libregio/edit/head/pooling.hpp"
@@ -171,10 +172,10 @@ class HeadResizer {
     tuned_.splice(branch.adder, {make_node("Add", {scores, bias}, branch.adder)});
   }
 
-  /// The ranges that a quantiser measured do not hold for new scores, so these stay floats.
+  /// The ranges that a quantiser or a scaling measured do not hold for new scores, so these stay as they are.
   void rewrite_tail_node(const Node& old, int64_t old_classes) {
     using enum OperandRole;
-    if (role_of(old, 0) == Rounded)
+    if (role_of(old, 0) == Rounded || is_scaling(&old))
       return tuned_.splice(old.outputs[0], {make_node("Identity", {old.inputs[0]}, old.outputs[0])});
     if (has_operand(old, ResultScale)) {
       Node plain = make_node(std::string(operands_of(old)->plain_operator()), {}, old.outputs[0]);

@@ -16,7 +16,8 @@ REGIO_API Tensors read_arrays(const std::string& path);
 REGIO_API void write_npz(const std::string& path, const Tensors& arrays);
 
 struct Options {
-  /// The array or the CSV column that holds the labels. A column may be given by its number, from 1.
+  /// The array or the CSV column that holds the labels. A column may be given by its number, from 1, and several
+  /// columns of targets with commas between.
   std::string label;
   /// Arrays or CSV columns that are neither inputs nor labels, such as an id.
   std::vector<std::string> ignored;

@@ -7,7 +7,7 @@ namespace regio {
 /// Each is the mean that PyTorch's loss of that name gives. A final Softmax or Sigmoid is left out of the two
 /// cross-entropies, which work on logits.
 enum class Loss {
-  Auto,  ///< Binary cross-entropy after a Sigmoid; else cross-entropy for integer labels or after a Softmax; else MSE.
+  Auto,  ///< Binary cross-entropy after a Sigmoid; else cross-entropy for classes or after a Softmax; else MSE.
   CrossEntropy,
   MeanSquaredError,
   BinaryCrossEntropy,

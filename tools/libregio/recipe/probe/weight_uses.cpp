@@ -4,7 +4,7 @@
 
 #include "core/text.hpp"
 #include "regio/limits.hpp"
-#include "tools/libregio/edit/graph/layer.hpp"
+#include "tools/libregio/edit/graph/scaling.hpp"
 #include "tools/libregio/recipe/probe/axis_trace.hpp"
 #include "tools/libregio/recipe/probe/fixed_tensors.hpp"
 
@@ -274,7 +274,7 @@ WeightUses weight_uses(const Network& network, const GraphIndex& index, const Lo
   }
   WeightUses uses;
   for (const auto& [name, tensor] : graph.initializers) {
-    if (!is_float(tensor.dtype())) continue;
+    if (!is_float(tensor.dtype()) || (kTablesPart.is_built && name.starts_with(kScalingPrefix))) continue;
     const Usage& usage = usages[name];
     const bool is_constant_node = graph.constant_nodes.contains(name);
     const std::string reason = objection(index, tensor, usage, is_constant_node && lead_of_initializers > 0);

@@ -23,7 +23,8 @@ constexpr const char* kSignalFilter = "a fixed signal filter";
 using LoweredRoles = std::map<std::string, OperandRole>;
 LoweredRoles roles_in_program(const Program& program);
 
-/// One entry for each float initializer, but for the scalars of Constant nodes that are no parameters.
+/// One entry for each float initializer, but for those of a scaling, and the scalars of Constant nodes that are no
+/// parameters.
 WeightUses weight_uses(const Network& network, const GraphIndex& index, const LoweredRoles& lowered);
 
 }  // namespace regio

@@ -204,12 +204,30 @@ class LossChoice {
         if (has_problem_type(metadata, kMultiLabelProblem)) term.kind = Loss::BinaryCrossEntropy;
         if (has_problem_type(metadata, "regression") && term.dense) term.kind = Loss::MeanSquaredError;
       }
+      if (term.kind == Loss::Auto && are_amounts(meaning, term, labels)) term.kind = Loss::MeanSquaredError;
       if (term.kind == Loss::Auto) term.kind = implied_loss(meaning.kind, term, labels.dtype());
     }
     aim_at_scores(meaning, term);
+    term.scores.gives_amounts = term.kind == Loss::BinaryCrossEntropy && meaning.kind == Holds::Probabilities &&
+                                reconstructs_table(term, labels);
     take_options(term);
     check_term(term);
     note_assumptions(term, match);
+  }
+
+  /// Whether the labels are rows of numbers that are also the one input, as an autoencoder's are.
+  bool reconstructs_table(const LossTerm& term, const Tensor& labels) const {
+    return kTablesPart.is_built && term.dense && !term.weight && labels.rank() == 2 && sample_.inputs.size() == 1 &&
+           labels.to_vector<float>() == sample_.inputs.begin()->second.to_vector<float>();
+  }
+
+  /// Such as counts or grams, which no cross-entropy takes. A mask of 0 and 255 is none, and is refused.
+  bool are_amounts(const OutputMeaning& meaning, const LossTerm& term, const Tensor& labels) const {
+    if (!kTablesPart.is_built || !term.dense || meaning.shape.size() >= 4) return false;
+    if (meaning.kind == Holds::Probabilities && reconstructs_table(term, labels))
+      return std::ranges::any_of(labels.to_vector<double>(), [](double label) { return label < 0 || label > 1; });
+    const bool names_classes = !edits_.classes.empty() && term.output == edits_.output;
+    return meaning.kind == Holds::Scores && !names_classes && !are_yes_or_no(labels, options_.ignore_index);
   }
 
   void count_frames(const OutputMeaning& meaning, LossTerm& term) const {
@@ -310,6 +328,13 @@ TaskKind resolve_task(const Network& network, const std::string& output, const O
     return TaskKind::Classification;
   const std::optional<Head> head = head_of(network.graph, output, [&] { return meaning; });
   return head && head->classes() > 1 ? TaskKind::Classification : TaskKind::Regression;
+}
+
+bool are_yes_or_no(const Tensor& labels, int64_t ignore_index) {
+  const auto fits = [&](double label) {
+    return label == 0 || label == 1 || label == static_cast<double>(ignore_index);
+  };
+  return std::ranges::all_of(labels.to_vector<double>(), fits);
 }
 
 std::vector<LossTerm> with_replay(std::vector<LossTerm> terms, const Edits& edits) {
