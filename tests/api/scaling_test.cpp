@@ -42,7 +42,7 @@ Model new_model(int64_t outputs = 1, float gain = 1) {
 
 TrainOptions short_run() { return {.learning_rate = 0.02, .steps = 100}; }
 
-Trainer fitted(const Model& model, const Batch& examples, const TrainOptions& options = short_run()) {
+Trainer fit_table(const Model& model, const Batch& examples, const TrainOptions& options = short_run()) {
   TensorDataset data(examples);
   Trainer trainer(model, options);
   trainer.fit(data);
@@ -88,7 +88,7 @@ TEST_CASE("A table trains in its own units, and the tuned file takes and gives t
   options.loss.kind = GENERATE(Loss::Auto, Loss::L1);
   const float gain = GENERATE(1, 2);  // the second is no framework's first draw
   const Folder folder;
-  fitted(new_model(std::ssize(targets), gain), table_of(64, targets), options).save_model(folder / "tuned.onnx");
+  fit_table(new_model(std::ssize(targets), gain), table_of(64, targets), options).save_model(folder / "tuned.onnx");
   CHECK(error_of(Model::load(folder / "tuned.onnx"), targets) < 0.2);
 }
 
@@ -106,7 +106,7 @@ TEST_CASE("Indices beside the columns are not scaled", "[api][scaling]") {
   Batch table = table_of(64);
   table.inputs["id"] = Tensor::of({64}, std::vector<int64_t>(64, 899));
   TensorDataset data(table);
-  const Evaluation found = fitted(add_layers(builder, "joined", 6, 1).model(), table).evaluate(data);
+  const Evaluation found = fit_table(add_layers(builder, "joined", 6, 1).model(), table).evaluate(data);
   CHECK(found.rmse.value() < 0.1 * found.guess_rmse.value());
 }
 
@@ -115,7 +115,7 @@ TEST_CASE("A model that scales in its graph, or has learnt in these units, keeps
   builder.input("x", {-1, 4}).weight("mean", Tensor::of<float>({4}, {44, 0.002, 2008, 6999}));
   builder.weight("spread", Tensor::of<float>({4}, {5, 0.0003, 1, 1}));
   builder.node("Sub", "x mean", "centred").node("Div", "centred spread", "standard");
-  const Trainer own = fitted(add_layers(builder, "standard", 4, 1).model(), table_of(64));
+  const Trainer own = fit_table(add_layers(builder, "standard", 4, 1).model(), table_of(64));
   CHECK(has_scaled(own, "its results"));
   CHECK(error_of(own.model()) < 0.2);
 
@@ -123,7 +123,7 @@ TEST_CASE("A model that scales in its graph, or has learnt in these units, keeps
   exact.input("x", {-1, 4}).output("y", {-1, 1}).node("Gemm", "x w b", "y");
   exact.weight("w", Tensor::of<float>({4, 1}, {160, 0, 0, 0})).weight("b", Tensor::of<float>({1}, {4200 - 44 * 160}));
   const double drift = GENERATE(0, 9000);
-  CHECK_FALSE(has_scaled(fitted(exact.model(), table_of(GENERATE(12, 64), {{4200 + drift, 800}}), {.steps = 1})));
+  CHECK_FALSE(has_scaled(fit_table(exact.model(), table_of(GENERATE(12, 64), {{4200 + drift, 800}}), {.steps = 1})));
 }
 
 TEST_CASE("The figures before a scaled fit are those of the model as it was given", "[api][scaling]") {
@@ -149,17 +149,17 @@ TEST_CASE("A scaled model is tuned again, and its adapters hold the scaling", "[
     CHECK(distance(results_of(adapted, table_of(5)), wanted) < 0.01);
     return adapted;
   };
-  const Model first = through_adapter(fitted(new_model(), table_of(64), options));
+  const Model first = through_adapter(fit_table(new_model(), table_of(64), options));
 
   options.train.pattern = options.lora.rank == 0 ? "." : "";
-  const Trainer again = fitted(first, table_of(64, kGrams, 2), options);
+  const Trainer again = fit_table(first, table_of(64, kGrams, 2), options);
   CHECK_FALSE(has_scaled(again));
   CHECK(error_of(through_adapter(again)) < 0.2);
   const std::vector<Column> metres{{0.2, 0.01}};
-  CHECK(error_of(through_adapter(fitted(first, table_of(64, metres), options)), metres) < 0.2);
-  CHECK(accuracy_of(through_adapter(fitted(first, with_classes(table_of(64)), options))) > 0.9);
+  CHECK(error_of(through_adapter(fit_table(first, table_of(64, metres), options)), metres) < 0.2);
+  CHECK(accuracy_of(through_adapter(fit_table(first, with_classes(table_of(64)), options))) > 0.9);
   options.head_classes = 2;
-  CHECK(accuracy_of(through_adapter(fitted(first, with_classes(table_of(64)), options))) > 0.9);
+  CHECK(accuracy_of(through_adapter(fit_table(first, with_classes(table_of(64)), options))) > 0.9);
 }
 
 TEST_CASE("A scaled fit resumes from its checkpoint", "[api][scaling]") {
@@ -189,14 +189,14 @@ TEST_CASE("A fit that ends before it trains leaves no scaling", "[api][scaling]"
 
 TEST_CASE("Nothing is scaled in a fleet, or in a run that is spelt out", "[api][scaling]") {
   CHECK_FALSE(has_scaled(
-      fitted(new_model(), table_of(64), {.learning_rate = 1e-3, .schedule = Schedule::Constant, .steps = 2})));
+      fit_table(new_model(), table_of(64), {.learning_rate = 1e-3, .schedule = Schedule::Constant, .steps = 2})));
   TensorDataset data(table_of(64));
   Trainer first(new_model(), short_run(), data);
   const std::vector<float> start = first.flat_weights().to_vector<float>();
   first.fit(data);
   CHECK_FALSE(has_scaled(first));
 
-  Trainer veteran = fitted(new_model(), table_of(64, kGrams, 2));
+  Trainer veteran = fit_table(new_model(), table_of(64, kGrams, 2));
   CHECK_THROWS_WITH(veteran.flat_weights(), mentions("scaled the table"));
   CHECK_THROWS_WITH(veteran.flat_delta(start), mentions("scaled the table"));
   for (Trainer* device : {&first, &veteran}) {
@@ -223,7 +223,7 @@ TEST_CASE("Whole numbers in the output's shape are targets, unless all are 0 or 
   CHECK(evaluated().accuracy);
   counts[20] = 2;  // beyond the first batch
   CHECK(evaluated().mae);
-  CHECK_NOTHROW(fitted(new_model(), {table_of(40).inputs, Tensor::of({40}, counts)}, plain_sgd(1e-12)));
+  CHECK_NOTHROW(fit_table(new_model(), {table_of(40).inputs, Tensor::of({40}, counts)}, plain_sgd(1e-12)));
 }
 
 TEST_CASE("An autoencoder gives values in its inputs' units, also through a Sigmoid", "[api][scaling]") {
@@ -236,7 +236,7 @@ TEST_CASE("An autoencoder gives values in its inputs' units, also through a Sigm
   }
   TensorDataset data({{{"x", rows}}, rows});
   const Evaluation found =
-      evaluate(fitted(builder.model(), {{{"x", rows}}, rows}, {.learning_rate = 0.02, .steps = 400}).model(), data);
+      evaluate(fit_table(builder.model(), {{{"x", rows}}, rows}, {.learning_rate = 0.02, .steps = 400}).model(), data);
   CHECK(found.rmse.value() < 0.5 * found.guess_rmse.value());
 }
 

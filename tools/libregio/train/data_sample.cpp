@@ -18,6 +18,30 @@ void add_rows(const Tensor& examples, int64_t rows, int64_t width, Columns& colu
   for (int64_t k = 0; k < rows * width; ++k) columns.moments[k % width].add(numbers[k]);
 }
 
+using Measure = std::function<void(Session&, const MicroBatching&)>;
+
+/// Runs `measure` in a session of its own. Under a budget, that takes one example at a time and lets the file's pages
+/// go. A refusal is left to the step, which needs more, and names a budget that serves the whole run.
+void beside_step(TrainStep& step, const std::shared_ptr<const ReadyNetwork>& network, const CancelCheck& cancelled,
+                 const Measure& measure) {
+  step.session().make_room();
+  const int64_t budget_bytes = step.options().memory_budget_bytes;
+  const auto run_within = [&](int64_t bound_bytes) {
+    Session session(network, step.session().backend().fork(1), 2, true);
+    const Session::Watch watch(session, cancelled);
+    session.set_budget(bound_bytes, "TrainOptions::memory_budget_bytes");
+    const BatchLayout& layout = session.batch_layout();
+    measure(session,
+            micro_batching_of(layout, budget_bytes > 0 && layout.fixed_size == 0 && !step.model_mixes_examples()));
+  };
+  try {
+    run_within(budget_bytes);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Limit || budget_bytes == 0) throw;
+    run_within(0);
+  }
+}
+
 class StepSample final : public DataSample {
  public:
   StepSample(TrainStep& step, const Examples& all, const CancelCheck& cancelled)
@@ -35,17 +59,17 @@ class StepSample final : public DataSample {
 
   std::vector<Columns> columns(const Tuning& tuning, const std::vector<std::string>& values) override {
     if (values.empty()) return {};
-    Session session(tuning.network, step_.session().backend().fork(1), 2, true);
-    const Session::Watch watch(session, cancelled_);
-    const BatchLayout& layout = session.batch_layout();
-    std::vector<Columns> all(values.size());
-    for_each_batch([&](const Batch& batch, int64_t rows) {
-      for (const MicroBatch& part : micro_batching_of(layout).cut(rows)) {
-        const Tensors feeds = part.of_inputs(layout, batch.inputs);
-        const std::vector<Tensor> results = session.run(session.forward_plan(feeds, values), feeds, cancelled_);
-        for (size_t k = 0; k < all.size(); ++k)
-          add_rows(results[k], part.end - part.begin, results[k].size() / part.rows, all[k]);
-      }
+    std::vector<Columns> all;
+    beside_step(step_, tuning.network, cancelled_, [&](Session& session, const MicroBatching& parts) {
+      all.assign(values.size(), {});
+      for_each_batch([&](const Batch& batch, int64_t rows) {
+        for (const MicroBatch& part : parts.cut(rows)) {
+          const Tensors feeds = part.of_inputs(session.batch_layout(), batch.inputs);
+          const std::vector<Tensor> results = session.run(session.forward_plan(feeds, values), feeds, cancelled_);
+          for (size_t k = 0; k < all.size(); ++k)
+            add_rows(results[k], part.end - part.begin, results[k].size() / part.rows, all[k]);
+        }
+      });
     });
     return all;
   }
@@ -94,13 +118,13 @@ std::vector<Scaling> scalings_for(const Request& request, TrainStep& step, const
 
 Evaluation evaluate_stored(const std::shared_ptr<const ReadyNetwork>& network, TrainStep& step,
                            const Objective& objective, const Examples& examples, const CancelCheck& cancelled) {
-  step.session().make_room();
-  Session session(network, step.session().backend().fork(1), 2, true);
-  const Session::Watch watch(session, cancelled);
   const Recipe& recipe = step.recipe();
-  return evaluate_examples(
-      {session, objective, recipe.edits.classes, recipe.training.batch_size, step.micro_batching()}, examples,
-      cancelled);
+  Evaluation evaluation;
+  beside_step(step, network, cancelled, [&](Session& session, const MicroBatching& parts) {
+    evaluation = evaluate_examples({session, objective, recipe.edits.classes, recipe.training.batch_size, parts},
+                                   examples, cancelled);
+  });
+  return evaluation;
 }
 
 }  // namespace regio

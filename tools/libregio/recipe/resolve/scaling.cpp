@@ -13,6 +13,8 @@ namespace {
 
 /// Of fewer examples, only an order of magnitude is stored.
 constexpr double kLeastDescribed = 10;
+/// Fewer weights may look untrained by chance.
+constexpr double kLeastTelling = 16;
 /// Numbers within this factor of 1 train as they are.
 constexpr double kNearUnit = 4;
 
@@ -37,6 +39,7 @@ Unit unit_of(const Moments& column) {
   const bool is_described = column.nonzero >= kLeastDescribed;
   const double scale =
       power_of_two(sparsity * (is_described && column.squares > 0 ? column.deviation() : column.rms()));
+  if (!is_described && scale >= 1.0 / 64 && scale < kNearUnit) return {};  // so few numbers may be small by chance
   if (!is_described) return {sparsity == 1 ? power_of_two(column.mean) : 0, scale};
   return {std::round(16 * column.mean / scale) * scale / 16, scale};
 }
@@ -76,10 +79,7 @@ double octaves_off(const Columns& results) {
 
 /// Whether the weights of all layers fill the interval that PyTorch, or else Keras, draws them from. Even a little
 /// training takes some of them outside it.
-bool is_untrained(const TunedNetwork& model) {
-  constexpr double kLeastWeights = 64;  // fewer may look so by chance
-  if (!model.adapters.empty() || !recorded_loss(model.network.metadata).terms.empty()) return false;
-  const GraphIndex index(model.network.graph);
+bool are_weights_as_drawn(const Network& network, const GraphIndex& index) {
   const auto fills = [&](double (*bound_of)(const Layer&)) {
     Moments shares;  // of their bounds
     for (const Node* node : index.nodes()) {
@@ -92,12 +92,26 @@ bool is_untrained(const TunedNetwork& model) {
             shares.add(value / bound);
           }
         }
+        if (network.release_pages) network.release_pages(weight);
       }
     }
-    return shares.count >= kLeastWeights && shares.rms() > 0.45;  // it is 0.58 for a uniform draw
+    return shares.count >= kLeastTelling && shares.rms() > 0.45;  // it is 0.58 for a uniform draw
   };
   return fills([](const Layer& layer) { return 1 / std::sqrt(layer.inputs); }) ||
          fills([](const Layer& layer) { return std::sqrt(6.0 / (layer.inputs + layer.outputs)); });
+}
+
+/// Other ways of drawing the weights leave the biases at zero.
+bool looks_untrained(const TunedNetwork& model) {
+  if (!model.adapters.empty() || !recorded_loss(model.network.metadata).terms.empty()) return false;
+  const GraphIndex index(model.network.graph);
+  double zero_biases = 0;
+  for (const auto& [name, use] : weight_uses(model.network, index, {})) {
+    if (!use.is_bias) continue;
+    if (!is_filled_with(*index.initializer(name), 0)) return are_weights_as_drawn(model.network, index);
+    zero_biases += index.initializer(name)->size();
+  }
+  return zero_biases >= kLeastTelling || are_weights_as_drawn(model.network, index);
 }
 
 /// Where numbers that come from the inputs alone first meet weights. Whatever the graph does to them before, such as
@@ -183,11 +197,11 @@ class ScalingChoice {
     if (entries.empty() && !restates_output) return {};
     sample_.check();
 
-    const bool untrained = is_untrained(request_.base->tuned());
+    const bool untrained = looks_untrained(request_.base->tuned());
     // Under other classes or another head, the outputs cannot tell what the layers before have learnt.
     const bool is_opaque = recipe_.edits.head || recipe_.edits.kept.old_count > 0;
-    const bool has_learnt = !untrained && !is_opaque && shows_learning(targets);
-    if (!untrained && (is_opaque || has_learnt || !can_start_over(entries))) entries.clear();
+    const bool has_learnt = !is_opaque && shows_learning(untrained, targets);
+    if (has_learnt || (!untrained && (is_opaque || !can_start_over(entries)))) entries.clear();
     std::vector<Scaling> scalings = scalings_of(entries);
     const bool scales_targets = restates_output && !units.empty() && !has_learnt && is_small(result, scalings);
     if (scales_targets) {
@@ -252,22 +266,26 @@ class ScalingChoice {
     return entries;
   }
 
-  /// Any sign counts, since the data may have drifted from what the model learnt on.
-  bool shows_learning(const Columns& targets) const {
+  /// Weights that look untrained must halve the errors of guessing. Of others, any sign counts, since the data may have
+  /// drifted from what they learnt on.
+  bool shows_learning(bool untrained, const Columns& targets) const {
     const Evaluation found = sample_.evaluation(tuning_);
     if (term_.classifies()) {
+      const double error = 1 - found.accuracy.value();
+      const double guess = 1 - found.guess_accuracy.value();
       const double even_loss = std::log(term_.kind == Loss::CrossEntropy ? term_.scores.classes : 2);
-      return found.loss < 0.9 * even_loss || found.accuracy > found.guess_accuracy.value_or(1) + 0.1;
+      return untrained ? error < guess / 2 : error < guess - 0.1 || error == 0 || found.loss < 0.9 * even_loss;
     }
+    const double error = found.rmse.value();
+    const double guess = found.guess_rmse.value();
+    if (untrained) return error < guess / 2;
     const Columns results = sample_.columns(tuning_, {term_.output})[0];
+    if (results.moments.size() != targets.moments.size()) return true;  // nothing can be told
     Moments biases;
-    for (size_t k = 0; k < std::min(targets.moments.size(), results.moments.size()); ++k)
-      biases.add(results.moments[k].mean - targets.moments[k].mean);
-    const double error = found.rmse.value_or(0);
-    const double guess = found.guess_rmse.value_or(0);
+    for (size_t k = 0; k < targets.moments.size(); ++k) biases.add(results.moments[k].mean - targets.moments[k].mean);
     const bool is_in_range = error < pooled(targets, &Moments::rms) / 2;
     const bool follows = guess > 0 && error * error - std::pow(biases.rms(), 2) < 0.8 * guess * guess;
-    return is_in_range || follows || targets.moments.empty();  // without columns, nothing can be told
+    return is_in_range || follows;
   }
 
   /// Whether each first layer trains whole, and its weights suit standardised columns clearly better than these.
