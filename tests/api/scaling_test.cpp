@@ -137,6 +137,18 @@ TEST_CASE("The figures before a scaled fit are those of the model as it was give
   CHECK_THAT(inspect(new_model(), {}, {.data = &data}).recipe, mentions("\"divisors\": [4, "));
 }
 
+TEST_CASE("Targets of different scales count alike in the choice of the best weights", "[api][scaling]") {
+  const std::vector<Column> targets{{0, 1024}, {0, 1}};
+  Trainer trainer = fit_table(new_model(2), table_of(64, targets), {.steps = 1});
+  Batch off = table_of(8, targets);
+  off.labels = results_of(trainer.model(), off).clone();
+  for (int64_t row = 0; row < 8; ++row) off.labels.values<float>()[2 * row + 1] += 1;
+  TensorDataset data(off);
+  const Evaluation found = trainer.evaluate(data);
+  CHECK(found.loss == Approx(0.5).epsilon(1e-3));
+  CHECK(found.balanced_loss.value() == Approx(0.5 * (1024 * 1024 + 1) / 2).epsilon(1e-3));
+}
+
 TEST_CASE("A scaled model is tuned again, and its adapters hold the scaling", "[api][scaling]") {
   const Folder folder;
   TrainOptions options = short_run();

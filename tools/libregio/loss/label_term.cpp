@@ -48,7 +48,9 @@ class LabelTerm final : public Term {
   }
 
   LoweredLoss lower(const Trace& trace) const override {
-    const Value scores = with_standard_gradient(lower_scores(trace), trace.shared.graph());
+    Value scores = lower_scores(trace);
+    const Value per_unit = per_unit_of(trace, scores.dtype());
+    if (per_unit) scores = with_standard_gradient(scores, per_unit);
     const Value labels = trace.bindings.at(kLabelsFeed);
     const Value weights = trace.bindings.at(kWeightsFeed);
     std::optional<LoweredLoss> loss;
@@ -60,6 +62,7 @@ class LabelTerm final : public Term {
         loss->figures = picked_classes(stated, scores, labels);
       } else if (kTablesPart.is_built) {
         loss->figures = {values_by_column(stated, stated.scores.gives_amounts ? sigmoid(scores) : scores)};
+        if (per_unit) loss->figures.push_back(per_unit);
       }
     }
     loss->count = sum(weights, {0, 1}, false);
@@ -67,13 +70,17 @@ class LabelTerm final : public Term {
   }
 
  private:
-  /// Where the output is scaled, the loss is still in the targets' units. But its gradient is that of the loss on
-  /// standardised targets, which is of unit size and weighs all columns alike.
-  Value with_standard_gradient(Value scores, const Graph& graph) const {
-    if (!kTablesPart.is_built || !stated.is_regression() || stated.weight) return scores;
+  /// Where the output is scaled: what turns each target's unit into a standard one. Otherwise nothing.
+  Value per_unit_of(const Trace& trace, DType type) const {
+    if (!kTablesPart.is_built || !stated.is_regression() || stated.weight) return {};
+    const Graph& graph = trace.shared.graph();
     const std::optional<ScaledValue> scaled = scaled_value(GraphIndex(graph), stated.scores.value);
-    if (!scaled) return scores;
-    const Value per_unit = scores.builder().constant(graph.initializers.at(scaled->divisors).cast(scores.dtype()));
+    return scaled ? trace.builder.constant(graph.initializers.at(scaled->divisors).cast(type)) : Value();
+  }
+
+  /// The loss stays in the targets' units. But its gradient is that of the loss on standardised targets, which is of
+  /// unit size and weighs all columns alike.
+  Value with_standard_gradient(Value scores, Value per_unit) const {
     return with_gradient(scores, {scores}, [per_unit, is_squared = stated.kind != Loss::L1](Value dy) {
       return Values{is_squared ? dy * per_unit * per_unit : dy * per_unit};
     });

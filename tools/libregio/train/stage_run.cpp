@@ -166,13 +166,14 @@ std::optional<Evaluation> StageRun::validate_if_due() {
       kTablesPart.is_built && unscaled && progress_.step == 0 && !step_.state().is_trained
           ? evaluate_stored(unscaled, step_, objective_, *data_.held_out, callbacks_.cancelled)
           : evaluate_held_out(callbacks_.cancelled);
-  const bool improves = progress_.step > 0 && evaluation.loss < progress_.best_loss;
+  const double loss = evaluation.balanced_loss.value_or(evaluation.loss);
+  const bool improves = progress_.step > 0 && loss < progress_.best_loss;
   const bool waits = step_.stage().defers_patience && progress_.best_step <= progress_.stage_start;
   if (improves && training_.keep_best) step_.keep_as_best(step_.stage());
   if (progress_.step == 0) {
     progress_.before = evaluation;
   } else if (improves) {
-    progress_.best_loss = evaluation.loss;
+    progress_.best_loss = loss;
     progress_.best_step = progress_.step;
     progress_.validations_since_best = 0;
   } else if (!waits) {

@@ -35,6 +35,8 @@ struct Evaluation {
   std::optional<double> mae;
   std::optional<double> guess_accuracy;  ///< Of always guessing the commonest class of these examples.
   std::optional<double> guess_rmse;      ///< Of always guessing the mean of each column of their targets.
+  /// Where the model scales several targets: the loss if all had one scale, their mean. A fit keeps its best by this.
+  std::optional<double> balanced_loss;
 };
 
 /// All are optional, and are called on the thread that called `fit`.
