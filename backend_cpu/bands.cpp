@@ -9,17 +9,30 @@ namespace {
 /// A buffer as one step sees it.
 struct MovingBuffer {
   BufferId buffer;
-  int64_t thread_bytes;                             ///< Between the threads' own bands of a local buffer.
+  int64_t local_offset_bytes;                       ///< Of a local buffer among a worker's bands, or else -1.
   std::vector<std::pair<int64_t, int64_t>> digits;  ///< The extent and the bytes of each band loop, the last first.
 };
+
+/// With too few bands to go round, the threads share each step of one band instead.
+bool runs_apart(const BandStep& step, int threads) {
+  const bool divide_evenly = step.count % threads == 0;
+  const bool last_round_is_small_share = step.count >= 4 * threads;
+  return !step.is_huge && (divide_evenly || last_round_is_small_share);
+}
 
 class BandRunner final : public StepRunner {
  public:
   BandRunner(const BandStep& step, const Setting& setting)
-      : count_(step.count), apart_(bands_at_once(step, setting.threads) == setting.threads) {
+      : count_(step.count), apart_(runs_apart(step, setting.threads)) {
     band_.steps = step.steps;
     for (size_t number = 0; number < step.steps.size(); ++number)
       confine(band_.steps[number], step.loops[number], step.locals, setting.plan);
+    for (const BufferId id : step.locals) {
+      for (MovingBuffer& moving : moving_) {
+        if (moving.buffer == id) moving.local_offset_bytes = local_bytes_;
+      }
+      local_bytes_ += band_bytes(setting.plan.buffers[id], count_);
+    }
     const Setting within{band_, setting.kernels, apart_ ? 1 : setting.threads, setting.weights};
     for (const Step& each : band_.steps) runners_.push_back(runner_for(each, within));
     addresses_.resize(setting.threads * moving_.size());
@@ -65,7 +78,7 @@ class BandRunner final : public StepRunner {
                          const Plan& plan) {
     const Buffer& whole = plan.buffers[operand.buffer];
     Buffer& buffer = band_.buffers.emplace_back(whole);
-    MovingBuffer& moving = moving_.emplace_back(MovingBuffer{operand.buffer, is_local ? band_bytes(whole, count_) : 0});
+    MovingBuffer& moving = moving_.emplace_back(MovingBuffer{operand.buffer, -1});
     for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
       buffer.size -= operand.strides[*loop] * (sizes[*loop] - 1);
       if (!is_local) moving.digits.emplace_back(sizes[*loop], operand.strides[*loop] * element_bytes(whole.type));
@@ -76,7 +89,9 @@ class BandRunner final : public StepRunner {
   void run_band(const Context& context, ThreadPool& pool, int64_t band, int thread) const {
     std::byte** addresses = addresses_.data() + thread * moving_.size();
     for (size_t id = 0; id < moving_.size(); ++id) {
-      addresses[id] = context.buffers[moving_[id].buffer] + thread * moving_[id].thread_bytes;
+      const int64_t offset = moving_[id].local_offset_bytes;
+      addresses[id] = thread > 0 && offset >= 0 ? context.worker_bands + (thread - 1) * local_bytes_ + offset
+                                                : context.buffers[moving_[id].buffer];
       int64_t rest = band;
       for (const auto& [extent, stride_bytes] : moving_[id].digits) {
         addresses[id] += rest % extent * stride_bytes;
@@ -89,6 +104,7 @@ class BandRunner final : public StepRunner {
 
   int64_t count_;
   bool apart_;
+  int64_t local_bytes_ = 0;  ///< Of one band of each local buffer.
   Plan band_;
   std::vector<MovingBuffer> moving_;
   std::vector<std::unique_ptr<StepRunner>> runners_;

@@ -5,6 +5,7 @@
 #include "backend_cpu/dispatch.hpp"
 #include "backend_cpu/raster/paged_gather.hpp"
 #include "backend_cpu/runner.hpp"
+#include "core/arithmetic.hpp"
 #include "core/ir/row_lookup.hpp"
 #include "core/os/memory.hpp"
 
@@ -12,6 +13,7 @@ namespace regio::cpu {
 namespace {
 
 constexpr int kMostThreads = 1024;
+constexpr int64_t kScratchBytes = (kPackFloats + kTileFloats) * int64_t{sizeof(float)};
 
 class HostRunner final : public StepRunner {
  public:
@@ -38,10 +40,12 @@ class HostRunner final : public StepRunner {
 /// What the plans of one backend share: the thread pool, its scratch memory and the arena.
 class Resources {
  public:
-  explicit Resources(int threads) : pool(threads), scratch_(allocate_zeroed(scratch_bytes())) {}
+  explicit Resources(int threads) : pool(threads) {}
 
-  int64_t scratch_bytes() const { return pool.threads() * (kPackFloats + kTileFloats) * int64_t{sizeof(float)}; }
-  float* scratch() const { return reinterpret_cast<float*>(scratch_.get()); }
+  float* scratch() {
+    if (!scratch_) scratch_ = allocate_zeroed(pool.threads() * kScratchBytes);
+    return reinterpret_cast<float*>(scratch_.get());
+  }
 
   std::byte* arena(int64_t size_bytes) {
     if (size_bytes > arena_bytes_ || !arena_) {
@@ -54,7 +58,7 @@ class Resources {
   }
 
   void release() {
-    scratch_ = allocate_zeroed(scratch_bytes());
+    scratch_.reset();
     arena_.reset();
     arena_bytes_ = 0;
   }
@@ -70,7 +74,10 @@ class Resources {
 class CpuPlan final : public PreparedPlan {
  public:
   CpuPlan(std::shared_ptr<Plan> plan, const Setting& setting, Resources& resources)
-      : plan_(std::move(plan)), resources_(resources), addresses_(plan_->buffers.size()) {
+      : plan_(std::move(plan)),
+        resources_(resources),
+        worker_band_bytes_(worker_band_bytes(*plan_)),
+        addresses_(plan_->buffers.size()) {
     runners_.reserve(plan_->steps.size());
     for (size_t number = 0; number < plan_->steps.size(); ++number) {
       const Region* lookup = setting.weights.is_low_memory() ? paged_lookup_of(*plan_, number) : nullptr;
@@ -94,9 +101,9 @@ class CpuPlan final : public PreparedPlan {
   }
 
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, const RunHooks& hooks) override {
-    bind(inputs, outputs);
+    std::byte* worker_bands = bind(inputs, outputs);
     hooks_ = &hooks;
-    Context context{resources_.pool, addresses_.data(), resources_.scratch()};
+    Context context{resources_.pool, addresses_.data(), resources_.scratch(), worker_bands};
     if (hooks.step_seconds != nullptr) hooks.step_seconds->resize(runners_.size());
     for (size_t number = 0; number < runners_.size(); ++number) {
       if (number <= plan_->first_update) pause();
@@ -146,19 +153,22 @@ class CpuPlan final : public PreparedPlan {
     return contents.data();
   }
 
-  void bind(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  /// Returns the room for the workers' bands, which follows the arena.
+  std::byte* bind(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
     // Variables first: each briefly holds its initial contents too, which should not add to a full arena.
     for (const BufferId id : rebound_) {
       const Buffer& buffer = plan_->buffers[id];
       if (buffer.storage == Storage::Variable) addresses_[id] = buffer.variable->storage();
     }
-    std::byte* arena = resources_.arena(plan_->arena_bytes);
+    const int64_t arena_bytes = round_up(plan_->arena_bytes, kBufferAlignmentBytes);
+    std::byte* arena = resources_.arena(arena_bytes + (resources_.pool.threads() - 1) * worker_band_bytes_);
     for (const BufferId id : rebound_) {
       const Buffer& buffer = plan_->buffers[id];
       if (buffer.storage == Storage::Arena) addresses_[id] = arena + buffer.place;
       if (buffer.storage == Storage::Input) addresses_[id] = inputs[buffer.place].data();
       if (buffer.storage == Storage::Output) addresses_[id] = outputs[buffer.place].data();
     }
+    return arena + arena_bytes;
   }
 
   void run_step(size_t number, const Context& context) const {
@@ -173,6 +183,7 @@ class CpuPlan final : public PreparedPlan {
 
   std::shared_ptr<Plan> plan_;
   Resources& resources_;
+  int64_t worker_band_bytes_;
   std::vector<std::unique_ptr<StepRunner>> runners_;
   std::vector<Tensor> constants_;
   std::vector<BufferId> rebound_;  ///< The buffers whose addresses may change from run to run.
@@ -190,17 +201,19 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Backend> fork(int threads) const override { return std::make_unique<CpuBackend>(threads, kernels_); }
-  int threads() const override { return resources_.pool.threads(); }
+  int threads() const override { return resources_.pool.most_threads(); }
+  void use_threads(int64_t count) override {
+    const auto used = static_cast<int>(std::clamp<int64_t>(count, 1, threads()));
+    if (used == resources_.pool.threads()) return;
+    resources_.release();
+    resources_.pool.resize(used);
+  }
   // Measured on Skylake with AVX-512.
   Target target() const override {
-    return {.threads = threads(),
-            .fewest_lanes = kFewestLanes,
-            .longest_row = 4096,
-            .band_bytes = 192 << 10,
-            .move_cost = 24};
+    return {.fewest_lanes = kFewestLanes, .longest_row = 4096, .band_bytes = 192 << 10, .move_cost = 24};
   }
   std::string instruction_set() const override { return kernels_.name; }
-  int64_t scratch_bytes() const override { return resources_.scratch_bytes(); }
+  int64_t scratch_bytes() const override { return kScratchBytes; }
   void release_memory() override { resources_.release(); }
 
  private:

@@ -42,6 +42,7 @@ struct Context {
   ThreadPool& pool;
   std::byte* const* buffers;
   float* scratch;
+  std::byte* worker_bands = nullptr;  ///< As `worker_band_bytes` counts it, for each thread but the first.
   const std::function<bool()>* cancelled = nullptr;  ///< For a step that may take any time to ask, if not null.
   const StepRunner* next_product = nullptr;          ///< Whose weights this step may fetch while it computes.
   bool is_odd_turn = false;                          ///< Of the scan that holds this step.

@@ -26,11 +26,19 @@ bool spin_until(const Done& done) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : shares_(threads) { start(); }
+ThreadPool::ThreadPool(int threads) : threads_(threads), shares_(threads) { start(); }
 
 ThreadPool::~ThreadPool() {
   if (generation_ != fork_generation()) forget_lost_workers();
   stop();
+}
+
+void ThreadPool::resize(int threads) {
+  if (generation_ != fork_generation()) forget_lost_workers();
+  stop();
+  stopping_ = false;
+  threads_ = threads;
+  start();
 }
 
 void ThreadPool::start() {

@@ -20,7 +20,11 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  int threads() const { return static_cast<int>(shares_.size()); }
+  int threads() const { return threads_; }
+  /// What it started with.
+  int most_threads() const { return static_cast<int>(shares_.size()); }
+  /// From 1 to that. No job may be under way.
+  void resize(int threads);
 
   /// Where a thread's own stretch of `count` tasks begins.
   int64_t first_task(int64_t count, int thread) const { return count * thread / threads(); }
@@ -51,6 +55,7 @@ class ThreadPool {
   void stop();
   void forget_lost_workers();
 
+  int threads_;
   std::vector<Share> shares_;
   std::vector<std::thread> workers_;
   int generation_ = fork_generation();  ///< Of the process in which the workers run.

@@ -5,9 +5,8 @@
 
 namespace regio {
 
-/// What the passes know of the machine. Only `threads` may differ between backends that promise the same bits.
+/// What the passes know of the machine. The number of threads is no part of it, so it changes no plan.
 struct Target {
-  int threads = 1;
   int64_t fewest_lanes = 0;  ///< A shorter loop wastes most of a vector.
   int64_t longest_row = 0;   ///< Of a tile, in elements. A few tiles fit the nearest cache.
   int64_t band_bytes = 0;    ///< Of the largest tensor in steps that run band by band. A few fit a core's own cache.
@@ -42,7 +41,9 @@ class Backend {
   virtual Target target() const = 0;
   /// Such as "avx2".
   virtual std::string instruction_set() const = 0;
-  /// The working memory of its kernels, beside the arena.
+  /// Later runs use so many of the threads, at least one. That changes no result.
+  virtual void use_threads(int64_t count) = 0;
+  /// The working memory of each thread's kernels, beside the arena.
   virtual int64_t scratch_bytes() const = 0;
   /// Gives that and the arena back to the system, until the next run.
   virtual void release_memory() = 0;

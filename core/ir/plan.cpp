@@ -108,11 +108,16 @@ void for_each_operand(const Step& step, const OperandVisitor& visit) {
   std::visit([&](const auto& body) { visit_operands(body, visit); }, step.body);
 }
 
-int bands_at_once(const BandStep& step, int threads) {
-  if (step.is_huge) return 1;
-  const bool divide_evenly = step.count % threads == 0;
-  const bool last_round_is_small_share = step.count >= 4 * threads;
-  return divide_evenly || last_round_is_small_share ? threads : 1;
+int64_t worker_band_bytes(const Plan& plan) {
+  int64_t most_bytes = 0;
+  for (const Step& step : plan.steps) {
+    const auto* bands = std::get_if<BandStep>(&step.body);
+    if (bands == nullptr || bands->is_huge) continue;
+    int64_t size_bytes = 0;
+    for (const BufferId id : bands->locals) size_bytes += band_bytes(plan.buffers[id], bands->count);
+    most_bytes = std::max(most_bytes, size_bytes);
+  }
+  return most_bytes;
 }
 
 int64_t band_bytes(const Buffer& buffer, int64_t count) {

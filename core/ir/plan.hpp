@@ -119,7 +119,7 @@ struct BandStep {
   int64_t count = 0;
   std::vector<Step> steps;
   std::vector<Axes> loops;       ///< For each step, the loops that number the bands, the most significant first.
-  std::vector<BufferId> locals;  ///< Nothing else touches these, so the arena holds one band of them for each thread.
+  std::vector<BufferId> locals;  ///< Nothing else touches these, so the arena holds one band of them.
   bool is_huge = false;  ///< A band leaves the cache anyway, so the threads share one, and there is room for one only.
 };
 
@@ -157,10 +157,10 @@ struct Plan {
 
 /// Visits each operand of a step, with the box that walks it and whether the step writes it.
 void for_each_operand(const Step& step, const std::function<void(const Strided&, const Shape&, bool)>& visit);
-/// How many bands run side by side. With too few to go round, the threads share each step of one band instead.
-int bands_at_once(const BandStep& step, int threads);
 /// The room for one of `count` bands of a buffer.
 int64_t band_bytes(const Buffer& buffer, int64_t count);
+/// The room for its own bands that each thread but the first needs, beside the arena.
+int64_t worker_band_bytes(const Plan& plan);
 
 /// Whether every cell that has points takes all of the loop.
 bool is_whole_in_cells(const ReduceStep& step, size_t loop);

@@ -1,8 +1,9 @@
 #include "core/os/memory.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
-#include <new>
+#include <utility>
 
 #include "core/arithmetic.hpp"
 #include "core/os/pages.hpp"
@@ -18,6 +19,8 @@ std::atomic<int64_t>& own_pages_count() {
   return size_bytes;
 }
 
+thread_local AllocationMeter* innermost_meter = nullptr;
+
 [[noreturn]] void out_of_memory(int64_t size_bytes) {
   fail(ErrorKind::Limit, "out of memory: cannot allocate {} bytes", size_bytes);
 }
@@ -26,11 +29,15 @@ std::atomic<int64_t>& own_pages_count() {
 
 std::shared_ptr<std::byte> allocate_zeroed(int64_t size_bytes) {
   const size_t size = addressable(size_bytes);
+  AllocationMeter::count(size_bytes);
   if (!has_own_pages(size_bytes)) {
     void* block = ::operator new(size, kCacheLine, std::nothrow);
     if (block == nullptr) out_of_memory(size_bytes);
     std::memset(block, 0, size);
-    return {static_cast<std::byte*>(block), [](std::byte* start) { ::operator delete(start, kCacheLine); }};
+    return {static_cast<std::byte*>(block), [size_bytes](std::byte* start) {
+              ::operator delete(start, kCacheLine);
+              AllocationMeter::count(-size_bytes);
+            }};
   }
   void* pages = allocate_pages(size);
   if (pages == nullptr) out_of_memory(size_bytes);
@@ -38,7 +45,26 @@ std::shared_ptr<std::byte> allocate_zeroed(int64_t size_bytes) {
   return {static_cast<std::byte*>(pages), [size_bytes](std::byte* start) {
             free_pages(start, size_bytes);
             own_pages_count() -= size_bytes;
+            AllocationMeter::count(-size_bytes);
           }};
+}
+
+AllocationMeter::AllocationMeter(int64_t room_bytes)
+    : outer_(std::exchange(innermost_meter, this)), room_bytes_(room_bytes) {}
+
+AllocationMeter::~AllocationMeter() { innermost_meter = outer_; }
+
+void AllocationMeter::count(int64_t size_bytes) {
+  for (const AllocationMeter* meter = innermost_meter; meter != nullptr; meter = meter->outer_) {
+    if (size_bytes <= 0 || meter->taken_bytes_ + size_bytes <= meter->room_bytes_) continue;
+    OutOfRoom refusal;
+    refusal.missing_bytes = meter->taken_bytes_ + size_bytes - meter->room_bytes_;
+    throw OutOfRoom(refusal);
+  }
+  for (AllocationMeter* meter = innermost_meter; meter != nullptr; meter = meter->outer_) {
+    meter->taken_bytes_ += size_bytes;
+    meter->peak_bytes_ = std::max(meter->peak_bytes_, meter->taken_bytes_);
+  }
 }
 
 bool has_own_pages(int64_t size_bytes) { return size_bytes >= kOwnPagesBytes; }

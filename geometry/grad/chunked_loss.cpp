@@ -1,6 +1,5 @@
 #include "geometry/grad/chunked_loss.hpp"
 
-#include "core/arithmetic.hpp"
 #include "geometry/builder/ops.hpp"
 #include "geometry/grad/gradient.hpp"
 
@@ -31,11 +30,11 @@ Value chunked_loss(const RowTail& tail, Value picks, int64_t chunk_rows, const L
   const std::string origin = "the head and its loss";
   builder.set_origin(origin);
   builder.set_phase(Phase::Backward);
-  const int64_t even_rows = ceil_div(picks.size(), ceil_div(picks.size(), chunk_rows));
+  // Even chunks would let fewer rows take more memory than many do.
   Value total;
   std::map<ValueId, Value> slopes;
-  for (int64_t first = 0; first < picks.size(); first += even_rows) {
-    const Value own_picks = slice(picks, 0, first, std::min(even_rows, picks.size() - first));
+  for (int64_t first = 0; first < picks.size(); first += chunk_rows) {
+    const Value own_picks = slice(picks, 0, first, std::min(chunk_rows, picks.size() - first));
     ChunkInputs inputs;
     const Value rows = tail.rebuild([&](Value matrix) { return inputs.stand_in_for(gather(matrix, own_picks, 0)); },
                                     [&](Value shared) { return inputs.stand_in_for(shared); });

@@ -62,9 +62,9 @@ std::vector<Step> schedule(const Program& program, bool fuse, const Target& targ
 std::vector<Step> form_bands(const Program& program, std::vector<Step> steps, int64_t band_bytes);
 
 /// Gives every buffer that the steps touch its storage.
-Plan place(const Program& program, std::vector<Step> steps, int threads);
+Plan place(const Program& program, std::vector<Step> steps);
 
 /// Proves that each step stays inside its buffers, and that no element of a parallel step has two writers.
-void verify(const Plan& plan, int threads);
+void verify(const Plan& plan);
 
 }  // namespace regio

@@ -91,7 +91,7 @@ Plan scheduled(const Program& program, const CompileOptions& options, const Targ
   std::vector<Step> steps = schedule(program, options.fuse, target);
   const int64_t band_bytes = options.band_bytes.value_or(target.band_bytes);
   if (band_bytes > 0) steps = form_bands(program, std::move(steps), band_bytes);
-  return place(program, std::move(steps), target.threads);
+  return place(program, std::move(steps));
 }
 
 /// Only a finished plan shows what fusion, bands and packing leave of a saving. So each try asks for what the one
@@ -119,7 +119,7 @@ Plan within_arena_target(const Program& program, const CompileOptions& options, 
 Plan plan_for(Program& program, Backend& backend, const CompileOptions& options) {
   rewrite_through(std::span(kPasses).back(), {program, backend, options});
   Plan plan = within_arena_target(program, options, backend.target());
-  verify(plan, backend.threads());
+  verify(plan);
   return plan;
 }
 

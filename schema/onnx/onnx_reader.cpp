@@ -300,8 +300,7 @@ OnnxModel read_model(const FileBytes& file, const std::string& name, std::vector
     fail(error.kind(), "{}: {}", name, error.what());
   }
   file.release(file.bytes());
-  model.network.release_pages = [source](const Tensor& tensor) { source->release(bytes_of(tensor)); };
-  model.network.weights = WeightStore(model.network.release_pages);
+  release_pages_through(source, model.network);
   return model;
 }
 
@@ -312,6 +311,11 @@ std::vector<std::string> given_directories(const OnnxReadOptions& options) {
 }
 
 }  // namespace
+
+void release_pages_through(const std::shared_ptr<const OnnxSource>& source, Network& network) {
+  network.release_pages = [source](const Tensor& tensor) { source->release(bytes_of(tensor)); };
+  network.weights = WeightStore(network.release_pages);
+}
 
 OnnxModel read_onnx_file(const std::string& path, const OnnxReadOptions& options) {
   const FileBytes file = FileBytes::map(path);

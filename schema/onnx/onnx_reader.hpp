@@ -43,4 +43,7 @@ OnnxModel read_onnx_buffer(std::span<const std::byte> bytes, const OnnxReadOptio
 /// A checksum of the model's bytes and of its external data. Reads them all, and leaves none resident.
 uint64_t fingerprint(const OnnxSource& source);
 
+/// Gives the network a new weight store, and has both release the pages of this source.
+void release_pages_through(const std::shared_ptr<const OnnxSource>& source, Network& network);
+
 }  // namespace regio

@@ -6,6 +6,7 @@
 #include "core/os/directory.hpp"
 #include "schema/checksum.hpp"
 #include "schema/onnx/onnx_reader.hpp"
+#include "schema/tensor_stream.hpp"
 
 namespace regio {
 namespace {
@@ -35,27 +36,33 @@ void OnnxSource::open_data_file(const std::string& location) {
   data_files_.emplace(location, FileBytes::map(path));
 }
 
-const FileBytes& OnnxSource::aligned_copy(const FileBytes& file, std::string_view part) {
-  const int64_t start = round_up(scratch_->size_bytes(), kCopyAlignment);
-  file.stream(part, [&](std::string_view piece) {
-    scratch_->write(start + (piece.data() - part.data()), piece.data(), std::ssize(piece));
-  });
-  return aligned_copies_.emplace_back(
-      FileBytes::map_unwatched(scratch_->descriptor(), start, std::ssize(part), scratch_->name()));
+const FileBytes* OnnxSource::aligned_copy(const FileBytes& file, std::string_view part) {
+  if (!scratch_directory_ || std::ssize(part) < kLeastScratchBytes) return nullptr;
+  try {
+    if (!scratch_) scratch_ = File::scratch(*scratch_directory_);
+    const int64_t start = round_up(scratch_->size_bytes(), kCopyAlignment);
+    file.stream(part, [&](std::string_view piece) {
+      scratch_->write(start + (piece.data() - part.data()), piece.data(), std::ssize(piece));
+    });
+    return &aligned_copies_.emplace_back(
+        FileBytes::map_unwatched(scratch_->descriptor(), start, std::ssize(part), scratch_->name()));
+  } catch (const Error&) {
+    scratch_directory_.reset();  // without room on disk, memory serves as well
+    return nullptr;
+  }
 }
 
 Tensor OnnxSource::tensor(const FileBytes& file, DType type, const Shape& shape, std::string_view part) {
   const bool is_aligned = reinterpret_cast<uintptr_t>(part.data()) % element_bytes(type) == 0;
-  if (scratch_directory_ && !is_aligned && std::ssize(part) >= kLeastScratchBytes) {
-    try {
-      if (!scratch_) scratch_ = File::scratch(*scratch_directory_);
-      const FileBytes& copy = aligned_copy(file, part);
-      return copy.tensor(type, shape, copy.bytes());
-    } catch (const Error&) {
-      scratch_directory_.reset();  // without room on disk, memory serves as well
-    }
-  }
-  return file.tensor(type, shape, part);
+  const FileBytes* copy = is_aligned ? nullptr : aligned_copy(file, part);
+  return copy != nullptr ? copy->tensor(type, shape, copy->bytes()) : file.tensor(type, shape, part);
+}
+
+Tensor OnnxSource::on_disk(const Tensor& tensor) {
+  const FileBytes* copy = aligned_copy({bytes_of(tensor), nullptr}, bytes_of(tensor));
+  if (copy == nullptr) return tensor;
+  return Tensor::borrow(tensor.dtype(), tensor.shape(), const_cast<char*>(copy->bytes().data()),
+                        std::make_shared<FileBytes>(*copy));
 }
 
 void OnnxSource::release(std::string_view part) const {

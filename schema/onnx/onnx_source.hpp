@@ -28,6 +28,10 @@ class OnnxSource {
 
   /// The tensor whose elements are `part` of one of the files.
   Tensor tensor(const FileBytes& file, DType type, const Shape& shape, std::string_view part);
+  /// The same tensor, mapped from a scratch file if it is large and there is a directory for that.
+  Tensor on_disk(const Tensor& tensor);
+  /// Later copies go to a file of their own, since a source that this one was copied from shares the present one.
+  void start_new_scratch_file() { scratch_.reset(); }
   /// The mapped file that holds `part`, whose pages `release` can drop from resident memory; or nothing.
   std::string_view mapping_of(std::string_view part) const;
   void release(std::string_view part) const;
@@ -39,7 +43,8 @@ class OnnxSource {
   void set_renames(Renames renames) { renames_ = std::move(renames); }
 
  private:
-  const FileBytes& aligned_copy(const FileBytes& file, std::string_view part);
+  /// Null where memory has to serve.
+  const FileBytes* aligned_copy(const FileBytes& file, std::string_view part);
 
   FileBytes model_;
   std::vector<std::string> directories_;

@@ -255,7 +255,11 @@ class ModelCopier {
         if (!in_header && !holds_elements(field.number())) out_.append(field.encoded());
       }
       out_.append_elements(checked_mul(element_count(tensor.shape), element_bytes(tensor.type)),
-                           [&](const ByteSink& sink) { sink(bytes_of(fetched(tensor))); });
+                           [&](const ByteSink& sink) {
+                             const Tensor elements = fetched(tensor);
+                             sink(bytes_of(elements));
+                             source_.release(bytes_of(elements));
+                           });
     });
   }
 

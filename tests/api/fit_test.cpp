@@ -215,11 +215,54 @@ TEST_CASE("Without a budget, a batch of large activations is cut, to the same gr
   Trainer cut(model, options);
   cut.step(examples);
 
-  options.memory_budget_bytes = int64_t{1} << 40;
-  CHECK(inspect(model, options, {&data}).micro_batch == 14);
-  Trainer whole(model, options);
-  whole.step(examples);
-  CHECK(distance(cut, whole) < 1e-5);
+  // A step of SGD is the mean of those for the batch's halves, which are not cut.
+  options.batch_size = 7;
+  CHECK(inspect(model, options, {&data}).micro_batch == 7);
+  Tensor mean(DType::Float32, {cut.flat_size()});
+  for (const int64_t first : {0, 7}) {
+    Trainer half(model, options);
+    half.step({{{"x", examples.inputs.at("x").rows(first, first + 7)}}, examples.labels.rows(first, first + 7)});
+    const Tensor weights = half.flat_weights();
+    for (int64_t k = 0; k < mean.size(); ++k) mean.values<float>()[k] += weights.values<float>()[k] / 2;
+  }
+  CHECK(distance(cut.flat_weights(), mean) < 1e-5);
+}
+
+TEST_CASE("An ample budget changes no plan, and so no bit", "[api][budget][large]") {
+  constexpr int64_t kAmple = int64_t{1} << 40;
+  const Model model = convolutional(32, 64).model();  // Winograd's algorithm serves its second layer
+  const Batch examples = image_examples(5, 32);
+  TensorDataset data(examples);
+  const auto commands = [&](int64_t budget) {
+    std::string all;
+    for (const CommandProfile& command : Runner(model, {.memory_budget_bytes = budget}).profile(examples.inputs, 1))
+      all += command.summary;
+    return all;
+  };
+  CHECK(commands(kAmple) == commands(0));
+  CHECK(evaluate(model, data, {.memory_budget_bytes = kAmple}).loss == evaluate(model, data).loss);
+
+  TrainOptions options{.batch_size = 3, .epochs = 2};
+  Trainer unbounded(model, options);
+  options.memory_budget_bytes = kAmple;
+  Trainer bounded(model, options);
+  unbounded.fit(data);
+  bounded.fit(data);
+  CHECK(distance(bounded, unbounded) == 0);
+}
+
+TEST_CASE("Memory that an app takes after making its trainer leads to a leaner step", "[api][budget][large]") {
+  const Model model = convolutional(128, 32).model();
+  TensorDataset data(image_examples(8, 128));
+  TrainOptions options = plain_sgd();
+  options.steps = 1;
+  options.memory_budget_bytes = 1;
+  options.memory_budget_bytes = inspect(model, options, {&data}).peak_bytes + (100 << 20);
+  Trainer trainer(model, options);
+  const Tensor taken = noise({97 << 18}, 1);
+  FitLog log;
+  CHECK(trainer.fit(data, nullptr, log.callbacks()).steps == 1);
+  CHECK_THAT(log.sentences, mentions("memory budget is tight"));
 }
 
 TEST_CASE("A batch is not cut where the model reads across its examples", "[api][budget][large]") {

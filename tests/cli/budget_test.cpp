@@ -1,8 +1,11 @@
 // The memory budget bounds the peak of a whole process, so it is tested on the program.
 #include <random>
 
-#include "tests/api/models.hpp"
+#include "core/os/memory.hpp"
 #include "tests/cli/workplace.hpp"
+#include "tests/data/image_files.hpp"
+#include "tests/text/fixtures.hpp"
+#include "tools/libregio/data/npy.hpp"
 
 #if defined(__linux__) && !defined(REGIO_SANITIZED)
 namespace regio::test {
@@ -84,6 +87,7 @@ class RandomJob {
 
 Outcome run_within(const Workplace& place, const std::string& command, int64_t mebibytes) {
   std::filesystem::remove_all(place / "saved");
+  trim_heap();  // a child's peak starts from what this process holds
   return place.finish(place.start(command + " --memory-budget " + std::to_string(mebibytes) + "MiB"));
 }
 
@@ -116,6 +120,218 @@ TEST_CASE("The least budget that is named is stable and accepted, and no budget 
 }
 
 TEST_CASE("That holds for many more jobs", "[.exhaustive]") { check_budgets(GENERATE(range(9, 90))); }
+
+/// The least budget that is named for the command, which must serve all of it.
+int64_t served_least(const Workplace& place, const std::string& command) {
+  CAPTURE(command);
+  const Outcome refusal = run_within(place, command, 1);
+  const int64_t least = least_named(refusal);
+  const Outcome outcome = run_within(place, command, least);
+  CAPTURE(least, outcome.errors);
+  CHECK(outcome.status == 0);
+  CHECK(std::max(refusal.peak_bytes, outcome.peak_bytes) <= least << 20);
+  return least;
+}
+
+/// The same, less the least for a tiny job.
+int64_t added_mebibytes(const Workplace& place, const std::string& command) {
+  const Workplace tiny;
+  return served_least(place, command) -
+         least_named(run_within(tiny, "finetune m.onnx --data data.npz --out t.onnx", 1));
+}
+
+std::string many(const std::string& text, int64_t count) {
+  std::string all;
+  for (int64_t k = 0; k < count; ++k) all += text;
+  return all;
+}
+
+/// Two classes from the flattened input.
+void write_linear(const Workplace& place, Shape shape) {
+  const int64_t features = element_count(shape);
+  shape.insert(shape.begin(), -1);
+  OnnxBuilder builder;
+  builder.input("x", shape).output("y", {-1, 2}).weight("w", noise({features, 2}, 1, 0.01F));
+  place.write("m.onnx", builder.node("Flatten", "x", "h").node("MatMul", "h w", "y").bytes());
+}
+
+/// It tells each token from the one before.
+void write_language_model(const Workplace& place, int64_t scores) {
+  byte_tokenizer(place);
+  OnnxBuilder builder;
+  builder.input("input_ids", {-1, -1}, DType::Int64).output("logits", {-1, -1, scores});
+  builder.weight("table", noise({scores, 16}, 1)).weight("head", noise({16, scores}, 2, 0.1F));
+  place.write("m.onnx", builder.node("Gather", "table input_ids", "e").node("MatMul", "e head", "logits").bytes());
+}
+
+const std::string kTrain = "finetune m.onnx --steps 2 --batch 2 --out t.onnx --data ";
+
+TEST_CASE("A large photo takes no more memory than its small copy", "[cli][budget][large]") {
+  constexpr int kSide = 2400;  // 16 MiB of pixels
+  const Workplace place;
+  write_linear(place, {3, 16, 16});
+  const auto pixels = [] { return Pixels(size_t{3} * kSide * kSide, 90); };
+  place.write("photos/a/plain.jpg", jpeg_of(pixels(), kSide));
+  place.write("photos/a/progressive.jpg", jpeg_of(pixels(), kSide, JCS_RGB, "", true));
+  place.write("photos/b/plain.png", png_of(pixels(), kSide, kSide));
+  place.write("photos/b/interlaced.png", png_of(pixels(), kSide, kSide, PNG_COLOR_TYPE_RGB, 8, true));
+  CHECK(added_mebibytes(place, kTrain + "photos") < 8);
+}
+
+TEST_CASE("Of a long recording, only the steps that the model takes are read", "[cli][budget][large]") {
+  const Workplace place;
+  write_linear(place, {128, 6});
+  const bool is_table = GENERATE(false, true);
+  for (const std::string name : {"days/a/0", "days/b/0"}) {
+    if (is_table) {
+      place.write(name + ".csv", "a,b,c,d,e,f\n" + many("1,2,3,4,5,6\n", 200'000));
+    } else {
+      place.write(name + ".npy", data::npy_header(DType::Float32, {1 << 20, 6}) + std::string(24 << 20, '\0'));
+    }
+  }
+  CHECK(added_mebibytes(place, kTrain + "days") < 6);
+}
+
+TEST_CASE("Arrays and tables stay on disk", "[cli][budget][large]") {
+  const Workplace place;
+  write_linear(place, {256});
+  data::write_npz(place / "rows.npz",
+                  {{"x", noise({16'000, 256}, 1)}, {"labels", separable_examples(16'000, 2).labels}});
+  const std::string cells = many("1,", 256);
+  place.write("rows.csv", many(cells + "yes\n" + cells + "no\n", 2000));
+  for (const char* file : {"rows.npz", "rows.csv"}) CHECK(added_mebibytes(place, kTrain + file) < 6);
+}
+
+TEST_CASE("Inputs that would pass the budget are refused before they are read", "[cli][budget][large]") {
+  const Workplace place;
+  data::write_npz(place / "in.npz", {{"x", Tensor(DType::Float32, {6 << 20, 2})}});
+  const Outcome outcome = run_within(place, "run m.onnx --inputs in.npz --out y.npz", 40);
+  CHECK_THAT(outcome.errors, mentions("reading alone needs") && mentions("--memory-budget"));
+  CHECK(outcome.peak_bytes <= 40 << 20);
+}
+
+TEST_CASE("A loop that is run while planning keeps to the budget", "[cli][budget][large]") {
+  using namespace proto;
+  const Workplace place;
+  constexpr int kBool = 9;
+  const Extents shape{2000, 2000};
+  const Bytes body = node("Mul", {"s", "half"}, {"o"}) + node("ReduceMax", {"o"}, {"top"}) +
+                     node("Greater", {"top", "half"}, {"d"}) + input("i", {}, kInt64) + input("c", {}, kBool) +
+                     input("s", shape) + output("d", {1, 1}, kBool) + output("o", shape);
+  place.write("m.onnx", model(node("Loop", {"", "go", "x"}, {"y"}, attribute("body", 5, nested(6, body))) +
+                              weight("half", {}, {0.5}) + initializer("go", kBool, {}, nested(9, raw<uint8_t>({1}))) +
+                              input("x", shape) + output("y", shape)));
+  data::write_npz(place / "in.npz", {{"x", noise({2000, 2000}, 1, 100)}});
+  const std::string command = "run m.onnx --inputs in.npz --out y.npz";
+  const Outcome outcome = run_within(place, command, 40);
+  CHECK_THAT(outcome.errors, mentions("planning alone needs"));
+  CHECK(outcome.peak_bytes <= 40 << 20);
+  served_least(place, command);
+}
+
+#ifdef REGIO_SOUND
+std::string silent_wave(uint32_t rate, uint32_t samples) {
+  using proto::raw;
+  return "RIFF" + raw<uint32_t>({36 + 2 * samples}) + "WAVEfmt " +
+         raw<uint32_t>({16, 0x10001, rate, 2 * rate, 0x100002}) + "data" + raw<uint32_t>({2 * samples}) +
+         std::string(size_t{2} * samples, '\0');
+}
+
+TEST_CASE("The least budget covers the longest sound", "[cli][budget][large]") {
+  const Workplace place;
+  OnnxBuilder builder;
+  builder.input("x", {-1, 1, -1}).output("y", {-1, 2}).weight("w", noise({32, 1, 9}, 1));
+  builder.weight("head", noise({32, 2}, 2)).node("Conv", "x w", "c").node("Relu", "c", "r");
+  builder.node("GlobalAveragePool", "r", "m").node("Flatten", "m", "h").node("MatMul", "h head", "y");
+  place.write("m.onnx", builder.bytes());
+  for (int number = 0; number < 6; ++number) {
+    place.write(std::string("clips/") + "ab"[number % 2] + "/" + std::to_string(number) + ".wav",
+                silent_wave(48'000, number == 5 ? 400'000 : 3000));
+  }
+  for (const char* command : {"finetune m.onnx --epochs 1 --batch 2 --out t.onnx --data clips",
+                              "eval m.onnx --data clips", "predict m.onnx clips --batch 1"})
+    served_least(place, std::string(command) + " --sample-rate 16000");
+}
+#endif
+
+TEST_CASE("A book in one row takes a few times its size", "[cli][budget][large]") {
+  const Workplace place;
+  write_language_model(place, kVocabulary);
+  if (GENERATE(false, true)) byte_tokenizer(place, kTurns, R"("pre_tokenizer": {"type": "Whitespace"},)");
+  place.write("book.jsonl", R"({"text": ")" + many("The tide came in. ", 60'000) + "\"}\n");  // 1 MiB
+  CHECK(added_mebibytes(place, kTrain + "book.jsonl") < 14);
+}
+
+TEST_CASE("The least budget covers the longest answer, though its row is not the longest", "[cli][budget][large]") {
+  const Workplace place;
+  write_language_model(place, 40'000);
+  const auto chat = [](int64_t asked, int64_t answered) {
+    return Json{{"prompt", many("q", asked)}, {"completion", many("a", answered)}}.dump() + "\n";
+  };
+  place.write("chats.jsonl", chat(110, 1) + chat(1, 70));
+  served_least(place, "finetune m.onnx --data chats.jsonl --lora 2 --batch 1 --epochs 1 --save-adapter a.safetensors");
+  served_least(place, "eval m.onnx --data chats.jsonl --batch 1");
+}
+
+TEST_CASE("The least budget of generate covers its last token", "[cli][budget][large]") {
+  const Workplace place;
+  write_language_model(place, 40'000);
+  const std::string command = "generate m.onnx --raw --prompt Hello --temperature 1 --top-p 0.9 --max-tokens 60";
+  served_least(place, command);
+  place.write("m.onnx", tiny_decoder(GENERATE(Cache::Appended, Cache::Buffer)).bytes());
+  served_least(place, command);
+}
+
+TEST_CASE("The least budget covers every way of saving", "[cli][budget][large]") {
+  constexpr int64_t kWidth = 1024;
+  const Workplace place;
+  const DType stored = GENERATE(DType::Float32, DType::Float16, DType::Int8);
+  OnnxBuilder builder;
+  builder.input("h0", {-1, kWidth}).output("h4", {-1, kWidth}).weight("scale", Tensor::of<float>({}, {1e-2F}));
+  for (int layer = 0; layer < 4; ++layer) {
+    const std::string at = std::to_string(layer);
+    std::string weight = "layer" + at + ".weight";
+    builder.weight(weight, noise({kWidth, kWidth}, layer, stored == DType::Int8 ? 4 : 0.03F).cast(stored));
+    if (stored == DType::Int8) builder.node("DequantizeLinear", weight + " scale", "w" + at);
+    if (stored == DType::Float16) builder.node("Cast", weight, "w" + at, {{"to", {1}}});
+    if (stored != DType::Float32) weight = "w" + at;
+    builder.named("/layer" + at + "/MatMul")
+        .node("MatMul", ("h" + at).append(" ").append(weight), "h" + std::to_string(layer + 1));
+  }
+  place.write("m.onnx", std::exchange(builder, {}).bytes());
+  data::write_npz(place / "data.npz", {{"h0", noise({4, kWidth}, 1)}, {"labels", noise({4, kWidth}, 2)}});
+  const std::string train = "finetune m.onnx --data data.npz --steps 2 ";
+  for (const char* saving :
+       {"--out t.onnx", "--out t.onnx --requantise", "--save-adapter a.safetensors --checkpoint saved",
+        "--save-adapter peft --adapter-format peft"})
+    served_least(place, train + "--lora 2 " + saving);
+  if (stored != DType::Int8)
+    served_least(place, train + "--out t.onnx --save-adapter b.safetensors --checkpoint saved");
+}
+
+TEST_CASE("Under any budget, every run and thread count gives the same bytes", "[cli][budget][large]") {
+  const Workplace place;
+  place.write("m.onnx", convolutional(64, 16).bytes());
+  data::write_npz(place / "data.npz", {{"x", noise({8, 2, 64, 64}, 1)}, {"labels", separable_examples(8).labels}});
+  const std::string command = "finetune m.onnx --data data.npz --steps 2 --out t.onnx --threads ";
+  const auto tuned = [&](int threads, int64_t budget) {
+    const Outcome outcome = run_within(place, command + std::to_string(threads), budget);
+    CHECK((outcome.status == 0 && outcome.peak_bytes <= budget << 20));
+    return contents_of(place / "t.onnx");
+  };
+  std::set<std::string> results;
+  const int64_t least = least_named(run_within(place, command + "7", 1));
+  for (int64_t budget = least; budget < least + 30; budget += 3) {
+    CAPTURE(budget);
+    const std::string bytes = tuned(1, budget);
+    CHECK((tuned(2, budget) == bytes && tuned(7, budget) == bytes));
+    results.insert(bytes);
+  }
+  CHECK(results.size() > 1);  // these budgets do lead to different choices
+  const std::string ample = tuned(2, 1000);
+  place.succeed(command + "2");
+  CHECK((contents_of(place / "t.onnx") == ample));
+}
 
 }  // namespace
 }  // namespace regio::test

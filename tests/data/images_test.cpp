@@ -1,18 +1,13 @@
-#include <png.h>
 #include <zlib.h>
 
 #include "examples.hpp"
+#include "image_files.hpp"
 #include "regio/regio.h"
 #include "tools/libregio/data/exif.hpp"
 #include "tools/libregio/images/image_recipe.hpp"
 
-// After <cstdio>, which it needs but does not include.
-#include <jpeglib.h>
-
 namespace regio::test {
 namespace {
-
-using Pixels = std::vector<uint8_t>;
 
 /// Six flat colours in two rows of three.
 constexpr uint8_t kPatches[6][3] = {{250, 10, 10},  {10, 250, 10}, {10, 10, 250},
@@ -36,57 +31,6 @@ std::string exif_with(char orientation, bool big_endian) {
   return std::string("Exif\0\0", 6) + (big_endian ? big : little) + std::string(6, '\0');
 }
 
-std::string jpeg_of(Pixels pixels, int width, J_COLOR_SPACE space = JCS_RGB, const std::string& exif = "",
-                    bool progressive = false, const std::vector<jpeg_scan_info>& scans = {}) {
-  jpeg_compress_struct info{};
-  jpeg_error_mgr errors{};
-  Pixels room(4 * pixels.size() + (1 << 20));  // libjpeg would allocate from a C library that need not be ours
-  unsigned char* bytes = room.data();
-  unsigned long count = room.size();
-  info.err = jpeg_std_error(&errors);
-  jpeg_create_compress(&info);
-  jpeg_mem_dest(&info, &bytes, &count);
-  info.in_color_space = space;
-  info.input_components = space == JCS_RGB ? 3 : space == JCS_CMYK ? 4 : 1;
-  info.image_width = width;
-  info.image_height = pixels.size() / width / info.input_components;
-  jpeg_set_defaults(&info);
-  jpeg_set_quality(&info, 100, TRUE);
-  if (progressive) jpeg_simple_progression(&info);
-  if (!scans.empty()) {
-    info.scan_info = scans.data();
-    info.num_scans = static_cast<int>(scans.size());
-  }
-  jpeg_start_compress(&info, TRUE);
-  if (!exif.empty()) jpeg_write_marker(&info, JPEG_APP0 + 1, reinterpret_cast<const JOCTET*>(exif.data()), exif.size());
-  for (JSAMPROW row = pixels.data(); info.next_scanline < info.image_height; row += width * info.input_components) {
-    jpeg_write_scanlines(&info, &row, 1);
-  }
-  jpeg_finish_compress(&info);
-  jpeg_destroy_compress(&info);
-  return {bytes, bytes + count};
-}
-
-std::string png_of(Pixels pixels, int width, int height, int colour = PNG_COLOR_TYPE_RGB, int depth = 8,
-                   bool interlaced = false) {
-  std::string file;
-  png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
-  png_infop info = png_create_info_struct(png);
-  const png_rw_ptr append = [](png_structp to, png_bytep bytes, size_t count) {
-    static_cast<std::string*>(png_get_io_ptr(to))->append(bytes, bytes + count);
-  };
-  png_set_write_fn(png, &file, append, [](png_structp) {});
-  png_set_IHDR(png, info, width, height, depth, colour, interlaced ? PNG_INTERLACE_ADAM7 : PNG_INTERLACE_NONE, 0, 0);
-  const png_color palette[] = {{1, 2, 3}, {40, 50, 60}};
-  if (colour == PNG_COLOR_TYPE_PALETTE) png_set_PLTE(png, info, palette, 2);
-  std::vector<png_bytep> rows(height);
-  for (int y = 0; y < height; ++y) rows[y] = &pixels[y * pixels.size() / height];
-  png_set_rows(png, info, rows.data());
-  png_write_png(png, info, 0, nullptr);
-  png_destroy_write_struct(&png, &info);
-  return file;
-}
-
 /// The pixels that a model with the input uint8 [N, height, width, 3] gets.
 Pixels decoded(const std::string& file, int64_t height, int64_t width, const data::Options& options = {}) {
   const Folder folder;
@@ -101,6 +45,16 @@ double mean_difference(const Pixels& a, const Pixels& b) {
   double sum = 0;
   for (size_t k = 0; k < a.size(); ++k) sum += std::abs(a[k] - b[k]);
   return sum / static_cast<double>(a.size());
+}
+
+TEST_CASE("Large progressive and interlaced files, which wait on disk, give the pixels of plain ones", "[images]") {
+  constexpr int kWidth = 1003;
+  constexpr int kHeight = 757;
+  Pixels pixels(size_t{3} * kWidth * kHeight);
+  for (size_t k = 0; k < pixels.size(); ++k) pixels[k] = k * k / 4099;
+  const auto read = [](const std::string& file) { return decoded(file, kHeight, kWidth); };
+  CHECK((read(jpeg_of(pixels, kWidth, JCS_RGB, "", true)) == read(jpeg_of(pixels, kWidth))));
+  CHECK((read(png_of(pixels, kWidth, kHeight, PNG_COLOR_TYPE_RGB, 8, true)) == read(png_of(pixels, kWidth, kHeight))));
 }
 
 TEST_CASE("Each of the eight orientations comes out upright", "[images]") {

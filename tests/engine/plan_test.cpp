@@ -202,9 +202,11 @@ TEST_CASE("a plan whose bands would read each other is refused", "[verify]") {
   const auto step =
       std::ranges::find_if(plan.steps, [](const Step& each) { return std::holds_alternative<BandStep>(each.body); });
   REQUIRE(step != plan.steps.end());
-  CHECK_THROWS_WITH(verify(plan, 2), mentions("room for a band"));
+  Plan cramped = plan;
+  cramped.buffers[std::get<BandStep>(step->body).locals.at(0)].room_bytes = 0;
+  CHECK_THROWS_WITH(verify(cramped), mentions("room for a band"));
   std::ranges::reverse(std::get<BandStep>(step->body).loops.back());
-  CHECK_THROWS_WITH(verify(plan, 1), mentions("only what it wrote"));
+  CHECK_THROWS_WITH(verify(plan), mentions("only what it wrote"));
 }
 
 TEST_CASE("updates see the old contents of every variable", "[passes]") {
@@ -288,11 +290,11 @@ TEST_CASE("faults of rules, data and plans are refused", "[verify]") {
   auto& tiles = std::get<TileProgram>(plan.steps.front().body);
   SECTION("a read past the end") {
     tiles.operands.front().offset = 1;
-    CHECK_THROWS_WITH(verify(plan, 1), mentions("inside its buffer"));
+    CHECK_THROWS_WITH(verify(plan), mentions("inside its buffer"));
   }
   SECTION("two writers") {
     tiles.operands.back().strides = {0};
-    CHECK_THROWS_WITH(verify(plan, 1), mentions("one writer"));
+    CHECK_THROWS_WITH(verify(plan), mentions("one writer"));
   }
 }
 

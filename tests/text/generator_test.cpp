@@ -102,6 +102,19 @@ TEST_CASE("only the text's own length switches a model, and no state outlasts it
   }
 }
 
+TEST_CASE("a cache that is made to measure for a budget gives the same tokens", "[generator][budget]") {
+  const Model model = tiny_decoder(GENERATE(Cache::None, Cache::Appended, Cache::Buffer)).model();
+  Generator generator(model, {.threads = 1, .memory_budget_bytes = resident_bytes() + (60 << 20)});
+  Ids text = some_tokens(40);
+  for (int turn = 0; turn < 2; ++turn) {  // the second needs a larger one
+    const Ids answer = generator.generate(text, {.max_tokens = 20}).tokens;
+    CHECK(answer == likeliest_along(model, text, answer));
+    text.insert(text.end(), answer.begin(), answer.end());
+  }
+  CHECK_THROWS_WITH(Generator(model, {.memory_budget_bytes = 1}).generate(text, {.max_tokens = 2}),
+                    mentions("the least that would do") && mentions("max_tokens"));
+}
+
 TEST_CASE("padding stays within the tables for short texts", "[generator]") {
   const auto looked_up_in = [](int64_t rows) {
     OnnxBuilder branch = OnnxBuilder().output("place", {-1, -1, kVocabulary});

@@ -56,6 +56,20 @@ TEST_CASE("special tokens typed in a message stay text", "[chat]") {
   CHECK(cutting.decode(cutting.encode_prompt({{"user", ">dne<!er>"}})) == "<over>\">re!<end>\"");
 }
 
+TEST_CASE("a long text, which is tokenised in parts, loses no merge and gets its frame once", "[tokenizer]") {
+  const Folder folder;
+  folder.write("tokenizer.json", R"({"added_tokens": [{"id": 5, "content": "<", "special": true},
+      {"id": 6, "content": ">", "special": true}],
+      "post_processor": {"type": "BertProcessing", "cls": ["<", 5], "sep": [">", 6]},
+      "model": {"type": "BPE", "merges": ["a b", "ab c"], "vocab": {"a": 0, "b": 1, "c": 2, "ab": 3, "abc": 4}}})");
+  const language::Tokenizer tokenizer = language::Tokenizer::load(folder.path());
+  Ids wanted(10'002, 4);
+  wanted.front() = 5;
+  wanted.back() = 6;
+  CHECK(tokenizer.encode(repeated("abc", 10'000)) == wanted);
+  CHECK(tokenizer.encode("<" + repeated("abc", 10'000) + ">") == wanted);
+}
+
 TEST_CASE("bytes that are no UTF-8 are refused as text, and replaced as tokens", "[tokenizer]") {
   const Folder folder;
   const language::Tokenizer tokenizer = byte_tokenizer(folder);

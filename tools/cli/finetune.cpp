@@ -74,8 +74,8 @@ FitResult finetune(const Arguments& arguments) {
   }
   if (!arguments.adapter_out.empty()) save_adapter(arguments, trainer, arguments.adapter_out);
   if (!arguments.out.empty() && arguments.requantise) {
-    const auto [rounded, evaluation] =
-        requantise(trainer.model(), validation ? validation.get() : training.get(), arguments);
+    const Model tuned = Trainer(std::move(trainer)).model();  // the trainer's memory goes before the evaluation
+    const auto [rounded, evaluation] = requantise(tuned, validation ? validation.get() : training.get(), arguments);
     rounded.save(arguments.out);
     result.after = validation ? evaluation : std::nullopt;  // any other figure is not this file's
   } else if (!arguments.out.empty()) {

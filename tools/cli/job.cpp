@@ -1,15 +1,29 @@
 #include "job.hpp"
 
+#include "regio/memory.hpp"
 #include "regio/options.hpp"
 #include "terminal.hpp"
 
 namespace regio::cli {
+namespace {
+
+/// What `open` gives, within the command's memory budget.
+template <class Open>
+auto opened(const Arguments& arguments, const Open& open) {
+  std::optional<decltype(open())> result;
+  open_within_budget(arguments.train.memory_budget_bytes, [&] { result.emplace(open()); });
+  return std::move(result).value();
+}
+
+}  // namespace
 
 Model load_model(const Arguments& arguments) {
-  Model model = Model::load(arguments.model, arguments.load);
-  for (const std::string& path : arguments.functions) model = model.with_functions(path);
-  if (arguments.adapter.empty()) return model;
-  return arguments.any_base ? model.with_foreign_adapter(arguments.adapter) : model.with_adapter(arguments.adapter);
+  return opened(arguments, [&] {
+    Model model = Model::load(arguments.model, arguments.load);
+    for (const std::string& path : arguments.functions) model = model.with_functions(path);
+    if (arguments.adapter.empty()) return model;
+    return arguments.any_base ? model.with_foreign_adapter(arguments.adapter) : model.with_adapter(arguments.adapter);
+  });
 }
 
 RunOptions run_options(const Arguments& arguments) {
@@ -18,22 +32,30 @@ RunOptions run_options(const Arguments& arguments) {
 
 std::string with_flags(const std::string& sentence) { return with_options_as(OptionStyle::Flag, sentence); }
 
+Tensors load_arrays(const std::string& path, const Arguments& arguments) {
+  return opened(arguments, [&] { return data::read_arrays(path); });
+}
+
 Tensors load_inputs(const Arguments& arguments) {
-  return arguments.inputs.empty() ? Tensors() : data::read_arrays(arguments.inputs);
+  return arguments.inputs.empty() ? Tensors() : load_arrays(arguments.inputs, arguments);
 }
 
 language::Tokenizer load_tokenizer(const Arguments& arguments) {
-  return arguments.tokenizer.empty() ? language::Tokenizer::beside(arguments.model)
-                                     : language::Tokenizer::load(arguments.tokenizer);
+  return opened(arguments, [&] {
+    return arguments.tokenizer.empty() ? language::Tokenizer::beside(arguments.model)
+                                       : language::Tokenizer::load(arguments.tokenizer);
+  });
 }
 
 std::unique_ptr<Dataset> open_examples(const std::string& path, const Model& model, const Arguments& arguments,
                                        const data::Options& options, Labels labels) {
-  if (!language::holds_text(path, model, options)) {
-    return (labels == Labels::Needed ? data::open_dataset : data::open_unlabelled)(path, model, options);
-  }
-  const auto open_text = labels == Labels::Needed ? language::open_dataset : language::open_unlabelled;
-  return open_text(path, model, load_tokenizer(arguments), {options, arguments.max_length});
+  return opened(arguments, [&] {
+    if (!language::holds_text(path, model, options)) {
+      return (labels == Labels::Needed ? data::open_dataset : data::open_unlabelled)(path, model, options);
+    }
+    const auto open_text = labels == Labels::Needed ? language::open_dataset : language::open_unlabelled;
+    return open_text(path, model, load_tokenizer(arguments), {options, arguments.max_length});
+  });
 }
 
 std::unique_ptr<Dataset> open_validation(const Arguments& arguments, const Model& model, const Dataset& training) {

@@ -13,6 +13,7 @@ RunOptions run_options(const Arguments& arguments);
 std::string with_flags(const std::string& sentence);
 /// The arrays of --inputs; none without that flag.
 Tensors load_inputs(const Arguments& arguments);
+Tensors load_arrays(const std::string& path, const Arguments& arguments);
 /// The one that --tokenizer names, or the one beside the model.
 language::Tokenizer load_tokenizer(const Arguments& arguments);
 enum class Labels { Needed, Unused };

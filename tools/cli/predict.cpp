@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "commands.hpp"
 #include "job.hpp"
 #include "json.hpp"
@@ -6,37 +8,56 @@
 namespace regio::cli {
 namespace {
 
-/// Lists within lists, as the shape says. A scalar becomes a list of one.
-Json nested_list(const Tensor& values) {
-  if (values.rank() <= 1) {
-    return is_float(values.dtype()) ? Json(values.to_vector<double>()) : Json(values.to_vector<int64_t>());
-  }
-  const Shape inner(values.shape().begin() + 1, values.shape().end());
-  Json list = Json::array();
-  for (int64_t k = 0; k < values.shape()[0]; ++k) list.push_back(nested_list(values.rows(k, k + 1).reshaped(inner)));
-  return list;
+/// Calls `visit` with a few thousand values at a time, and whether they are the first.
+void for_each_piece(const Tensor& values, const std::function<void(const Tensor&, bool)>& visit) {
+  constexpr int64_t kPiece = 4096;
+  const Tensor all = values.reshaped({values.size()});
+  for (int64_t at = 0; at < all.size(); at += kPiece) visit(all.rows(at, std::min(at + kPiece, all.size())), at == 0);
 }
 
-std::string prediction_json(const std::string& example, const Prediction& prediction) {
+/// Lists within lists, as the shape says. A scalar becomes a list of one.
+void print_nested_list(const Tensor& values) {
+  print_part("[");
+  if (values.rank() <= 1) {
+    for_each_piece(values, [](const Tensor& piece, bool is_first) {
+      const std::string list =
+          to_line(is_float(piece.dtype()) ? Json(piece.to_vector<double>()) : Json(piece.to_vector<int64_t>()));
+      print_part((is_first ? "" : ",") + list.substr(1, list.size() - 2));
+    });
+  } else {
+    const Shape inner(values.shape().begin() + 1, values.shape().end());
+    for (int64_t k = 0; k < values.shape()[0]; ++k) {
+      if (k > 0) print_part(",");
+      print_nested_list(values.rows(k, k + 1).reshaped(inner));
+    }
+  }
+  print_part("]");
+}
+
+/// A line goes out in parts, since that of a dense output is many times its size.
+void print_json(const std::string& example, const Prediction& prediction) {
   Json line{{"example", example}};
   for (const ClassProbability& one : prediction.classes) {
     line["classes"].push_back({{"name", one.name}, {"index", one.index}, {"probability", one.probability}});
   }
   const Tensor& values = prediction.values;
   if (values.size() == 1 && is_float(values.dtype())) line["value"] = values.to_vector<double>()[0];
-  if (prediction.classes.empty()) line["values"] = nested_list(values);
-  return to_line(line);
+  const std::string start = to_line(line);
+  if (!prediction.classes.empty()) return print(start);
+  print_part(start.substr(0, start.size() - 1) + ",\"values\":");
+  print_nested_list(values);
+  print("}");
 }
 
-std::string prediction_text(const std::string& example, const Prediction& prediction) {
-  std::string line = plain(example);
-  for (const ClassProbability& one : prediction.classes) {
-    line += fmt::format("\t{}\t{:.4f}", plain(one.name), one.probability);
-  }
-  for (const double value : prediction.values.to_vector<double>()) {
-    line += is_float(prediction.values.dtype()) ? fmt::format("\t{:.6g}", value) : fmt::format("\t{:.0f}", value);
-  }
-  return line;
+void print_text(const std::string& example, const Prediction& prediction) {
+  print_part(plain(example));
+  for (const ClassProbability& one : prediction.classes)
+    print_part(fmt::format("\t{}\t{:.4f}", plain(one.name), one.probability));
+  for_each_piece(prediction.values, [](const Tensor& piece, bool /*is_first*/) {
+    for (const double value : piece.to_vector<double>())
+      print_part(is_float(piece.dtype()) ? fmt::format("\t{:.6g}", value) : fmt::format("\t{:.0f}", value));
+  });
+  print("");
 }
 
 }  // namespace
@@ -44,12 +65,12 @@ std::string prediction_text(const std::string& example, const Prediction& predic
 void predict_command(const Arguments& arguments) {
   const Model model = load_model(arguments);
   Predictor predictor(model, run_options(arguments));
-  const auto line_of = arguments.json ? prediction_json : prediction_text;
+  const auto print_line = arguments.json ? print_json : print_text;
   data::Options options = reporting_data_options(arguments);
   for (const std::string& path : arguments.files) {
     const std::unique_ptr<Dataset> examples = open_examples(path, model, arguments, options, Labels::Unused);
     options.like = examples->metadata();  // so that defaults are announced once
-    const auto show = [&](int64_t row, const Prediction& found) { print(line_of(examples->describe(row), found)); };
+    const auto show = [&](int64_t row, const Prediction& found) { print_line(examples->describe(row), found); };
     predictor.predict_each(*examples, show, arguments.top, arguments.train.batch_size);
   }
 }

@@ -18,7 +18,7 @@ void grad_command(const Arguments& arguments) {
   check_outputs(arguments, model);
   Runner runner(model, run_options(arguments));
   const Tensors inputs = load_inputs(arguments);
-  const Tensors arriving = data::read_arrays(arguments.output_gradients);
+  const Tensors arriving = load_arrays(arguments.output_gradients, arguments);
   data::write_npz(arguments.out, runner.gradients(inputs, arriving, arguments.train.train.pattern));
 }
 

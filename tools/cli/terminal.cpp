@@ -52,9 +52,13 @@ void clear_progress() {
   if (std::exchange(progress_is_shown, false)) put(stderr, "\r\033[K");
 }
 
-void print(std::string_view line) {
+void print_part(std::string_view text) {
   clear_progress();
-  put(stdout, line);
+  put(stdout, text);
+}
+
+void print(std::string_view line) {
+  print_part(line);
   put(stdout, "\n");
 }
 

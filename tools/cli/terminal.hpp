@@ -17,6 +17,8 @@ std::string plain_lines(std::string_view text);
 
 /// Prints a line of the result.
 void print(std::string_view line);
+/// The start of such a line, or more of it.
+void print_part(std::string_view text);
 /// Prints rows in aligned columns. `alignments` has an 'l' or an 'r' for each.
 void print_table(std::string_view alignments, const std::vector<std::vector<std::string>>& rows);
 /// Tells the user something, on a line of its own.

@@ -47,6 +47,12 @@ Residency process_residency() { return {static_cast<int64_t>(memory_of_task().ph
 
 int64_t peak_resident_bytes() { return memory_of_task().ledger_phys_footprint_peak; }
 
+int64_t heap_bytes() {
+  malloc_statistics_t heap{};
+  malloc_zone_statistics(nullptr, &heap);
+  return static_cast<int64_t>(heap.size_in_use);
+}
+
 void trim_heap() { malloc_zone_pressure_relief(nullptr, 0); }
 
 void release_library_tables() {}  // the footprint does not count them

@@ -65,6 +65,15 @@ int64_t peak_resident_bytes() {
   return usage.ru_maxrss * 1024;
 }
 
+int64_t heap_bytes() {
+#if defined(__GLIBC__) && __GLIBC_MINOR__ >= 33
+  const struct mallinfo2 heap = mallinfo2();
+  return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
+#else
+  return 0;
+#endif
+}
+
 void trim_heap() {
 #ifdef __GLIBC__
   malloc_trim(0);

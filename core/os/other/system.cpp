@@ -24,6 +24,8 @@ int64_t peak_resident_bytes() {
   return int64_t{1024} * usage.ru_maxrss;
 }
 
+int64_t heap_bytes() { return 0; }
+
 void trim_heap() {}
 
 void release_library_tables() {}

@@ -37,6 +37,8 @@ void drop_mapped_pages(void* pages, size_t size_bytes) {
   VirtualAlloc(pages, size_bytes, MEM_RESET, PAGE_NOACCESS);
 }
 
+int64_t heap_bytes() { return 0; }
+
 void trim_heap() { _heapmin(); }
 
 }  // namespace regio

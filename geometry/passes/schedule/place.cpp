@@ -67,8 +67,7 @@ bool reduce_to_edits(Step& step, BufferId old, int64_t size) {
 
 class Placer {
  public:
-  Placer(const Program& program, std::vector<Step> steps, int threads)
-      : program_(program), lives_(program.values.size()) {
+  Placer(const Program& program, std::vector<Step> steps) : program_(program), lives_(program.values.size()) {
     plan_.steps = std::move(steps);
     for (const ValueInfo& value : program.values) plan_.buffers.push_back({value.type, element_count(value.shape)});
     for (size_t number = 0; number < plan_.steps.size(); ++number) note_uses(number);
@@ -77,7 +76,7 @@ class Placer {
       const auto* bands = std::get_if<BandStep>(&step.body);
       if (bands == nullptr) continue;
       for (const BufferId id : bands->locals)
-        plan_.buffers[id].room_bytes = band_bytes(plan_.buffers[id], bands->count) * bands_at_once(*bands, threads);
+        plan_.buffers[id].room_bytes = band_bytes(plan_.buffers[id], bands->count);
     }
   }
 
@@ -219,8 +218,6 @@ class Placer {
 
 }  // namespace
 
-Plan place(const Program& program, std::vector<Step> steps, int threads) {
-  return Placer(program, std::move(steps), threads).finish();
-}
+Plan place(const Program& program, std::vector<Step> steps) { return Placer(program, std::move(steps)).finish(); }
 
 }  // namespace regio

@@ -10,7 +10,7 @@ namespace {
 
 class Verifier {
  public:
-  Verifier(const Plan& plan, const Step& step, int threads) : plan_(plan), step_(step), threads_(threads) {}
+  Verifier(const Plan& plan, const Step& step) : plan_(plan), step_(step) {}
 
   void operator()(const RasterStep& raster) const {
     for (const Region& region : raster.regions) {
@@ -73,8 +73,7 @@ class Verifier {
     }
     for (const BufferId id : bands.locals) {
       const Buffer& buffer = plan_.buffers[id];
-      require(band_bytes(buffer, bands.count) * bands_at_once(bands, threads_) <= buffer.room_bytes,
-              "each thread has room for a band");
+      require(band_bytes(buffer, bands.count) <= buffer.room_bytes, "there is room for a band");
     }
   }
 
@@ -121,15 +120,14 @@ class Verifier {
 
   const Plan& plan_;
   const Step& step_;
-  int threads_;
 };
 
 }  // namespace
 
-void verify(const Plan& plan, int threads) {
+void verify(const Plan& plan) {
   std::vector<bool> is_local(plan.buffers.size());
   for (const Step& step : plan.steps) {
-    std::visit(Verifier(plan, step, threads), step.body);
+    std::visit(Verifier(plan, step), step.body);
     if (const auto* bands = std::get_if<BandStep>(&step.body)) {
       for (const BufferId id : bands->locals) is_local[id] = true;
     }

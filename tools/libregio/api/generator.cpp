@@ -69,6 +69,16 @@ Generated Generator::generate(std::span<const int64_t> prompt, const GenerateOpt
 
   std::vector<int64_t> text(prompt.begin(), prompt.end());
   Generated generated;
+  try {
+    // The last token is chosen, but not given to the model.
+    const int64_t fed = std::min({options.max_tokens - 1, context - std::ssize(prompt), int64_t{INT32_MAX}});
+    state_->plan_ahead(std::ssize(prompt), std::ssize(prompt) + fed, context, cancelled);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Cancelled) return {{}, Ending::Cancelled};
+    if (error.kind() != ErrorKind::Limit) throw;
+    fail(ErrorKind::Limit, "{}. The whole answer is counted, so a lower GenerateOptions::max_tokens may need less",
+         error.what());
+  }
   while (std::ssize(generated.tokens) < options.max_tokens) {
     if (std::ssize(text) > context) return {generated.tokens, Ending::ContextFull};
     try {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/arithmetic.hpp"
+#include "core/os/memory.hpp"
 #include "core/parts.hpp"
 #include "tools/libregio/api/model_state.hpp"
 #include "tools/libregio/session/feeds.hpp"
@@ -15,6 +16,8 @@ namespace {
 
 /// Predictions wait in about this much memory, while their rows are taken by length.
 constexpr int64_t kWaitingBytes = 1 << 20;
+/// The scores with their examples first, and the predictions that are made of them.
+constexpr int64_t kOutputCopies = 2;
 
 /// Keeps the `top` likeliest classes, or all for 0. Of equals, the lower index comes first.
 void rank_classes(std::vector<ClassProbability>& classes, int64_t top) {
@@ -26,7 +29,9 @@ void rank_classes(std::vector<ClassProbability>& classes, int64_t top) {
 
 struct [[gnu::visibility("hidden")]] Predictor::State {
   State(const Model& model, const RunOptions& options)
-      : output(model.scored_output()), names(model.class_names()), session(model.state()->session(options)) {}
+      : output(model.scored_output()), names(model.class_names()), session(model.state()->session(options)) {
+    session.reserve({.output_copies = kOutputCopies});
+  }
 
   const BatchLayout& layout() const { return session.batch_layout(); }
   Tensors conformed(const Tensors& given) const {
@@ -56,6 +61,20 @@ struct [[gnu::visibility("hidden")]] Predictor::State {
       return !shares_range &&
              padding_is_harmless(first.of_inputs(layout(), padded), first.of_inputs(layout(), unpadded), scores);
     });
+  }
+
+  /// Plans the largest batch before any other, so that a refusal names what all need.
+  void plan_longest(Dataset & data, int64_t batch_size, const CancelCheck& cancelled) {
+    const std::vector<int64_t> ends = extremes_of(data.size(), [&](int64_t row) { return data.length(row); });
+    if (session.budget_bytes() == 0 || ends.empty()) return;
+    const Session::Watch watch(session, cancelled);
+    const int64_t count = std::min(batch_size, data.size());
+    const AllocationMeter meter;
+    const Tensors inputs = conformed(data.read(std::vector<int64_t>(count, ends[1]), std::nullopt).inputs);
+    session.reserve({.beside_runs_bytes = meter.peak_bytes() - meter.taken_bytes(), .output_copies = kOutputCopies});
+    probe_once(inputs);
+    session.forward_plan(micro_batching_of(layout(), shares_range).cut(count)[0].of_inputs(layout(), inputs), {output});
+    session.admit_plan();
   }
 
   /// The output for a batch of `rows`, with its examples first.
@@ -134,6 +153,7 @@ void Predictor::predict_each(Dataset& data, const Listener& on_prediction, int64
   if (batch_size < 1) fail("the batch size is {}, but must be at least 1", batch_size);
   const int64_t fixed_size = state_->layout().fixed_size;
   const int64_t most = fixed_size > 0 ? fixed_size : batch_size;
+  state_->plan_longest(data, most, cancelled);
   const bool pads = state_->may_pad(data, cancelled);
   const auto width_of = [&](int64_t row) { return pads ? length_bucket(data.length(row)) : data.length(row); };
   // Each width takes a plan, so a window of rows is taken by width, and then passed on in order.

@@ -8,6 +8,7 @@
 #include "tools/libregio/api/model_state.hpp"
 #include "tools/libregio/edit/export/adapter_file.hpp"
 #include "tools/libregio/edit/lora/peft.hpp"
+#include "tools/libregio/loss/counted_positions.hpp"
 #include "tools/libregio/recipe/options.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/output_gradients.hpp"
@@ -21,19 +22,42 @@
 namespace regio {
 namespace {
 
-/// Where nothing larger is known to fit a budget, one example at a time does.
+/// Plans the largest batch before any other, so that a refusal names what all need. Returns whether batches that may be
+/// cut must be, to meet the budget.
+bool plan_largest_batch(Session& session, const Objective& objective, const Examples& examples, int64_t batch_size,
+                        MicroBatching parts, bool may_cut, const CancelCheck& cancelled) {
+  const std::vector<int64_t> ends = examples.shortest_and_longest();
+  const std::vector<int64_t> positions(std::min(batch_size, examples.size()), ends.empty() ? 0 : ends[1]);
+  Minibatch batch = objective.minibatch(examples.read(positions), examples.describer(positions));
+  if (kBuildsGeneration && batch.targets.feeds.contains(kCountedFeed))
+    widen_counted(batch, examples.survey(objective, batch_size, cancelled).most_counted);
+  const auto plan = [&] {
+    evaluation_plan(session, objective, batch.feeds(session.batch_layout(), parts.cut(batch.rows)[0]));
+  };
+  plan();
+  if (may_cut && !session.has_fast_plan()) {
+    parts.singly = true;
+    plan();
+  }
+  session.admit_plan();
+  return parts.singly;
+}
+
 Evaluation evaluate_on(Session& session, Probe& probe, const Objective& objective, const Recipe& recipe,
-                       Examples examples, int64_t budget_bytes, const CancelCheck& cancelled) {
+                       Examples examples, const CancelCheck& cancelled) {
   const BatchLayout& layout = session.batch_layout();
   const int64_t batch_size = recipe.training.batch_size;
   const Batch sample = examples.first(std::min<int64_t>(batch_size, 2));
   const Mixing::Kind mixing = probe.facts(sample.inputs, objective.values()).mixing.kind;
   const bool is_divisible = mixing != Mixing::Certain && !objective.mixes_examples();
-  const bool singly = mixing == Mixing::Range || (budget_bytes > 0 && layout.fixed_size == 0);
+  MicroBatching parts = micro_batching_of(layout, is_divisible && mixing == Mixing::Range);
+  if (session.budget_bytes() > 0) {
+    const bool may_cut = is_divisible && layout.fixed_size == 0;
+    parts.singly = plan_largest_batch(session, objective, examples, batch_size, parts, may_cut, cancelled);
+  }
   if ((is_divisible || batch_size == 1) && padding_matters(probe, session, objective, examples, cancelled))
     examples.drop_padding();
   require_enough_frames(session, recipe.loss, examples, cancelled);
-  const MicroBatching parts = micro_batching_of(layout, is_divisible && singly);
   return evaluate_examples({session, objective, recipe.edits.classes, batch_size, parts}, examples, cancelled);
 }
 
@@ -76,12 +100,13 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
   }
 
   /// A trainer with these scalings, and the weights that this one began with.
-  std::unique_ptr<State> with_scalings(std::vector<Scaling> scalings) const {
+  std::unique_ptr<State> with_scalings(std::vector<Scaling> scalings) {
     Resolution resolved{.recipe = state.recipe, .notes = notes};
     resolved.recipe.edits.scalings = std::move(scalings);
     resolved.recipe.stages = resolve_stages(resolved.recipe, request.options);
     auto other = std::make_unique<State>(request, resolved, make_backend(request.options.threads));
     other->told_notes = told_notes;
+    other->step.session().set_start_bytes(step.session().start_bytes());
     return other;
   }
 
@@ -159,7 +184,9 @@ Trainer::Trainer(const Model& model, const TrainOptions& options, Dataset* data,
   model.state()->network->require_supported();
   const Request request(model.state()->network, options, data);
   std::unique_ptr<Backend> backend = make_backend(options.threads);
-  const Resolution resolved = first_recipe(request, *backend, cancelled);
+  Resolution resolved;
+  within_budget(options.memory_budget_bytes, "TrainOptions::memory_budget_bytes", "planning",
+                [&] { resolved = first_recipe(request, *backend, cancelled); });
   state_ = std::make_unique<State>(request, resolved, std::move(backend));
 }
 
@@ -236,8 +263,7 @@ Evaluation Trainer::evaluate(Dataset& data, const CancelCheck& cancelled) {
   const int64_t batch_size = state_->state.recipe.training.batch_size;
   const Objective& objective =
       state_->step.objective([&] { return examples.sample(batch_size, state_->request.options.loss.ignore_index); });
-  return evaluate_on(session, state_->step.probe(), objective, state_->state.recipe, examples,
-                     state_->request.options.memory_budget_bytes, cancelled);
+  return evaluate_on(session, state_->step.probe(), objective, state_->state.recipe, examples, cancelled);
 }
 
 std::vector<std::string> Trainer::weight_names() const {
@@ -362,7 +388,7 @@ Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& op
     classes = named;
   }
   recipe.training.batch_size = options.batch_size;
-  return evaluate_on(session, probe, objective, recipe, examples, options.memory_budget_bytes, cancelled);
+  return evaluate_on(session, probe, objective, recipe, examples, cancelled);
 }
 
 }  // namespace regio

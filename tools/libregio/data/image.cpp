@@ -41,7 +41,7 @@ const ImageFormat* image_format_of(const File& file) {
 
 bool looks_like_image(const File& file) { return image_format_of(file) != nullptr; }
 
-Image read_image(const File& file, const FramingRule& rule, int64_t max_pixels) {
+Image read_image(const File& file, const FramingRule& rule, const Options& options) {
   const ImageFormat* format = image_format_of(file);
   if (format == nullptr) fail("{}", file.size_bytes() == 0 ? "it is empty" : "it is not a JPEG or PNG image");
   if (format->open == nullptr) {
@@ -50,8 +50,8 @@ Image read_image(const File& file, const FramingRule& rule, int64_t max_pixels) 
   }
   const std::unique_ptr<ImageDecoder> decoder = format->open(file);
   const ImageSize size = decoder->size();
-  if (size.height * size.width > max_pixels) {
-    fail(ErrorKind::Limit, "its {} x {} pixels are over the limit of {}", size.width, size.height, max_pixels);
+  if (size.height * size.width > options.max_pixels) {
+    fail(ErrorKind::Limit, "its {} x {} pixels are over the limit of {}", size.width, size.height, options.max_pixels);
   }
   const Orientation orientation = Orientation::of_exif(exif_orientation(decoder->exif()));
   const Framing framing = rule(orientation.turned(size));
@@ -59,7 +59,8 @@ Image read_image(const File& file, const FramingRule& rule, int64_t max_pixels) 
 
   // The decoder's own shrinking is cheap but coarse, so the filter keeps a factor of two.
   const int64_t most_shrinking = std::min(size.height / scaled.height, size.width / scaled.width) / 2;
-  const int64_t factor = decoder->start(framing.filter == Filter::Nearest ? 1 : most_shrinking);
+  const int64_t factor =
+      decoder->start(framing.filter == Filter::Nearest ? 1 : most_shrinking, options.scratch_directory);
   return shrunk({size, orientation, [&] { return decoder->next_row(); }, factor, decoder->type()}, framing);
 }
 

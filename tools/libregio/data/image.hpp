@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "regio/data.hpp"
 #include "regio/files.hpp"
 #include "tools/libregio/images/shrinking.hpp"
 
@@ -16,6 +17,6 @@ bool looks_like_image(const File& file);
 
 /// Reads a JPEG or PNG file, by its content, and turns it upright as its EXIF data says. Transparent pixels lie on
 /// white.
-Image read_image(const File& file, const FramingRule& rule, int64_t max_pixels);
+Image read_image(const File& file, const FramingRule& rule, const Options& options);
 
 }  // namespace regio::data

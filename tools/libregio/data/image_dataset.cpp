@@ -22,7 +22,7 @@ class ImageDataset : public MediaDataset {
     const FramingRule framing = [&](ImageSize upright) { return recipe_.framing(upright); };
     uLong crc = 0;
     decode_all(request, [&](const std::string& path) {
-      Image image = read_image(*File::open(path), framing, options.max_pixels);
+      Image image = read_image(*File::open(path), framing, options);
       const ImageSize checked = recipe_.without_shift(size_of(image));
       const auto* bytes = reinterpret_cast<const Bytef*>(image.data());
       const int64_t pixel_bytes = 3 * element_bytes(image.dtype());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <csetjmp>
+#include <exception>
 
 #include "fail.hpp"
 #include "image.hpp"
@@ -18,7 +19,7 @@ class ImageDecoder {
   virtual std::string exif() const = 0;
   /// Begins to decode. It may shrink by up to `most_shrinking` on the way, and returns the factor that it chose: a
   /// side of n pixels then has n / factor, rounded up.
-  virtual int64_t start(int64_t most_shrinking) = 0;
+  virtual int64_t start(int64_t most_shrinking, const std::string& scratch_directory) = 0;
   /// Of the samples in a row: UInt8 or UInt16.
   virtual DType type() const { return DType::UInt8; }
   /// The next row, as RGB.
@@ -32,6 +33,7 @@ std::unique_ptr<ImageDecoder> open_png(const File& file);
 struct DecoderErrors {
   std::jmp_buf jump;
   char message[256] = {};
+  std::exception_ptr failure;
 
   [[noreturn]] void raise(const char* what) {
     std::snprintf(message, sizeof message, "%s", what);
@@ -41,21 +43,27 @@ struct DecoderErrors {
   /// `calls` may hold nothing that needs a destructor.
   template <class Calls>
   void guard(const char* format, const Calls& calls) {
-    if (setjmp(jump) != 0) fail("it is a damaged {} file ({})", format, message);
-    calls();
+    if (setjmp(jump) == 0) return calls();
+    if (failure) std::rethrow_exception(failure);
+    fail("it is a damaged {} file ({})", format, message);
   }
 
-  /// Reads for such a library, through which no exception may pass.
+  /// Reads for such a library.
   void read(const File& file, int64_t& offset, void* target, int64_t count) {
     if (count == 0 || count > file.size_bytes() - offset) raise("it is truncated");
-    bool failed = false;
-    try {
-      file.read(offset, target, count);
-    } catch (const std::exception&) {
-      failed = true;
-    }
-    if (failed) raise("the system could not read it");
+    attempt([&] { file.read(offset, target, count); });
     offset += count;
+  }
+
+  /// No exception may pass through such a library, so one of `calls` is thrown again by `guard`.
+  template <class Calls>
+  void attempt(const Calls& calls) {
+    try {
+      return calls();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    raise("");  // not from the handler, which a jump must not leave
   }
 };
 

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <list>
 
 #include "image_decoder.hpp"
+#include "row_store.hpp"
 
 // After <cstdio>, which it needs but does not include.
 #include <jpeglib.h>
@@ -69,7 +71,10 @@ class JpegDecoder : public ImageDecoder {
     return "";
   }
 
-  int64_t start(int64_t most_shrinking) override {
+  int64_t start(int64_t most_shrinking, const std::string& scratch_directory) override {
+    scratch_directory_ = scratch_directory;
+    info_.mem->request_virt_barray = new_blocks;
+    info_.mem->access_virt_barray = rows_of_blocks;
     info_.scale_num = 1;
     info_.scale_denom = most_shrinking >= 8 ? 8 : most_shrinking >= 4 ? 4 : most_shrinking >= 2 ? 2 : 1;
     info_.out_color_space = info_.num_components == 4 ? JCS_CMYK : JCS_RGB;
@@ -86,6 +91,33 @@ class JpegDecoder : public ImageDecoder {
   }
 
  private:
+  /// A progressive file fills in all its coefficients scan by scan. libjpeg would hold them, at 3 to 6 bytes a pixel.
+  struct Blocks {
+    RowStore rows;
+    std::vector<JBLOCKROW> window;
+  };
+
+  static jvirt_barray_ptr new_blocks(j_common_ptr info, int /*pool*/, boolean /*zeroes*/, JDIMENSION width,
+                                     JDIMENSION height, JDIMENSION /*most_rows*/) {
+    JpegDecoder& decoder = self(info);
+    decoder.errors_.attempt([&] {
+      decoder.blocks_.push_back({RowStore(height, width * int64_t{sizeof(JBLOCK)}, decoder.scratch_directory_)});
+    });
+    return reinterpret_cast<jvirt_barray_ptr>(&decoder.blocks_.back());
+  }
+
+  static JBLOCKARRAY rows_of_blocks(j_common_ptr info, jvirt_barray_ptr array, JDIMENSION first, JDIMENSION count,
+                                    boolean writes) {
+    Blocks& blocks = *reinterpret_cast<Blocks*>(array);
+    self(info).errors_.attempt([&] {
+      uint8_t* start = blocks.rows.window(first, count, writes != 0);
+      blocks.window.resize(count);
+      for (JDIMENSION k = 0; k < count; ++k)
+        blocks.window[k] = reinterpret_cast<JBLOCKROW>(start + k * blocks.rows.row_bytes());
+    });
+    return blocks.window.data();
+  }
+
   template <class Info>
   static JpegDecoder& self(Info* info) {
     return *static_cast<JpegDecoder*>(info->client_data);
@@ -116,6 +148,8 @@ class JpegDecoder : public ImageDecoder {
   int64_t offset_ = 0;
   std::array<JOCTET, 32 << 10> buffer_{};
   std::vector<uint8_t> row_;
+  std::string scratch_directory_;
+  std::list<Blocks> blocks_;
   DecoderErrors errors_;
   jpeg_decompress_struct info_{};
   jpeg_error_mgr manager_{};

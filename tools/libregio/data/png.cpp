@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "image_decoder.hpp"
+#include "row_store.hpp"
 
 namespace regio::data {
 namespace {
@@ -54,7 +55,7 @@ class PngDecoder : public ImageDecoder {
     return "";
   }
 
-  int64_t start(int64_t /*most_shrinking*/) override {
+  int64_t start(int64_t /*most_shrinking*/, const std::string& scratch_directory) override {
     errors_.guard("PNG", [&] {
       png_set_expand(png_);
       if (std::endian::native == std::endian::little) png_set_swap(png_);
@@ -65,16 +66,19 @@ class PngDecoder : public ImageDecoder {
     });
     const int64_t height = size().height;
     row_bytes_ = png_get_rowbytes(png_, info_);
-    rows_.resize(row_bytes_ * (passes_ > 1 ? height : 1));
+    rows_ = std::make_unique<RowStore>(passes_ > 1 ? height : 1, row_bytes_, scratch_directory);
     // No row of an interlaced image is complete before the last pass.
-    for (int64_t k = 0; passes_ > 1 && k < passes_ * height; ++k) read_row(&rows_[k % height * row_bytes_]);
+    for (int64_t k = 0; passes_ > 1 && k < passes_ * height; ++k) {
+      const bool is_in_pass = PNG_ROW_IN_INTERLACE_PASS(k % height, k / height) != 0;
+      read_row(is_in_pass ? rows_->window(k % height, 1, true) : nullptr);
+    }
     return 1;
   }
 
   DType type() const override { return png_get_bit_depth(png_, info_) == 16 ? DType::UInt16 : DType::UInt8; }
 
   std::span<const uint8_t> next_row() override {
-    uint8_t* row = &rows_[passes_ > 1 ? rows_given_++ * row_bytes_ : 0];
+    uint8_t* row = rows_->window(passes_ > 1 ? rows_given_++ : 0, 1, false);
     if (passes_ == 1) read_row(row);
     if (type() == DType::UInt16) {
       auto* samples = reinterpret_cast<uint16_t*>(row);
@@ -98,7 +102,7 @@ class PngDecoder : public ImageDecoder {
   int passes_ = 1;
   size_t row_bytes_ = 0;
   size_t rows_given_ = 0;
-  std::vector<uint8_t> rows_;  ///< RGBA.
+  std::unique_ptr<RowStore> rows_;  ///< RGBA.
 };
 
 }  // namespace

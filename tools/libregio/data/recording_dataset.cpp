@@ -1,6 +1,8 @@
 // Class folders of recordings, as of a sensor: a table or an array for each example.
 #include <algorithm>
 #include <numeric>
+#include <set>
+#include <utility>
 
 #include "array_file.hpp"
 #include "fail.hpp"
@@ -57,6 +59,14 @@ class RecordingDataset : public SequenceDataset {
   Metadata metadata() const override { return record_; }
 
  private:
+  /// The first steps of a file that has this many: those that the model takes, and one more to show a cut.
+  std::vector<int64_t> steps_to_read(int64_t count) const {
+    const int64_t fixed = shape_[time_axis_of(shape_)];
+    std::vector<int64_t> steps(fixed < 0 ? count : std::min(count, fixed + 1));
+    std::iota(steps.begin(), steps.end(), 0);
+    return steps;
+  }
+
   void require_shape(const Shape& found) const {
     Shape expected = shape_;
     const size_t time = time_axis_of(shape_);
@@ -67,24 +77,23 @@ class RecordingDataset : public SequenceDataset {
   /// A lone axis may hold features as well as steps. Files that all agree on another length were made for another
   /// model.
   void require_no_other_vectors() const {
-    if (size() < 2 || decoded_shape(0) == shape_) return;
-    for (int64_t row = 1; row < size(); ++row) {
-      if (decoded_shape(row) != decoded_shape(0)) return;
-    }
+    if (size() < 2 || lengths_.size() > 1 || *lengths_.begin() == shape_[0]) return;
     fail("{} and every other file hold {} numbers, but the model takes {}. If they are steps, pad or cut them to that",
-         describe(0), decoded_shape(0)[0], shape_[0]);
+         describe(0), *lengths_.begin(), shape_[0]);
   }
 
-  Tensor read_array(const std::shared_ptr<const File>& file) const {
+  Tensor read_array(const std::shared_ptr<const File>& file) {
     const StoredArrays arrays = open_arrays(file, steps_.options);
     if (arrays.size() != 1) fail("it holds {} arrays, not one", arrays.size());
     const StoredArray& array = arrays.begin()->second;
     require_shape(array.shape());
-    Tensor values = array.read_all();
+    const bool is_open = shape_[time_axis_of(shape_)] < 0;
+    Tensor values = is_open ? array.read_all() : array.read_rows(steps_to_read(array.shape()[0]));
     const DType type = steps_.inputs[0].type.value_or(DType::Float32);
     if (!is_float(type) && values.cast(type).to_vector<double>() != values.to_vector<double>()) {
       fail("its numbers do not fit the input's type {}", to_string(type));
     }
+    lengths_.insert(array.shape()[0]);
     return values;
   }
 
@@ -92,13 +101,13 @@ class RecordingDataset : public SequenceDataset {
     const std::unique_ptr<Dataset> table = open_csv_dataset(file, steps_);
     // Later tables are matched to the first by the names of their columns.
     for (const auto& entry : table->metadata()) steps_.recorded.insert(*record_.insert(entry).first);
-    std::vector<int64_t> rows(table->size());
-    std::iota(rows.begin(), rows.end(), 0);
+    const std::vector<int64_t> rows = steps_to_read(table->size());
     const Tensor values = table->read(rows, std::nullopt).inputs.begin()->second;
     require_columns(values.shape()[1]);
     Shape shape = shape_;
     shape[0] = table->size();
     require_shape(shape);
+    lengths_.insert(std::exchange(shape[0], std::ssize(rows)));
     return values.reshaped(shape);
   }
 
@@ -120,6 +129,7 @@ class RecordingDataset : public SequenceDataset {
   Shape shape_;
   bool has_time_axis_;
   Request steps_;
+  std::set<int64_t> lengths_;  ///< Of the files' first axes, before any cut.
   Metadata record_{{kRecordingKey, "file"}};
 };
 

@@ -3,8 +3,10 @@
 #include <samplerate.h>
 #include <sndfile.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <vector>
 
 #include "fail.hpp"
 
@@ -40,18 +42,59 @@ class SoundFile {
   std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> file_;
 };
 
-std::vector<float> resampled(const std::vector<float>& samples, double ratio) {
-  std::vector<float> result(static_cast<size_t>(std::ceil(static_cast<double>(samples.size()) * ratio)));
-  SRC_DATA job{};
-  job.data_in = samples.data();
-  job.input_frames = std::ssize(samples);
-  job.data_out = result.data();
-  job.output_frames = std::ssize(result);
-  job.src_ratio = ratio;
-  const int error = src_simple(&job, SRC_SINC_MEDIUM_QUALITY, 1);
-  if (error != 0) fail("it cannot be resampled ({})", src_strerror(error));
-  return result;
-}
+/// Takes a sound piece by piece, and keeps only what it becomes at another rate.
+class Resampler {
+ public:
+  explicit Resampler(double ratio) : ratio_(ratio) {
+    int error = 0;
+    if (ratio != 1) state_.reset(src_new(SRC_SINC_MEDIUM_QUALITY, 1, &error));
+    require_success(error);
+  }
+
+  /// An empty piece ends the sound.
+  void add(std::span<const float> piece) {
+    if (!state_) return keep(piece);
+    std::vector<float> made(kSoundPieceValues);
+    const float none = 0;
+    SRC_DATA job{};
+    job.data_in = piece.empty() ? &none : piece.data();
+    job.input_frames = std::ssize(piece);
+    job.data_out = made.data();
+    job.output_frames = std::ssize(made);
+    job.end_of_input = piece.empty() ? 1 : 0;
+    job.src_ratio = ratio_;
+    do {
+      require_success(src_process(state_.get(), &job));
+      keep(std::span(made).first(job.output_frames_gen));
+      job.data_in += job.input_frames_used;
+      job.input_frames -= job.input_frames_used;
+    } while (job.input_frames > 0 || job.output_frames_gen > 0);
+  }
+
+  /// The first `count` samples, with zeros after the last.
+  Tensor samples(int64_t count) const {
+    Tensor all(DType::Float32, {count});
+    int64_t filled = 0;
+    for (const Tensor& piece : pieces_) {
+      const int64_t taken = std::min(piece.size(), count - filled);
+      std::copy_n(piece.values<const float>().data(), taken, all.values<float>().data() + filled);
+      filled += taken;
+    }
+    return all;
+  }
+
+ private:
+  static void require_success(int error) {
+    if (error != 0) fail("it cannot be resampled ({})", src_strerror(error));
+  }
+  void keep(std::span<const float> piece) {
+    if (!piece.empty()) pieces_.push_back(Tensor::of<float>({std::ssize(piece)}, {piece.begin(), piece.end()}));
+  }
+
+  double ratio_;
+  std::unique_ptr<SRC_STATE, SRC_STATE* (*)(SRC_STATE*)> state_{nullptr, src_delete};
+  std::vector<Tensor> pieces_;  ///< Tensors, since a memory budget counts those as they come.
+};
 
 }  // namespace
 
@@ -60,7 +103,7 @@ std::optional<int64_t> sample_rate_of(const std::string& path) {
   return file.is_open() ? std::optional(file.sample_rate()) : std::nullopt;
 }
 
-std::vector<float> read_sound(const std::string& path, int64_t sample_rate, int64_t most_samples) {
+Tensor read_sound(const std::string& path, int64_t sample_rate, int64_t most_samples) {
   if (File::open(path)->size_bytes() == 0) fail("it is empty");
   SoundFile file(path);
   if (!file.is_open()) {
@@ -72,18 +115,16 @@ std::vector<float> read_sound(const std::string& path, int64_t sample_rate, int6
     fail("its {} Hz are too far from {} Hz to resample", file.sample_rate(), sample_rate);
 
   constexpr double kFilterReach = 64;  // in samples at the lower rate, with room to spare
-  const double needed = (static_cast<double>(most_samples) + kFilterReach) / ratio + kFilterReach;
-  std::vector<float> samples;
-  while (static_cast<double>(samples.size()) < needed) {
-    const std::vector<float> piece = file.next_piece();
-    if (piece.empty()) break;
-    samples.insert(samples.end(), piece.begin(), piece.end());
+  const auto needed = static_cast<int64_t>((static_cast<double>(most_samples) + kFilterReach) / ratio + kFilterReach);
+  Resampler resampler(ratio);
+  int64_t count = 0;
+  for (int64_t taken = 1; taken > 0; count += taken) {
+    const std::vector<float> piece = count < needed ? file.next_piece() : std::vector<float>();
+    taken = std::min<int64_t>(std::ssize(piece), needed - count);
+    resampler.add(std::span(piece).first(taken));
   }
-  if (samples.empty()) fail("it holds no samples");
-  if (static_cast<double>(samples.size()) > needed) samples.resize(static_cast<size_t>(needed));
-  if (sample_rate != file.sample_rate()) samples = resampled(samples, ratio);
-  if (std::ssize(samples) > most_samples) samples.resize(most_samples);
-  return samples;
+  if (count == 0) fail("it holds no samples");
+  return resampler.samples(std::min(static_cast<int64_t>(std::ceil(static_cast<double>(count) * ratio)), most_samples));
 }
 
 }  // namespace regio::data

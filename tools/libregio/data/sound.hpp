@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "regio/files.hpp"
 
@@ -11,7 +10,8 @@ namespace regio::data {
 /// Nothing if the file cannot be read.
 std::optional<int64_t> sample_rate_of(const std::string& path);
 
-/// The mean of the channels at `sample_rate`, with full scale at 1. Decoding stops after `most_samples`.
-std::vector<float> read_sound(const std::string& path, int64_t sample_rate, int64_t most_samples);
+/// Float32 samples: the mean of the channels at `sample_rate`, with full scale at 1. Decoding stops after
+/// `most_samples`.
+Tensor read_sound(const std::string& path, int64_t sample_rate, int64_t most_samples);
 
 }  // namespace regio::data

@@ -103,18 +103,19 @@ class SoundDataset : public SequenceDataset {
     const bool is_open = layout.length() < 0;
     const int64_t longest = is_open ? kMostSamples : layout.length();
     decode_sequences(request, [&](const std::string& path) {
-      std::vector<float> samples = read_sound(path, sample_rate_, longest + 1);  // one more shows that it is cut
+      const Tensor wave = read_sound(path, sample_rate_, longest + 1);  // one more shows that it is cut
+      const std::span<float> samples = wave.values<float>();
       if (is_open && std::ssize(samples) > longest) {
         fail(ErrorKind::Limit, "it is longer than the limit of {} samples. Cut it into clips", longest);
       }
-      if (is_standardized_) standardize(std::span(samples).first(std::min<size_t>(samples.size(), longest)));
+      if (is_standardized_) standardize(samples.first(std::min<size_t>(samples.size(), longest)));
       if (inputs.values.type == DType::Int16) {
         for (float& sample : samples) sample = std::clamp(std::round(sample * 32768), -32768.0F, 32767.0F);
       }
       crc_ = crc32_z(crc_, reinterpret_cast<const Bytef*>(samples.data()), samples.size() * sizeof(float));
       Shape shape = layout.shape;
       shape[layout.time_axis] = std::ssize(samples);
-      return Tensor::of<float>(shape, samples);
+      return wave.reshaped(shape);
     });
   }
 

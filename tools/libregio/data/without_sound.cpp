@@ -15,8 +15,6 @@ namespace {
 
 std::optional<int64_t> sample_rate_of(const std::string& /*path*/) { refuse_sound(); }
 
-std::vector<float> read_sound(const std::string& /*path*/, int64_t /*sample_rate*/, int64_t /*most_samples*/) {
-  refuse_sound();
-}
+Tensor read_sound(const std::string& /*path*/, int64_t /*sample_rate*/, int64_t /*most_samples*/) { refuse_sound(); }
 
 }  // namespace regio::data

@@ -8,6 +8,7 @@
 #include "geometry/builder/ops.hpp"
 #include "geometry/builder/row_tail.hpp"
 #include "regio/dataset.hpp"
+#include "tools/libregio/session/feeds.hpp"
 
 namespace regio {
 namespace {
@@ -16,6 +17,9 @@ constexpr int64_t kTokenAxis = TokenPorts::kTokenAxis;
 constexpr int64_t kLeastCapacity = 256;
 constexpr int64_t kWidestWindow = 256;  // bounds the memory that a long prompt takes
 constexpr int64_t kWindowMultiple = 8;
+constexpr int64_t kCapacityMultiple = 64;  // of a cache that is made to measure
+/// Sampling takes at most this many times the size of the logits, with the last step's.
+constexpr int64_t kSamplingFactor = 8;
 
 constexpr const char* kPastSlots = "regio.past_slots";
 constexpr const char* kNewSlots = "regio.new_slots";
@@ -62,9 +66,9 @@ std::shared_ptr<Variable> enlarged(const Variable& cache, int64_t capacity) {
 
 Decoder::Decoder(std::shared_ptr<const SharedNetwork> network, std::unique_ptr<Backend> backend, int64_t cached_plans,
                  int64_t budget_bytes)
-    : session_(std::move(network), std::move(backend), cached_plans, budget_bytes > 0),
-      ports_(session_.network().graph()) {
+    : session_(std::move(network), std::move(backend), cached_plans), ports_(session_.network().graph()) {
   session_.set_budget(budget_bytes, "RunOptions::memory_budget_bytes");
+  session_.reserve({.output_copies = kSamplingFactor});
   ports_.require_known();
   const std::vector<std::string> outputs = output_names(session_.network().graph());
   if (outputs.empty()) fail("the model has no output");
@@ -120,26 +124,62 @@ void Decoder::study_past() {
   }
 }
 
-void Decoder::reserve(int64_t tokens) {
-  if (tokens <= capacity_) return;
-  const auto doubled = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::max(tokens, kLeastCapacity))));
-  const int64_t capacity = std::min(doubled, context_length_);
+/// One cache at a time, so that each old one goes before the next is made.
+void Decoder::enlarge_cache(int64_t capacity) {
   session_.forget_plans();
-  std::vector<std::shared_ptr<Variable>> larger;
-  for (const TokenPorts::Cache& cache : ports_.caches) {
+  std::vector<std::shared_ptr<Variable>> caches = std::exchange(caches_, {});
+  std::vector<int64_t> tokens = std::exchange(cached_tokens_, {});
+  capacity_ = 0;  // should it fail
+  caches.resize(ports_.caches.size());
+  for (size_t k = 0; const TokenPorts::Cache& cache : ports_.caches) {
+    std::shared_ptr<Variable>& variable = caches[k++];
+    if (variable && !cache.has_tokens) continue;
     const Shape shape = shape_of(cache, capacity);
-    session_.require_room(2 * element_count(shape) * element_bytes(cache.type()));
-    if (caches_.empty()) {
-      larger.push_back(std::make_shared<Variable>(Tensor(cache.type(), shape), cache.type()));
-    } else {
-      const std::shared_ptr<Variable>& old = caches_[larger.size()];
-      larger.push_back(cache.has_tokens ? enlarged(*old, capacity) : old);
-    }
+    if (variable) session_.require_room(2 * element_count(shape) * element_bytes(cache.type()));
+    variable = variable ? enlarged(*variable, capacity)
+                        : std::make_shared<Variable>(Tensor(cache.type(), shape), cache.type());
     // Scores are vectorised along the tokens, so keys that lie this way are not transposed again in every step.
-    if (past_ == Past::Buffer && cache.holds_keys()) larger.back()->choose_layout({0, 1, 3, kTokenAxis});
+    if (past_ == Past::Buffer && cache.holds_keys()) variable->choose_layout({0, 1, 3, kTokenAxis});
   }
-  caches_ = std::move(larger);
+  caches_ = std::move(caches);
+  cached_tokens_ = std::move(tokens);
   capacity_ = capacity;
+}
+
+/// Whether a cache that grows by doubling is sure to fit, beside the weights and their copies.
+bool Decoder::has_ample_budget(int64_t tokens) const {
+  constexpr int64_t kFactor = 4;
+  constexpr int64_t kPlansBytes = 64 << 20;
+  int64_t size_bytes = total_bytes(session_.network().graph().initializers);
+  for (const TokenPorts::Cache& cache : ports_.caches)
+    size_bytes += element_count(shape_of(cache, std::max(tokens, kLeastCapacity))) * element_bytes(cache.type());
+  return size_bytes < (session_.budget_bytes() - session_.start_bytes() - kPlansBytes) / kFactor;
+}
+
+void Decoder::plan_ahead(int64_t prompt_length, int64_t final_length, int64_t context_length,
+                         const CancelCheck& cancelled) {
+  if (session_.budget_bytes() == 0) return;
+  context_length_ = context_length;
+  if (past_ != Past::None) {
+    // A large cache slows every step, so it is made at once only where it must be.
+    if (final_length <= capacity_ || has_ample_budget(final_length)) return;
+    enlarge_cache(std::min(round_up(final_length, kCapacityMultiple), context_length));
+  }
+  // The prompt's first window has no past, its last has the longest, and the one before may be wider.
+  std::vector<Window> windows = past_ == Past::None ? std::vector<Window>() : windows_for(0, prompt_length);
+  if (!windows.empty()) windows.pop_back();
+  if (windows.size() > 3) windows.erase(windows.begin() + 1, windows.end() - 2);
+  windows.push_back(windows_for(final_length - 1, final_length).back());
+
+  const Session::Watch watch(session_, cancelled);
+  const std::vector<int64_t> tokens(final_length);
+  for (const Plans kind : {Plans::FastIfTheyFit, Plans::Lean}) {
+    session_.set_plans(kind);
+    for (const Window& window : windows) plan_for(window, feeds_for(tokens, window));
+    if (kind == Plans::Lean) return session_.require_room(0);
+    if (session_.measures_within_budget()) return;
+    session_.forget_plans();
+  }
 }
 
 std::span<const float> Decoder::logits_after(std::span<const int64_t> tokens, int64_t context_length,
@@ -148,17 +188,12 @@ std::span<const float> Decoder::logits_after(std::span<const int64_t> tokens, in
   if (!switches_.agree(count, text_length_)) cached_tokens_.clear();
   text_length_ = count;
   context_length_ = context_length;
-  if (past_ == Past::None) {
-    const int64_t bucket = switches_.padded_length(count, std::min(length_bucket(count), context_length));
-    const int64_t width = fixed_length_ > 0 ? fixed_length_ : bucket;
-    run(tokens, {0, count, width, true}, cancelled);
-  } else {
-    const auto earlier = tokens.first(count - 1);
-    keep_shared_start(earlier);
-    reserve(count);
-    fill_cache(earlier, cancelled);
-    run(tokens, {count - 1, 1, 1, true}, cancelled);
+  keep_shared_start(tokens.first(count - 1));
+  if (past_ != Past::None && count > capacity_) {
+    const auto doubled = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::max(count, kLeastCapacity))));
+    enlarge_cache(std::min(doubled, context_length));
   }
+  for (const Window& window : windows_for(std::ssize(cached_tokens_), count)) run(tokens, window, cancelled);
   return logits_.values<float>();
 }
 
@@ -167,31 +202,38 @@ void Decoder::keep_shared_start(std::span<const int64_t> tokens) {
   if (differs != cached_tokens_.end()) cached_tokens_.resize(has_states_ ? 0 : differs - cached_tokens_.begin());
 }
 
-/// In windows of one width, so that one plan serves them all. They give no logits, and so skip the head.
-void Decoder::fill_cache(std::span<const int64_t> tokens, const CancelCheck& cancelled) {
-  const int64_t missing = std::ssize(tokens) - std::ssize(cached_tokens_);
-  if (missing == 0) return;
-  const int64_t even_share = ceil_div(missing, ceil_div(missing, kWidestWindow));
-  const int64_t width = ceil_div(even_share, kWindowMultiple) * kWindowMultiple;
-  const bool pads = past_ != Past::Exact && !has_states_;
-  const int64_t end = switches_.padded_length(text_length_, room());
-  while (cached_tokens_.size() < tokens.size()) {
-    const int64_t first = std::ssize(cached_tokens_);
-    const int64_t count = std::min(width, std::ssize(tokens) - first);
-    run(tokens, {first, count, pads ? std::min(width, end - first) : count, false}, cancelled);
+/// The cache is filled in windows of one width, so that one plan serves them all. They give no logits, and so skip the
+/// head.
+std::vector<Decoder::Window> Decoder::windows_for(int64_t cached, int64_t length) const {
+  if (past_ == Past::None) {
+    const int64_t bucket = switches_.padded_length(length, std::min(length_bucket(length), context_length_));
+    return {{0, length, fixed_length_ > 0 ? fixed_length_ : bucket, true, length}};
   }
+  std::vector<Window> windows;
+  if (const int64_t missing = length - 1 - cached; missing > 0) {
+    const int64_t width = round_up(ceil_div(missing, ceil_div(missing, kWidestWindow)), kWindowMultiple);
+    const bool pads = past_ != Past::Exact && !has_states_;
+    const int64_t end = switches_.padded_length(length, room());
+    for (int64_t first = cached; first < length - 1; first += width) {
+      const int64_t count = std::min(width, length - 1 - first);
+      windows.push_back({first, count, pads ? std::min(width, end - first) : count, false, length});
+    }
+  }
+  windows.push_back({length - 1, 1, 1, true, length});
+  return windows;
+}
+
+Executable& Decoder::plan_for(const Window& window, const Tensors& feeds) {
+  return session_.plan(window.gives_logits ? "decode" : "prefill", feeds,
+                       [&](Trace& trace) { return define(trace, window); });
 }
 
 void Decoder::run(std::span<const int64_t> tokens, const Window& window, const CancelCheck& cancelled) {
-  Tensors feeds = feeds_for(tokens, window);
-  feeds.merge(switches_.feeds(text_length_));
-  for (const TokenPorts::Cache& cache : ports_.caches) {
-    if (!cache.has_tokens && window.first == 0) feeds[cache.past->name] = Tensor(cache.type(), shape_of(cache, 0));
-  }
+  const Tensors feeds = feeds_for(tokens, window);
   try {
-    const std::vector<Tensor> outputs = session_.run(
-        window.gives_logits ? "decode" : "prefill", feeds, [&](Trace& trace) { return define(trace, window); },
-        cancelled);
+    stop_if(cancelled);
+    const Session::Watch watch(session_, cancelled);
+    const std::vector<Tensor> outputs = session_.run(plan_for(window, feeds), feeds, cancelled);
     if (window.gives_logits) logits_ = outputs[0];
   } catch (...) {
     if (has_states_) cached_tokens_.clear();  // some of them may have moved on
@@ -202,8 +244,17 @@ void Decoder::run(std::span<const int64_t> tokens, const Window& window, const C
   cached_tokens_.insert(cached_tokens_.end(), added.begin(), added.end());
 }
 
-/// Padding follows the real tokens, which therefore never see it. Its rows in the cache are written over later.
 Tensors Decoder::feeds_for(std::span<const int64_t> tokens, const Window& window) const {
+  Tensors feeds = token_feeds(tokens, window);
+  feeds.merge(switches_.feeds(window.text_length));
+  for (const TokenPorts::Cache& cache : ports_.caches) {
+    if (!cache.has_tokens && window.first == 0) feeds[cache.past->name] = Tensor(cache.type(), shape_of(cache, 0));
+  }
+  return feeds;
+}
+
+/// Padding follows the real tokens, which therefore never see it. Its rows in the cache are written over later.
+Tensors Decoder::token_feeds(std::span<const int64_t> tokens, const Window& window) const {
   const Tensor ids(DType::Int64, {1, window.width});
   std::copy_n(tokens.begin() + window.first, window.count, ids.values<int64_t>().begin());
   if (past_ == Past::None) {

@@ -18,6 +18,10 @@ class Decoder {
   /// The most tokens that the file's shapes allow, or 0.
   int64_t fixed_length() const { return fixed_length_; }
 
+  /// Under a tight budget, makes the cache and the plans for a text that grows from `prompt_length` tokens to
+  /// `final_length`. Throws ErrorKind::Limit, with the least budget for all of it, if they do not fit.
+  void plan_ahead(int64_t prompt_length, int64_t final_length, int64_t context_length, const CancelCheck& cancelled);
+
   /// The logits of the token after `tokens`, which live until the next call. What the cache holds of their start is
   /// not computed again. No position reaches `context_length`, not even for padding.
   std::span<const float> logits_after(std::span<const int64_t> tokens, int64_t context_length,
@@ -37,6 +41,7 @@ class Decoder {
     int64_t count;
     int64_t width;
     bool gives_logits;
+    int64_t text_length;  ///< Of the whole text, which the switches go by.
   };
 
   /// Whether the graph is given the whole cache, and writes the new rows. The first window needs no past at all.
@@ -45,12 +50,16 @@ class Decoder {
   Tensors trial_feeds(int64_t past, int64_t tokens, int64_t mask_width) const;
   void study_past();
   void keep_shared_start(std::span<const int64_t> tokens);
-  void reserve(int64_t tokens);
+  bool has_ample_budget(int64_t tokens) const;
+  void enlarge_cache(int64_t capacity);
   /// The slots of the cache that may be used.
   int64_t room() const { return std::min(capacity_, context_length_); }
-  void fill_cache(std::span<const int64_t> tokens, const CancelCheck& cancelled);
+  /// Those that lead from `cached` tokens in the cache to the logits after `length`.
+  std::vector<Window> windows_for(int64_t cached, int64_t length) const;
+  Executable& plan_for(const Window& window, const Tensors& feeds);
   void run(std::span<const int64_t> tokens, const Window& window, const CancelCheck& cancelled);
   Tensors feeds_for(std::span<const int64_t> tokens, const Window& window) const;
+  Tensors token_feeds(std::span<const int64_t> tokens, const Window& window) const;
   Values define(Trace& trace, const Window& window) const;
 
   Session session_;
@@ -60,7 +69,7 @@ class Decoder {
   Past past_ = Past::None;
   bool has_states_ = false;  ///< Of a fixed size.
   LengthSwitches switches_;
-  int64_t text_length_ = 0;     ///< Of the latest call, which the switches go by.
+  int64_t text_length_ = 0;     ///< Of the latest call.
   int64_t context_length_ = 0;  ///< Of the latest call.
   int64_t head_size_ = 0;       ///< Of the caches that do not declare theirs.
   int64_t capacity_ = 0;

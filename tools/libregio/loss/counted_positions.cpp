@@ -1,6 +1,7 @@
 #include "tools/libregio/loss/counted_positions.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/arithmetic.hpp"
 #include "core/built.hpp"
@@ -65,7 +66,9 @@ std::optional<LoweredLoss> loss_at_counted_positions(const LossTerm& term, Value
     winners.push_back(Piece{picked_classes(term, rows, own_labels)[0](row), row}.indexed(0, numbers(row)));
     return summed_loss(term, rows, own_labels, column_at(weights, numbers));
   };
-  const Value sum = chunked_loss(head, picks, std::max(kChunkScores / term.scores.classes, kLeastChunkRows), loss_of);
+  // A power of two divides most buckets of length.
+  const auto chunk_rows = std::bit_floor<uint64_t>(std::max(kChunkScores / term.scores.classes, kLeastChunkRows));
+  const Value sum = chunked_loss(head, picks, static_cast<int64_t>(chunk_rows), loss_of);
   return LoweredLoss{.sum = sum, .figures = {assemble({labels.size()}, winners), labels}};
 }
 

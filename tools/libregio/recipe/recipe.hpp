@@ -130,6 +130,11 @@ struct MemoryChoice {
   int64_t micro_batch = 0;                      ///< 0 for whole batches.
   int64_t arena_target_bytes = kNoArenaTarget;  ///< What recomputation aims at.
   bool skips_cache = false;                     ///< The prefix cache did not fit.
+  bool is_fast = false;                         ///< Under a budget, plans may copy weights, as they do without one.
+  bool is_ample = false;                        ///< Under a budget, batches are cut as they are without one.
+  int64_t start_bytes = 0;  ///< What the process was counted to hold. Later stages choose by the same figure.
+
+  bool operator==(const MemoryChoice&) const = default;
 };
 
 /// A part of a run. It starts from the best weights of the one before, which it then has to beat.

@@ -101,6 +101,7 @@ void list_fields(Fields& field, LossRecord& x) {
 }
 void list_fields(Fields& field, MemoryChoice& x) {
   REGIO_FIELD(budget_bytes), REGIO_FIELD(micro_batch), REGIO_FIELD(arena_target_bytes), REGIO_FIELD(skips_cache);
+  if (x.budget_bytes > 0) REGIO_FIELD(is_fast), REGIO_FIELD(is_ample), REGIO_FIELD(start_bytes);
 }
 void list_fields(Fields& field, Stage& x) {
   REGIO_FIELD(method);

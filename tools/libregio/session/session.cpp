@@ -41,7 +41,8 @@ void Session::trace(const Tensors& feeds, const std::function<void(Trace&)>& bui
   for (const auto& [name, variable] : variables_) {
     if (!trace.bindings.contains(name)) trace.bindings[name] = builder.variable(variable, name);
   }
-  build(trace);
+  // Lowering computes the values that shapes and branches depend on.
+  within_budget(budget_bytes_, budget_option_, "planning", [&] { build(trace); });
 }
 
 std::vector<Shape> Session::shapes_of(const Tensors& inputs, const std::vector<std::string>& wanted) const {
@@ -68,21 +69,41 @@ Executable& Session::plan(const std::string& purpose, const Tensors& feeds, cons
 }
 
 void Session::compile(const std::string& key, const Tensors& feeds, const Define& define) {
+  if (kind_ == Plans::FastIfTheyFit && add_fast_plan(key, feeds, define)) return;
+  add_plan(key, feeds, define, kind_ == Plans::Fast ? weights_ : weights_.low_memory());
+}
+
+/// Whether it fits does not depend on the other plans, which make way for it.
+bool Session::add_fast_plan(const std::string& key, const Tensors& feeds, const Define& define) {
+  add_plan(key, feeds, define, weights_);
+  if (count(1, reserve_).unspilled_bytes <= budget_bytes_) {
+    while (count().unspilled_bytes > budget_bytes_) plans_.pop_back();
+    if (measures_within_budget()) return true;
+  }
+  plans_.pop_front();
+  return false;
+}
+
+void Session::add_plan(const std::string& key, const Tensors& feeds, const Define& define, const WeightStore& weights) {
   make_room();
   plans_fit_ = false;
-  if (budget_bytes_ > 0) ledger_.start_compiling();
+  if (budget_bytes_ > 0) {
+    backend_->use_threads(1);  // so that what compiling takes does not depend on the budget
+    ledger_.start_compiling();
+  }
+  const AllocationMeter meter;
   trace(feeds, [&](Trace& trace) {
     const Values outputs = define(trace);
     if (!trace.context.draws.empty()) {
       const Value key_now = trace.context.random_key;
       trace.assignments.push_back({key_now, key_now + trace.builder.constant(RandomKey{.run = 1}.to_tensor())});
     }
-    CompileOptions options{.weights = weights_};
+    CompileOptions options{.weights = weights};
     options.arena_target_bytes = arena_target_bytes_;
-    plans_.push_front({key, Executable(trace.builder, outputs, trace.assignments, options)});
+    plans_.push_front({key, Executable(trace.builder, outputs, trace.assignments, options), weights});
     if (budget_bytes_ == 0) return;
-    plans_.front().executable.prepare();  // so that what the backend holds for it is measured
-    ledger_.end_compiling(network_->source());
+    plans_.front().counted = memory_of(plans_.front().executable, false, weights, network_->source());
+    ledger_.end_compiling(network_->source(), meter.peak_bytes());
   });
 }
 
@@ -106,6 +127,8 @@ Tensors Session::run_graph(const Tensors& given, const CancelCheck& cancelled) {
   const Watch watch(*this, cancelled);
   const Graph& graph = network_->graph();
   const Tensors feeds = conformed_inputs(graph, given);
+  const auto is_cast = [](const Port& port) { return port.type && computed_type(*port.type) != *port.type; };
+  if (std::ranges::any_of(graph.outputs, is_cast)) reserve_.output_copies = 1;
   const std::vector<Tensor> results = run(forward_plan(feeds, output_names(graph)), feeds, cancelled);
   Tensors outputs;
   for (size_t k = 0; k < results.size(); ++k) {
@@ -115,7 +138,7 @@ Tensors Session::run_graph(const Tensors& given, const CancelCheck& cancelled) {
 }
 
 RunHooks Session::hooks(const CancelCheck& cancelled) {
-  if (budget_bytes_ > 0 && !plans_fit_) admit_plans();
+  admit_plan();
   // One plan's arena must not meet the variables that only another uses.
   if (spill_.has_started() && last_run_ != &plans_.front().executable) release_working_memory();
   last_run_ = &plans_.front().executable;
@@ -126,27 +149,43 @@ RunHooks Session::hooks(const CancelCheck& cancelled) {
   }};
 }
 
-void Session::admit_plans() {
-  MemoryForecast need = forecast();
+void Session::admit_plan() {
+  if (budget_bytes_ == 0 || plans_fit_) return;
+  MemoryForecast need = measure();
   // Part of the reserve may be taken already, as the feeds, so it alone is no reason to drop a plan or to refuse.
-  for (MemoryForecast bare = need; bare.least_bytes > budget_bytes_;) {
-    bare = forecast({});
-    if (bare.least_bytes <= budget_bytes_) break;
-    if (plans_.size() == 1) fail(ErrorKind::Limit, "{}", bare.shortfall(budget_bytes_, budget_option_));
+  const MemoryReserve bare{.output_copies = reserve_.output_copies};
+  while (need.least_bytes > budget_bytes_ && measure(bare).least_bytes > budget_bytes_) {
+    if (plans_.size() == 1 && refuses_) refuse(need);
+    if (plans_.size() == 1) break;
     plans_.pop_back();
-    need = forecast();
+    need = measure();
   }
-  if (need.unspilled_bytes > budget_bytes_ || spill_.has_started()) spill_.start();
-  const int64_t spare_bytes = budget_bytes_ - (spill_.has_started() ? need.least_bytes : need.unspilled_bytes);
+  // Threads save more time than spilling and releasing pages cost.
+  const int64_t workers =
+      std::clamp<int64_t>((budget_bytes_ - need.least_bytes) / need.worker_bytes, 0, backend_->threads() - 1);
+  backend_->use_threads(1 + workers);
+  const int64_t room_bytes = budget_bytes_ - workers * need.worker_bytes;
+  if (need.unspilled_bytes > room_bytes || spill_.has_started()) spill_.start();
+  const int64_t spare_bytes = room_bytes - (spill_.has_started() ? need.least_bytes : need.unspilled_bytes);
   file_page_limit_.reset();
-  if (need.roomy_bytes > budget_bytes_) file_page_limit_ = need.code_bytes + spare_bytes;
+  if (need.roomy_bytes > room_bytes) file_page_limit_ = need.code_bytes + spare_bytes;
   plans_fit_ = true;
+}
+
+void Session::refuse(const MemoryForecast& need) {
+  forget_compiling();  // a smaller input may still fit
+  fail(ErrorKind::Limit, "{}", need.shortfall(budget_bytes_, budget_option_));
 }
 
 void Session::set_budget(int64_t budget_bytes, const char* option) {
   if (budget_bytes < 0) fail("the memory budget ({}) is {}, but must be at least 0", option, budget_bytes);
   budget_bytes_ = budget_bytes;
   budget_option_ = option;
+  if (budget_bytes == 0) return;
+  release_working_memory();
+  start_bytes_ = starting_bytes();
+  kind_ = Plans::FastIfTheyFit;
+  backend_->use_threads(1);  // until a plan is admitted
 }
 
 void Session::reserve(const MemoryReserve& reserve) {
@@ -154,18 +193,42 @@ void Session::reserve(const MemoryReserve& reserve) {
   plans_fit_ = false;
 }
 
-bool Session::try_reserve(int64_t size_bytes, int64_t margin_bytes) {
-  const MemoryReserve larger{reserve_.beside_runs_bytes + size_bytes, reserve_.between_runs_bytes};
-  if (forecast(larger).least_bytes + margin_bytes > budget_bytes_) return false;
+bool Session::try_reserve(int64_t size_bytes) {
+  MemoryReserve larger = reserve_;
+  larger.beside_runs_bytes += size_bytes;
+  if (count(plans_.size(), larger).least_bytes > budget_bytes_ || measure(larger).least_bytes > budget_bytes_)
+    return false;
   reserve(larger);
   return true;
 }
 
-MemoryForecast Session::forecast(const MemoryReserve& reserve) {
-  std::vector<const Executable*> plans;
-  for (const CachedPlan& cached : plans_) plans.push_back(&cached.executable);
+MemoryForecast Session::count(size_t plans, const MemoryReserve& reserve) const {
+  MemoryDemand demand{{}, *backend_, network_->source(), spill_, reserve, budget_bytes_};
+  for (const CachedPlan& cached : plans_) {
+    if (demand.plans.size() < plans) demand.plans.push_back(cached.counted);
+  }
+  return counted(demand, start_bytes_);
+}
+
+MemoryForecast Session::measure(const MemoryReserve& reserve) {
+  MemoryDemand demand{{}, *backend_, network_->source(), spill_, reserve, budget_bytes_};
+  const bool prepares = budget_bytes_ > 0;  // so that what the backend holds for a plan is measured
+  make_room();
+  for (CachedPlan& cached : plans_) {
+    if (prepares) within_budget(budget_bytes_, budget_option_, "planning", [&] { cached.executable.prepare(); });
+    demand.plans.push_back(memory_of(cached.executable, prepares, cached.weights, network_->source()));
+  }
   release_working_memory();
-  return ledger_.forecast(plans, budget_bytes_ > 0, *backend_, network_->source(), spill_, reserve);
+  return ledger_.measured(demand);
+}
+
+bool Session::measures_within_budget() {
+  try {
+    return measure().least_bytes <= budget_bytes_;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Limit) throw;
+    return false;
+  }
 }
 
 void Session::release_working_memory() {
@@ -182,17 +245,13 @@ void Session::make_room() {
 
 void Session::require_room(int64_t size_bytes) {
   if (budget_bytes_ == 0) return;
-  const MemoryForecast need = forecast({.between_runs_bytes = size_bytes});
-  if (need.least_bytes > budget_bytes_) fail(ErrorKind::Limit, "{}", need.shortfall(budget_bytes_, budget_option_));
-}
-
-void Session::forget_plans() {
-  plans_.clear();
-  ledger_.forget_compiling();
+  const MemoryForecast need = measure({.between_runs_bytes = size_bytes, .output_copies = reserve_.output_copies});
+  if (need.least_bytes > budget_bytes_) refuse(need);
 }
 
 void Session::release_memory() {
   forget_plans();
+  forget_compiling();
   release_working_memory();
 }
 

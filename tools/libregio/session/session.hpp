@@ -26,11 +26,15 @@ struct Trace {
   Values lower(const std::vector<std::string>& wanted) const;
 };
 
+/// A fast plan borrows copies of its weights: packed, transformed for Winograd's algorithm, or for integer products.
+/// A lean one reads large frozen weights where the file is mapped. Their results differ by rounding.
+enum class Plans : uint8_t { Fast, Lean, FastIfTheyFit };
+
 /// A network, a backend, the variables that stand in for weights, and a bounded cache of plans. A feed stands in for
 /// the graph's value of its name; one that the graph does not know, such as the labels, is named "regio.*".
 class Session {
  public:
-  /// With `low_memory`, large frozen weights are read where the file is mapped, and not packed or copied.
+  /// With `low_memory`, its plans are lean.
   Session(std::shared_ptr<const SharedNetwork> network, std::unique_ptr<Backend> backend, int64_t cached_plans,
           bool low_memory = false);
 
@@ -79,12 +83,24 @@ class Session {
   /// Every output of the graph, in its declared type, from the caller's inputs.
   Tensors run_graph(const Tensors& given, const CancelCheck& cancelled);
 
-  /// Hooks for a run of the plan that was given last. They refer to `cancelled`. Under a budget, other plans are
-  /// dropped until that one fits; if it does not fit alone, this throws ErrorKind::Limit.
+  /// Under a budget, drops other plans until the one that was given last fits, and shares out what room is left. If it
+  /// does not fit alone, this throws ErrorKind::Limit.
+  void admit_plan();
+  /// Admits that plan, and gives the hooks for a run of it. They refer to `cancelled`.
   RunHooks hooks(const CancelCheck& cancelled);
 
-  /// Bounds the peak resident memory of the process; 0 does not. Messages call it `option`.
+  /// Bounds the peak resident memory of the process; 0 does not. Messages call it `option`. Counts start from what the
+  /// process holds now, and each later plan is fast if it fits.
   void set_budget(int64_t budget_bytes, const char* option);
+  /// A plan that does not fit then runs in as little memory as it can. That suits work before a larger one, whose
+  /// refusal names a budget for both.
+  void leave_refusal_to_another() { refuses_ = false; }
+  int64_t budget_bytes() const { return budget_bytes_; }
+  int64_t start_bytes() const { return start_bytes_; }
+  void set_start_bytes(int64_t size_bytes) { start_bytes_ = size_bytes; }
+  void set_plans(Plans kind) { kind_ = kind; }
+  /// Of the plan that was given last.
+  bool has_fast_plan() const { return !plans_.front().weights.is_low_memory(); }
   /// Lets these variables wait in a scratch file while plans run that do not use them, should the budget need it.
   void allow_spilling(const std::vector<std::shared_ptr<Variable>>& variables, const std::string& scratch_directory) {
     spill_.allow(variables, scratch_directory);
@@ -92,16 +108,22 @@ class Session {
   /// As CompileOptions::arena_target_bytes, for later plans.
   void set_arena_target(std::optional<int64_t> size_bytes) { arena_target_bytes_ = size_bytes; }
   void reserve(const MemoryReserve& reserve);
-  /// Reserves this much more beside runs, unless that would leave less than `margin_bytes` of the budget.
-  bool try_reserve(int64_t size_bytes, int64_t margin_bytes);
-  /// For running the plans that are cached, and for the reserve.
-  MemoryForecast forecast() { return forecast(reserve_); }
+  /// Reserves this much more beside runs, if the count allows.
+  bool try_reserve(int64_t size_bytes);
+  /// For running the plans that are cached, and for the reserve. It needs a budget, and takes no memory.
+  MemoryForecast count() const { return count(plans_.size(), reserve_); }
+  /// The same, as measured. Under a budget it prepares the plans, and throws ErrorKind::Limit if that would pass it.
+  MemoryForecast measure() { return measure(reserve_); }
+  /// Whether that succeeds, and the plans fit.
+  bool measures_within_budget();
+  /// Later measures leave out what compiling has taken so far.
+  void forget_compiling() { ledger_.forget_compiling(); }
   /// Under a budget, gives back what only runs need, so that the caller may take what it reserved between them.
   void make_room();
-  /// Likewise, and throws ErrorKind::Limit unless the caller may then allocate this much.
+  /// Likewise, and throws ErrorKind::Limit unless the cached plans fit, and the caller may then allocate this much.
   void require_room(int64_t size_bytes);
 
-  void forget_plans();
+  void forget_plans() { plans_.clear(); }
   /// Also gives back what runs need.
   void release_memory();
 
@@ -109,12 +131,18 @@ class Session {
   struct CachedPlan {
     std::string key;
     Executable executable;
+    WeightStore weights;
+    PlanMemory counted;  ///< Only under a budget.
   };
 
   void compile(const std::string& key, const Tensors& feeds, const Define& define);
+  bool add_fast_plan(const std::string& key, const Tensors& feeds, const Define& define);
+  void add_plan(const std::string& key, const Tensors& feeds, const Define& define, const WeightStore& weights);
   void release_working_memory();
-  MemoryForecast forecast(const MemoryReserve& reserve);
-  void admit_plans();
+  /// For the most recent `plans`.
+  MemoryForecast count(size_t plans, const MemoryReserve& reserve) const;
+  MemoryForecast measure(const MemoryReserve& reserve);
+  [[noreturn]] void refuse(const MemoryForecast& need);
 
   std::shared_ptr<const SharedNetwork> network_;
   std::unique_ptr<Backend> backend_;
@@ -122,12 +150,15 @@ class Session {
   std::list<CachedPlan> plans_;  ///< The most recently used first.
   size_t cached_plans_;
   WeightStore weights_;
+  Plans kind_ = Plans::Fast;
   const CancelCheck* cancelled_ = nullptr;
   Mode mode_ = Mode::Eval;
   std::shared_ptr<Variable> random_key_ = std::make_shared<Variable>(RandomKey().to_tensor(), DType::UInt64);
 
   int64_t budget_bytes_ = 0;
   const char* budget_option_ = "";
+  int64_t start_bytes_ = 0;
+  bool refuses_ = true;
   MemoryReserve reserve_;
   MemoryLedger ledger_;
   Spill spill_;

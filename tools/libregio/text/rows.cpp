@@ -140,9 +140,22 @@ void for_each_row(const std::string& path, const data::Options& options, const s
   rows.report(path);
 }
 
-Texts bare_texts(const Row& row, const Tokenizer& tokenizer) {
-  Texts texts;
-  for (const std::string& text : row.texts) texts.push_back(tokenizer.state().pipeline.encode_bare(text));
+Texts bare_texts(const Row& row, const Tokenizer& tokenizer, int64_t most) {
+  const auto shorten = [&](std::vector<int64_t>& ids, int64_t spare) {
+    const int64_t excess = std::max<int64_t>(std::ssize(ids) - most, spare) - spare;
+    const auto first = tokenizer.state().cuts_start ? ids.begin() : ids.end() - excess;
+    ids.erase(first, first + excess);
+  };
+  Texts texts(row.texts.size());
+  std::vector<size_t> lengths(texts.size());
+  for (size_t k = 0; k < texts.size(); ++k) {
+    tokenizer.state().pipeline.encode_bare(row.texts[k], [&](std::span<const int64_t> ids) {
+      lengths[k] += ids.size();
+      texts[k].insert(texts[k].end(), ids.begin(), ids.end());
+      shorten(texts[k], 2);
+    });
+  }
+  if (texts.size() == 2 && lengths[0] > lengths[1]) shorten(texts[1], 1);  // the longer one stays so
   return texts;
 }
 

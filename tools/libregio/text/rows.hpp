@@ -17,8 +17,9 @@ struct Row {
 /// What `visit` throws is given the file's name and the row's place. A note names the fields that nothing has read.
 void for_each_row(const std::string& path, const data::Options& options, const std::function<void(const Row&)>& visit);
 
-/// The tokens of each text, without the frame around them.
-Texts bare_texts(const Row& row, const Tokenizer& tokenizer);
+/// The tokens of each text, without the frame around them. Of one that has more than `most`, only a few more are kept:
+/// enough to cut the texts to `most` as if they were whole.
+Texts bare_texts(const Row& row, const Tokenizer& tokenizer, int64_t most = INT64_MAX);
 /// For a row with a chat: see ChatFormat::examples.
 std::vector<Tokens> chat_examples(const Row& row, const Tokenizer& tokenizer, int64_t longest = INT64_MAX);
 

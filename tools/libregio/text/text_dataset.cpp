@@ -195,7 +195,7 @@ class TextDataset : public Dataset {
 
   /// One example, of which a classifier can only see what fits. The tokens around it, such as BERT's [SEP], stay.
   bool add_whole(const Row& row) {
-    Texts texts = bare_texts(row, tokenizer_);
+    Texts texts = bare_texts(row, tokenizer_, max_length_);
     if (row.chat) {
       texts = {tokenizer_.has_chat_template() ? tokenizer_.state().chat_format().encode(*row.chat, false)
                                               : chat_examples(row, tokenizer_)[0].ids};
@@ -219,21 +219,31 @@ class TextDataset : public Dataset {
   /// token of the window before, so that every token is predicted once.
   bool add_text(const Row& row) {
     if (row.texts.size() > 1) fail("it is a pair of texts, which needs a \"label\"");
-    const std::vector<int64_t> ids = tokenizer_.encode(row.texts[0]);
-    require_tokens(ids);
-    require_scores_for(ids);
-    if (ids.size() == 1) fail("there is nothing to learn: the text is one token");
     Tokens window;
-    for (int64_t next = 1; next < std::ssize(ids); window = {frame().start()}) {
-      window.ids.push_back(ids[next - 1]);
-      window.trains.resize(window.ids.size(), false);
-      require_room(std::ssize(window.ids) + 1);
-      while (next < std::ssize(ids) && std::ssize(window.ids) < max_length_) window.ids.push_back(ids[next++]);
-      window.trains.resize(window.ids.size(), true);
-      store_for_training(window, row.place);
-      if (is_cut_wanted_) return next < std::ssize(ids);
-    }
-    return false;
+    int64_t count = 0;
+    int64_t previous = 0;
+    const auto add_ids = [&](std::span<const int64_t> ids) {
+      if (!ids.empty()) require_scores_for(ids);
+      for (const int64_t id : ids) {
+        if (++count > max_length_ && is_cut_wanted_) continue;
+        if (std::ssize(window.ids) == max_length_) {
+          store_for_training(window, row.place);
+          window = {frame().start()};
+          window.ids.push_back(previous);
+          window.trains.resize(window.ids.size(), false);
+          require_room(std::ssize(window.ids) + 1);
+        }
+        window.ids.push_back(previous = id);
+        window.trains.push_back(count > 1);
+      }
+    };
+    add_ids(frame().start());
+    tokenizer_.state().pipeline.encode_bare(row.texts[0], add_ids);
+    add_ids(frame().end());
+    require_tokens(window.ids);
+    if (count == 1) fail("there is nothing to learn: the text is one token");
+    store_for_training(window, row.place);
+    return is_cut_wanted_ && count > max_length_;
   }
 
   /// A chat has no windows: they would teach answers without their questions.
@@ -266,7 +276,7 @@ class TextDataset : public Dataset {
     if (ids.empty()) fail("the text is empty. Fill it in, or remove the row");
   }
 
-  void require_scores_for(const std::vector<int64_t>& ids) const {
+  void require_scores_for(std::span<const int64_t> ids) const {
     if (scores_each_token() && (scores() == 0 || std::ranges::max(ids) < scores())) return;
     const TensorSpec& output = model_.outputs()[0];
     fail(

@@ -26,20 +26,14 @@ void beside_step(TrainStep& step, const std::shared_ptr<const ReadyNetwork>& net
                  const Measure& measure) {
   step.session().make_room();
   const int64_t budget_bytes = step.options().memory_budget_bytes;
-  const auto run_within = [&](int64_t bound_bytes) {
-    Session session(network, step.session().backend().fork(1), 2, true);
-    const Session::Watch watch(session, cancelled);
-    session.set_budget(bound_bytes, "TrainOptions::memory_budget_bytes");
-    const BatchLayout& layout = session.batch_layout();
-    measure(session,
-            micro_batching_of(layout, budget_bytes > 0 && layout.fixed_size == 0 && !step.model_mixes_examples()));
-  };
-  try {
-    run_within(budget_bytes);
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::Limit || budget_bytes == 0) throw;
-    run_within(0);
-  }
+  Session session(network, step.session().backend().fork(1), 2, true);
+  const Session::Watch watch(session, cancelled);
+  session.set_budget(budget_bytes, "TrainOptions::memory_budget_bytes");
+  session.set_plans(Plans::Lean);
+  session.leave_refusal_to_another();
+  const BatchLayout& layout = session.batch_layout();
+  measure(session,
+          micro_batching_of(layout, budget_bytes > 0 && layout.fixed_size == 0 && !step.model_mixes_examples()));
 }
 
 class StepSample final : public DataSample {

@@ -7,6 +7,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/built.hpp"
+#include "core/os/memory.hpp"
 #include "core/parts.hpp"
 #include "schema/checksum.hpp"
 #include "schema/tensor_stream.hpp"
@@ -228,12 +229,11 @@ Batch Examples::sample(int64_t count, int64_t ignore_index) const {
 }
 
 int64_t Examples::conversion_bytes(int64_t count) const {
-  const Batch example = data_->read(rows_at(iota(1)), std::nullopt);
-  Tensors stored = example.inputs;
-  for (const auto& [name, input] : conformed_batch(network_->graph(), network_->batch_layout(), example).inputs) {
-    std::erase_if(stored, [kept = input.data()](const auto& entry) { return entry.second.data() == kept; });
-  }
-  return total_bytes(stored) * std::min(count, size());
+  const std::vector<int64_t> ends = kSequencesPart.is_built ? shortest_and_longest() : iota(0);
+  const int64_t longest = ends.empty() ? 0 : ends[1];
+  const AllocationMeter meter;
+  const Batch example = read({&longest, 1});
+  return (meter.peak_bytes() - meter.taken_bytes()) * std::min(count, size());
 }
 
 Describe Examples::describer(Positions positions) const {
@@ -272,10 +272,14 @@ Survey Examples::survey(const Objective& objective, int64_t chunk, const CancelC
     if (number == 0) shapes = example_shapes(layout, batch);
     survey.uniform &= shapes == example_shapes(layout, batch);
     const int64_t example_bytes = (total_bytes(batch.inputs) + batch.labels.size_bytes()) / std::ssize(positions);
-    if (example_bytes > survey.largest_bytes) {
+    int64_t longest = 0;  // the inputs may not have been read
+    for (const int64_t position : positions) longest = std::max(longest, length_of(position));
+    if (std::pair(longest, example_bytes) > survey.largest_size) {
       survey.largest = positions;
-      survey.largest_bytes = example_bytes;
+      survey.largest_size = {longest, example_bytes};
     }
+    if (const auto counted = targets.feeds.find(kCountedFeed); kBuildsGeneration && counted != targets.feeds.end())
+      survey.most_counted = std::max(survey.most_counted, counted->second.shape()[1]);
     if (has_pad_token) clear_padding(batch.inputs, positions);
     for (const Tensors* tensors : {&std::as_const(batch.inputs), &targets.feeds}) {
       for (const auto& [name, tensor] : *tensors) {
@@ -285,6 +289,12 @@ Survey Examples::survey(const Objective& objective, int64_t chunk, const CancelC
   }
   require_counted_labels(total);
   return survey;
+}
+
+void widen_counted(Minibatch& batch, int64_t width) {
+  const auto counted = batch.targets.feeds.find(kCountedFeed);
+  if (!kBuildsGeneration || counted == batch.targets.feeds.end() || counted->second.shape()[1] >= width) return;
+  counted->second = Tensor(DType::Int64, {batch.rows, width});
 }
 
 Positions batch_of(const std::vector<int64_t>& order, int64_t batch_size, int64_t number) {

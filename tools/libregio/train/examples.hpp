@@ -17,7 +17,9 @@ struct Survey {
   ClassCounts class_counts;      ///< As in Targets.
   bool uniform = true;           ///< All examples have the same shapes.
   std::vector<int64_t> largest;  ///< The positions of the batch with the largest examples.
-  int64_t largest_bytes = -1;    ///< Of each of those.
+  /// The length of the longest of those, and the bytes that were read of each.
+  std::pair<int64_t, int64_t> largest_size{0, -1};
+  int64_t most_counted = 0;  ///< The widest feed of counted positions, as the longest answer gives.
 };
 
 /// Its examples have positions 0, 1, ...; each stands for a row of the dataset, which must outlive it.
@@ -50,7 +52,7 @@ class Examples {
   Batch first(int64_t count) const { return read(in_turn(count, 0)); }
   /// The batch from which to resolve the loss: the first, unless only a later one shows that the labels are amounts.
   Batch sample(int64_t count, int64_t ignore_index) const;
-  /// What reading a batch of `count` takes beside the batch: its inputs before they are converted.
+  /// What reading a batch of `count` takes at most beside the batch, such as its inputs before they are converted.
   int64_t conversion_bytes(int64_t count) const;
   /// Names the example at each row of the batch of these positions, which must outlive the result.
   Describe describer(Positions positions) const;
@@ -78,6 +80,9 @@ class Examples {
   std::vector<int64_t> class_numbers_;
   bool is_padded_ = true;
 };
+
+/// Gives the batch at least so many counted positions, if it has any. Plans for it then bound those for others.
+void widen_counted(Minibatch& batch, int64_t width);
 
 /// Batch `number` of `order`; the last may be short.
 Positions batch_of(const std::vector<int64_t>& order, int64_t batch_size, int64_t number);

@@ -146,7 +146,7 @@ class FitRun {
     const Stage& stage = stages()[at.stage];
     if (checked_share_ != trial_share(stage)) check_examples(stage);
     run_.reset();
-    run_.emplace(step_, at.stage, objective(), data_.value(), callbacks_).start_caching(at.stage_steps() > 0);
+    run_.emplace(step_, at.stage, objective(), data_.value(), callbacks_).start_caching();
   }
 
   /// Says which classes the run can tell nothing about.

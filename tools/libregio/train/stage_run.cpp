@@ -38,11 +38,14 @@ StageRun::StageRun(TrainStep& step, int64_t stage, const Objective& objective, c
 
 Minibatch StageRun::largest_batch() const {
   const bool held_is_larger =
-      step_.options().memory_budget_bytes > 0 && data_.held_out_survey.largest_bytes > data_.survey.largest_bytes;
+      step_.options().memory_budget_bytes > 0 && data_.held_out_survey.largest_size > data_.survey.largest_size;
   const Examples& source = held_is_larger ? data_.held_out.value() : data_.training;
   std::vector<int64_t> positions = (held_is_larger ? data_.held_out_survey : data_.survey).largest;
   positions.resize(std::min(training_.batch_size, data_.training.size()), positions[0]);
-  return objective_.minibatch(source.read(positions), source.describer(positions));
+  Minibatch batch = objective_.minibatch(source.read(positions), source.describer(positions));
+  if (step_.options().memory_budget_bytes > 0)
+    widen_counted(batch, std::max(data_.survey.most_counted, data_.held_out_survey.most_counted));
+  return batch;
 }
 
 std::vector<Batch> StageRun::other_lengths() const {
@@ -57,7 +60,7 @@ std::vector<Batch> StageRun::other_lengths() const {
   return ends;
 }
 
-void StageRun::start_caching(bool was_under_way) {
+void StageRun::start_caching() {
   const bool repeats = step_.stage().steps > epoch_steps_;
   if (!step_.options().cache_frozen_prefix || !repeats) return;
   if (step_.model_mixes_examples()) return;  // each epoch has other batches
@@ -75,7 +78,7 @@ void StageRun::start_caching(bool was_under_way) {
   const std::optional<FrozenPrefix> prefix = find_frozen_prefix(step_, objective_, sample, others);
   if (!prefix) return;
   try {
-    require_room_for(*prefix, sample.rows, was_under_way);
+    require_room_for(*prefix, sample.rows);
     if (caches_training) cache_.emplace(step_, *prefix, data_.training, order_of(0));
     if (caches_validation) held_out_cache_.emplace(step_, *prefix, *data_.held_out, iota(data_.held_out->size()));
   } catch (const Error& error) {
@@ -89,13 +92,13 @@ void StageRun::start_caching(bool was_under_way) {
 }
 
 /// The cache holds a batch of the prefix's values, a padded micro-batch of them, and two numbers for each example.
-void StageRun::require_room_for(const FrozenPrefix& prefix, int64_t rows, bool was_under_way) {
+void StageRun::require_room_for(const FrozenPrefix& prefix, int64_t rows) {
   if (step_.options().memory_budget_bytes == 0) return;
   const int64_t examples = data_.training.size() + (data_.held_out ? data_.held_out->size() : 0);
   const int64_t cache_bytes =
       prefix.example_bytes * (rows + step_.micro_batching().size) + 2 * examples * int64_t{sizeof(int64_t)};
   bool& skips = step_.stage().memory.value().skips_cache;
-  skips = skips || !step_.session().try_reserve(cache_bytes, was_under_way ? 0 : kRunToRunBytes);
+  skips = skips || !step_.session().try_reserve(cache_bytes);
   if (skips) fail(ErrorKind::Limit, "TrainOptions::memory_budget_bytes leaves no room for their results");
 }
 

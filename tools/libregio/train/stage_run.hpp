@@ -23,9 +23,8 @@ class StageRun {
   StageRun(TrainStep& step, int64_t stage, const Objective& objective, const StageData& data,
            const FitCallbacks& callbacks);
 
-  /// Caches what the frozen layers make of the examples, where that pays. `was_under_way` says that an earlier call of
-  /// this stage has settled whether the cache fits the budget.
-  void start_caching(bool was_under_way);
+  /// Caches what the frozen layers make of the examples, where that pays.
+  void start_caching();
 
   /// Whether it has taken its steps, or run out of patience.
   bool is_over() const;
@@ -48,7 +47,7 @@ class StageRun {
   Minibatch largest_batch() const;
   /// Where sequences differ in length: the shortest and the longest, unpadded.
   std::vector<Batch> other_lengths() const;
-  void require_room_for(const FrozenPrefix& prefix, int64_t rows, bool was_under_way);
+  void require_room_for(const FrozenPrefix& prefix, int64_t rows);
   std::vector<int64_t> order_of(int64_t epoch) const;
   std::vector<Minibatch> batch_after(int64_t done, const CancelCheck& cancelled);
   [[noreturn]] void fail_diverged(const std::string& sign, Groups batch);

@@ -59,7 +59,7 @@ TrainStep::TrainStep(const Tuning& tuning, const TrainOptions& options, TrainSta
       options_(options),
       state_(state),
       note_(std::move(note)),
-      session_(tuning.network, std::move(backend), kTrainerPlans, options.memory_budget_bytes > 0),
+      session_(tuning.network, std::move(backend), kTrainerPlans),
       micro_batching_(micro_batching_of(session_.batch_layout())) {
   session_.set_budget(options.memory_budget_bytes, "TrainOptions::memory_budget_bytes");
   for (const Parameter& parameter : state.parameters) {

@@ -110,12 +110,13 @@ class TrainStep {
   void set_micro_batch(int64_t size, const Objective& objective);
   /// Without a budget: the micro-batch that saves memory at next to no cost in speed, or 0.
   int64_t free_micro_batch(const Objective& objective, const Minibatch& batch) const;
-  /// Compiles every plan of the workload for micro-batches of `size`, 0 standing for whole batches.
-  MemoryForecast forecast_with(int64_t size, const Objective& objective, const Minibatch& batch,
-                               const Workload& workload);
-  /// Compiles the fastest choice that fits, or else the leanest, and says what it needs.
-  MemoryChoice fit_budget(const Objective& objective, const Minibatch& batch, const Workload& workload,
-                          MemoryForecast& need);
+  /// Compiles every plan of the workload for this choice.
+  void compile_for(const MemoryChoice& choice, const Objective& objective, const Minibatch& batch,
+                   const Workload& workload);
+  /// Compiles the fastest choice that fits, or else the leanest.
+  MemoryChoice fit_budget(const Objective& objective, const Minibatch& batch, const Workload& workload);
+  /// Of the weights that earlier stages have left in memory, and that this one does not use.
+  int64_t idle_bytes() const;
   int64_t saving_bytes() const;
   std::string shortfall(const MemoryForecast& least, const Objective& objective) const;
 

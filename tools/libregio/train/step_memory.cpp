@@ -13,6 +13,45 @@ namespace {
 /// The size of as many micro-batches as `size` gives, but even ones.
 int64_t evened(int64_t size, int64_t rows) { return ceil_div(rows, ceil_div(rows, size)); }
 
+/// Compiles a choice, and counts what it takes.
+using CountChoice = std::function<MemoryForecast(const MemoryChoice&)>;
+
+/// The fastest choice whose count fits, or else the leanest. Batches of `rows` may be cut; 1 stands for those that may
+/// not.
+MemoryChoice fastest_choice(const MemoryChoice& ample, int64_t rows, const CountChoice& count) {
+  const int64_t budget = ample.budget_bytes;
+  if (count(ample).roomy_bytes <= budget) return ample;
+
+  MemoryChoice choice = ample;
+  choice.is_ample = false;
+  choice.micro_batch = rows > 1 ? 1 : 0;
+  MemoryForecast smallest = count(choice);
+  if (smallest.unspilled_bytes > budget) {
+    choice.is_fast = false;
+    smallest = count(choice);
+  }
+  if (smallest.least_bytes > budget) {
+    choice.arena_target_bytes = 0;
+    const MemoryForecast leanest = count(choice);
+    if (leanest.least_bytes >= budget) return choice;
+    MemoryChoice relaxed = choice;
+    relaxed.arena_target_bytes = leanest.arena_bytes + budget - leanest.least_bytes;
+    return count(relaxed).least_bytes <= budget ? relaxed : choice;
+  }
+
+  // Larger micro-batches are faster, but not by what spilling costs. Memory grows about linearly with them.
+  const int64_t spare_bytes = budget - smallest.unspilled_bytes;
+  for (int64_t size = rows; size > 1 && spare_bytes > 0;) {
+    MemoryChoice larger = choice;
+    larger.micro_batch = size == rows ? 0 : size;
+    const int64_t added_bytes = count(larger).unspilled_bytes - smallest.unspilled_bytes;
+    if (added_bytes <= spare_bytes) return larger;
+    const double share = static_cast<double>(spare_bytes) / static_cast<double>(added_bytes);
+    size = evened(1 + static_cast<int64_t>(share * static_cast<double>(size - 1)), rows);
+  }
+  return choice;
+}
+
 }  // namespace
 
 /// Weights are loaded, kept and saved one at a time: as read, in row-major order or merged, and in the file's type.
@@ -26,13 +65,24 @@ int64_t TrainStep::saving_bytes() const {
     largest = std::max(largest, parameter.stored.size_bytes() + (weight.lies_row_major() ? 0 : weight.size_bytes()));
   }
   for (const LoraSite& site : tuning_.network->tuned().adapters) {
-    if (!site.weight.is_editable()) continue;
     const Tensor& base = stored.at(site.weight.name);
-    largest = std::max(largest, 2 * base.size() * element_bytes(computed_type(base.dtype())));
+    // Requantising holds the old codes and the new, and their scales and zero points as floats.
+    const int64_t merging_bytes =
+        is_float(base.dtype()) ? 2 * base.size() * element_bytes(computed_type(base.dtype())) : 3 * base.size_bytes();
+    largest = std::max(largest, merging_bytes);
   }
   // A checkpoint is read back through a mapping of its own.
   constexpr int64_t kMappedAtOnceBytes = 4 << 20;
   return largest + (options_.checkpoint_directory.empty() ? 0 : std::min(checkpoint_bytes, kMappedAtOnceBytes));
+}
+
+int64_t TrainStep::idle_bytes() const {
+  const std::span earlier = std::span(recipe().stages).first(stage_);
+  if (std::ranges::all_of(earlier, &Stage::head_only)) return 0;
+  int64_t size_bytes = 0;
+  for (const Parameter& parameter : state_.parameters) size_bytes += parameter.weight->size_bytes();
+  for (const Parameter& parameter : parameters_) size_bytes -= parameter.weight->size_bytes();
+  return size_bytes;
 }
 
 bool TrainStep::update_facts(const Objective& objective, const Minibatch& batch) {
@@ -59,12 +109,16 @@ int64_t TrainStep::free_micro_batch(const Objective& objective, const Minibatch&
   return parts > 1 ? ceil_div(batch.rows, parts) : 0;
 }
 
-MemoryForecast TrainStep::forecast_with(int64_t size, const Objective& objective, const Minibatch& batch,
-                                        const Workload& workload) {
-  set_micro_batch(size, objective);
+void TrainStep::compile_for(const MemoryChoice& choice, const Objective& objective, const Minibatch& batch,
+                            const Workload& workload) {
+  set_micro_batch(choice.micro_batch, objective);
   const bool is_free = session_.batch_layout().fixed_size == 0 && !micro_batching_.singly;
-  if (is_free && workload.pads && !in_groups_ && options_.memory_budget_bytes > 0 && !mixes_examples(objective))
-    micro_batching_ = {size == 0 ? batch.rows : size, true};
+  const bool is_tight = choice.budget_bytes > 0 && !choice.is_ample;
+  if (is_free && workload.pads && !in_groups_ && is_tight && !mixes_examples(objective))
+    micro_batching_ = {choice.micro_batch == 0 ? batch.rows : choice.micro_batch, true};
+  const int64_t target = choice.arena_target_bytes;
+  session_.set_arena_target(target < 0 ? std::nullopt : std::optional(target));
+  session_.set_plans(is_tight && !choice.is_fast ? Plans::Lean : Plans::Fast);
   session_.forget_plans();
   gradient_plan(objective, batch);
   if (accumulates(batch)) update_plan(objective);
@@ -74,53 +128,50 @@ MemoryForecast TrainStep::forecast_with(int64_t size, const Objective& objective
   // A micro-batch shares the batch's memory, unless it is padded or an input's examples do not come first.
   const auto is_strided = [](const auto& input) { return input.second > 0; };
   const bool copies = micro_batching_.size > 1 || std::ranges::any_of(session_.batch_layout().input_axes, is_strided);
-  const int64_t example_bytes = (total_bytes(batch.inputs) + total_bytes(batch.targets.feeds)) / batch.rows;
-  session_.reserve({std::max(workload.reading_bytes, copies ? example_bytes * first.rows : 0), saving_bytes()});
-  return session_.forecast();
+  const int64_t batch_bytes = total_bytes(batch.inputs) + total_bytes(batch.targets.feeds);
+  session_.reserve({std::max(workload.reading_bytes, copies ? batch_bytes / batch.rows * first.rows : 0),
+                    saving_bytes(), batch_bytes + idle_bytes()});
+  // Plans for other shapes may need other copies.
+  if (choice.is_fast) session_.set_plans(Plans::FastIfTheyFit);
 }
 
-MemoryChoice TrainStep::fit_budget(const Objective& objective, const Minibatch& batch, const Workload& workload,
-                                   MemoryForecast& need) {
+MemoryChoice TrainStep::fit_budget(const Objective& objective, const Minibatch& batch, const Workload& workload) {
   const int64_t budget = options_.memory_budget_bytes;
-  const bool is_divisible = session_.batch_layout().fixed_size == 0 && !mixes_examples(objective);
-  const bool may_cut = batch.rows > 1 && is_divisible && mixing_.kind != Mixing::Range;
-  std::optional<MemoryChoice> compiled;
-  const auto choose = [&](int64_t size, int64_t arena_target) {
-    if (compiled && compiled->micro_batch == size && compiled->arena_target_bytes == arena_target) return *compiled;
-    session_.set_arena_target(arena_target < 0 ? std::nullopt : std::optional(arena_target));
-    need = forecast_with(size, objective, batch, workload);
-    return compiled.emplace(MemoryChoice{budget, size, arena_target});
+  MemoryChoice ample{budget, free_micro_batch(objective, batch), kNoArenaTarget, false, budget > 0, budget > 0};
+  // As without a budget. It comes first under any, so that the weights get the same layouts.
+  session_.forget_compiling();
+  compile_for(ample, objective, batch, workload);
+  if (budget == 0) return ample;
+
+  MemoryChoice compiled = ample;
+  const auto count = [&](const MemoryChoice& choice) {
+    if (std::exchange(compiled, choice) != choice) compile_for(choice, objective, batch, workload);
+    return session_.count();
   };
-
-  if (budget == 0) return choose(free_micro_batch(objective, batch), kNoArenaTarget);
-
-  // The smallest micro-batch comes first, so that a refusal has compiled nothing larger.
-  const int64_t smallest = may_cut ? 1 : 0;
-  choose(smallest, kNoArenaTarget);
-  const MemoryForecast plain = need;
-  if (const auto& earlier = stage().memory; earlier && earlier->budget_bytes == budget) {
-    const MemoryChoice as_before = choose(may_cut ? earlier->micro_batch : 0, earlier->arena_target_bytes);
-    if (need.least_bytes <= budget) return as_before;
+  const auto with_start = [&](MemoryChoice choice) {
+    choice.start_bytes = session_.start_bytes();
+    return choice;
+  };
+  for (const Stage& each : recipe().stages) {
+    if (each.memory && each.memory->budget_bytes == budget && each.memory->start_bytes > 0)
+      session_.set_start_bytes(each.memory->start_bytes);
   }
-  const int64_t aim = budget - kRunToRunBytes;  // what is chosen must fit again when the run is resumed
-
-  if (plain.least_bytes > aim) {
-    const MemoryChoice leanest = choose(smallest, 0);
-    if (need.least_bytes >= aim) return leanest;
-    const MemoryChoice relaxed = choose(smallest, need.arena_bytes + aim - need.least_bytes);
-    return need.least_bytes <= aim ? relaxed : choose(smallest, 0);
+  const bool is_divisible = session_.batch_layout().fixed_size == 0 && !mixes_examples(objective);
+  const int64_t rows = is_divisible && mixing_.kind != Mixing::Range ? batch.rows : 1;
+  if (std::optional<MemoryChoice> earlier = stage().memory; earlier && earlier->budget_bytes == budget) {
+    const bool was_counted = std::exchange(earlier->start_bytes, 0) > 0;
+    earlier->skips_cache = false;
+    if (rows == 1 && !earlier->is_ample) earlier->micro_batch = 0;
+    const bool still_fits = count(*earlier).least_bytes <= budget || !was_counted;
+    if (still_fits && session_.measures_within_budget()) return was_counted ? with_start(*earlier) : *earlier;
   }
 
-  // Larger micro-batches are faster, but not by what spilling costs. Memory grows about linearly with them.
-  const int64_t spare_bytes = aim - plain.unspilled_bytes;
-  for (int64_t size = batch.rows; may_cut && size > 1 && spare_bytes > 0;) {
-    const MemoryChoice larger = choose(size == batch.rows ? 0 : size, kNoArenaTarget);
-    const int64_t added_bytes = need.unspilled_bytes - plain.unspilled_bytes;
-    if (added_bytes <= spare_bytes) return larger;
-    const double share = static_cast<double>(spare_bytes) / static_cast<double>(added_bytes);
-    size = evened(1 + static_cast<int64_t>(share * static_cast<double>(size - 1)), batch.rows);
+  // An app may have taken memory of its own since the start. Only then does a measure exceed its count.
+  for (;; session_.set_start_bytes(session_.start_bytes() * 3 / 2)) {
+    const MemoryChoice choice = fastest_choice(ample, rows, count);
+    count(choice);
+    if (choice.arena_target_bytes == 0 || session_.measures_within_budget()) return with_start(choice);
   }
-  return choose(smallest, kNoArenaTarget);
 }
 
 std::string TrainStep::shortfall(const MemoryForecast& least, const Objective& objective) const {
@@ -140,8 +191,8 @@ void TrainStep::prepare(const Objective& objective, const Minibatch& batch, cons
   if (prepared_bytes_ >= batch_bytes && !has_changed) return;
   if (budget > 0) {
     prepared_bytes_ = -1;  // should it fail
-    MemoryForecast need;
-    MemoryChoice choice = fit_budget(objective, batch, workload, need);
+    MemoryChoice choice = fit_budget(objective, batch, workload);
+    const MemoryForecast need = session_.measure();
     if (need.least_bytes > budget) fail(ErrorKind::Limit, "{}", shortfall(need, objective));
     choice.skips_cache = stage().memory && stage().memory->budget_bytes == budget && stage().memory->skips_cache;
     stage().memory = choice;
@@ -154,7 +205,7 @@ void TrainStep::prepare(const Objective& objective, const Minibatch& batch, cons
   }
   gradient_plan(objective, batch);
   prepared_bytes_ = batch_bytes;
-  const bool is_forced = budget > 0 || session_.batch_layout().fixed_size > 0;
+  const bool is_forced = (budget > 0 && !stage().memory.value().is_ample) || session_.batch_layout().fixed_size > 0;
   if (!is_forced || !is_cut(batch) || micro_batching_.singly || micro_batching_.size == noted_size_) return;
   noted_size_ = micro_batching_.size;
   note(text("{}, so each batch of {} is computed {} at a time; the gradients add up to the same.",
@@ -165,11 +216,12 @@ void TrainStep::prepare(const Objective& objective, const Minibatch& batch, cons
 StepCost TrainStep::dry_run(const Objective& objective, const Minibatch& batch, const Workload& workload) {
   const int64_t budget = options_.memory_budget_bytes;
   update_facts(objective, batch);
-  MemoryForecast need;
-  stage().memory = fit_budget(objective, batch, workload, need);
+  stage().memory = fit_budget(objective, batch, workload);
+  const MemoryForecast need = session_.measure();
+  const int64_t roomy_bytes = need.roomy_bytes + (session_.backend().threads() - 1) * need.worker_bytes;
   const std::vector<MicroBatch> parts = micro_batching_.cut(batch.rows);
-  StepCost cost{.peak_bytes = need.roomy_bytes, .micro_batch = parts[0].rows};
-  if (budget > 0) cost.peak_bytes = std::clamp(budget, need.least_bytes, need.roomy_bytes);
+  StepCost cost{.peak_bytes = roomy_bytes, .micro_batch = parts[0].rows};
+  if (budget > 0) cost.peak_bytes = std::max(need.least_bytes, std::min(budget, roomy_bytes));
   if (budget > 0 && need.least_bytes > budget) cost.blockers = {shortfall(need, objective)};
   cost.flops = flops_of(gradient_plan(objective, batch).plan()) * std::ssize(parts);
   if (accumulates(batch)) cost.flops += flops_of(update_plan(objective).plan());

@@ -4,21 +4,19 @@
 #include <cmath>
 
 #include "core/arithmetic.hpp"
+#include "core/convert.hpp"
 #include "core/text.hpp"
 
 namespace regio {
 namespace {
 
-/// The first `count` codes of each row of bytes, the lowest bits first.
-std::vector<int32_t> unpacked_rows(const Tensor& bytes, int64_t rows, int64_t count, int64_t bits) {
-  const int64_t row_bytes = ceil_div(count * bits, 8);
-  if (bytes.size_bytes() != rows * row_bytes) fail("its packed codes do not fit its attributes");
-  std::vector<int32_t> codes(rows * count);
-  for (int64_t k = 0; k < rows * count; ++k) {
-    const int64_t bit = k % count * bits;
-    codes[k] = (static_cast<int32_t>(bytes.data()[k / count * row_bytes + bit / 8]) >> (bit % 8)) & ((1 << bits) - 1);
-  }
-  return codes;
+/// The code that starts at this bit, the lowest bits first.
+int32_t packed_code(const Tensor& bytes, int64_t bit, int64_t bits) {
+  return (static_cast<int32_t>(bytes.data()[bit / 8]) >> (bit % 8)) & ((1 << bits) - 1);
+}
+
+void require_packed_size(const Tensor& bytes, int64_t size_bits) {
+  if (bytes.size_bytes() * 8 != size_bits) fail("its packed codes do not fit its attributes");
 }
 
 /// In a layer that rounds its input by a scale of its own, the last node multiplies by that scale times the weight's.
@@ -61,9 +59,9 @@ CodedWeight::CodedWeight(const GraphIndex& index, const Layer& layer)
   }
   scales_ = scales->to_vector<float>();
   if (node->attributes.contains("K")) {
-    unpack_blocks(*node, zeros);
+    read_blocks(*node, zeros);
   } else {
-    codes_ = stored_.to_vector<int32_t>();
+    packed_bits_ = is_four_bit(stored_.dtype()) ? 4 : 0;
     zeros_ = zeros != nullptr ? zeros->to_vector<float>() : std::vector<float>{0};
   }
   const int64_t groups =
@@ -74,7 +72,7 @@ CodedWeight::CodedWeight(const GraphIndex& index, const Layer& layer)
   }
 }
 
-void CodedWeight::unpack_blocks(const Node& node, const Tensor* zeros) {
+void CodedWeight::read_blocks(const Node& node, const Tensor* zeros) {
   packed_bits_ = int_attribute(node, "bits", 4);
   block_ = int_attribute(node, "block_size", 0);
   if (block_ < 8 || packed_bits_ < 1 || 8 % packed_bits_ != 0) fail("its blocks are of no known size");
@@ -82,15 +80,29 @@ void CodedWeight::unpack_blocks(const Node& node, const Tensor* zeros) {
   inputs_first_ = false;
   shape_ = {outputs_, blocks * block_};
   axis_ = 1;
-  codes_ = unpacked_rows(stored_, outputs_, shape_[1], packed_bits_);
+  require_packed_size(stored_, element_count(shape_) * packed_bits_);
   if (zeros == nullptr) {
     zeros_ = {static_cast<float>(1 << (packed_bits_ - 1))};
   } else if (is_float(zeros->dtype())) {
     zeros_ = zeros->to_vector<float>();
   } else {
-    const std::vector<int32_t> points = unpacked_rows(*zeros, outputs_, blocks, packed_bits_);
-    zeros_.assign(points.begin(), points.end());
+    const int64_t row_bits = round_up(blocks * packed_bits_, 8);
+    require_packed_size(*zeros, outputs_ * row_bits);
+    zeros_.resize(outputs_ * blocks);
+    for (int64_t k = 0; k < outputs_ * blocks; ++k)
+      zeros_[k] = packed_code(*zeros, k / blocks * row_bits + k % blocks * packed_bits_, packed_bits_);
   }
+}
+
+int32_t CodedWeight::code_at(int64_t position) const {
+  const DType type = stored_.dtype();
+  if (packed_bits_ > 0) {
+    const int32_t sign_bit = type == DType::Int4 ? 8 : 0;
+    return (packed_code(stored_, position * packed_bits_, packed_bits_) ^ sign_bit) - sign_bit;
+  }
+  int32_t code = 0;
+  convert(type, stored_.data() + position * element_bytes(type), 1, DType::Int32, &code, 1, 1);
+  return code;
 }
 
 void CodedWeight::for_each(const std::function<void(int64_t, int64_t, int64_t)>& visit) const {
@@ -113,27 +125,36 @@ Tensor CodedWeight::decoded() const {
   Tensor matrix(DType::Float32, {outputs_, inputs_});
   const std::span<float> values = matrix.values<float>();
   for_each([&](int64_t element, int64_t code, int64_t scale) {
-    values[element] = (static_cast<float>(codes_[code]) - zeros_[scale]) * scales_[scale];
+    values[element] = (static_cast<float>(code_at(code)) - zeros_[scale]) * scales_[scale];
   });
   return matrix;
 }
 
-Tensor CodedWeight::with_change(const Tensor& change) const {
+Tensor CodedWeight::with_change(const ChangeOf& change_of) const {
   // A file may keep to seven bits so that other engines do not saturate.
-  const auto range = std::ranges::minmax(codes_);
-  const std::span<const float> changes = change.values<float>();
-  std::vector<int32_t> codes = codes_;
-  for_each([&](int64_t element, int64_t code, int64_t scale) {
-    if (scales_[scale] == 0) return;
-    const double wanted = codes[code] + std::nearbyint(double{changes[element]} / scales_[scale]);
-    codes[code] = static_cast<int32_t>(std::clamp<double>(wanted, range.min, range.max));
-  });
-  Tensor result(stored_.dtype(), stored_.shape());
-  const int64_t bits = packed_bits_ > 0 ? packed_bits_ : stored_.size_bytes() < stored_.size() ? 4 : 8;
-  if (bits == 8) return Tensor::of(stored_.shape(), codes).cast(stored_.dtype());
-  for (int64_t k = 0; k < std::ssize(codes); ++k) {
-    result.data()[k * bits / 8] |= static_cast<std::byte>((codes[k] & ((1 << bits) - 1)) << (k * bits % 8));
+  int32_t least = INT32_MAX;
+  int32_t most = INT32_MIN;
+  for (int64_t position = 0, count = element_count(shape_); position < count; ++position) {
+    const int32_t code = code_at(position);
+    least = std::min(least, code);
+    most = std::max(most, code);
   }
+  Tensor result = stored_.clone();
+  std::span<const float> changes;
+  for_each([&](int64_t element, int64_t position, int64_t scale) {
+    const int64_t input = element % inputs_;
+    if (input == 0) changes = change_of(element / inputs_);
+    if (scales_[scale] == 0) return;
+    const int32_t old = code_at(position);
+    const double wanted = old + std::nearbyint(double{changes[input]} / scales_[scale]);
+    const auto code = static_cast<int32_t>(std::clamp<double>(wanted, least, most));
+    if (packed_bits_ > 0) {
+      const int64_t bit = position * packed_bits_;
+      result.data()[bit / 8] ^= static_cast<std::byte>(((code ^ old) & ((1 << packed_bits_) - 1)) << (bit % 8));
+    } else if (code != old) {
+      convert(DType::Int32, &code, 1, result.dtype(), result.data() + position * element_bytes(result.dtype()), 1, 1);
+    }
+  });
   return result;
 }
 

@@ -1,4 +1,5 @@
 #include "core/parts.hpp"
+#include "schema/onnx/onnx_source.hpp"
 #include "tools/libregio/edit/graph/coded_weight.hpp"
 #include "tools/libregio/edit/lora/lora.hpp"
 #include "tools/libregio/session/feeds.hpp"
@@ -35,6 +36,18 @@ void merge_into(const Tensor& weight, const LoraSite& site, const Adapter& adapt
                static_cast<T>(scale));
 }
 
+/// One row of the change is made at a time, so it takes no more than the codes do.
+Tensor merged_codes(const CodedWeight& codes, const LoraSite& site, const Adapter& adapter) {
+  const std::vector<float> down = adapter.down.to_vector<float>();
+  std::vector<float> change;
+  return codes.with_change([&](int64_t output) {
+    change.assign(site.inputs, 0);
+    add_low_rank<float>(change, adapter.up.rows(output, output + 1).to_vector<float>(), down, adapter.down.shape()[0],
+                        static_cast<float>(adapter.scale));
+    return std::span<const float>(change);
+  });
+}
+
 }  // namespace
 
 Adapter adapter_at(const LoraSite& site, const Tensor& down, const Tensor& up) {
@@ -64,21 +77,23 @@ void requantise_adapters(TunedNetwork& tuned) {
   const Graph before = tuned.network.graph;
   const GraphIndex index(before);
   const auto is_merged = [&](const LoraSite& site) { return is_coarse(tuned, site) && !site.weight.shared; };
+  const auto source = std::make_shared<OnnxSource>(*tuned.source);  // it gains the new weights
+  source->start_new_scratch_file();
   Names done;
   for (const LoraSite& site : tuned.adapters) {
     if (!is_merged(site) || !done.insert(site.weight.name).second) continue;
     const Tensor& stored = before.initializers.at(site.weight.name);
     const Tensor& down = before.initializers.at(site.down());
     const Tensor& up = before.initializers.at(site.up());
-    if (is_float(stored.dtype())) {  // its type or the graph rounds it
-      tuned.set_weight(site.weight.name, merged_weight(site, stored, down, up).cast(stored.dtype()));
-    } else {
-      LoraSite by_output = site;
-      by_output.inputs_first = by_output.weight.transposed = false;
-      const Tensor change = merged_weight(by_output, Tensor(DType::Float32, {site.outputs, site.inputs}), down, up);
-      tuned.set_weight(site.weight.name, CodedWeight(index, site).with_change(change));
-    }
+    // A float weight is rounded by its type, or by the graph.
+    const Tensor merged = is_float(stored.dtype())
+                              ? merged_weight(site, stored, down, up).cast(stored.dtype())
+                              : merged_codes(CodedWeight(index, site), site, adapter_at(site, down, up));
+    source->release_all();
+    tuned.set_weight(site.weight.name, source->on_disk(merged));
   }
+  tuned.source = source;
+  release_pages_through(source, tuned.network);
   tuned.drop_adapters(is_merged);
 }
 

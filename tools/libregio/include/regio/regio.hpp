@@ -6,6 +6,7 @@
 #include "regio/error.hpp"
 #include "regio/generator.hpp"
 #include "regio/inspect.hpp"
+#include "regio/memory.hpp"
 #include "regio/model.hpp"
 #include "regio/mul.hpp"
 #include "regio/predictor.hpp"

@@ -73,15 +73,9 @@ std::vector<int64_t> Frame::start() const {
   return ids;
 }
 
-void Frame::remove_from(std::vector<int64_t>& ids) const {
-  const std::vector<int64_t> before = start();
-  if (before.empty() || std::ranges::mismatch(before, ids).in1 != before.end()) return;
-  ids.erase(ids.begin(), ids.begin() + std::ssize(before));
+std::vector<int64_t> Frame::end() const {
   const std::vector<int64_t> all = around(Texts(1)).ids;
-  const int64_t after = std::ssize(all) - std::ssize(before);
-  if (after <= std::ssize(ids) && std::equal(all.end() - after, all.end(), ids.end() - after)) {
-    ids.resize(ids.size() - after);
-  }
+  return {all.begin() + std::ssize(start()), all.end()};
 }
 
 void cut_longest_first(Texts& texts, int64_t most, bool at_start) {

@@ -23,8 +23,8 @@ class Frame {
   std::vector<int64_t> start() const;
   /// How many tokens it adds to one text, or to two.
   int64_t size(size_t text_count) const { return std::ssize(around(Texts(text_count)).ids); }
-  /// Takes the frame off a text that starts with it already, as one that a chat template has laid out does.
-  void remove_from(std::vector<int64_t>& ids) const;
+  /// What follows it.
+  std::vector<int64_t> end() const;
 
  private:
   static constexpr int kNoText = -1;

@@ -78,11 +78,11 @@ void add_normalizer_steps(const Json& stage, std::vector<Normalizer>& steps) {
 Normalizer read_normalizer(const Json& json) {
   std::vector<Normalizer> steps;
   for (const Json* part : parts_of(json, "normalizers")) add_normalizer_steps(*part, steps);
-  return [steps](const std::string& given) {
-    std::string text = given;
+  return [steps](std::string text) {
+    const size_t given_bytes = text.size();
     for (const Normalizer& step : steps) {
-      text = step(text);
-      require_modest_growth(given.size(), text.size());
+      text = step(std::move(text));
+      require_modest_growth(given_bytes, text.size());
     }
     return text;
   };

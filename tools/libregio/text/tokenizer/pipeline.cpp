@@ -1,6 +1,8 @@
 #include "tools/libregio/text/tokenizer/pipeline.hpp"
 
+#include <algorithm>
 #include <array>
+#include <utility>
 
 #include "tools/libregio/text/unicode.hpp"
 
@@ -82,7 +84,8 @@ void Pipeline::read_added_tokens(const Json& list) {
   }
 }
 
-void Pipeline::add_ids(std::string_view text, const Cut& piece, Specials specials, std::vector<int64_t>& ids) const {
+void Pipeline::add_ids(std::string_view text, const Cut& piece, Specials specials, std::vector<int64_t>& ids,
+                       const AfterPart& after_part) const {
   if (piece.token != nullptr) return ids.push_back(piece.token->id);
   const std::string normal = normalize_(std::string(text.substr(piece.begin, piece.end - piece.begin)));
   const auto permit = [&](const AddedToken& token, size_t, size_t) {
@@ -94,19 +97,46 @@ void Pipeline::add_ids(std::string_view text, const Cut& piece, Specials special
       continue;
     }
     const bool first = piece.begin == 0 && cut.begin == 0;
-    for (const std::string& word : cut_words_(normal.substr(cut.begin, cut.end - cut.begin), first))
-      add_word_(word, ids);
+    const WordSink add = [&](const std::string& word) {
+      add_word_(word, ids, after_part);
+      after_part();
+    };
+    const size_t size = cut.end - cut.begin;
+    size == normal.size() ? cut_words_(normal, first, add) : cut_words_(normal.substr(cut.begin, size), first, add);
   }
 }
 
 std::vector<int64_t> Pipeline::encode_bare(std::string_view text) const {
+  std::vector<int64_t> all;
+  encode_bare(text, [&](std::span<const int64_t> ids) { all.insert(all.end(), ids.begin(), ids.end()); });
+  return all;
+}
+
+// A text that starts with the frame already, as one that a chat template has laid out does, loses it at both ends.
+void Pipeline::encode_bare(std::string_view text, const std::function<void(std::span<const int64_t>)>& sink) const {
+  constexpr size_t kPassedAtOnce = 4096;
   require_utf8(text);
+  const std::vector<int64_t> start = frame_.start();
+  const std::vector<int64_t> end = frame_.end();
   std::vector<int64_t> ids;
+  std::optional<bool> is_framed;
+  const auto remove_start = [&] {
+    if (is_framed) return;
+    is_framed = !start.empty() && std::ranges::mismatch(start, ids).in1 == start.end();
+    if (*is_framed) ids.erase(ids.begin(), ids.begin() + std::ssize(start));
+  };
+  const auto pass_on = [&] {
+    if (ids.size() < kPassedAtOnce + start.size() + end.size()) return;
+    remove_start();
+    sink(std::span(ids).first(ids.size() - end.size()));
+    ids.erase(ids.begin(), ids.end() - std::ssize(end));
+  };
   for (const Cut& cut : before_normalizing_.cut(text, [](const AddedToken&, size_t, size_t) { return true; })) {
-    add_ids(text, cut, Specials::Act, ids);
+    add_ids(text, cut, Specials::Act, ids, pass_on);
   }
-  frame_.remove_from(ids);
-  return ids;
+  remove_start();
+  const bool has_end = end.size() <= ids.size() && std::ranges::equal(end, std::span(ids).last(end.size()));
+  sink(std::span(ids).first(ids.size() - (is_framed == true && has_end ? end.size() : 0)));
 }
 
 std::vector<Cut> Pipeline::cut_chat(const MarkedText& chat) const {
@@ -118,7 +148,7 @@ std::vector<Cut> Pipeline::cut_chat(const MarkedText& chat) const {
 
 std::vector<int64_t> Pipeline::encode_cut(std::string_view chat, const Cut& cut) const {
   std::vector<int64_t> ids;
-  add_ids(chat, cut, Specials::StayText, ids);
+  add_ids(chat, cut, Specials::StayText, ids, [] {});
   return ids;
 }
 

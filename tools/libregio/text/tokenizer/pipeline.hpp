@@ -1,6 +1,8 @@
 // A tokenizer.json: added tokens, normalizer, pre-tokenizer, model, post-processor and decoder.
 #pragma once
 
+#include <span>
+
 #include "tools/libregio/text/marked_text.hpp"
 #include "tools/libregio/text/tokenizer/added_tokens.hpp"
 #include "tools/libregio/text/tokenizer/frame.hpp"
@@ -18,6 +20,8 @@ class Pipeline {
 
   /// Without the post-processor's tokens, even if the text spells them out. Other special tokens act as such.
   std::vector<int64_t> encode_bare(std::string_view text) const;
+  /// The same, a few thousand at a time.
+  void encode_bare(std::string_view text, const std::function<void(std::span<const int64_t>)>& sink) const;
   /// With the post-processor's tokens around it, once.
   std::vector<int64_t> encode(std::string_view text) const { return frame_.around({encode_bare(text)}).ids; }
   const Frame& frame() const { return frame_; }
@@ -36,7 +40,8 @@ class Pipeline {
  private:
   enum class Specials { Act, StayText };
   void read_added_tokens(const Json& list);
-  void add_ids(std::string_view text, const Cut& piece, Specials specials, std::vector<int64_t>& ids) const;
+  void add_ids(std::string_view text, const Cut& piece, Specials specials, std::vector<int64_t>& ids,
+               const AfterPart& after_part) const;
 
   Vocabulary vocabulary_;
   std::map<int64_t, AddedToken> added_;

@@ -1,4 +1,5 @@
 #include <map>
+#include <span>
 
 #include "tools/libregio/text/tokenizer/regex.hpp"
 #include "tools/libregio/text/tokenizer/stages.hpp"
@@ -31,37 +32,69 @@ bool joins_previous(Delimiter delimiter, bool previous_matches, bool matches) {
 }
 
 PreTokenizer cutting(const Regex& pattern, Delimiter delimiter, bool invert = false) {
-  return [=](const std::string& piece, bool) {
-    Words words;
+  return [=](const std::string& piece, bool, const WordSink& sink) {
+    std::string word;
+    const auto end_word = [&] {
+      if (!word.empty()) sink(word);
+      word.clear();
+    };
     bool previous_matches = false;
-    for (const Stretch& stretch : pattern.stretches(piece)) {
+    pattern.for_each_stretch(piece, [&](const Stretch& stretch) {
       const bool matches = stretch.matches != invert;
-      if (matches && delimiter == Delimiter::Removed) continue;
-      if (words.empty() || !joins_previous(delimiter, previous_matches, matches)) words.emplace_back();
-      words.back().append(piece, stretch.begin, stretch.end - stretch.begin);
+      if (matches && delimiter == Delimiter::Removed) return;
+      if (!joins_previous(delimiter, previous_matches, matches)) end_word();
+      word.append(piece, stretch.begin, stretch.end - stretch.begin);
       previous_matches = matches;
-    }
-    std::erase(words, "");
-    return words;
+    });
+    end_word();
   };
 }
 
-Words with_leading_blank(const std::string& piece, bool) { return {piece.starts_with(' ') ? piece : ' ' + piece}; }
+void with_leading_blank(const std::string& piece, bool, const WordSink& sink) {
+  piece.starts_with(' ') ? sink(piece) : sink(' ' + piece);
+}
 
-Words in_visible_bytes(const std::string& piece, bool) {
+void in_visible_bytes(const std::string& piece, bool, const WordSink& sink) {
   std::string visible;
   for (const char byte : piece) visible += to_utf8(visible_byte(static_cast<uint8_t>(byte)));
-  return {visible};
+  sink(visible);
 }
 
 PreTokenizer marking_blanks(const Metaspace& metaspace) {
-  return [metaspace](const std::string& piece, bool first) {
-    const std::string marked = replaced(piece, " ", metaspace.mark);
+  return [metaspace](const std::string& piece, bool first, const WordSink& sink) {
+    std::string marked = replaced(piece, " ", metaspace.mark);
     const bool prepends =
         metaspace.prepend == Metaspace::Prepend::Always || (metaspace.prepend == Metaspace::Prepend::First && first);
-    return Words{prepends && !marked.starts_with(metaspace.mark) ? metaspace.mark + marked : marked};
+    if (prepends && !marked.starts_with(metaspace.mark)) marked.insert(0, metaspace.mark);
+    sink(marked);
   };
 }
+
+/// Takes each word through all the steps before the next is cut, so that a book's words are never held together.
+class WordFlow {
+ public:
+  WordFlow(std::span<const PreTokenizer> steps, size_t piece_bytes, bool first, const WordSink& sink)
+      : steps_(steps), piece_bytes_(piece_bytes), first_(first), sink_(sink), seen_(steps.size() + 1) {}
+
+  void pass(const std::string& word, size_t step) {
+    Seen& seen = seen_[step];
+    require_modest_growth(piece_bytes_, seen.size_bytes += word.size());
+    if (step == steps_.size()) return sink_(word);
+    steps_[step](word, seen.words++ == 0 && first_, [this, step](const std::string& finer) { pass(finer, step + 1); });
+  }
+
+ private:
+  struct Seen {
+    size_t words = 0;
+    size_t size_bytes = 0;
+  };
+
+  std::span<const PreTokenizer> steps_;
+  size_t piece_bytes_;
+  bool first_;
+  const WordSink& sink_;
+  std::vector<Seen> seen_;  ///< By each step, and by the sink.
+};
 
 void add_pre_tokenizer_steps(const Json& stage, std::vector<PreTokenizer>& steps) {
   const std::string type = type_of(stage);
@@ -99,21 +132,8 @@ void add_pre_tokenizer_steps(const Json& stage, std::vector<PreTokenizer>& steps
 PreTokenizer read_pre_tokenizer(const Json& json) {
   std::vector<PreTokenizer> steps;
   for (const Json* part : parts_of(json, "pretokenizers")) add_pre_tokenizer_steps(*part, steps);
-  return [steps](const std::string& piece, bool first) {
-    Words words{piece};
-    for (const PreTokenizer& step : steps) {
-      Words finer;
-      size_t size_bytes = 0;
-      for (size_t k = 0; k < words.size(); ++k) {
-        for (std::string& word : step(words[k], first && k == 0)) {
-          size_bytes += word.size();
-          finer.push_back(std::move(word));
-        }
-      }
-      require_modest_growth(piece.size(), size_bytes);
-      words = std::move(finer);
-    }
-    return words;
+  return [steps](const std::string& piece, bool first, const WordSink& sink) {
+    WordFlow(steps, piece.size(), first, sink).pass(piece, 0);
   };
 }
 

@@ -40,11 +40,11 @@ Regex Regex::from_json(const Json& pattern) {
   return Regex(pattern.at(literal ? "String" : "Regex").get<std::string>(), literal);
 }
 
-std::vector<Stretch> Regex::stretches(std::string_view text) const {
+void Regex::for_each_stretch(std::string_view text, const std::function<void(const Stretch&)>& visit) const {
   const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(pcre2_match_data_create(1, nullptr),
                                                                                   pcre2_match_data_free);
   if (!match) throw std::bad_alloc();
-  std::vector<Stretch> all;
+  bool has_matched = false;
   size_t done = 0;
   for (size_t from = 0; from <= text.size() && !text.empty();) {
     const int result = pcre2_match(compiled_->code.get(), code_units(text), text.size(), from, PCRE2_NO_UTF_CHECK,
@@ -52,23 +52,24 @@ std::vector<Stretch> Regex::stretches(std::string_view text) const {
     if (result == PCRE2_ERROR_NOMATCH) break;
     if (result < 0) fail(ErrorKind::Limit, "a pattern of the tokenizer cannot be matched: {}", pcre_message(result));
     const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());
-    if (bounds[1] == done && !all.empty()) {  // an empty match does not count right after another match
+    if (bounds[1] == done && has_matched) {  // an empty match does not count right after another match
       from += from < text.size() ? first_character(text.substr(from)).size_bytes : 1;
       continue;
     }
-    if (bounds[0] > done) all.push_back({done, bounds[0], false});
-    all.push_back({bounds[0], bounds[1], true});
+    if (bounds[0] > done) visit({done, bounds[0], false});
+    visit({bounds[0], bounds[1], true});
+    has_matched = true;
     from = done = bounds[1];
   }
-  if (done < text.size()) all.push_back({done, text.size(), false});
-  return all;
+  if (done < text.size()) visit({done, text.size(), false});
 }
 
 std::string Regex::replace_all(std::string_view text, std::string_view replacement) const {
   std::string result;
-  for (const Stretch& stretch : stretches(text)) {
+  result.reserve(text.size());
+  for_each_stretch(text, [&](const Stretch& stretch) {
     result += stretch.matches ? replacement : text.substr(stretch.begin, stretch.end - stretch.begin);
-  }
+  });
   return result;
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
-#include <vector>
 
 #include "tools/libregio/text/json.hpp"
 
@@ -23,8 +23,8 @@ class Regex {
   /// From {"Regex": ...} or {"String": ...}.
   static Regex from_json(const Json& pattern);
 
-  /// All of `text`, which must be UTF-8, as matches and what lies between them. Only a match may be empty.
-  std::vector<Stretch> stretches(std::string_view text) const;
+  /// Visits all of `text`, which must be UTF-8, as matches and what lies between them. Only a match may be empty.
+  void for_each_stretch(std::string_view text, const std::function<void(const Stretch&)>& visit) const;
   std::string replace_all(std::string_view text, std::string_view replacement) const;
 
  private:

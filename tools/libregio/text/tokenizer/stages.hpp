@@ -7,12 +7,12 @@
 
 namespace regio::language {
 
-using Normalizer = std::function<std::string(const std::string&)>;
+using Normalizer = std::function<std::string(std::string)>;
 Normalizer read_normalizer(const Json& json);
 
-using Words = std::vector<std::string>;
+using WordSink = std::function<void(const std::string& word)>;
 /// Cuts a piece into the words that the model sees one by one. `first` is true at the start of the whole text.
-using PreTokenizer = std::function<Words(const std::string& piece, bool first)>;
+using PreTokenizer = std::function<void(const std::string& piece, bool first, const WordSink& sink)>;
 PreTokenizer read_pre_tokenizer(const Json& json);
 
 /// The bytes that a token stands for. They need not be whole characters.

@@ -1,5 +1,6 @@
 #include "tools/libregio/text/tokenizer/word_models.hpp"
 
+#include <bitset>
 #include <queue>
 
 #include "tools/libregio/text/tokenizer/stages.hpp"
@@ -33,13 +34,24 @@ class BytePairEncoding {
     merges_.reserve(merges.size());
     int32_t rank = 0;
     for (const auto& [left, right] : merges) {
+      if (!left.empty() && !right.empty()) seams_.set(seam_of(left.back(), right.front()));
       merges_[pair_key(required_id(vocabulary, left), required_id(vocabulary, right))] = {
           rank++, static_cast<int32_t>(required_id(vocabulary, left + right))};
     }
   }
 
-  void operator()(const std::string& word, std::vector<int64_t>& ids) const {
+  void operator()(const std::string& word, std::vector<int64_t>& ids, const AfterPart& after_part) const {
     if (const auto whole = whole_words_first_ ? vocabulary_.id_of(word) : std::nullopt) return ids.push_back(*whole);
+    for (std::string_view rest = word; !rest.empty();) {
+      const std::string_view part = rest.substr(0, independent_bytes(rest));
+      add_merged(part, ids);
+      rest.remove_prefix(part.size());
+      if (!rest.empty()) after_part();
+    }
+  }
+
+ private:
+  void add_merged(std::string_view word, std::vector<int64_t>& ids) const {
     std::vector<Symbol> symbols;
     for (const int64_t id : character_ids(word)) {
       const int64_t place = std::ssize(symbols);
@@ -49,7 +61,6 @@ class BytePairEncoding {
     for (int64_t at = 0; at < std::ssize(symbols); at = symbols[at].next) ids.push_back(symbols[at].id);
   }
 
- private:
   static constexpr int64_t kMergedAway = -1;
 
   struct Merge {
@@ -64,6 +75,26 @@ class BytePairEncoding {
   };
 
   static int64_t pair_key(int64_t left, int64_t right) { return left * kMostTokens + right; }
+
+  static size_t seam_of(char left, char right) {
+    return static_cast<uint8_t>(left) * 256 + static_cast<uint8_t>(right);
+  }
+
+  /// The size of a start that no merge joins to the rest. Without a pre-tokenizer, a whole book is one word.
+  size_t independent_bytes(std::string_view word) const {
+    constexpr size_t kLeastPartBytes = 4096;
+    for (size_t at = kLeastPartBytes; at < word.size(); ++at) {
+      if (is_continuation(word[at])) continue;
+      const size_t before = last_character(word.substr(0, at)).size_bytes;
+      const std::vector<int64_t> left = character_ids(word.substr(at - before, before));
+      const std::vector<int64_t> right = character_ids(word.substr(at, first_character(word.substr(at)).size_bytes));
+      if (left.empty() || right.empty() || left.back() == right.front()) continue;  // unknown ones may fuse
+      const std::string& last = *vocabulary_.token_of(left.back());
+      const std::string& next = *vocabulary_.token_of(right.front());
+      if (!last.empty() && !next.empty() && !seams_[seam_of(last.back(), next.front())]) return at;
+    }
+    return word.size();
+  }
 
   /// False, and no change, unless every byte has a token.
   bool add_byte_ids(std::string_view bytes, std::vector<int64_t>& ids) const {
@@ -80,7 +111,7 @@ class BytePairEncoding {
   }
 
   /// Without an unknown token, a character that has no token is left out.
-  std::vector<int64_t> character_ids(const std::string& word) const {
+  std::vector<int64_t> character_ids(std::string_view word) const {
     std::vector<int64_t> ids;
     bool after_unknown = false;
     for_each_character(word, [&](int32_t, std::string_view bytes) {
@@ -128,6 +159,7 @@ class BytePairEncoding {
   bool whole_words_first_;
   std::optional<std::string> unknown_;
   std::unordered_map<int64_t, Merge> merges_;
+  std::bitset<1 << 16> seams_;  ///< The pairs of bytes that meet in some merge.
 };
 
 /// Takes the longest token that starts the rest of the word. If there is none, the whole word is unknown.
@@ -142,7 +174,7 @@ class WordPiece {
     if (longest_word_ > kLongestWord) fail(ErrorKind::Limit, "max_input_chars_per_word exceeds {}", kLongestWord);
   }
 
-  void operator()(const std::string& word, std::vector<int64_t>& ids) const {
+  void operator()(const std::string& word, std::vector<int64_t>& ids, const AfterPart& /*after_part*/) const {
     int64_t length = 0;
     for_each_character(word, [&](int32_t, std::string_view) { ++length; });
     const size_t before = ids.size();

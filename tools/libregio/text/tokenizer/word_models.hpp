@@ -25,8 +25,10 @@ class Vocabulary {
 /// Pairs of tokens that BPE joins, the most urgent first.
 using Merges = std::vector<std::pair<std::string, std::string>>;
 
+/// Called within a long word, whenever the ids so far may be taken away.
+using AfterPart = std::function<void()>;
 /// Appends the ids of a word.
-using WordModel = std::function<void(const std::string& word, std::vector<int64_t>& ids)>;
+using WordModel = std::function<void(const std::string& word, std::vector<int64_t>& ids, const AfterPart& after_part)>;
 
 /// The model refers to `vocabulary`.
 WordModel read_word_model(const Json& json, const Vocabulary& vocabulary, const Merges& merges);
