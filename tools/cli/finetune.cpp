@@ -92,6 +92,7 @@ void finetune_command(const Arguments& arguments) {
                           {"skipped_steps", result.skipped_steps},
                           {"kept_step", result.kept_step},
                           {"stopped_early", result.end == FitEnd::StoppedEarly},
+                          {"summary", with_flags(result.summary)},
                           {"before", result.before ? to_json(*result.before) : Json()},
                           {"after", result.after ? to_json(*result.after) : Json()}}));
   }
@@ -100,10 +101,10 @@ void finetune_command(const Arguments& arguments) {
     print("after:  " + summary_of(*result.after));
     print_classes(*result.after);
   }
-  const std::string skipped = result.skipped_steps == 0 ? "" : fmt::format("; {} skipped", result.skipped_steps);
+  print(with_flags(result.summary));
+  if (result.skipped_steps > 0) print(fmt::format("{} steps were skipped.", result.skipped_steps));
   for (const std::string& path : {arguments.out, arguments.adapter_out}) {
-    if (!path.empty())
-      print(fmt::format("Wrote {} (step {} of {}{}).", plain(path), result.kept_step, result.steps, skipped));
+    if (!path.empty()) print(fmt::format("Wrote {}.", plain(path)));
   }
 }
 

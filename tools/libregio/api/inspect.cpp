@@ -129,9 +129,9 @@ void add_scalings(const Request& request, Dataset& data, const Backend& backend,
 }
 
 /// What a dry run of training adds to the result. The figures are those of the stage that trains the most.
-void inspect_training(TrainStep& step, ForwardPass& pass, const Workload& workload, Inspection& result) {
-  const std::vector<Stage>& stages = step.recipe().stages;
-  step.enter_stage(first_full_stage(stages));
+/// With `examples`, beside which `held_out` validate, the recipe gets the stages of a fit.
+void inspect_training(TrainStep& step, ForwardPass& pass, const Workload& workload,
+                      const std::optional<Examples>& examples, int64_t held_out, Inspection& result) {
   const LossOptions& loss = step.options().loss;
   if (!has_own_loss(loss)) result.train_blockers = step.blockers({step.recipe().edits.output}, pass.first_part);
   if (!result.train_blockers.empty()) return;
@@ -147,6 +147,10 @@ void inspect_training(TrainStep& step, ForwardPass& pass, const Workload& worklo
   const Objective& objective = step.objective([&] { return batch; });
   if (has_own_loss(loss)) result.train_blockers = step.blockers(objective.values(), pass.first_part);
   if (!result.train_blockers.empty()) return;
+  if (examples) {
+    const FitFacts facts = fit_facts(step, objective, batch, *examples, held_out);
+    step.state().start_run(resolve_stages(step.recipe(), step.options(), facts));
+  }
   const auto describe = [](int64_t row) { return text("example {}", row); };
   const StepCost cost = step.dry_run(objective, objective.minibatch(batch, describe), workload);
   result.peak_bytes = cost.peak_bytes;
@@ -183,19 +187,18 @@ Inspection inspect(const Model& model, const TrainOptions& options, const Inspec
   Session session(tuning.network, backend->fork(1), 1, true);
   std::optional<ForwardPass> pass;
   int64_t held_out = what.validation != nullptr ? what.validation->size() : 0;
-  int64_t example_count = 0;
-  Workload workload{.evaluates = options.validation_split > 0, .pads = true};
+  std::optional<Examples> training;
+  Workload workload{.evaluates = true, .pads = true};
   attempt(result.run_blockers, [&] {
     if (what.data != nullptr) {
-      Examples examples(*what.data, *tuning.network, edits.classes);
+      Examples& examples = training.emplace(*what.data, *tuning.network, edits.classes);
       pass = forward_pass(session, edits.output, examples.sample(options.batch_size, options.loss.ignore_index));
       const bool splits = held_out == 0 && options.validation_split > 0;
       if (splits)
         held_out =
             examples.split_off(options.validation_split, options.seed, resolved.recipe.training.splits_by_content)
                 .size();
-      example_count = examples.size();
-      workload = workload_of_fit(examples, options.batch_size, held_out > 0);
+      workload = workload_of_fit(examples, options.batch_size);
     } else if (!what.inputs.empty()) {
       pass = forward_pass(session, edits.output,
                           {conformed_inputs(session.network().graph(), what.inputs, &session.batch_layout())});
@@ -212,9 +215,7 @@ Inspection inspect(const Model& model, const TrainOptions& options, const Inspec
     TrainState state(resolved.recipe, tuning, options.scratch_directory);
     TrainStep step(tuning, options, state, std::move(backend),
                    [&](const std::string& note) { result.notes.push_back(note); });
-    if (example_count > 0) state.start_run(stages_of_fit(step, example_count, held_out));
-    workload.evaluates |= state.stage().trial_share > 0;
-    attempt(result.train_blockers, [&] { inspect_training(step, *pass, workload, result); });
+    attempt(result.train_blockers, [&] { inspect_training(step, *pass, workload, training, held_out, result); });
     result.recipe = to_json(state.recipe);
   }
   if (what.lowered) result.lowered = lowered_text(session, edits, pass->first_part, what.after_pass);

@@ -150,8 +150,10 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
     if (state.is_trained && !state.recipe.loss.terms.empty()) record_loss(metadata, state.recipe.loss);
     ClassRecord record = state.class_record;
     const bool old_one_holds = edits().kept.old_count > 0 && tuning.head && !changes_features(edits(), tuning.head);
-    if (request.options.record_classes && old_one_holds) record.merge(read_class_record(metadata, tuning.head->width));
-    write_class_record(metadata, record);
+    if (request.options.record_classes && old_one_holds) {
+      for (ClassFeatures& entry : read_class_record(metadata, tuning.head->width)) record.push_back(std::move(entry));
+    }
+    write_class_record(metadata, std::move(record));
     return tuned;
   }
 
@@ -282,8 +284,8 @@ void Trainer::set_weight(const std::string& name, const Tensor& value) {
     fail("weight \"{}\" has shape {}, not {}", name, to_string(weight.shape()), to_string(value.shape()));
   }
   weight.write(converted(value, weight.dtype(), text("weight \"{}\"", name)));
-  // A stage that trains the head alone reads the other weights as they are stored, and may go back to all of them.
-  if (std::ranges::any_of(state_->state.recipe.stages, &Stage::head_only)) state_->step.start_own_loop();
+  // A fit that is under way may go back to weights that it has kept.
+  if (state_->state.recipe.stages.size() > 1) state_->step.start_own_loop();
   if (!state_->state.given_weights) state_->state.given_weights = 0;
 }
 

@@ -128,6 +128,7 @@ LoweredLoss Objective::lower(Trace& trace) const {
     if (k == 0) bound[kCountBinding] = loss.count;
     if (terms_[k]->stated.weight == 0) continue;
     total.sum = total.sum ? total.sum + cast(loss.sum, total.sum.dtype()) : loss.sum;
+    if (loss.unreported) total.unreported = loss.unreported;
     total.seeds.insert(total.seeds.end(), loss.seeds.begin(), loss.seeds.end());
   }
   if (!total.sum) total.sum = trace.builder.scalar(0);

@@ -1,5 +1,6 @@
 // Keeping the classes that the data lacks, beside any other term.
 #include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include "core/parts.hpp"
@@ -12,6 +13,8 @@ namespace {
 /// The record treats features as independent, which understates how much a score varies. On ResNet-18's features, 1
 /// forgot the most, and 8 cost the new class ten points.
 constexpr double kVarianceFactor = 2;
+/// On six pretrained models, this kept a group of four classes as well as an entry for each did.
+constexpr float kOddsInGroup = 5;
 
 class ReplayTerm final : public Term {
  public:
@@ -33,7 +36,7 @@ class ReplayTerm final : public Term {
   }
 
   LoweredLoss lower(const Trace& trace) const override {
-    if (kept_.method != KeptClasses::Method::Replay) return {trace.builder.scalar(0)};
+    if (!kept_.are_recorded) return {trace.builder.scalar(0)};
     Value weight = as_matrix(trace.bindings.at(head_.weight), head_.classes_first);
     if (!head_.classes_first) weight = transpose(weight, {1, 0});
     if (adapter_) {
@@ -47,7 +50,7 @@ class ReplayTerm final : public Term {
     // Read here, where a plan is made: a step from the caller's gradients makes the term anew.
     const ClassRecord record = read_class_record(trace.shared.network().metadata, head_.width);
     const Value replayed = replayed_loss(record, weight, bias) * share;
-    return {replayed - stop_gradient(replayed)};
+    return {.sum = replayed - stop_gradient(replayed), .unreported = replayed};
   }
 
  private:
@@ -73,18 +76,28 @@ class ReplayTerm final : public Term {
     const auto rows = [&](Value x, const std::vector<int64_t>& numbers) {
       return gather(x, builder.constant(Tensor::of({std::ssize(numbers)}, numbers)), 0);
     };
-    const auto recorded = [&](std::vector<float> ClassFeatures::*member) {
-      std::vector<float> all;
-      for (const int64_t number : kept_.absent) {
-        const std::vector<float>& features = record.at(number).*member;
-        all.insert(all.end(), features.begin(), features.end());
-      }
-      return builder.constant(Tensor::of({std::ssize(kept_.absent), head_.width}, all).cast(weight.dtype()));
+    const ClassFeatures anyone = pooled(record);
+    std::vector<float> means;
+    std::vector<float> spreads;
+    std::vector<float> leads;
+    for (const int64_t number : kept_.absent) {
+      const ClassFeatures* entry = features_of(record, number);
+      const ClassFeatures& features = entry != nullptr ? *entry : anyone;
+      means.insert(means.end(), features.mean.begin(), features.mean.end());
+      spreads.insert(spreads.end(), features.spread.begin(), features.spread.end());
+      const auto shared_by = static_cast<float>(features.classes.size() + (entry != nullptr ? 0 : 1));
+      leads.push_back(shared_by > 1 ? std::log(kOddsInGroup * shared_by) : 0);
+    }
+    const auto by_class = [&](const std::vector<float>& values) {
+      const int64_t count = std::ssize(kept_.absent);
+      return builder.constant(Tensor::of({count, std::ssize(values) / count}, values).cast(weight.dtype()));
     };
-    const Value mean = recorded(&ClassFeatures::mean);
-    const Value spread = recorded(&ClassFeatures::spread);
+    const Value spread = by_class(spreads);
     const Value variance = spread * spread * kVarianceFactor;
     const Value own = rows(weight, kept_.absent);
+    // A class without an entry of its own lies where its score leads, by the likeliest way from the mean of its group.
+    const Value way = variance * own;
+    const Value mean = by_class(means) + way * (by_class(leads) / maximum(sum(way * own, {1}, true), 1e-12));
     const Value rivals = transpose(rows(weight, present_), {1, 0});
 
     const Value own_score = sum(mean * own, {1}, true) + reshape(rows(bias, kept_.absent), {mean.extent(0), 1});

@@ -12,14 +12,9 @@ namespace regio {
 
 /// The classes that a model has and its new data lacks. Their rows of the head do not change.
 struct KeptClasses {
-  enum class Method : uint8_t {
-    Hold,     ///< Their rows stay, and that is all.
-    Replay,   ///< From the file's record of them.
-    Imprint,  ///< Without a record, training would only push the added classes up. Their rows are set instead.
-  };
   int64_t old_count = 0;        ///< The first so many classes were the model's before.
   std::vector<int64_t> absent;  ///< Those of them that the data lacks.
-  Method method = Method::Hold;
+  bool are_recorded = false;    ///< The file has a record of most, from which they are replayed.
 
   bool operator==(const KeptClasses&) const = default;
 };
@@ -56,7 +51,6 @@ struct Hyperparameters {
   uint64_t seed = 0;
   double validation_split = 0;
   bool splits_by_content = false;  ///< Identical examples stay on one side of that split.
-  int64_t patience = 0;
   bool keep_best = false;
 
   bool operator==(const Hyperparameters&) const = default;
@@ -139,20 +133,27 @@ struct MemoryChoice {
 
 /// A part of a run. It starts from the best weights of the one before, which it then has to beat.
 struct Stage {
-  enum class Method : uint8_t { Steps, Imprint };
+  enum class Method : uint8_t {
+    Steps,
+    Solve,  ///< The head is fitted to the features as they are, without steps.
+  };
   Method method = Method::Steps;
-  bool head_only = false;  ///< Only the new head trains, on the other layers as the file has them.
-  int64_t steps = 0;       ///< In the caller's own loop, 0 leaves the length open.
+  double held_out_share = 0;           ///< Of the examples: judges the stage, where there is no validation data.
+  std::optional<MemoryChoice> memory;  ///< Chosen when its step is prepared.
+
+  int64_t steps = 0;  ///< At most. In the caller's own loop, 0 leaves the length open.
   double learning_rate = 0;
-  double new_head_boost = 1;  ///< Multiplies the rate of a new head.
+  double head_rate = 0;
+  bool tries_rate = false;  ///< Trial steps have yet to tell what rate the model bears, which may change the stages.
   Schedule schedule = Schedule::Constant;
   int64_t warmup_steps = 0;
-  double trial_share = 0;        ///< Of the examples: held out to judge the stage, where there is no validation data.
-  bool defers_patience = false;  ///< Patience counts only once it has beaten the stage before.
-  /// Set for one that starts over from the file's weights. It runs only if the trial before it did not bring the loss
-  /// below this share of what that began with.
-  std::optional<double> fallback_ratio;
-  std::optional<MemoryChoice> memory;  ///< Chosen when its step is prepared.
+  int64_t validation_epochs = 1;  ///< Between validations.
+  int64_t patience = 0;           ///< It ends after so many of them without a gain, unless this is 0.
+  double least_gain = 0;          ///< A smaller fall of the loss does not count for that.
+  bool defers_patience = false;   ///< Patience counts only once it has beaten the stage before.
+
+  int64_t views = 1;              ///< Of each example, for a solve: all but the first are augmented.
+  std::optional<double> penalty;  ///< On the change of the head. The first solve finds it.
 };
 
 struct Recipe {

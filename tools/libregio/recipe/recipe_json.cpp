@@ -30,8 +30,7 @@ Words names_of(OutputMeaning::Kind /*tag*/) { return {"scores", "distribution", 
 Words names_of(HeadEdit::Kind /*tag*/) {
   return {"resize", "on_vector", "on_token_mean", "on_spatial_mean", "on_first_token", "on_last_token", "on_token_max"};
 }
-Words names_of(KeptClasses::Method /*tag*/) { return {"hold", "replay", "imprint"}; }
-Words names_of(Stage::Method /*tag*/) { return {"steps", "imprint"}; }
+Words names_of(Stage::Method /*tag*/) { return {"steps", "solve"}; }
 
 /// The members of one object, on their way to or from JSON. An empty or absent field is left out.
 class Fields {
@@ -67,7 +66,9 @@ void list_fields(Fields& field, HeadEdit& x) {
 void list_fields(Fields& field, Scaling& x) {
   REGIO_FIELD(node), REGIO_FIELD(slot), REGIO_FIELD(offsets), REGIO_FIELD(divisors);
 }
-void list_fields(Fields& field, KeptClasses& x) { REGIO_FIELD(old_count), REGIO_FIELD(absent), REGIO_FIELD(method); }
+void list_fields(Fields& field, KeptClasses& x) {
+  REGIO_FIELD(old_count), REGIO_FIELD(absent), REGIO_FIELD(are_recorded);
+}
 void list_fields(Fields& field, Edits& x) {
   REGIO_FIELD(output), REGIO_FIELD(classes), REGIO_FIELD(head), REGIO_FIELD(head_grows), REGIO_FIELD(new_head);
   REGIO_FIELD(adapters), REGIO_FIELD(lora_rank), REGIO_FIELD(lora_scale), REGIO_FIELD(trained), REGIO_FIELD(tied);
@@ -77,7 +78,7 @@ void list_fields(Fields& field, Edits& x) {
 void list_fields(Fields& field, Hyperparameters& x) {
   REGIO_FIELD(optimizer), REGIO_FIELD(momentum), REGIO_FIELD(weight_decay), REGIO_FIELD(clip_norm);
   REGIO_FIELD(batch_size), REGIO_FIELD(shuffle), REGIO_FIELD(seed);
-  REGIO_FIELD(validation_split), REGIO_FIELD(splits_by_content), REGIO_FIELD(patience), REGIO_FIELD(keep_best);
+  REGIO_FIELD(validation_split), REGIO_FIELD(splits_by_content), REGIO_FIELD(keep_best);
 }
 void list_fields(Fields& field, ScoreLayout& x) {
   if (!field.reads() && x.value.empty()) return;
@@ -104,11 +105,11 @@ void list_fields(Fields& field, MemoryChoice& x) {
   if (x.budget_bytes > 0) REGIO_FIELD(is_fast), REGIO_FIELD(is_ample), REGIO_FIELD(start_bytes);
 }
 void list_fields(Fields& field, Stage& x) {
-  REGIO_FIELD(method);
-  if (x.method != Stage::Method::Steps) return REGIO_FIELD(memory);
-  REGIO_FIELD(head_only), REGIO_FIELD(steps), REGIO_FIELD(learning_rate), REGIO_FIELD(new_head_boost);
-  REGIO_FIELD(schedule), REGIO_FIELD(warmup_steps), REGIO_FIELD(trial_share), REGIO_FIELD(defers_patience);
-  REGIO_FIELD(fallback_ratio), REGIO_FIELD(memory);
+  REGIO_FIELD(method), REGIO_FIELD(held_out_share), REGIO_FIELD(memory);
+  if (x.method == Stage::Method::Solve) return REGIO_FIELD(views), REGIO_FIELD(penalty);
+  REGIO_FIELD(steps), REGIO_FIELD(learning_rate), REGIO_FIELD(head_rate), REGIO_FIELD(tries_rate);
+  REGIO_FIELD(schedule), REGIO_FIELD(warmup_steps), REGIO_FIELD(validation_epochs), REGIO_FIELD(patience);
+  REGIO_FIELD(least_gain), REGIO_FIELD(defers_patience);
 }
 void list_fields(Fields& field, Recipe& x) {
   REGIO_FIELD(edits), REGIO_FIELD(training), REGIO_FIELD(loss), REGIO_FIELD(stages);

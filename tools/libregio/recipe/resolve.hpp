@@ -63,10 +63,15 @@ struct FitFacts {
   int64_t held_out = 0;            ///< Beside those, for validation.
   bool is_first = true;            ///< No update has been made.
   bool has_given_weights = false;  ///< The caller has written weights, which the fit must start from.
-  bool only_head_has_changed = false;
+  bool augments = false;
+  bool head_is_solvable = false;
+  bool changes_features = false;  ///< More than the head trains.
+  int64_t example_flops = 0;      ///< Of the forward pass.
+  int64_t trained_values = 0;
+  std::optional<double> safe_rate;  ///< The highest that leaves the features much as they are, once it was tried.
 };
 /// Without `fit`: the one stage of the caller's own loop.
 std::vector<Stage> resolve_stages(const Recipe& recipe, const TrainOptions& options,
-                                  const std::optional<FitFacts>& fit = {}, const Note& note = {});
+                                  const std::optional<FitFacts>& fit = {});
 
 }  // namespace regio

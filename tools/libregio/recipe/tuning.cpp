@@ -36,7 +36,9 @@ Tuning tune(const std::shared_ptr<const ReadyNetwork>& base, const Recipe& recip
   if (edits.train_mode) tuning.statistics = separate_statistics(tuned);
   if (!edits.adapters.empty())
     add_adapters(tuned, edits.adapters, edits.lora_rank, edits.lora_scale, recipe.training.seed);
-  if (!edits.classes.empty()) tuning.head = linear_head(tuned.network.graph, edits.output);
+  tuning.head = linear_head(tuned.network.graph, edits.output);
+  tuning.head_weights = edits.new_head;
+  if (tuning.head) tuning.head_weights.insert({tuning.head->weight, tuning.head->bias});
   tuned.copies = edits.tied;
   tuning.network = std::make_shared<const ReadyNetwork>(std::move(tuned));
   return tuning;

@@ -13,7 +13,8 @@ namespace regio {
 struct Tuning {
   std::shared_ptr<const ReadyNetwork> network;
   Names statistics;                ///< Those that train mode updates.
-  std::optional<LinearHead> head;  ///< Where the classes have names, and the head is of this kind.
+  std::optional<LinearHead> head;  ///< Where the head is of this kind.
+  Names head_weights;              ///< Those of that head, or of a new one of any kind.
   /// Set where the recipe has scalings, which change the model's results at once: the same network without them.
   std::shared_ptr<const ReadyNetwork> unscaled;
 };

@@ -49,7 +49,8 @@ class Migration {
                                  !today.new_head.empty() && !file_.tensors.contains("count/given_weights");
     const bool head_alone = head_came_first && saved_ == today.new_head;
     if (is_first_version_) follow_first_version(recipe.edits);
-    if (!head_alone) follow_saved_weights(recipe.edits);
+    follow_saved_weights(recipe.edits);
+    if (head_alone) recipe.edits.trains_body = recipe.edits.train_mode = false;
 
     const Tuning tuning = tune(request_.base, recipe, backend);
     if (model_fingerprint(tuning) != stored_["model"]) return "is of another model";
@@ -59,12 +60,14 @@ class Migration {
     }
     Edits& edits = recipe.edits;
     for (const std::string& name : tuning.statistics) edits.trained.erase(name);
-    if (chooses_weights() && edits.trained != today.trained) return "is of another recipe: other weights train in it";
+    if (!head_alone && chooses_weights() && edits.trained != today.trained)
+      return "is of another recipe: other weights train in it";
     if (!tuning.head || !edits.trained.contains(tuning.head->weight)) edits.kept = {edits.kept.old_count};
     recipe.training.splits_by_content = false;
     recipe.training.weight_decay = number_in("weight decay");
     recipe.training.clip_norm = number_in("clipping norm");
-    recipe.stages = stages(head_came_first, head_alone);
+    recipe.stages = {stage_under_way(!edits.new_head.empty())};
+    if (head_came_first && !head_alone) follow_trial(tuning, recipe.stages);
     add_position();
     return std::nullopt;
   }
@@ -172,35 +175,41 @@ class Migration {
   double rate() { return number_in("learning rate"); }
   double boost_at(double rate) const { return options_.learning_rate ? 1 : std::round(kOldHeadRate / rate); }
 
-  Stage stage_for(int64_t examples, double rate) const {
+  /// What came before the first step, a head trained alone or imprinted, is in the weights.
+  Stage stage_under_way(bool has_new_head) {
+    const auto examples = static_cast<int64_t>(number_in(kDataKey));  // 0 in the caller's own loop
     const int64_t epoch_steps = ceil_div(examples, options_.batch_size);
     const int64_t suited = std::clamp<int64_t>(ceil_div(150, std::max<int64_t>(epoch_steps, 1)), 3, 50);
     const bool is_auto = options_.schedule == Schedule::Auto;
-    Stage stage{.learning_rate = rate, .new_head_boost = boost_at(rate)};
+    Stage stage{.learning_rate = rate(), .patience = options_.patience};
+    stage.head_rate = rate() * (has_new_head ? boost_at(rate()) : 1);
     stage.steps = options_.steps > 0 ? options_.steps : (options_.epochs > 0 ? options_.epochs : suited) * epoch_steps;
     stage.schedule = is_auto ? Schedule::Cosine : options_.schedule;
     stage.warmup_steps = options_.warmup_steps.value_or(is_auto ? stage.steps / 10 : 0);
-    return stage;
-  }
-
-  /// What came before the first step, a head trained alone or imprinted, is in the weights.
-  std::vector<Stage> stages(bool head_came_first, bool head_alone) {
-    const auto examples = static_cast<int64_t>(number_in(kDataKey));  // 0 in the caller's own loop
-    Stage stage = stage_for(examples, rate());
-    stage.head_only = head_alone;
     stage.memory = {stored_count(file_, "memory_budget"), std::max<int64_t>(stored_count(file_, "micro_batch"), 0)};
     if (file_.tensors.contains("count/arena_target")) {
       stage.memory->arena_target_bytes = stored_count(file_, "arena_target");
       stage.memory->skips_cache = stored_count(file_, "skips_cache") > 0;
     }
-    const auto held_out = static_cast<int64_t>(validation().at(1));
-    if (!head_came_first || examples == 0 || held_out == 0) return {stage};
-    stage.defers_patience = held_out >= 64;
-    stage.trial_share = 0.2;  // a fit that gets validation data holds no trial
-    Stage head_again = stage_for(examples + held_out, options_.optimizer == Optimizer::Sgd ? 1e-2 : 1e-3);
-    head_again.head_only = true;
-    head_again.fallback_ratio = 0.9;
-    return {stage, head_again};
+    return stage;
+  }
+
+  /// Version 2 held a fifth of the examples out, to see whether training everything beat the head alone. It stored only
+  /// that head's loss. So until that is beaten, the best weights are the file's, on which the head is then solved.
+  void follow_trial(const Tuning& tuning, std::vector<Stage>& stages) {
+    std::vector<double> losses = validation();
+    if (stages[0].steps == 0 || losses.at(1) == 0) return;
+    stages[0].defers_patience = losses[1] >= 64;
+    stages[0].held_out_share = 0.2;
+    if (!tuning.head || !request_.example || request_.example->labels.size() != 1) return;
+    stages.push_back({.method = Stage::Method::Solve, .memory = stages[0].memory});
+    if (losses[0] <= losses.at(2)) return;
+    losses[0] = losses[2];
+    file_.tensors["validation"] = Tensor::of({std::ssize(losses)}, losses);
+    file_.tensors["count/best_step"] = Tensor::of<int64_t>({}, {0});
+    for (const auto& [name, stored] : tuning.network->graph().initializers) {
+      if (saved_.contains(name)) file_.tensors["best/" + name] = stored.cast(computed_type(stored.dtype()));
+    }
   }
 
   /// The best loss; and of the first validation, the number of examples, the loss and the accuracy.
@@ -211,7 +220,6 @@ class Migration {
     file_.tensors["count/stage"] = file_.tensors["count/stage_start"] = count(0);
     file_.tensors["count/is_trained"] = count(stored_count(file_, "updates") > 0 ? 1 : 0);
     file_.tensors["count/of_fit"] = count(stored_[kDataKey].empty() ? 0 : 1);
-    file_.tensors["loss_to_beat"] = Tensor::of<double>({}, {validation().at(2)});  // in a trial, the head's alone
   }
 
   TensorFile& file_;

@@ -15,6 +15,7 @@ namespace {
 /// Of the tensors and settings below. The container has a version of its own.
 constexpr const char* kStateVersion = "3";
 constexpr const char* kRecipeKey = "recipe";
+constexpr const char* kSummaryKey = "summary";
 constexpr const char* kModelKey = "model";
 constexpr const char* kClassesKey = "classes of the data";
 constexpr const char* kCallersLossKey = "loss";
@@ -162,7 +163,7 @@ Progress Checkpoints::progress() const {
     return stored_tensor(file, name, DType::Float64, {}).values<double>()[0];
   };
   progress.best_loss = losses[0];
-  progress.loss_to_beat = number("loss_to_beat");
+  progress.summary = entry_of(file.metadata, kSummaryKey);
   if (losses[1] > 0) {
     Evaluation& before = progress.before.emplace(Evaluation{static_cast<int64_t>(losses[1]), losses[2]});
     if (!std::isnan(losses[3])) before.accuracy = losses[3];
@@ -186,8 +187,7 @@ void Checkpoints::restore(TrainState& state, std::vector<Stage> stages) const {
   const auto like = [&](const std::string& name, const Variable& variable) -> const Tensor& {
     return stored_tensor(file, name, variable.dtype(), variable.shape());
   };
-  const Stage& stage = stages.at(found.stage);
-  const std::vector<Parameter> parameters = state.parameters_of(stage);
+  const std::vector<Parameter>& parameters = state.parameters;
   std::vector<std::pair<Variable*, const Tensor*>> contents;  // all are found before any is written
   for (const Parameter& parameter : parameters) {
     contents.emplace_back(parameter.weight.get(),
@@ -205,10 +205,6 @@ void Checkpoints::restore(TrainState& state, std::vector<Stage> stages) const {
     });
     file.release_pages(previous);
   }
-  if (stage.head_only) {  // the file holds nothing else
-    state.revert_weights();
-    state.restart_optimizer();
-  }
   for (const auto& [variable, tensor] : contents) {
     variable->write(*tensor);
     file.release_pages(*tensor);
@@ -216,7 +212,7 @@ void Checkpoints::restore(TrainState& state, std::vector<Stage> stages) const {
   state.recipe.stages = std::move(stages);
   state.progress = std::move(found);
   state.updates = updates;
-  state.is_trained = is_trained;
+  state.is_trained = state.has_stepped = is_trained;
   state.given_weights = given_weights;
 }
 
@@ -240,10 +236,8 @@ void Checkpoints::save(const TrainState& state) {
     if (const std::optional<double> value = before.*figure)
       tensors.push_back(pending(name, Tensor::of<double>({}, {*value})));
   }
-  tensors.push_back(pending("loss_to_beat", Tensor::of<double>({}, {progress.loss_to_beat})));
 
-  const std::vector<Parameter> parameters = state.parameters_of(state.stage());
-  for (const Parameter& parameter : parameters) {
+  for (const Parameter& parameter : state.parameters) {
     const auto add = [&](std::string name, std::function<Tensor()> fetch) {
       tensors.push_back({std::move(name), parameter.weight->dtype(), parameter.weight->shape(), std::move(fetch)});
     };
@@ -257,6 +251,7 @@ void Checkpoints::save(const TrainState& state) {
   metadata[kStateVersionKey] = kStateVersion;
   metadata[kRecipeKey] = to_json(state.recipe);
   metadata[kDataKey] = progress.data;
+  metadata[kSummaryKey] = progress.summary;
   directory_.save(tensors, metadata);
 }
 

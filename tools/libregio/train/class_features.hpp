@@ -1,17 +1,31 @@
-// What the head's features tell of each class: its record, or a row for it.
+// Measuring the record of the classes.
 #pragma once
 
-#include "tools/libregio/train/examples.hpp"
-#include "tools/libregio/train/step.hpp"
+#include <set>
+
+#include "tools/libregio/train/features.hpp"
 
 namespace regio {
 
-/// The mean and spread of the head's features for each class of the examples, or of a sample of many. Empty if the head
-/// reads several vectors of each example.
-ClassRecord measure_classes(TrainStep& step, const Examples& examples, const ReadExamples& read);
+/// The mean and spread of the head's features for each class, over a sample of its examples.
+class ClassSampler {
+ public:
+  /// `classes` are those of a Survey.
+  ClassSampler(const TrainStep& step, const std::vector<int32_t>& classes);
 
-/// Sets the row of each added class from its examples alone: along their mean, and no longer than most of them need to
-/// outscore the old classes.
-void imprint_classes(TrainStep& step, const Examples& examples, const ReadExamples& read);
+  bool takes(int64_t position) const { return sampled_[position] >= 0; }
+  /// As a FeatureVisitor. It passes over what it does not take, and over copies.
+  void add(int64_t position, const Batch& example);
+  ClassRecord finish();
+
+ private:
+  const LinearHead& head_;
+  std::vector<int32_t> sampled_;  ///< By position: the class, or -1.
+  ClassRecord record_;            ///< By class.
+  std::set<uint64_t> seen_;
+};
+
+/// The most memory that the record takes while it is measured or saved.
+int64_t record_bytes(const LinearHead& head);
 
 }  // namespace regio

@@ -105,6 +105,14 @@ Examples Examples::split_off(double share, uint64_t seed, bool by_content, const
   return part;
 }
 
+Examples Examples::sample(int64_t count, uint64_t seed) const {
+  Examples part = *this;
+  Random(seed, Draw::Split).shuffle(part.rows_);
+  part.rows_.resize(std::min(count, size()));
+  part.order_by_length();
+  return part;
+}
+
 void Examples::drop_padding() {
   is_padded_ = false;
   order_by_length();
@@ -259,6 +267,8 @@ Survey Examples::survey(const Objective& objective, int64_t chunk, const CancelC
   Survey survey{checksum(known.value_or(""))};
   survey.uniform = by_length_.empty();
   const bool has_pad_token = kBuildsGeneration && data_->metadata().contains("regio.pad_token");
+  const LossTerm& measured = objective.measured();
+  const bool names_classes = measured.classifies() || !data_->class_names().empty();
   double total = 0;
   std::string shapes;
   for (int64_t number = 0; number < ceil_div(size(), chunk); ++number) {
@@ -269,6 +279,13 @@ Survey Examples::survey(const Objective& objective, int64_t chunk, const CancelC
     const Targets targets = objective.targets(batch, describer(positions));
     total += targets.total;
     for (const auto& [label, count] : targets.class_counts) survey.class_counts[label] += count;
+    if (names_classes && batch.labels.size() == std::ssize(positions)) {
+      survey.classes.resize(size(), -1);
+      for (size_t row = 0; const double label : batch.labels.to_vector<double>()) {
+        const bool is_class = label >= 0 && label < INT32_MAX && label != measured.ignore_index;
+        survey.classes[positions[row++]] = is_class ? static_cast<int32_t>(std::lround(label)) : -1;
+      }
+    }
     if (number == 0) shapes = example_shapes(layout, batch);
     survey.uniform &= shapes == example_shapes(layout, batch);
     const int64_t example_bytes = (total_bytes(batch.inputs) + batch.labels.size_bytes()) / std::ssize(positions);

@@ -15,6 +15,7 @@ using ReadExamples = std::function<std::vector<Batch>(Positions)>;
 struct Survey {
   uint64_t fingerprint = 0;
   ClassCounts class_counts;      ///< As in Targets.
+  std::vector<int32_t> classes;  ///< By position, where each example has one label; -1 if that is no class.
   bool uniform = true;           ///< All examples have the same shapes.
   std::vector<int64_t> largest;  ///< The positions of the batch with the largest examples.
   /// The length of the longest of those, and the bytes that were read of each.
@@ -30,6 +31,8 @@ class Examples {
 
   /// Moves a random share of the examples into a new set. `by_content` keeps identical ones on one side.
   Examples split_off(double share, uint64_t seed, bool by_content = false, const CancelCheck& cancelled = {});
+  /// At most so many of the examples, drawn at random.
+  Examples sample(int64_t count, uint64_t seed) const;
   /// From now on `read_groups` pads nothing, and examples of one length come together. Survey them before.
   void drop_padding();
   bool is_padded() const { return is_padded_; }
@@ -83,6 +86,14 @@ class Examples {
 
 /// Gives the batch at least so many counted positions, if it has any. Plans for it then bound those for others.
 void widen_counted(Minibatch& batch, int64_t width);
+
+/// The examples of a stage, once all have been checked.
+struct StageData {
+  Examples training;
+  std::optional<Examples> held_out;
+  Survey survey;
+  Survey held_out_survey;
+};
 
 /// Batch `number` of `order`; the last may be short.
 Positions batch_of(const std::vector<int64_t>& order, int64_t batch_size, int64_t number);

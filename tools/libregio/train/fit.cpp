@@ -6,8 +6,12 @@
 #include "core/parts.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/train/class_features.hpp"
+#include "tools/libregio/train/flat_weights.hpp"
+#include "tools/libregio/train/head_solver.hpp"
+#include "tools/libregio/train/safe_rate.hpp"
 #include "tools/libregio/train/sequences.hpp"
 #include "tools/libregio/train/stage_run.hpp"
+#include "tools/libregio/train/summary.hpp"
 
 namespace regio {
 namespace {
@@ -31,7 +35,7 @@ class FitRun {
   FitResult run() {
     try {
       start();
-      for (run_stage(); has_next_stage(); run_stage()) start_next_stage();
+      for (run_stage(); !is_last_stage(); run_stage()) start_next_stage();
       return finish();
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Cancelled) throw;
@@ -47,9 +51,10 @@ class FitRun {
       return (data_ ? data_->training : examples_).sample(training_.batch_size, step_.options().loss.ignore_index);
     });
   }
-  /// With validation data, no stage needs a trial.
-  double trial_share(const Stage& stage) const { return validation_ ? 0 : stage.trial_share; }
-  bool is_trial(const Stage& stage) const { return trial_share(stage) > 0; }
+  Batch sample() const { return examples_.first(std::min<int64_t>(training_.batch_size, 2)); }
+  double held_out_share(const Stage& stage) const { return validation_ ? 0 : stage.held_out_share; }
+  bool is_last_stage() const { return progress_.stage + 1 == std::ssize(stages()); }
+  bool is_solve() const { return state_.stage().method == Stage::Method::Solve; }
 
   /// Goes on with the checkpoint's run, or with the one that is under way on this data, or else starts a new one.
   void start() {
@@ -64,11 +69,30 @@ class FitRun {
       saved_ = position_of(checkpoints_->progress());
       if (progress_.data != data || position_of(progress_) < saved_) return resume(*stored);
     } else if (progress_.data.empty() || check_examples(stages()[0]) != progress_.data) {
-      std::vector<Stage> fresh = stages_of_fit(step_, examples_.size(), validation_ ? validation_->size() : 0);
-      std::string data = check_examples(fresh[0]);
-      state_.start_run(std::move(fresh), {.data = std::move(data), .of_fit = true});
+      return start_anew();
     }
     prepare_run(progress_);
+    has_started_ = true;
+  }
+
+  /// The run is under way only once its rate is known, so one that is cancelled before starts anew.
+  void start_anew() {
+    FitFacts facts = fit_facts(step_, objective(), examples_.first(training_.batch_size), examples_,
+                               validation_ ? validation_->size() : 0);
+    std::vector<Stage> fresh = resolve_stages(state_.recipe, step_.options(), facts);
+    std::string data = check_examples(fresh[0]);
+    state_.start_run(std::move(fresh), {.of_fit = true});
+    prepare_run(progress_);
+    if (std::ranges::any_of(stages(), &Stage::tries_rate)) {
+      facts.safe_rate = find_safe_rate(step_, objective(), data_.value().training, callbacks_.cancelled);
+      fresh = resolve_stages(state_.recipe, step_.options(), facts);
+      fresh[0].memory = stages()[0].memory;
+      if (held_out_share(fresh[0]) != checked_share_) data = check_examples(fresh[0]);
+      state_.start_run(std::move(fresh), {.of_fit = true});
+      prepare_stage(progress_);
+      step_.note(rate_note(stages(), *facts.safe_rate, step_.options().learning_rate.has_value()));
+    }
+    progress_.data = std::move(data);
     has_started_ = true;
   }
 
@@ -87,8 +111,8 @@ class FitRun {
   std::string check_examples(const Stage& stage) {
     run_.reset();
     StageData& data = data_.emplace(StageData{examples_, validation_});
-    checked_share_ = trial_share(stage);
-    if (is_trial(stage)) data.held_out = data.training.split_off(stage.trial_share, training_.seed);
+    checked_share_ = held_out_share(stage);
+    if (checked_share_ > 0) data.held_out = data.training.split_off(checked_share_, training_.seed);
     data.survey = data.training.survey(objective(), training_.batch_size, callbacks_.cancelled);
     if (data.held_out)
       data.held_out_survey = data.held_out->survey(objective(), training_.batch_size, callbacks_.cancelled);
@@ -101,17 +125,13 @@ class FitRun {
                 examples_.augments() ? " augmented" : "");
   }
 
-  /// The stage that trains the most comes first: it chooses the weights' layouts, and a budget that it cannot meet is
-  /// refused before any step.
+  /// A budget that a step cannot meet is refused before anything trains.
   void prepare_run(const Progress& at) {
     note_absent_classes();
-    if (data_.value().held_out && training_.keep_best) state_.best.reserve();
-    const int64_t full = first_full_stage(stages());
     const bool has_lengths =
         kSequencesPart.is_built &&
         !(examples_.shortest_and_longest().empty() && (!validation_ || validation_->shortest_and_longest().empty()));
-    if (full != at.stage || has_lengths) run_.emplace(step_, full, objective(), *data_, callbacks_);
-    if (has_lengths) try_padding(full);
+    if (has_lengths) try_padding(at.stage);
     const auto require_frames = [&](const Examples& examples) {
       require_enough_frames(step_.session(), state_.recipe.loss, examples, callbacks_.cancelled);
     };
@@ -122,6 +142,7 @@ class FitRun {
 
   /// Finds whether the sequences may be padded. It follows a step's plans, which settle the budget and the layouts.
   void try_padding(int64_t stage) {
+    run_.emplace(step_, stage, objective(), data_.value(), callbacks_);
     const auto matters = [&](const Examples& examples) {
       return padding_matters(step_.probe(), step_.session(), objective(), examples, callbacks_.cancelled);
     };
@@ -133,7 +154,6 @@ class FitRun {
                                 : "The examples of a batch depend on each other, so they train together, padded to one "
                                   "length. The model sees that padding.");
     drop_padding();
-    run_.emplace(step_, stage, objective(), data_.value(), callbacks_);
   }
 
   void drop_padding() {
@@ -144,7 +164,8 @@ class FitRun {
 
   void prepare_stage(const Progress& at) {
     const Stage& stage = stages()[at.stage];
-    if (checked_share_ != trial_share(stage)) check_examples(stage);
+    if (checked_share_ != held_out_share(stage)) check_examples(stage);
+    if (data_.value().held_out && training_.keep_best) state_.best.reserve(step_.parameters());
     run_.reset();
     run_.emplace(step_, at.stage, objective(), data_.value(), callbacks_).start_caching();
   }
@@ -164,60 +185,94 @@ class FitRun {
                     edits.kept.absent.empty() ? ", and training may harm what is absent" : ""));
   }
 
-  /// Of the stages that are sure to come.
   int64_t later_steps() const {
     int64_t steps = 0;
-    for (const Stage& stage : std::span(stages()).subspan(progress_.stage + 1))
-      steps += stage.fallback_ratio ? 0 : stage.steps;
+    for (const Stage& stage : std::span(stages()).subspan(progress_.stage + 1)) steps += stage.steps;
     return steps;
   }
 
-  /// It ends with its best weights, or those that it began with if it has not beaten them.
   void run_stage() {
+    is_solve() ? solve() : take_steps();
+    step_.session().release_memory();
+  }
+
+  void solve() {
+    if (progress_.stage == 0) run_.value().validate_if_due();
+    const StageData& data = data_.value();
+    // The features of the last stage are those of the result, so the record needs no pass of its own.
+    std::optional<ClassSampler> sampler;
+    FeatureVisitor also;
+    if (is_last_stage() && records_classes()) {
+      sampler.emplace(step_, data.survey.classes);
+      also = [&](int64_t position, const Batch& example) { sampler->add(position, example); };
+    }
+    const std::optional<Evaluation> estimate = solve_head(step_, objective(), data, also, callbacks_.cancelled);
+    if (sampler) state_.class_record = sampler->finish();
+    for (Stage& stage : state_.recipe.stages) stage.penalty = state_.stage().penalty;
+    kept_.reset();
+    progress_.validated_step = progress_.step - 1;  // these weights are yet to be validated
+    if (progress_.stage > 0) return;
+    step_.note(text("Solved the head on the features of {} examples.", data.training.size()));
+    if (estimate && !data.held_out) progress_.summary = cross_validation_sentence(*estimate, is_last_stage());
+  }
+
+  /// It ends with its best weights, or those that it began with if it has not beaten them.
+  void take_steps() {
     StageRun& run = run_.value();
     const int64_t every = step_.options().checkpoint_every;
     for (;; run.take_step(later_steps())) {
       if (std::optional<Evaluation> evaluation = run.validate_if_due()) kept_ = std::move(evaluation);
       const bool is_over = run.is_over();
       if (is_over) run.check_last_update();
-      const bool is_due = every > 0 ? progress_.step % every == 0 : run.is_at_epoch_end();
+      const bool is_due = every > 0 ? progress_.step % every == 0 : run.is_at_pause();
       // After a skipped step the weights are suspect, so the last checkpoint stays.
       if ((is_over || is_due) && progress_.stage_steps() > 0 && progress_.skipped_in_a_row == 0) save();
       if (is_over) break;
     }
-    if (state_.stage().method == Stage::Method::Imprint)
-      imprint_classes(step_, data_->training, reader(callbacks_.cancelled));
-    step_.session().release_memory();
-    if (kept_step() == progress_.step) return;
-    for (const Parameter& parameter : step_.parameters()) parameter.weight->write(state_.best.read(parameter));
+    if (state_.best.empty()) progress_.best_step = progress_.step;
+    if (progress_.best_step != progress_.step) step_.restore_best();
   }
 
-  int64_t kept_step() const { return state_.best.empty() ? progress_.step : progress_.best_step; }
+  /// Says what the weights are, which the stage has ended with, and how they do on the examples that judged it.
+  std::string verdict() {
+    const bool solved = stages()[0].method == Stage::Method::Solve;
+    const std::string kept = kept_sentence(progress_, solved);
+    const bool is_judged = data_.value().held_out.has_value();
+    if (!is_judged && progress_.best_step == 0 && !progress_.summary.empty()) return kept + " " + progress_.summary;
+    if (!kept_) kept_ = run_.value().evaluate({});
+    const std::string score = score_sentence(*kept_, validation_ ? Judge::Validation
+                                                     : is_judged ? Judge::HeldOut
+                                                                 : Judge::Training);
+    return kept + " " + score + (progress_.summary.empty() ? "" : " " + progress_.summary);
+  }
 
-  bool has_next_stage() const {
-    if (progress_.stage + 1 == std::ssize(stages())) return false;
-    const std::optional<double>& gain = stages()[progress_.stage + 1].fallback_ratio;
-    return !gain || (is_trial(state_.stage()) && progress_.best_loss >= *gain * progress_.loss_to_beat);
+  bool returns_held_out(int64_t stage) const {
+    return stage > 0 && held_out_share(stages()[stage]) != held_out_share(stages()[stage - 1]);
   }
 
   void start_next_stage() {
-    const Stage& next = stages()[progress_.stage + 1];
-    if (next.fallback_ratio) {
-      step_.note(
-          "Training the other weights did not help, so they are left as they were. The head trains on all examples.");
+    if (returns_held_out(progress_.stage + 1)) {
+      progress_.summary = verdict();
+      state_.best.clear();
       kept_.reset();
-    } else if (state_.stage().head_only) {
-      step_.note(text("Trained the new head alone for {} steps. The other weights now train too{}.",
-                      progress_.stage_steps(),
-                      is_trial(next) ? ", for as long as that helps on the examples that are held out" : ""));
     }
-    if (!state_.best.empty() && !next.fallback_ratio) step_.keep_as_best(next);
     state_.start_next_stage();
     prepare_stage(progress_);
   }
 
-  ReadExamples reader(const CancelCheck& cancelled) {
-    return [this, cancelled](Positions positions) { return run_.value().read(positions, cancelled); };
+  bool records_classes() {
+    const bool is_wanted = step_.options().record_classes && !state_.recipe.edits.classes.empty();
+    return is_wanted && !data_.value().survey.classes.empty() && has_feature_vectors(step_, objective(), sample());
+  }
+
+  void measure_classes() {
+    const Examples& examples = data_.value().training;
+    ClassSampler sampler(step_, data_->survey.classes);
+    std::vector<int64_t> order = examples.in_turn(examples.size(), 0);
+    std::erase_if(order, [&](int64_t position) { return !sampler.takes(position); });
+    visit_features(step_, examples, order, {}, {},
+                   [&](int64_t position, const Batch& example) { sampler.add(position, example); });
+    state_.class_record = sampler.finish();
   }
 
   void save() {
@@ -245,11 +300,17 @@ class FitRun {
   FitResult finish() {
     const bool is_early = progress_.stage_steps() < state_.stage().steps;
     FitResult result = result_so_far(is_early ? FitEnd::StoppedEarly : FitEnd::Finished);
-    result.kept_step = kept_step();
+    result.kept_step = progress_.best_step;
     if (round_as_saved()) kept_.reset();
-    if (step_.options().record_classes && step_.tuning().head)
-      state_.class_record = measure_classes(step_, data_.value().training, reader({}));
-    if (data_.value().held_out) result.after = kept_ ? *kept_ : run_.value().evaluate_held_out({});
+    if (returns_held_out(progress_.stage)) {
+      result.summary = progress_.summary +
+                       (is_solve() ? " The head was then solved again, with those examples too."
+                                   : text(" {} more steps then took in those examples too.", progress_.stage_steps()));
+    } else {
+      result.summary = verdict();
+      if (data_.value().held_out) result.after = kept_;
+    }
+    if (!is_solve() && records_classes()) measure_classes();
     progress_.data.clear();
     if (result.before && result.after && result.after->loss > result.before->loss && callbacks_.on_warning) {
       callbacks_.on_warning(
@@ -257,6 +318,7 @@ class FitRun {
                "TrainOptions::learning_rate, fewer trained weights or more data.",
                result.after->loss, result.before->loss));
     }
+    step_.note(result.summary);
     step_.session().release_memory();  // saving then needs no more than training did
     return result;
   }
@@ -270,7 +332,7 @@ class FitRun {
   Checkpoints* checkpoints_;
   const FitCallbacks& callbacks_;
   std::optional<StageData> data_;
-  double checked_share_ = 0;  ///< What `data_` holds out for a trial.
+  double checked_share_ = 0;  ///< What `data_` holds out, unless that is the validation data.
   std::optional<StageRun> run_;
   std::optional<Evaluation> kept_;  ///< Of the weights that the run would end with now, where that is known.
   bool trains_unpadded_ = false;
@@ -281,15 +343,18 @@ class FitRun {
 
 }  // namespace
 
-int64_t first_full_stage(const std::vector<Stage>& stages) {
-  const auto found = std::ranges::find(stages, false, &Stage::head_only);
-  return found == stages.end() ? 0 : found - stages.begin();
-}
-
-std::vector<Stage> stages_of_fit(TrainStep& step, int64_t examples, int64_t held_out) {
+FitFacts fit_facts(TrainStep& step, const Objective& objective, const Batch& sample, const Examples& examples,
+                   int64_t held_out) {
   const TrainState& state = step.state();
-  const FitFacts facts{examples, held_out, !state.is_trained, state.given_weights.has_value(), state.stage().head_only};
-  return resolve_stages(state.recipe, step.options(), facts, [&](const std::string& note) { step.note(note); });
+  return {.examples = examples.size(),
+          .held_out = held_out,
+          .is_first = !state.is_trained,
+          .has_given_weights = state.given_weights.has_value(),
+          .augments = examples.augments(),
+          .head_is_solvable = can_solve_head(step, objective, sample),
+          .changes_features = changes_features(state.recipe.edits, step.tuning().head),
+          .example_flops = step.probe().facts(sample.inputs, objective.values()).example_flops,
+          .trained_values = flat_size(state)};
 }
 
 FitResult fit(TrainStep& step, Examples examples, std::optional<Examples> validation, Checkpoints* checkpoints,

@@ -12,9 +12,8 @@ namespace regio {
 FitResult fit(TrainStep& step, Examples examples, std::optional<Examples> validation, Checkpoints* checkpoints,
               const FitCallbacks& callbacks);
 
-/// The first stage that trains more than a new head, or else the first.
-int64_t first_full_stage(const std::vector<Stage>& stages);
-/// The stages of a new fit on so many examples, beside which `held_out` validate.
-std::vector<Stage> stages_of_fit(TrainStep& step, int64_t examples, int64_t held_out);
+/// For a new fit on these examples, beside which `held_out` validate. `sample` is some of them.
+FitFacts fit_facts(TrainStep& step, const Objective& objective, const Batch& sample, const Examples& examples,
+                   int64_t held_out);
 
 }  // namespace regio

@@ -14,16 +14,17 @@ constexpr double kSecondMomentDecay = 0.999;
 constexpr double kAdamEpsilon = 1e-8;
 
 /// The elements of `update_scalars`.
-enum class UpdateScalar : uint8_t { Rate, CorrectedRate, InverseRootCorrection, Applies };
+enum class UpdateScalar : uint8_t { Rate, CorrectedRate, HeadRate, CorrectedHeadRate, InverseRootCorrection, Applies };
+constexpr int64_t kUpdateScalars = 6;
 
 Value scalar_among(Value scalars, UpdateScalar which) { return raster({}, scalars({static_cast<int64_t>(which)})); }
 
 /// Lowers the update of one weight.
 class WeightUpdate {
  public:
-  WeightUpdate(const ParameterGradient& item, double boost, Value scalars, Value accepted,
+  WeightUpdate(const ParameterGradient& item, bool is_of_head, Value scalars, Value accepted,
                std::vector<Assignment>& assignments)
-      : item_(item), boost_(boost), scalars_(scalars), accepted_(accepted), assignments_(assignments) {}
+      : item_(item), is_of_head_(is_of_head), scalars_(scalars), accepted_(accepted), assignments_(assignments) {}
 
   void sgd(const Hyperparameters& training, Value g) {
     const Value w = item_.weight;
@@ -32,7 +33,7 @@ class WeightUpdate {
       const Value m = moment(0);
       g = assign(m, m * training.momentum + g);
     }
-    assign(w, w - g * rate(UpdateScalar::Rate));
+    assign(w, w - g * rate());
   }
 
   void adamw(const Hyperparameters& training, Value g) {
@@ -42,8 +43,8 @@ class WeightUpdate {
     const Value mean = assign(old_mean, old_mean * kFirstMomentDecay + g * (1 - kFirstMomentDecay));
     const Value square = assign(old_square, old_square * kSecondMomentDecay + g * g * (1 - kSecondMomentDecay));
     const Value deviation = sqrt(square) * scalar(UpdateScalar::InverseRootCorrection) + kAdamEpsilon;
-    const Value decayed = training.weight_decay > 0 ? w * (1.0 - rate(UpdateScalar::Rate) * training.weight_decay) : w;
-    assign(w, decayed - mean / deviation * rate(UpdateScalar::CorrectedRate));
+    const Value decayed = training.weight_decay > 0 ? w * (1.0 - rate() * training.weight_decay) : w;
+    assign(w, decayed - mean / deviation * corrected_rate());
   }
 
  private:
@@ -51,39 +52,47 @@ class WeightUpdate {
     return scalars_.builder().variable(item_.parameter->moments[k], text("{}.moment{}", item_.parameter->name, k + 1));
   }
   Value scalar(UpdateScalar which) const { return cast(scalar_among(scalars_, which), item_.weight.dtype()); }
-  Value rate(UpdateScalar which) const { return boost_ == 1 ? scalar(which) : scalar(which) * boost_; }
+  Value rate() const { return scalar(is_of_head_ ? UpdateScalar::HeadRate : UpdateScalar::Rate); }
+  Value corrected_rate() const {
+    return scalar(is_of_head_ ? UpdateScalar::CorrectedHeadRate : UpdateScalar::CorrectedRate);
+  }
   Value assign(Value variable, Value updated) {
     assignments_.push_back({variable, select(accepted_, updated, variable)});
     return assignments_.back().value;
   }
 
   const ParameterGradient& item_;
-  double boost_;
+  bool is_of_head_;
   Value scalars_;
   Value accepted_;
   std::vector<Assignment>& assignments_;
 };
 
-}  // namespace
-
-double learning_rate_at(const Stage& stage, int64_t done) {
-  if (done < stage.warmup_steps) return stage.learning_rate * static_cast<double>(done + 1) / stage.warmup_steps;
-  if (stage.steps == 0 || stage.schedule == Schedule::Constant) return stage.learning_rate;
+double scheduled(double rate, const Stage& stage, int64_t done) {
+  if (done < stage.warmup_steps) return rate * static_cast<double>(done + 1) / stage.warmup_steps;
+  if (stage.steps == 0 || stage.schedule == Schedule::Constant) return rate;
   if (done >= stage.steps) {
     fail("the schedule's {} steps are over, and the learning rate has fallen to zero; raise TrainOptions::steps",
          stage.steps);
   }
   const double progress = static_cast<double>(done - stage.warmup_steps) / (stage.steps - stage.warmup_steps);
-  return stage.learning_rate *
-         (stage.schedule == Schedule::Linear ? 1 - progress : (1 + std::cos(std::numbers::pi * progress)) / 2);
+  return rate * (stage.schedule == Schedule::Linear ? 1 - progress : (1 + std::cos(std::numbers::pi * progress)) / 2);
 }
 
-Tensor scalars_of_no_update() { return {DType::Float32, {4}}; }
+}  // namespace
 
-Tensor update_scalars(double learning_rate, int64_t number) {
+Rates rates_at(const Stage& stage, int64_t done) {
+  return {scheduled(stage.learning_rate, stage, done), scheduled(stage.head_rate, stage, done)};
+}
+
+Tensor scalars_of_no_update() { return {DType::Float32, {kUpdateScalars}}; }
+
+Tensor update_scalars(const Rates& rates, int64_t number) {
   const double first = 1 - std::pow(kFirstMomentDecay, number);
   const double second = 1 - std::pow(kSecondMomentDecay, number);
-  return Tensor::of<double>({4}, {learning_rate, learning_rate / first, 1 / std::sqrt(second), 1}).cast(DType::Float32);
+  const std::vector<double> all{rates.body,         rates.body / first,    rates.head,
+                                rates.head / first, 1 / std::sqrt(second), 1};
+  return Tensor::of({kUpdateScalars}, all).cast(DType::Float32);
 }
 
 Value squared_norm(Value gradient) {
@@ -91,10 +100,9 @@ Value squared_norm(Value gradient) {
   return cast(contract({}, all, gradient(all), gradient(all)), DType::Float32);
 }
 
-Value lower_update(const Recipe& recipe, const Stage& stage, const std::vector<ParameterGradient>& gradients,
+Value lower_update(const Hyperparameters& training, const Names& head, const std::vector<ParameterGradient>& gradients,
                    Value loss, Value scalars, const std::vector<Assignment>& statistics,
                    std::vector<Assignment>& assignments) {
-  const Hyperparameters& training = recipe.training;
   Builder& builder = scalars.builder();
   builder.set_phase(Phase::Update);
   builder.set_origin("gradient norm");
@@ -108,8 +116,7 @@ Value lower_update(const Recipe& recipe, const Stage& stage, const std::vector<P
   for (const ParameterGradient& item : gradients) {
     builder.set_origin(text("update of \"{}\"", item.parameter->name));
     const Value g = training.clip_norm > 0 ? item.gradient * cast(shrink, item.gradient.dtype()) : item.gradient;
-    const double boost = recipe.edits.new_head.contains(item.parameter->name) ? stage.new_head_boost : 1;
-    WeightUpdate weight(item, boost, scalars, accepted, assignments);
+    WeightUpdate weight(item, head.contains(item.parameter->name), scalars, accepted, assignments);
     if (training.optimizer == Optimizer::Sgd) {
       weight.sgd(training, g);
     } else {

@@ -13,12 +13,14 @@ namespace {
 
 /// A run whose steps are not finite this many times in a row has diverged.
 constexpr int64_t kMostSkippedInARow = 5;
+/// Enough training examples to show that the weights have collapsed, and few enough to cost next to nothing.
+constexpr int64_t kMostSampled = 96;
 
 }  // namespace
 
-Workload workload_of_fit(const Examples& examples, int64_t batch_size, bool validates) {
+Workload workload_of_fit(const Examples& examples, int64_t batch_size) {
   const int64_t two_orders_bytes = 2 * examples.size() * int64_t{sizeof(int64_t)};
-  return {examples.conversion_bytes(batch_size) + two_orders_bytes, validates, true,
+  return {examples.conversion_bytes(batch_size) + two_orders_bytes, true, true,
           !examples.is_padded() && batch_size > 1};
 }
 
@@ -32,8 +34,7 @@ StageRun::StageRun(TrainStep& step, int64_t stage, const Objective& objective, c
       callbacks_(callbacks),
       epoch_steps_(ceil_div(data.training.size(), training_.batch_size)) {
   step_.enter_stage(stage);
-  step_.prepare(objective_, largest_batch(),
-                workload_of_fit(data_.training, training_.batch_size, data_.held_out.has_value()));
+  step_.prepare(objective_, largest_batch(), workload_of_fit(data_.training, training_.batch_size));
 }
 
 Minibatch StageRun::largest_batch() const {
@@ -103,7 +104,8 @@ void StageRun::require_room_for(const FrozenPrefix& prefix, int64_t rows) {
 }
 
 bool StageRun::is_over() const {
-  const bool is_out_of_patience = training_.patience > 0 && progress_.validations_since_best >= training_.patience;
+  const int64_t patience = step_.stage().patience;
+  const bool is_out_of_patience = patience > 0 && progress_.validations_since_best >= patience;
   return progress_.stage_steps() >= step_.stage().steps || is_out_of_patience;
 }
 
@@ -112,8 +114,7 @@ std::vector<int64_t> StageRun::order_of(int64_t epoch) const {
   return data_.training.shuffled(training_.batch_size, Random(step_.run_seed(), Draw::Order, epoch));
 }
 
-std::vector<Batch> StageRun::read(Positions positions, const CancelCheck& cancelled,
-                                  std::optional<uint64_t> augmentation) {
+std::vector<Batch> StageRun::read(Positions positions, const CancelCheck& cancelled, uint64_t augmentation) {
   stop_if(cancelled);
   if (cache_) return {cache_->read(positions, cancelled)};
   return data_.training.read_groups(positions, augmentation);
@@ -162,39 +163,51 @@ void StageRun::fail_diverged(const std::string& sign, Groups batch) {
 }
 
 std::optional<Evaluation> StageRun::validate_if_due() {
-  const bool is_due = is_at_epoch_end() || progress_.stage_steps() == step_.stage().steps;
-  if (!data_.held_out || !is_due || progress_.validated_step >= progress_.step) return std::nullopt;
-  const std::shared_ptr<const ReadyNetwork>& unscaled = step_.tuning().unscaled;
-  const Evaluation evaluation =
-      kTablesPart.is_built && unscaled && progress_.step == 0 && !step_.state().is_trained
-          ? evaluate_stored(unscaled, step_, objective_, *data_.held_out, callbacks_.cancelled)
-          : evaluate_held_out(callbacks_.cancelled);
-  const double loss = evaluation.balanced_loss.value_or(evaluation.loss);
-  const bool improves = progress_.step > 0 && loss < progress_.best_loss;
-  const bool waits = step_.stage().defers_patience && progress_.best_step <= progress_.stage_start;
-  if (improves && training_.keep_best) step_.keep_as_best(step_.stage());
-  if (progress_.step == 0) {
-    progress_.before = evaluation;
-  } else if (improves) {
-    progress_.best_loss = loss;
-    progress_.best_step = progress_.step;
-    progress_.validations_since_best = 0;
-  } else if (!waits) {
-    ++progress_.validations_since_best;
-  }
+  if (progress_.validated_step >= progress_.step) return std::nullopt;
+  const bool is_last = progress_.stage_steps() == step_.stage().steps;
+  const bool is_untouched = progress_.stage == 0 && progress_.step == 0;
+  // Without held-out examples, only the end of the steps is compared with the solved head that they began with.
+  const bool follows_solve = progress_.stage > 0 && progress_.stage_start == 0 && training_.keep_best;
+  const bool is_due = data_.held_out ? is_at_pause() || is_last : follows_solve && (progress_.step == 0 || is_last);
+  if (!is_due) return std::nullopt;
+  const Evaluation evaluation = evaluate(callbacks_.cancelled);
+  if (is_untouched) progress_.before = evaluation;
+  const bool improves = !is_untouched && compete(evaluation);
   progress_.validated_step = progress_.step;
-  if (callbacks_.on_validation) callbacks_.on_validation(progress_.step, evaluation);
-  const bool is_kept = improves || (progress_.step > 0 && !training_.keep_best);
+  if (data_.held_out && callbacks_.on_validation) callbacks_.on_validation(progress_.step, evaluation);
+  const bool is_kept = improves || (!is_untouched && !training_.keep_best);
   return is_kept ? std::optional(evaluation) : std::nullopt;
 }
 
-Evaluation StageRun::evaluate_held_out(const CancelCheck& cancelled) {
+bool StageRun::compete(const Evaluation& evaluation) {
+  const Stage& stage = step_.stage();
+  const bool improves = evaluation.loss < progress_.best_loss;
+  const bool is_judged_again = data_.held_out || progress_.step == 0;
+  if (improves && training_.keep_best) is_judged_again ? step_.keep_as_best() : step_.state().best.clear();
+  if (evaluation.loss < progress_.best_loss - stage.least_gain) {
+    progress_.validations_since_best = 0;
+  } else if (!stage.defers_patience || progress_.best_step > progress_.stage_start) {
+    ++progress_.validations_since_best;
+  }
+  if (improves) {
+    progress_.best_loss = evaluation.loss;
+    progress_.best_step = progress_.step;
+  }
+  return improves;
+}
+
+Evaluation StageRun::evaluate(const CancelCheck& cancelled) {
+  const EvaluationSetup setup{step_.session(), objective_, step_.recipe().edits.classes, training_.batch_size,
+                              step_.micro_batching()};
+  if (!data_.held_out) {
+    // A short run gets a single batch.
+    const int64_t batches = std::min(ceil_div(kMostSampled, training_.batch_size), 1 + step_.stage().steps / 8);
+    return evaluate_examples(setup, data_.training.sample(batches * training_.batch_size, training_.seed), cancelled);
+  }
   ReadExamples cached;
   if (held_out_cache_)
     cached = [&](Positions positions) { return std::vector{held_out_cache_->read(positions, cancelled)}; };
-  return evaluate_examples(
-      {step_.session(), objective_, step_.recipe().edits.classes, training_.batch_size, step_.micro_batching()},
-      data_.held_out.value(), cancelled, cached);
+  return evaluate_examples(setup, *data_.held_out, cancelled, cached);
 }
 
 void StageRun::warn(const std::string& sentence) const {

@@ -5,16 +5,8 @@
 
 namespace regio {
 
-/// The examples of a stage, once all have been checked.
-struct StageData {
-  Examples training;
-  std::optional<Examples> held_out;
-  Survey survey;
-  Survey held_out_survey;
-};
-
 /// What a fit on these examples takes beside its steps.
-Workload workload_of_fit(const Examples& examples, int64_t batch_size, bool validates);
+Workload workload_of_fit(const Examples& examples, int64_t batch_size);
 
 class StageRun {
  public:
@@ -28,22 +20,25 @@ class StageRun {
 
   /// Whether it has taken its steps, or run out of patience.
   bool is_over() const;
-  bool is_at_epoch_end() const { return progress_.stage_steps() % epoch_steps_ == 0; }
+  /// Whether as many epochs have passed as lie between validations.
+  bool is_at_pause() const { return progress_.stage_steps() % (epoch_steps_ * step_.stage().validation_epochs) == 0; }
   /// `later_steps` are those of the stages to come. Throws if training has diverged.
   void take_step(int64_t later_steps);
   /// Throws if no step of the stage has changed the weights, or if the last has ruined them.
   /// Each other update is checked by the step that follows it, and the best weights by their validation.
   void check_last_update();
 
-  /// Validates before a run's first step and after each epoch, unless that is done. Returns the evaluation if it is
-  /// of the weights that the run would now end with.
+  /// Validates before a run changes anything, after a solve and at each pause, unless that is done. Returns the
+  /// evaluation if it is of the weights that the run would now end with.
   std::optional<Evaluation> validate_if_due();
-  Evaluation evaluate_held_out(const CancelCheck& cancelled);
-
-  /// From the cache, if there is one.
-  std::vector<Batch> read(Positions positions, const CancelCheck& cancelled, std::optional<uint64_t> augmentation = {});
+  /// On the held-out examples, or else on a sample of those that train.
+  Evaluation evaluate(const CancelCheck& cancelled);
 
  private:
+  /// Counts the present weights against the best. Returns whether they are better.
+  bool compete(const Evaluation& evaluation);
+  /// From the cache, if there is one.
+  std::vector<Batch> read(Positions positions, const CancelCheck& cancelled, uint64_t augmentation);
   Minibatch largest_batch() const;
   /// Where sequences differ in length: the shortest and the longest, unpadded.
   std::vector<Batch> other_lengths() const;

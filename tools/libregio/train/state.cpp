@@ -7,28 +7,23 @@
 
 namespace regio {
 
-void BestWeights::reserve() {
-  if (!file_) file_ = File::scratch(directory_);
+void BestWeights::reserve(const std::vector<Parameter>& parameters) {
+  int64_t size_bytes = 0;
+  for (const Parameter& parameter : parameters) size_bytes += parameter.weight->size_bytes();
+  shelf_.reserve(size_bytes);
 }
 
 void BestWeights::keep(const std::vector<Parameter>& parameters, const std::function<Tensor(const Parameter&)>& fetch) {
-  reserve();
   clear();
-  std::map<std::string, int64_t> offsets;
-  int64_t offset = 0;
-  for (const Parameter& parameter : parameters) {
-    const Tensor tensor = fetch(parameter);
-    file_->write(offset, tensor.data(), tensor.size_bytes());
-    offsets[parameter.name] = offset;
-    offset += tensor.size_bytes();
-  }
-  offsets_ = std::move(offsets);
+  shelf_.clear();
+  std::map<std::string, Shelf::Place> places;
+  for (const Parameter& parameter : parameters) places[parameter.name] = shelf_.put(fetch(parameter));
+  places_ = std::move(places);
 }
 
 Tensor BestWeights::read(const Parameter& parameter) const {
-  Tensor tensor(parameter.weight->dtype(), parameter.weight->shape());
-  file_->read(offsets_.at(parameter.name), tensor.data(), tensor.size_bytes());
-  return tensor;
+  const auto found = places_.value().find(parameter.name);
+  return found != places_->end() ? shelf_.get(found->second) : parameter.stored.cast(parameter.weight->dtype());
 }
 
 TrainState::TrainState(Recipe given, const Tuning& tuning, const std::string& scratch_directory)
@@ -46,13 +41,6 @@ TrainState::TrainState(Recipe given, const Tuning& tuning, const std::string& sc
   }
 }
 
-std::vector<Parameter> TrainState::parameters_of(const Stage& which) const {
-  std::vector<Parameter> own = parameters;
-  std::erase_if(own,
-                [&](const Parameter& one) { return which.head_only && !recipe.edits.new_head.contains(one.name); });
-  return own;
-}
-
 Variable& TrainState::weight(const std::string& name) const {
   const auto found = std::ranges::find(parameters, name, &Parameter::name);
   if (found == parameters.end()) fail("\"{}\" is not a weight that trains; Trainables::pattern chooses others", name);
@@ -66,7 +54,6 @@ Variables TrainState::weights() const {
 }
 
 void TrainState::start_run(std::vector<Stage> stages, Progress start) {
-  if (stages[0].head_only != stage().head_only) restart_optimizer();
   recipe.stages = std::move(stages);
   progress = std::move(start);
   best.clear();
@@ -74,28 +61,15 @@ void TrainState::start_run(std::vector<Stage> stages, Progress start) {
 }
 
 void TrainState::start_next_stage() {
-  const Stage& next = recipe.stages[progress.stage + 1];
-  if (next.fallback_ratio) {
-    revert_weights();
-    best.clear();
-  }
-  if (next.head_only != stage().head_only) restart_optimizer();
   ++progress.stage;
   progress.stage_start = progress.step;
   progress.validations_since_best = 0;
-  progress.loss_to_beat = progress.best_loss;
 }
 
 void TrainState::restart_optimizer() {
   updates = 0;
   for (const Parameter& parameter : parameters) {
     for (const auto& moment : parameter.moments) moment->clear();
-  }
-}
-
-void TrainState::revert_weights() {
-  for (const Parameter& parameter : parameters) {
-    if (parameter.weight->is_allocated()) parameter.weight->write(parameter.stored.cast(parameter.weight->dtype()));
   }
 }
 

@@ -4,9 +4,9 @@
 #include <limits>
 
 #include "core/variable.hpp"
-#include "regio/files.hpp"
 #include "regio/trainer.hpp"
 #include "tools/libregio/recipe/tuning.hpp"
+#include "tools/libregio/train/shelf.hpp"
 
 namespace regio {
 
@@ -26,34 +26,33 @@ struct Progress {
   int64_t skipped = 0;
   int64_t skipped_in_a_row = 0;
   int64_t validated_step = -1;
-  int64_t best_step = 0;  ///< 0 until tuned weights have been validated.
+  int64_t best_step = 0;  ///< Where the best weights are from.
   int64_t validations_since_best = 0;
   double best_loss = std::numeric_limits<double>::infinity();
-  double loss_to_beat = best_loss;  ///< The best when the stage began.
   std::optional<Evaluation> before;
   std::string data;     ///< The fingerprint of the data of a fit that is under way; empty otherwise.
+  std::string summary;  ///< What the stages so far have to say at the end.
   bool of_fit = false;  ///< The steps were those of a fit, be it over or not.
 
   int64_t stage_steps() const { return step - stage_start; }
 };
 
-/// A second set of the trained weights, kept on disk so that it costs no memory.
+/// A second set of the trained weights. Large ones wait on disk, so that they cost no memory.
 class BestWeights {
  public:
-  explicit BestWeights(std::string scratch_directory) : directory_(std::move(scratch_directory)) {}
+  explicit BestWeights(std::string scratch_directory) : shelf_(std::move(scratch_directory), kSmallShelfBytes) {}
 
-  /// Makes the file now, so that a failure comes before training.
-  void reserve();
-  bool empty() const { return offsets_.empty(); }
-  void clear() { offsets_.clear(); }
-  /// Keeps what `fetch` gives for each parameter. After a failure, it is empty.
+  /// Finds room for all of them now, so that a failure comes before training.
+  void reserve(const std::vector<Parameter>& parameters);
+  bool empty() const { return !places_; }
+  void clear() { places_.reset(); }
+  /// Keeps what `fetch` gives for these parameters; any others count as stored. After a failure, it is empty.
   void keep(const std::vector<Parameter>& parameters, const std::function<Tensor(const Parameter&)>& fetch);
   Tensor read(const Parameter& parameter) const;
 
  private:
-  std::string directory_;
-  std::shared_ptr<File> file_;
-  std::map<std::string, int64_t> offsets_;
+  Shelf shelf_;
+  std::optional<std::map<std::string, Shelf::Place>> places_;
 };
 
 struct TrainState {
@@ -63,8 +62,9 @@ struct TrainState {
   Recipe recipe;
   std::vector<Parameter> parameters;
   BestWeights best;
-  int64_t updates = 0;      ///< Since the optimiser started, as AdamW's bias correction counts them.
-  bool is_trained = false;  ///< An update has been made, in any run.
+  int64_t updates = 0;       ///< Since the optimiser started, as AdamW's bias correction counts them.
+  bool is_trained = false;   ///< A solve or an update has been made, in any run.
+  bool has_stepped = false;  ///< An update may have been.
   Progress progress;
   /// Set once the caller has written weights, which a fit must then start from. It is added to the seed: for flat
   /// weights it is their checksum, so that each round draws other batches, in a new process as in an old one.
@@ -72,18 +72,14 @@ struct TrainState {
   ClassRecord class_record;  ///< Measured as a fit ends, so no checkpoint needs it.
 
   const Stage& stage() const { return recipe.stages[progress.stage]; }
-  /// Those that a stage changes. Meanwhile the others are as they are stored.
-  std::vector<Parameter> parameters_of(const Stage& which) const;
   /// Throws unless a weight of this name trains.
   Variable& weight(const std::string& name) const;
   Variables weights() const;
 
-  /// Forgets the run, but not the weights. The optimiser goes on unless other weights now train.
+  /// Forgets the run, but not the weights or the optimiser.
   void start_run(std::vector<Stage> stages, Progress start = {});
   void start_next_stage();
   void restart_optimizer();
-  /// Sets every weight back to the stored one.
-  void revert_weights();
 };
 
 }  // namespace regio

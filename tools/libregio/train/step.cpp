@@ -66,27 +66,29 @@ TrainStep::TrainStep(const Tuning& tuning, const TrainOptions& options, TrainSta
     session_.allow_spilling(parameter.moments, options.scratch_directory);
     gradient_sums_[parameter.name] = Variable::zeros_like(*parameter.weight);
   }
-  enter_stage(0);
+  session_.bind(state.weights());
 }
 
 void TrainStep::enter_stage(int64_t number) {
   stage_ = number;
   prepared_bytes_ = -1;
-  std::vector<Parameter> own = state_.parameters_of(stage());
-  if (own.size() == parameters_.size() && stage().new_head_boost == planned_boost_) return;
-  session_.release_memory();
-  session_.forget_plans();
-  probe_.forget();  // what is worth cutting depends on what trains
-  parameters_ = std::move(own);
-  planned_boost_ = stage().new_head_boost;
-  Variables variables;  // the other weights are constants again, which plans can fold and pack
-  for (const Parameter& parameter : parameters_) variables[parameter.name] = parameter.weight;
-  session_.bind(std::move(variables));
 }
 
-void TrainStep::keep_as_best(const Stage& which) {
+void TrainStep::keep_as_best() {
   session_.make_room();
-  state_.best.keep(state_.parameters_of(which), [](const Parameter& parameter) { return parameter.weight->peek(); });
+  const bool has_stored_body = !state_.has_stepped && !state_.given_weights;
+  std::vector<Parameter> changed = parameters();
+  std::erase_if(changed,
+                [&](const Parameter& one) { return has_stored_body && !tuning_.head_weights.contains(one.name); });
+  state_.best.keep(changed, [](const Parameter& parameter) { return parameter.weight->peek(); });
+}
+
+void TrainStep::restore_best() {
+  session_.make_room();
+  for (const Parameter& parameter : parameters()) {
+    parameter.weight->write(state_.best.read(parameter));
+    session_.network().release_pages(parameter.stored);
+  }
 }
 
 void TrainStep::start_own_loop() {
@@ -133,7 +135,7 @@ void TrainStep::enter_mode(Trace& trace, int64_t rows) const {
 std::vector<const Parameter*> TrainStep::reached_by(const std::vector<std::string>& values) const {
   const Names needed = GraphIndex(session_.network().graph()).needed_for(values);
   std::vector<const Parameter*> reached;
-  for (const Parameter& parameter : parameters_) {
+  for (const Parameter& parameter : parameters()) {
     if (needed.contains(parameter.name) && !tuning_.statistics.contains(parameter.name)) reached.push_back(&parameter);
   }
   if (reached.empty()) {
@@ -176,8 +178,8 @@ Values TrainStep::define_step(Trace& trace, const Objective& objective) const {
   note_learners(trace, loss, reached);
   std::erase_if(all, [&](const ParameterGradient& each) { return !learners_.contains(each.parameter->name); });
   const Value scalars = trace.bindings.at(kScalarsFeed);
-  return {loss.sum,
-          lower_update(recipe(), stage(), all, loss.sum, scalars, statistics_updates(trace), trace.assignments)};
+  return {loss.sum, lower_update(recipe().training, tuning_.head_weights, all, loss.sum, scalars,
+                                 statistics_updates(trace), trace.assignments)};
 }
 
 Values TrainStep::define_accumulation(Trace& trace, const Objective& objective) const {
@@ -237,8 +239,8 @@ Executable& TrainStep::update_plan(const Objective& objective) {
           all.push_back({parameter, trace.bindings.at(parameter->name), gradient, squared_norm(gradient)});
         }
         const Value finite_loss = trace.builder.scalar(0);
-        return Values{
-            lower_update(recipe(), stage(), all, finite_loss, trace.bindings.at(kScalarsFeed), {}, trace.assignments)};
+        return Values{lower_update(recipe().training, tuning_.head_weights, all, finite_loss,
+                                   trace.bindings.at(kScalarsFeed), {}, trace.assignments)};
       });
 }
 
@@ -268,20 +270,30 @@ TrainStep::Outcome TrainStep::compute(const Objective& objective, Groups batch, 
 
 StepReport TrainStep::run(const Objective& objective, Groups batch, const CancelCheck& cancelled) {
   Progress& progress = state_.progress;
-  const double rate = learning_rate_at(stage(), progress.stage_steps());
+  const Rates rates = rates_at(stage(), progress.stage_steps());
   const Stopwatch stopwatch;
-  const Outcome outcome = compute(objective, batch, update_scalars(rate, state_.updates + 1), cancelled);
+  const Outcome outcome = compute(objective, batch, update_scalars(rates, state_.updates + 1), cancelled);
   const bool skipped = !std::isfinite(outcome.loss) || !std::isfinite(outcome.gradient_norm);
   ++(skipped ? progress.skipped : state_.updates);
+  state_.has_stepped |= !skipped;
   state_.is_trained |= !skipped;
   progress.skipped_in_a_row = skipped ? progress.skipped_in_a_row + 1 : 0;
   return {.step = ++progress.step,
           .total_steps = stage().steps,
           .loss = outcome.loss,
-          .learning_rate = rate,
+          .learning_rate = rates.body,
           .gradient_norm = outcome.gradient_norm,
           .step_ms = stopwatch.elapsed_ms(),
           .skipped = skipped};
+}
+
+void TrainStep::try_update(const Objective& objective, std::vector<Minibatch> batch, const Rates& rates,
+                           const CancelCheck& cancelled) {
+  // AdamW's step does not depend on the gradient's size, unless that nears its epsilon, as on examples that are learnt.
+  constexpr double kGradientGain = 1e4;
+  for (Minibatch& group : batch) group.targets.total /= kGradientGain;
+  state_.restart_optimizer();
+  compute(objective, batch, update_scalars(rates, 1), cancelled);
 }
 
 double TrainStep::loss_of(const Objective& objective, Groups batch) {

@@ -45,11 +45,11 @@ class TrainStep {
   /// Later steps are those of this stage of the recipe. Call it whenever the state gets other stages.
   void enter_stage(int64_t number);
   Stage& stage() const { return state_.recipe.stages[stage_]; }
-  /// The parameters that this stage changes.
-  const std::vector<Parameter>& parameters() const { return parameters_; }
-  Mode mode() const { return recipe().edits.train_mode && !stage().head_only ? Mode::Train : Mode::Eval; }
-  /// Keeps the present weights of a stage as the best.
-  void keep_as_best(const Stage& which);
+  const std::vector<Parameter>& parameters() const { return state_.parameters; }
+  Mode mode() const { return recipe().edits.train_mode ? Mode::Train : Mode::Eval; }
+  /// Keeps the present weights as the best. Those that are still as stored take no room.
+  void keep_as_best();
+  void restore_best();
   /// Ends any fit that is under way, and starts the caller's own loop.
   void start_own_loop();
 
@@ -68,6 +68,9 @@ class TrainStep {
   void prepare(const Objective& objective, const Minibatch& batch, const Workload& workload = {});
   /// Counts in the state's progress, unless it throws.
   StepReport run(const Objective& objective, Groups batch, const CancelCheck& cancelled);
+  /// A first update of a new optimiser, however small the gradient is. It counts nowhere, so the caller must undo it.
+  void try_update(const Objective& objective, std::vector<Minibatch> batch, const Rates& rates,
+                  const CancelCheck& cancelled);
   /// The loss that a step would report. It changes nothing.
   double loss_of(const Objective& objective, Groups batch);
   /// Where the loss or a gradient of the batch is first not finite, as " (first at ...)"; empty if that is unknown.
@@ -128,9 +131,7 @@ class TrainStep {
   Probe probe_{session_};
   std::optional<Objective> objective_;
   int64_t stage_ = 0;
-  std::vector<Parameter> parameters_;
-  double planned_boost_ = 0;  ///< Stage::new_head_boost, as the plans have it.
-  Variables gradient_sums_;   ///< They take memory only with micro-batches.
+  Variables gradient_sums_;  ///< They take memory only with micro-batches.
   /// All weights but those that have only chosen so far, as through an ArgMax. As in PyTorch, those do not even decay.
   mutable Names learners_;
   Mixing mixing_;

@@ -4,7 +4,9 @@
 #include "core/arithmetic.hpp"
 #include "core/text.hpp"
 #include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/train/class_features.hpp"
 #include "tools/libregio/train/evaluation.hpp"
+#include "tools/libregio/train/head_solver.hpp"
 #include "tools/libregio/train/step.hpp"
 
 namespace regio {
@@ -73,7 +75,12 @@ int64_t TrainStep::saving_bytes() const {
   }
   // A checkpoint is read back through a mapping of its own.
   constexpr int64_t kMappedAtOnceBytes = 4 << 20;
-  return largest + (options_.checkpoint_directory.empty() ? 0 : std::min(checkpoint_bytes, kMappedAtOnceBytes));
+  const std::optional<LinearHead>& head = tuning_.head;
+  const auto is_solve = [](const Stage& stage) { return stage.method == Stage::Method::Solve; };
+  if (head && std::ranges::any_of(recipe().stages, is_solve)) largest = std::max(largest, solver_bytes(*head));
+  if (head && options_.record_classes && !recipe().edits.classes.empty()) largest += record_bytes(*head);
+  return largest + kSmallShelfBytes +
+         (options_.checkpoint_directory.empty() ? 0 : std::min(checkpoint_bytes, kMappedAtOnceBytes));
 }
 
 int64_t TrainStep::idle_bytes() const {

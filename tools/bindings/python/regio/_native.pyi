@@ -146,6 +146,7 @@ class FitResult:
     steps: int
     skipped_steps: int
     kept_step: int
+    summary: str
     stopped_early: bool
     before: Evaluation | None
     after: Evaluation | None
@@ -171,6 +172,7 @@ class Trainer:
         balance_classes: bool = False,
         optimizer: Literal["adamw", "sgd"] = "adamw",
         learning_rate: float | None = None,
+        head_learning_rate: float | None = None,
         momentum: float = 0,
         weight_decay: float | None = None,
         schedule: Literal["auto", "constant", "cosine", "linear"] = "auto",

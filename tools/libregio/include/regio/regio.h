@@ -350,6 +350,8 @@ typedef struct regio_train_options {
 
   int64_t keep_classes;
   int64_t record_classes;
+
+  double head_learning_rate; /* Or REGIO_AUTO. */
 } regio_train_options;
 
 /* Examples in memory, stacked along the first axis of the labels and the batch axis of each input that has one. */

@@ -74,7 +74,7 @@ struct TrainOptions {
   LossOptions loss;
 
   Optimizer optimizer = Optimizer::AdamW;
-  std::optional<double> learning_rate;  ///< By default it suits the optimiser and what trains.
+  std::optional<double> learning_rate;  ///< By default, trial steps find one that the model bears.
   double momentum = 0;                  ///< For SGD.
   std::optional<double> weight_decay;   ///< PyTorch's defaults: 0.01 for AdamW, 0 for SGD.
   Schedule schedule = Schedule::Auto;
@@ -112,8 +112,11 @@ struct TrainOptions {
   bool train_mode = false;
   /// Named classes that the data lacks keep their rows of the head, and by default nothing before the head trains.
   bool keep_classes = true;
-  /// `fit` records the mean and spread of each named class's features in the model, so that a later fit can keep it.
+  /// `fit` records the mean and spread of the named classes' features in the model, so that a later fit can keep them.
+  /// No entry describes fewer than ten examples.
   bool record_classes = true;
+
+  std::optional<double> head_learning_rate;  ///< For the last layer, in place of `learning_rate`.
 };
 
 }  // namespace regio

@@ -38,6 +38,18 @@ int64_t efficient_rows_of(const Program& program, int64_t rows) {
   return result_size == 0 ? 0 : std::max(ceil_div(enough * rows, result_size), kFewestEfficientRows);
 }
 
+int64_t sum_flops(const Program& program, const std::vector<Command>& commands) {
+  int64_t flops = 0;
+  for (const Command& command : commands) {
+    if (const Scan* scan = command.as<Scan>()) flops += scan->length * sum_flops(program, scan->body);
+    if (const Reduce* reduce = command.as<Reduce>()) {
+      flops += std::ssize(reduce->factors) * element_count(program.values[reduce->target.value].shape) *
+               element_count(extents_of(reduce->over));
+    }
+  }
+  return flops;
+}
+
 /// The name before a last quantisation and its undoing.
 std::string before_rounding(const GraphIndex& index, std::string name) {
   for (const Node* node = index.producer(name); first_role_is(node, {OperandRole::Rounded});) {
@@ -71,6 +83,7 @@ ModelFacts facts_of(Trace& trace, const ProbeRequest& request, int64_t rows) {
     results.push_back(values[k].id());
   }
   for (const auto& [name, count] : trace.context.draws) facts.drawn.insert(name);
+  facts.example_flops = sum_flops(program, program.commands) / rows;
   facts.has_data_dependent_shapes = !trace.builder.assumed_inputs().empty();
   if (kCustomPart.is_built && !trace.shared.custom_rules().empty()) facts.roles = roles_in_program(program);
 

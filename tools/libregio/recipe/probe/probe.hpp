@@ -21,6 +21,7 @@ struct ModelFacts {
   Mixing mixing{Mixing::Possible};               ///< Whether an example's results depend on the others.
   /// The fewest examples that run about as fast as any more do, and in less memory; 0 if no number is known to.
   int64_t efficient_rows = 0;
+  int64_t example_flops = 0;  ///< Of the sums and products.
   bool has_data_dependent_shapes = false;
   Names drawn;                               ///< The first result of each node that draws random numbers.
   std::map<std::string, OperandRole> roles;  ///< Of the stored tensors, where the model has custom rules.

@@ -80,8 +80,9 @@ void choose_adapters(const TunedNetwork& tuned, const TrainOptions& options, con
 
 void find_absent_classes(const Request& request, const Tuning& tuning, Edits& edits) {
   const TrainOptions& options = request.options;
-  if (tuning.head && (options.keep_classes || options.record_classes)) require_built<kKeepingPart>();
-  if (!tuning.head || !options.keep_classes || request.data_classes.empty()) return;
+  if (!tuning.head || edits.classes.empty()) return;
+  if (options.keep_classes || options.record_classes) require_built<kKeepingPart>();
+  if (!options.keep_classes || request.data_classes.empty()) return;
   if (std::ssize(edits.classes) != tuning.head->classes) return;
   KeptClasses& kept = edits.kept;
   const Names present(request.data_classes.begin(), request.data_classes.end());
@@ -90,11 +91,8 @@ void find_absent_classes(const Request& request, const Tuning& tuning, Edits& ed
   }
   if (kept.absent.empty()) return;
   const ClassRecord record = read_class_record(tuning.network->network().metadata, tuning.head->width);
-  if (std::ranges::all_of(kept.absent, [&](int64_t number) { return record.contains(number); })) {
-    kept.method = KeptClasses::Method::Replay;
-  } else if (kept.old_count < tuning.head->classes) {
-    kept.method = KeptClasses::Method::Imprint;
-  }
+  const auto is_recorded = [&](int64_t number) { return features_of(record, number) != nullptr; };
+  kept.are_recorded = 2 * std::ranges::count_if(kept.absent, is_recorded) >= std::ssize(kept.absent);
 }
 
 /// Where classes are kept, the head trains alone by default, since their record is of the features as they are.
@@ -111,12 +109,11 @@ void settle_kept_classes(const std::optional<LinearHead>& head, Resolution& resu
   KeptClasses& kept = edits.kept;
   if (!head || !edits.trained.contains(head->weight)) kept = {kept.old_count};
   if (kept.absent.empty()) return;
-  constexpr const char* kByMethod[] = {
-      "", ", and are replayed from the file's record of them",
-      ". The file has no record of them, so the new classes are imprinted and not trained"};
   result.notes.push_back(text(
       "The {} classes that the data lacks keep their weights{}{}. TrainOptions::keep_classes changes that.",
-      kept.absent.size(), kByMethod[static_cast<int>(kept.method)],
+      kept.absent.size(),
+      kept.are_recorded ? ", and are replayed from the file's record of them"
+                        : ". The file has no record of them, so the others change no more than they must",
       changes_features(edits, head) ? ", but they may be forgotten, since the layers before the head train too" : ""));
 }
 
@@ -131,7 +128,6 @@ Hyperparameters hyperparameters(const TrainOptions& options, const KeptClasses& 
           .seed = options.seed,
           .validation_split = options.validation_split,
           .splits_by_content = true,
-          .patience = options.patience,
           .keep_best = options.keep_best};
 }
 
@@ -196,6 +192,9 @@ Resolution resolve(const Request& request, const Backend& backend, const CancelC
   find_absent_classes(request, tuning, edits);
   choose_weights(*tuning.network, roles, asked_weights(options, edits.kept), result);
   settle_kept_classes(tuning.head, result);
+  const auto trains = [&](const std::string& name) { return edits.trained.contains(name); };
+  if (options.head_learning_rate && std::ranges::none_of(tuning.head_weights, trains))
+    result.problem = "TrainOptions::head_learning_rate is set, but no head trains";
   recipe.training = hyperparameters(options, edits.kept);
   recipe.stages = resolve_stages(recipe, options);
   stop_if(cancelled);

@@ -1,4 +1,4 @@
-// The stages of a run, with their rates and lengths.
+// The stages of a run, with their rates and lengths. docs/fine-tuning.md has the results that these were chosen by.
 #include <algorithm>
 
 #include "core/arithmetic.hpp"
@@ -7,81 +7,153 @@
 namespace regio {
 namespace {
 
-/// A head that starts from nothing has far to go, and a default run has few steps.
+/// A head that starts from nothing, and cannot be solved, has far to go in few steps.
 constexpr double kNewHeadRate = 1e-2;
+/// A given rate this far above the safe one may ruin the features while the training loss falls.
+constexpr double kRiskyRateFactor = 4;
 constexpr int64_t kEnoughSteps = 150;
+/// The trial steps and the solve take about as long as the rest of those.
+constexpr int64_t kStepsAfterSolve = 140;
 
-/// Without validation data, this share is held out to see whether training everything helps.
-constexpr double kTrialShare = 0.2;
-constexpr int64_t kLeastForTrial = 25;
-/// It helps if it brings the loss below this share of the head's alone. Less is luck, on so few examples.
-constexpr double kClearGain = 0.9;
-/// Training everything falls behind the head alone at first, and overtakes it only as the rate falls. With fewer
-/// examples held out, a late win is as likely to be luck.
-constexpr int64_t kLeastToWaitFor = 64;
+/// A step of so many operations takes about a millisecond.
+constexpr double kCheapStepFlops = 1e8;
+constexpr double kUpdateFlops = 20;
+/// The most that waiting for the loss to settle may take, beyond three epochs.
+constexpr double kSettlingFlops = 3e11;
+constexpr int64_t kMostSettlingSteps = 10'000;
+constexpr int64_t kStepsBetweenValidations = 50;
+/// A cross-entropy falls for ever once the classes are apart.
+constexpr double kLeastEntropyGain = 1e-3;
 
-/// `examples` is 0 in the caller's own loop.
-Stage stage_of(const Recipe& recipe, const TrainOptions& options, int64_t examples, bool head_only = false) {
-  Stage stage{.head_only = head_only, .steps = options.steps};
-  if (options.steps == 0 && examples > 0) {
-    const int64_t epoch_steps = ceil_div(examples, recipe.training.batch_size);
-    const int64_t suited = std::clamp<int64_t>(ceil_div(kEnoughSteps, epoch_steps), 3, 50);
-    stage.steps = checked_mul(options.epochs > 0 ? options.epochs : suited, epoch_steps);
-  }
-  double suited_rate = recipe.training.optimizer == Optimizer::Sgd ? 1e-2 : 1e-3;
-  if (recipe.edits.trains_body && !head_only) suited_rate /= 10;
-  stage.learning_rate = options.learning_rate.value_or(suited_rate);
-  if (!options.learning_rate && !recipe.edits.new_head.empty())
-    stage.new_head_boost = std::round(kNewHeadRate / suited_rate);
-  const bool is_auto = options.schedule == Schedule::Auto;
-  stage.schedule = is_auto ? Schedule::Cosine : options.schedule;
-  stage.warmup_steps = options.warmup_steps.value_or(is_auto ? stage.steps / 10 : 0);
-  return stage;
-}
+constexpr double kHeldOutShare = 0.2;
+/// Fewer held-out examples tell nothing, and more tell nothing new.
+constexpr double kLeastHeldOut = 10;
+constexpr double kMostHeldOut = 1000;
+constexpr int64_t kAugmentedViews = 5;
 
-/// On little data, training everything at once does worse than training a new head alone. So the head comes first, and
-/// the rest goes on only while that helps.
-std::vector<Stage> head_first(const Recipe& recipe, const TrainOptions& options, const FitFacts& fit) {
-  const bool is_trial = fit.held_out == 0;
-  const int64_t held_out = is_trial ? held_out_count(kTrialShare, fit.examples) : fit.held_out;
-  const int64_t examples = fit.examples - (is_trial ? held_out : 0);
-  Stage head = stage_of(recipe, options, examples, true);
-  Stage everything = stage_of(recipe, options, examples);
-  everything.defers_patience = held_out >= kLeastToWaitFor;
-  if (!is_trial) return {head, everything};
-  head.trial_share = everything.trial_share = kTrialShare;
-  Stage head_again = stage_of(recipe, options, fit.examples, true);
-  head_again.fallback_ratio = kClearGain;
-  return {head, everything, head_again};
-}
+class StageChoice {
+ public:
+  /// `fit` has no examples in the caller's own loop.
+  StageChoice(const Recipe& recipe, const TrainOptions& options, const FitFacts& fit)
+      : recipe_(recipe), edits_(recipe.edits), options_(options), fit_(fit), solves_(solves()) {}
 
-}  // namespace
+  std::vector<Stage> make() const {
+    const Stage solve{.method = Stage::Method::Solve};
+    if (!takes_steps()) return {{.method = Stage::Method::Solve, .views = fit_.augments ? kAugmentedViews : 1}};
+    const bool can_judge = fit_.held_out > 0 || kHeldOutShare * fit_.examples >= kLeastHeldOut;
+    const bool settles = can_judge && may_settle();
+    const bool holds_out = can_judge && fit_.held_out == 0 && (settles || has_risky_rate());
+    const double share = holds_out ? std::min(kHeldOutShare, kMostHeldOut / fit_.examples) : 0;
+    const int64_t examples = fit_.examples - (holds_out ? held_out_count(share, fit_.examples) : 0);
 
-std::vector<Stage> resolve_stages(const Recipe& recipe, const TrainOptions& options, const std::optional<FitFacts>& fit,
-                                  const Note& note) {
-  if (!fit) return {stage_of(recipe, options, 0)};
-  const Edits& edits = recipe.edits;
-  const bool has_length = options.steps > 0 || options.epochs > 0;
-  if (edits.kept.method == KeptClasses::Method::Imprint) {
-    std::vector<Stage> stages{stage_of(recipe, options, has_length ? fit->examples : 0)};
-    const bool goes_on = !fit->is_first || (fit->has_given_weights && has_length);
-    if (!goes_on) stages.insert(stages.begin(), {.method = Stage::Method::Imprint});
+    std::vector<Stage> stages;
+    if (solves_) stages.push_back(solve);
+    if (settles) stages.push_back(settling(examples));
+    stages.push_back(settles ? cooling(examples) : steps(examples));
+    for (Stage& stage : stages) stage.held_out_share = share;
+    // The last stage learns from the held-out examples too.
+    if (holds_out && solves_) stages.push_back(solve);
+    stages.back().held_out_share = 0;
     return stages;
   }
 
-  const bool is_left_to_defaults = !options.learning_rate && !has_length && options.keep_best &&
-                                   options.train.pattern.empty() && options.train.last_layers == 0;
-  const bool body_is_as_stored = !fit->has_given_weights && (fit->is_first || fit->only_head_has_changed);
-  if (is_left_to_defaults && edits.trains_body && !edits.new_head.empty() && body_is_as_stored) {
-    if (fit->held_out == 0 && fit->examples < kLeastForTrial) {
-      note(
-          "The examples are too few to tell whether training everything helps, so the new head trains alone. "
-          "TrainOptions::epochs or a learning rate trains everything.");
-      return {stage_of(recipe, options, fit->examples, true)};
+  Stage steps(int64_t examples) const {
+    Stage stage{.steps = options_.steps, .patience = options_.patience, .defers_patience = solves_};
+    if (options_.steps == 0 && examples > 0) {
+      const int64_t epoch = epoch_steps(examples);
+      const int64_t suited = solves_ ? std::clamp(kStepsAfterSolve, 2 * epoch, 50 * epoch)
+                                     : std::clamp<int64_t>(ceil_div(kEnoughSteps, epoch), 3, 50) * epoch;
+      stage.steps = options_.epochs > 0 ? checked_mul(options_.epochs, epoch) : suited;
     }
-    if (fit->is_first) return head_first(recipe, options, *fit);  // a failed trial would undo an earlier fit
+    stage.tries_rate = tries_rate();
+    stage.learning_rate = options_.learning_rate.value_or(suited_rate());
+    const bool head_is_blank = !edits_.new_head.empty() && !solves_ && !options_.learning_rate;
+    stage.head_rate = options_.head_learning_rate.value_or(head_is_blank ? kNewHeadRate : stage.learning_rate);
+    const bool is_auto = options_.schedule == Schedule::Auto;
+    stage.schedule = is_auto ? Schedule::Cosine : options_.schedule;
+    stage.warmup_steps = options_.warmup_steps.value_or(is_auto ? stage.steps / 10 : 0);
+    return stage;
   }
-  return {stage_of(recipe, options, fit->examples)};
+
+ private:
+  bool has_length() const { return options_.steps > 0 || options_.epochs > 0; }
+  bool has_rate() const { return options_.learning_rate || options_.head_learning_rate; }
+  int64_t epoch_steps(int64_t examples) const { return ceil_div(examples, recipe_.training.batch_size); }
+  double step_flops() const {
+    return 3.0 * fit_.example_flops * recipe_.training.batch_size + kUpdateFlops * fit_.trained_values;
+  }
+
+  /// A head that the model had is solved too, from its present weights, unless the caller has said how to step.
+  bool solves() const {
+    if (!fit_.head_is_solvable || fit_.has_given_weights) return false;
+    if (!edits_.new_head.empty() && fit_.is_first) return true;
+    const bool is_for_labels = recipe_.loss.terms[0].source == LossTerm::Source::Labels || !edits_.classes.empty();
+    return is_for_labels && !has_length() && !has_rate();
+  }
+  bool takes_steps() const { return !solves_ || fit_.changes_features || has_length() || has_rate(); }
+
+  bool may_settle() const {
+    const bool is_open = !has_length() && options_.schedule == Schedule::Auto && options_.keep_best;
+    const bool keeps_others = fit_.has_given_weights || !edits_.kept.absent.empty();
+    return is_open && !keeps_others && options_.patience > 0 && step_flops() <= kCheapStepFlops;
+  }
+
+  /// Only AdamW's steps have a size that the rate alone gives.
+  bool can_try_rate() const {
+    const bool is_at_risk = edits_.trains_body || (solves_ && fit_.changes_features);
+    return fit_.examples > 0 && is_at_risk && recipe_.training.optimizer == Optimizer::AdamW;
+  }
+  bool tries_rate() const {
+    const bool may_hold_out = solves_ && options_.keep_best && fit_.held_out == 0;
+    return can_try_rate() && !fit_.safe_rate && (!options_.learning_rate || may_hold_out);
+  }
+  bool has_risky_rate() const {
+    if (!solves_ || !options_.keep_best || !has_rate()) return false;
+    if (!can_try_rate() || options_.head_learning_rate) return true;
+    return fit_.safe_rate && options_.learning_rate > kRiskyRateFactor * *fit_.safe_rate;
+  }
+  double suited_rate() const {
+    const double highest = recipe_.training.optimizer == Optimizer::Sgd ? 1e-2 : 1e-3;
+    if (can_try_rate()) return std::min(highest, fit_.safe_rate.value_or(highest));
+    return edits_.trains_body || solves_ ? highest / 10 : highest;
+  }
+
+  Stage settling(int64_t examples) const {
+    const int64_t epoch = epoch_steps(examples);
+    Stage stage = steps(examples);
+    stage.validation_epochs = ceil_div(kStepsBetweenValidations, epoch);
+    const auto affordable = static_cast<int64_t>(std::min<double>(kSettlingFlops / step_flops(), kMostSettlingSteps));
+    stage.steps = std::max(affordable, 3 * epoch);
+    stage.schedule = Schedule::Constant;
+    stage.warmup_steps = options_.warmup_steps.value_or(kEnoughSteps / 10);
+    stage.patience = checked_mul(2, options_.patience);  // at a constant rate, the loss wanders
+    stage.least_gain = recipe_.loss.terms[0].classifies() ? kLeastEntropyGain : 0;
+    stage.defers_patience = false;
+    return stage;
+  }
+
+  /// Takes out the noise that a constant rate leaves.
+  Stage cooling(int64_t examples) const {
+    Stage stage = settling(examples);
+    stage.steps = std::max(kEnoughSteps, epoch_steps(examples));
+    stage.schedule = Schedule::Cosine;
+    stage.warmup_steps = stage.patience = 0;
+    return stage;
+  }
+
+  const Recipe& recipe_;
+  const Edits& edits_;
+  const TrainOptions& options_;
+  const FitFacts& fit_;
+  bool solves_;
+};
+
+}  // namespace
+
+std::vector<Stage> resolve_stages(const Recipe& recipe, const TrainOptions& options,
+                                  const std::optional<FitFacts>& fit) {
+  if (fit) return StageChoice(recipe, options, *fit).make();
+  return {StageChoice(recipe, options, {}).steps(0)};
 }
 
 }  // namespace regio

@@ -1,0 +1,19 @@
+// Fitting the head to the features as they are: a convex problem, which needs no rate and no length.
+#pragma once
+
+#include "tools/libregio/train/features.hpp"
+
+namespace regio {
+
+/// Whether the head trains whole, and the loss needs nothing of an example but its vector of features.
+bool can_solve_head(TrainStep& step, const Objective& objective, const Batch& sample);
+/// The most memory that a solve takes, beside the pass that gives the features.
+int64_t solver_bytes(const LinearHead& head);
+
+/// Minimises the objective plus a penalty on the change of the head, which the step's stage gets if it has none.
+/// Gives what cross-validation found, if it chose that penalty. After an error or a cancel, nothing has changed.
+/// `also` is as for FeatureFolds.
+std::optional<Evaluation> solve_head(TrainStep& step, const Objective& objective, const StageData& data,
+                                     const FeatureVisitor& also, const CancelCheck& cancelled);
+
+}  // namespace regio

@@ -1,0 +1,54 @@
+#include "tools/libregio/train/summary.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace regio {
+namespace {
+
+std::string score_in_words(const Evaluation& evaluation) {
+  if (evaluation.accuracy) {
+    const std::string own = text("gets {:.1f}% right", 100 * *evaluation.accuracy);
+    const double guess = evaluation.guess_accuracy.value_or(1);
+    if (guess == 1) return own;  // as where one class is added, and the examples are all of it
+    return text("{}, {} always guessing the commonest class ({:.1f}%)", own,
+                *evaluation.accuracy > guess ? "against" : "which is no better than", 100 * guess);
+  }
+  if (!evaluation.rmse || !evaluation.guess_rmse) return text("has a loss of {:.4g}", evaluation.loss);
+  return text("errs by {:.4g} (RMSE), {} always guessing the mean ({:.4g})", *evaluation.rmse,
+              *evaluation.rmse < *evaluation.guess_rmse ? "against" : "which is no better than",
+              *evaluation.guess_rmse);
+}
+
+}  // namespace
+
+std::string rate_note(const std::vector<Stage>& stages, double safe_rate, bool is_given) {
+  const Stage& stage = *std::ranges::find(stages, Stage::Method::Steps, &Stage::method);
+  if (!is_given) return text("Trial steps chose a learning rate of {:g}.", stage.learning_rate);
+  return text("Trial steps show that the model bears a learning rate of about {:g}.", safe_rate);
+}
+
+std::string kept_sentence(const Progress& progress, bool solved) {
+  if (progress.step == 0) return "Kept the solved head; no other weight changed.";
+  if (progress.best_step == progress.step) return text("Kept the weights of the last step, {}.", progress.step);
+  if (progress.best_step > 0)
+    return text("Kept the weights of step {}, which later steps, up to {}, did not improve on.", progress.best_step,
+                progress.step);
+  return text("Kept the {} alone, which {} steps did not improve on.", solved ? "solved head" : "head", progress.step);
+}
+
+std::string score_sentence(const Evaluation& evaluation, Judge judge) {
+  constexpr const char* kExamples[] = {"validation examples", "held-out examples",
+                                       "of the examples that it trained on"};
+  return text(
+      "On {} {}, the model {}.{}", evaluation.examples, kExamples[static_cast<int>(judge)], score_in_words(evaluation),
+      judge == Judge::Training ? " That flatters it: TrainOptions::validation_split measures it on others." : "");
+}
+
+std::string cross_validation_sentence(const Evaluation& evaluation, bool is_result) {
+  return text("In cross-validation on {} examples, {} {}.", evaluation.examples,
+              is_result ? "the model" : "the solved head alone", score_in_words(evaluation));
+}
+
+}  // namespace regio
