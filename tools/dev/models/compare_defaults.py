@@ -67,7 +67,8 @@ def measure(program: str, folder: Path, size: int, flags: list[str] | None) -> R
 def cell(column: str, folder: Path, size: int, options: argparse.Namespace) -> str:
     if column == "sweep":
         program = options.sweep_regio or options.regio
-        sweep = {rate: measure(program, folder, size, ["--lr", rate, "--steps", "150"])["accuracy"] for rate in RATES}
+        steps = ["--steps", "150", "--keep-last"]
+        sweep = {rate: measure(program, folder, size, ["--lr", rate, *steps])["accuracy"] for rate in RATES}
         best = max(RATES, key=lambda rate: sweep[rate])
         return f"{sweep[best]:.1%} at {best}"
     flags: dict[str, list[str] | None] = {"probe": None, "head": ["--train-head"], "default": []}
