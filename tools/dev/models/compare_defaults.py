@@ -1,4 +1,4 @@
-"""Prints a table of the default recipe's accuracy beside a linear probe, the head alone and the best of five rates.
+"""Prints a table of the default recipe's accuracy beside a linear probe, the head alone and the best of a sweep.
 
 The best rate is picked on the test set, which flatters it. Each result is added to results.jsonl in the work folder,
 and is not measured again for the same program. So a run can be stopped, and two can work on different pairs.
@@ -64,13 +64,22 @@ def measure(program: str, folder: Path, size: int, flags: list[str] | None) -> R
     return result
 
 
+def sweep(program: str, folder: Path, size: int) -> dict[str, float]:
+    """All rates at the middle size; at the others, the best of those and its neighbours."""
+    rates: tuple[str, ...] = RATES
+    if size != SIZES[1]:
+        middle = list(sweep(program, folder, SIZES[1]).values())
+        first = min(max(middle.index(max(middle)) - 1, 0), len(RATES) - 3)
+        rates = RATES[first : first + 3]
+    steps = ["--steps", "150", "--keep-last"]
+    return {rate: measure(program, folder, size, ["--lr", rate, *steps])["accuracy"] for rate in rates}
+
+
 def cell(column: str, folder: Path, size: int, options: argparse.Namespace) -> str:
     if column == "sweep":
-        program = options.sweep_regio or options.regio
-        steps = ["--steps", "150", "--keep-last"]
-        sweep = {rate: measure(program, folder, size, ["--lr", rate, *steps])["accuracy"] for rate in RATES}
-        best = max(RATES, key=lambda rate: sweep[rate])
-        return f"{sweep[best]:.1%} at {best}"
+        accuracies = sweep(options.sweep_regio or options.regio, folder, size)
+        best = max(accuracies, key=lambda rate: accuracies[rate])
+        return f"{accuracies[best]:.1%} at {best}"
     flags: dict[str, list[str] | None] = {"probe": None, "head": ["--train-head"], "default": []}
     result = measure(options.regio, folder, size, flags[column])
     return f"{result['accuracy']:.1%}" + (f" in {result['seconds']:.0f} s" if column == "default" else "")

@@ -128,8 +128,8 @@ void add_scalings(const Request& request, Dataset& data, const Backend& backend,
   recipe.loss = state.recipe.loss;
 }
 
-/// What a dry run of training adds to the result. The figures are those of the stage that trains the most.
-/// With `examples`, beside which `held_out` validate, the recipe gets the stages of a fit.
+/// What a dry run of training adds to the result. With `examples`, beside which `held_out` validate, the recipe gets
+/// the stages of a fit.
 void inspect_training(TrainStep& step, ForwardPass& pass, const Workload& workload,
                       const std::optional<Examples>& examples, int64_t held_out, Inspection& result) {
   const LossOptions& loss = step.options().loss;

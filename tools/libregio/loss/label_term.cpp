@@ -48,9 +48,8 @@ class LabelTerm final : public Term {
   }
 
   LoweredLoss lower(const Trace& trace) const override {
-    Value scores = lower_scores(trace);
+    const Value scores = lower_scores(trace);
     const Value per_unit = per_unit_of(trace, scores.dtype());
-    if (per_unit) scores = with_standard_gradient(scores, per_unit);
     const Value labels = trace.bindings.at(kLabelsFeed);
     const Value weights = trace.bindings.at(kWeightsFeed);
     std::optional<LoweredLoss> loss;
@@ -65,6 +64,12 @@ class LabelTerm final : public Term {
         if (per_unit) loss->figures.push_back(per_unit);
       }
     }
+    // The loss is reported in the targets' units. That on standardised ones is of unit size, and weighs columns alike.
+    if (per_unit) {
+      const Value standard_labels =
+          reshape(cast(reshape(labels, scores.shape()), scores.dtype()) * per_unit, labels.shape());
+      loss->minimise_instead(summed_loss(stated, scores * per_unit, standard_labels, weights));
+    }
     loss->count = sum(weights, {0, 1}, false);
     return *loss;
   }
@@ -72,18 +77,10 @@ class LabelTerm final : public Term {
  private:
   /// Where the output is scaled: what turns each target's unit into a standard one. Otherwise nothing.
   Value per_unit_of(const Trace& trace, DType type) const {
-    if (!kTablesPart.is_built || !stated.is_regression() || stated.weight) return {};
+    if (!kTablesPart.is_built || !stated.is_regression() || !stated.dense || stated.weight) return {};
     const Graph& graph = trace.shared.graph();
     const std::optional<ScaledValue> scaled = scaled_value(GraphIndex(graph), stated.scores.value);
     return scaled ? trace.builder.constant(graph.initializers.at(scaled->divisors).cast(type)) : Value();
-  }
-
-  /// The loss stays in the targets' units. But its gradient is that of the loss on standardised targets, which is of
-  /// unit size and weighs all columns alike.
-  Value with_standard_gradient(Value scores, Value per_unit) const {
-    return with_gradient(scores, {scores}, [per_unit, is_squared = stated.kind != Loss::L1](Value dy) {
-      return Values{is_squared ? dy * per_unit * per_unit : dy * per_unit};
-    });
   }
 
   void check_label(double label, int64_t row, const Describe& describe) const {

@@ -29,6 +29,11 @@ Map with_own_names(const Map& entries, size_t term) {
 
 }  // namespace
 
+void LoweredLoss::minimise_instead(Value other) {
+  minimised = other;
+  sum = cast(stop_gradient(sum), other.dtype()) + (other - stop_gradient(other));
+}
+
 Value Term::lower_scores(const Trace& trace) const {
   const ScoreLayout& layout = stated.scores;
   Value scores = trace.bindings.at(layout.value);
@@ -127,8 +132,9 @@ LoweredLoss Objective::lower(Trace& trace) const {
     }
     if (k == 0) bound[kCountBinding] = loss.count;
     if (terms_[k]->stated.weight == 0) continue;
+    const Value minimised = loss.minimised_sum();
+    total.minimised = total.sum ? total.minimised + cast(minimised, total.sum.dtype()) : minimised;
     total.sum = total.sum ? total.sum + cast(loss.sum, total.sum.dtype()) : loss.sum;
-    if (loss.unreported) total.unreported = loss.unreported;
     total.seeds.insert(total.seeds.end(), loss.seeds.begin(), loss.seeds.end());
   }
   if (!total.sum) total.sum = trace.builder.scalar(0);

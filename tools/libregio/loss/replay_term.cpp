@@ -50,7 +50,9 @@ class ReplayTerm final : public Term {
     // Read here, where a plan is made: a step from the caller's gradients makes the term anew.
     const ClassRecord record = read_class_record(trace.shared.network().metadata, head_.width);
     const Value replayed = replayed_loss(record, weight, bias) * share;
-    return {.sum = replayed - stop_gradient(replayed), .unreported = replayed};
+    LoweredLoss loss{trace.builder.scalar(0)};
+    loss.minimise_instead(replayed);
+    return loss;
   }
 
  private:

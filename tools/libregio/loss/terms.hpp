@@ -34,7 +34,10 @@ struct LoweredLoss {
   Value count;              ///< A float scalar: how many examples or positions that sum is over.
   Values figures;           ///< For the metric. A training step does not compute them.
   std::vector<Seed> seeds;  ///< Where the backward pass starts, besides at `sum`.
-  Value unreported;         ///< If set, a scalar whose gradient `sum` has, but not its value.
+  Value minimised;          ///< If set, `sum` is only for the report, and has the gradient of this scalar.
+
+  Value minimised_sum() const { return minimised ? minimised : sum; }
+  void minimise_instead(Value other);
 };
 
 class Term {

@@ -105,10 +105,16 @@ Examples Examples::split_off(double share, uint64_t seed, bool by_content, const
   return part;
 }
 
-Examples Examples::sample(int64_t count, uint64_t seed) const {
+std::vector<int64_t> Examples::drawn(int64_t count, uint64_t seed) const {
+  std::vector<int64_t> positions = iota(size());
+  Random(seed, Draw::Split).shuffle(positions);
+  positions.resize(std::min(count, size()));
+  return positions;
+}
+
+Examples Examples::subset(Positions positions) const {
   Examples part = *this;
-  Random(seed, Draw::Split).shuffle(part.rows_);
-  part.rows_.resize(std::min(count, size()));
+  part.rows_ = rows_at(positions);
   part.order_by_length();
   return part;
 }

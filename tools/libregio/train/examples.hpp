@@ -31,8 +31,9 @@ class Examples {
 
   /// Moves a random share of the examples into a new set. `by_content` keeps identical ones on one side.
   Examples split_off(double share, uint64_t seed, bool by_content = false, const CancelCheck& cancelled = {});
-  /// At most so many of the examples, drawn at random.
-  Examples sample(int64_t count, uint64_t seed) const;
+  /// The positions of at most so many examples, at random.
+  std::vector<int64_t> drawn(int64_t count, uint64_t seed) const;
+  Examples subset(Positions positions) const;
   /// From now on `read_groups` pads nothing, and examples of one length come together. Survey them before.
   void drop_padding();
   bool is_padded() const { return is_padded_; }

@@ -318,7 +318,6 @@ class FitRun {
                "TrainOptions::learning_rate, fewer trained weights or more data.",
                result.after->loss, result.before->loss));
     }
-    step_.note(result.summary);
     step_.session().release_memory();  // saving then needs no more than training did
     return result;
   }

@@ -87,8 +87,7 @@ std::vector<Tensor> HeadProblem::run(const char* purpose, const Point& x, Tensor
 
 double HeadProblem::loss(const Point& x, Point& gradient, int left_out) const {
   const auto define = [&](Trace& trace) {
-    const LoweredLoss loss = lower_loss(trace);
-    const Value whole = loss.unreported ? loss.sum + cast(stop_gradient(loss.unreported), loss.sum.dtype()) : loss.sum;
+    const Value whole = lower_loss(trace).minimised_sum();
     const Value one = trace.builder.scalar(1, whole.dtype());
     return Values{whole, gradients({{whole, one}}, {trace.bindings.at(kPointFeed)})[0]};
   };
@@ -109,7 +108,7 @@ double HeadProblem::loss(const Point& x, Point& gradient, int left_out) const {
 Evaluation HeadProblem::evaluate(const std::vector<Point>& points) const {
   const auto define = [&](Trace& trace) {
     LoweredLoss loss = lower_loss(trace);
-    loss.figures.push_back(loss.unreported ? loss.sum + cast(loss.unreported, loss.sum.dtype()) : loss.sum);
+    loss.figures.push_back(loss.minimised_sum());
     return loss.figures;
   };
   const LossTerm& measured = objective_.measured();

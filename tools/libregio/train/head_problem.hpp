@@ -20,7 +20,7 @@ class HeadProblem {
 
   /// The mean loss over all folds but one, as a Differentiable. -1 leaves none out.
   double loss(const Point& x, Point& gradient, int left_out) const;
-  /// Over the first folds, each at its own point. The loss includes the replayed classes.
+  /// Over the first folds, each at its own point. The loss is the one that is minimised.
   Evaluation evaluate(const std::vector<Point>& points) const;
   /// Hears the position of each example, and the class whose row scores it highest.
   void visit_winners(const Point& x, const std::function<void(int64_t position, int64_t winner)>& visit) const;

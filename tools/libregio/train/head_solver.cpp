@@ -18,6 +18,9 @@ constexpr int kFinalIterations = 100;
 /// Cross-validation tries penalties that fall by this factor, until two in a row gain nothing.
 constexpr double kPathFactor = 4;
 constexpr int kPathLength = 10;
+constexpr double kLeastGain = 0.01;
+/// A cross-entropy falls for ever once the classes are apart, and a head that is too sure makes others hard to add.
+constexpr double kLeastEntropy = 0.05;
 /// Where it cannot: the place on that path that suited most pretrained models.
 constexpr int kUsualPlace = 3;
 /// The loss favours a stronger penalty than the accuracy does.
@@ -91,16 +94,17 @@ class HeadSolver {
   /// Sets `penalty` to the one that does best on held-out folds, and gives that result. With `may_stay`, a head that no
   /// change improves gets one that allows next to none.
   Evaluation cross_validate(int64_t folds, bool may_stay, double& penalty) const {
-    const double least_gain = term_.classifies() ? 1e-3 : 0;  // a cross-entropy falls for ever once classes are apart
+    const bool is_binary = term_.kind == Loss::BinaryCrossEntropy;
+    const double enough = term_.classifies() ? kLeastEntropy / (is_binary ? term_.scores.classes : 1) : -INFINITY;
     std::vector<Point> points(folds, start_);
     std::optional<Evaluation> best;
     if (may_stay) best = problem_.evaluate(points);
     penalty = strongest_ * std::pow(kPathFactor, kUsualPlace);
-    for (int place = 1, misses = 0; place <= kPathLength && misses < 2; ++place) {
+    for (int place = 1, misses = 0; place <= kPathLength && misses < 2 && !(best && best->loss < enough); ++place) {
       const double tried = strongest_ / std::pow(kPathFactor, place);
       for (int fold = 0; fold < folds; ++fold) descend(points[fold], tried, fold, kIterationsOnPath);
       Evaluation found = problem_.evaluate(points);
-      if (best && !(found.loss < 0.99 * best->loss - least_gain)) {
+      if (best && !(found.loss < best->loss - kLeastGain * std::abs(best->loss))) {
         ++misses;
         continue;
       }

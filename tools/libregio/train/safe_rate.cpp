@@ -10,10 +10,14 @@
 namespace regio {
 namespace {
 
-static const double kSafeDrift = getenv("DRIFT") ? atof(getenv("DRIFT")) : 0.3;
+/// The trials aim at this drift, which still grows with the rate.
+constexpr double kMeasuredDrift = 0.3;
+/// A first step moves every weight by the full rate, and later ones by far less. On pretrained models for photos and
+/// sound, the best rate was about so many times the one that gave that drift.
+constexpr double kBearableFactor = 8;
 constexpr double kFirstRate = 3e-5;
-constexpr double kLeastRate = 1e-7;
-constexpr double kHighestRate = 1e-2;
+constexpr double kLeastRate = 1e-8;
+constexpr double kHighestRate = 1e-3;
 constexpr int kMostTrials = 4;
 /// The drift follows the rate only while it is small, so no trial is trusted further than this factor.
 constexpr double kTrustedFactor = 2;
@@ -76,8 +80,6 @@ double drift(const Features& before, const Features& after) {
   }
   double spread = 0;
   for (const Moments& column : columns) spread += column.squares;
-  if (getenv("DRIFT"))
-    fprintf(stderr, "  centred %.3f plain %.3f\n", std::sqrt(moved / spread), std::sqrt(moved / size));
   return moved == 0 ? 0 : std::sqrt(moved / (spread > 1e-8 * size ? spread : size));
 }
 
@@ -89,10 +91,10 @@ double with_one_digit(double rate) {
 
 double search(TrainStep& step, const Objective& objective, const Examples& examples, const CancelCheck& cancelled) {
   const Hyperparameters& training = step.recipe().training;
-  const Examples trained = examples.sample(training.batch_size, training.seed);
+  const Examples trained = examples.subset(examples.drawn(training.batch_size, training.seed));
   const std::vector<int64_t> positions = trained.in_turn(training.batch_size, 0);
   const std::vector<Minibatch> batch = objective.groups(trained.read_groups(positions), trained.describer(positions));
-  const Examples watched = examples.sample(kWatchedExamples, training.seed);
+  const Examples watched = examples.subset(examples.drawn(kWatchedExamples, training.seed));
   const std::string name = watched_value(step, objective);
   const Features before = sampled(step, name, watched, cancelled);
 
@@ -102,14 +104,13 @@ double search(TrainStep& step, const Objective& objective, const Examples& examp
     for (const Parameter& parameter : step.parameters()) {  // these move at any rate
       if (step.tuning().statistics.contains(parameter.name)) parameter.weight->write(step.state().best.read(parameter));
     }
-    if (getenv("DRIFT")) fprintf(stderr, "rate %g", rate);
     const double found = drift(before, sampled(step, name, watched, cancelled));
     step.restore_best();
-    const double factor = std::isnan(found) ? 0 : kSafeDrift / found;
+    const double factor = std::isnan(found) ? 0 : kMeasuredDrift / found;
     rate = std::clamp(rate * std::clamp(factor, 1 / kLongestLeap, kLongestLeap), kLeastRate, kHighestRate);
-    if (factor > 1 / kTrustedFactor && factor < kTrustedFactor) break;
+    if ((factor > 1 / kTrustedFactor && factor < kTrustedFactor) || rate == kHighestRate) break;
   }
-  return with_one_digit(rate);
+  return with_one_digit(kBearableFactor * rate);
 }
 
 }  // namespace

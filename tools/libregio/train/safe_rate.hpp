@@ -6,7 +6,7 @@
 
 namespace regio {
 
-/// The rate at which one step of AdamW changes the features of some examples by a set share of how much they differ.
+/// The highest rate of AdamW that does not ruin the features, told by how far trial steps move those of some examples.
 /// The step must be prepared. However it ends, the weights are as they were, and the optimiser is new.
 double find_safe_rate(TrainStep& step, const Objective& objective, const Examples& examples,
                       const CancelCheck& cancelled);

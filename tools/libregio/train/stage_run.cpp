@@ -170,7 +170,11 @@ std::optional<Evaluation> StageRun::validate_if_due() {
   const bool follows_solve = progress_.stage > 0 && progress_.stage_start == 0 && training_.keep_best;
   const bool is_due = data_.held_out ? is_at_pause() || is_last : follows_solve && (progress_.step == 0 || is_last);
   if (!is_due) return std::nullopt;
-  const Evaluation evaluation = evaluate(callbacks_.cancelled);
+  const std::shared_ptr<const ReadyNetwork>& unscaled = step_.tuning().unscaled;
+  const bool is_as_given = kTablesPart.is_built && unscaled && is_untouched && !step_.state().is_trained;
+  const Evaluation evaluation =
+      is_as_given ? evaluate_stored(unscaled, step_, objective_, data_.held_out.value(), callbacks_.cancelled)
+                  : evaluate(callbacks_.cancelled);
   if (is_untouched) progress_.before = evaluation;
   const bool improves = !is_untouched && compete(evaluation);
   progress_.validated_step = progress_.step;
@@ -199,15 +203,23 @@ bool StageRun::compete(const Evaluation& evaluation) {
 Evaluation StageRun::evaluate(const CancelCheck& cancelled) {
   const EvaluationSetup setup{step_.session(), objective_, step_.recipe().edits.classes, training_.batch_size,
                               step_.micro_batching()};
-  if (!data_.held_out) {
-    // A short run gets a single batch.
-    const int64_t batches = std::min(ceil_div(kMostSampled, training_.batch_size), 1 + step_.stage().steps / 8);
-    return evaluate_examples(setup, data_.training.sample(batches * training_.batch_size, training_.seed), cancelled);
-  }
   ReadExamples cached;
-  if (held_out_cache_)
-    cached = [&](Positions positions) { return std::vector{held_out_cache_->read(positions, cancelled)}; };
-  return evaluate_examples(setup, *data_.held_out, cancelled, cached);
+  if (data_.held_out) {
+    if (held_out_cache_)
+      cached = [&](Positions positions) { return std::vector{held_out_cache_->read(positions, cancelled)}; };
+    return evaluate_examples(setup, *data_.held_out, cancelled, cached);
+  }
+  // A short run gets a single batch.
+  const int64_t batches = std::min(ceil_div(kMostSampled, training_.batch_size), 1 + step_.stage().steps / 8);
+  const std::vector<int64_t> drawn = data_.training.drawn(batches * training_.batch_size, training_.seed);
+  if (cache_) {
+    cached = [&](Positions positions) {
+      std::vector<int64_t> own;
+      for (const int64_t position : positions) own.push_back(drawn[position]);
+      return std::vector{cache_->read(own, cancelled)};
+    };
+  }
+  return evaluate_examples(setup, data_.training.subset(drawn), cancelled, cached);
 }
 
 void StageRun::warn(const std::string& sentence) const {

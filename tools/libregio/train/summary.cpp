@@ -15,7 +15,8 @@ std::string score_in_words(const Evaluation& evaluation) {
     return text("{}, {} always guessing the commonest class ({:.1f}%)", own,
                 *evaluation.accuracy > guess ? "against" : "which is no better than", 100 * guess);
   }
-  if (!evaluation.rmse || !evaluation.guess_rmse) return text("has a loss of {:.4g}", evaluation.loss);
+  if (!evaluation.rmse) return text("has a loss of {:.4g}", evaluation.loss);
+  if (evaluation.guess_rmse.value_or(0) == 0) return text("errs by {:.4g} (RMSE)", *evaluation.rmse);
   return text("errs by {:.4g} (RMSE), {} always guessing the mean ({:.4g})", *evaluation.rmse,
               *evaluation.rmse < *evaluation.guess_rmse ? "against" : "which is no better than",
               *evaluation.guess_rmse);
@@ -26,7 +27,8 @@ std::string score_in_words(const Evaluation& evaluation) {
 std::string rate_note(const std::vector<Stage>& stages, double safe_rate, bool is_given) {
   const Stage& stage = *std::ranges::find(stages, Stage::Method::Steps, &Stage::method);
   if (!is_given) return text("Trial steps chose a learning rate of {:g}.", stage.learning_rate);
-  return text("Trial steps show that the model bears a learning rate of about {:g}.", safe_rate);
+  if (stage.held_out_share == 0) return text("Trial steps found that the model bears a rate of {:g}.", safe_rate);
+  return text("Trial steps found that the model bears a rate of {:g}. Some examples are held out to judge the run.", safe_rate);
 }
 
 std::string kept_sentence(const Progress& progress, bool solved) {

@@ -112,7 +112,7 @@ std::optional<Head> find_head(const GraphIndex& index, const std::string& output
 std::optional<LinearHead> linear_head(const Graph& graph, const std::string& output) {
   const GraphIndex index(graph);
   const std::optional<Head> head = find_head(index, output, true);
-  if (!head || head->branches.size() != 1 || is_scaling(index.producer(output))) return std::nullopt;
+  if (!head || head->branches.size() != 1) return std::nullopt;
   const auto& [layer, adder, bias_slot] = head->branches[0];
   const Node& node = *index.producer(layer.node);
   const bool is_plain = float_attribute(node, "alpha", 1) == 1 && float_attribute(node, "beta", 1) == 1;

@@ -59,7 +59,7 @@ struct FitResult {
   std::optional<Evaluation> before;  ///< On the validation data, if there is any.
   std::optional<Evaluation> after;   ///< Of the weights as they will be saved; absent when cancelled.
   int64_t kept_step = 0;             ///< The step that gave those weights; 0 for a solved head alone.
-  /// Sentences on what was kept, and how good it is beside guessing. It is also the last note. Empty when cancelled.
+  /// Sentences on what was kept, and how good it is beside guessing. Empty when cancelled.
   std::string summary;
 };
 

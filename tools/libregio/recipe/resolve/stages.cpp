@@ -110,12 +110,14 @@ class StageChoice {
   bool has_risky_rate() const {
     if (!solves_ || !options_.keep_best || !has_rate()) return false;
     if (!can_try_rate() || options_.head_learning_rate) return true;
-    return fit_.safe_rate && options_.learning_rate > kRiskyRateFactor * *fit_.safe_rate;
+    return fit_.safe_rate && options_.learning_rate > kRiskyRateFactor * suited_rate();
   }
   double suited_rate() const {
     const double highest = recipe_.training.optimizer == Optimizer::Sgd ? 1e-2 : 1e-3;
-    if (can_try_rate()) return std::min(highest, fit_.safe_rate.value_or(highest));
-    return edits_.trains_body || solves_ ? highest / 10 : highest;
+    if (!can_try_rate()) return edits_.trains_body || solves_ ? highest / 10 : highest;
+    // Text encoders bear more than is good for them. A small model has seldom been pretrained.
+    const double bound = edits_.trains_body && step_flops() > kCheapStepFlops ? highest / 10 : highest;
+    return std::min(bound, fit_.safe_rate.value_or(bound));
   }
 
   Stage settling(int64_t examples) const {
