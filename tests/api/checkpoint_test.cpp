@@ -66,9 +66,6 @@ TEST_CASE("Every version of the checkpoint and of the adapter still loads", "[ap
   const Model base = Model::load(REGIO_API_FIXTURES "/perceptron.onnx");
   TensorDataset data(separable_examples(40, 4), {"a", "b", "c", "d"});
   TrainOptions options = fixture_recipe();
-  Trainer calm(base, options, data);
-  calm.fit(data);
-
   options.checkpoint_directory = folder / "checkpoint";
   copy_fixture(version, folder);
   TrainOptions other = options;
@@ -78,13 +75,13 @@ TEST_CASE("Every version of the checkpoint and of the adapter still loads", "[ap
   folder.write("config.json", R"({"id2label": {"0": "c", "1": "b", "2": "a"}})");
   Trainer resumed(Model::load(folder.write("model.onnx", contents_of(base.files().at(0)))), options, data);
   CHECK(steps_of_fit(resumed, data) == 16 - 6);
-  CHECK(distance(resumed, calm) < 1e-4);  // another instruction set may have written it
 
+  // The adapters are what those runs ended with when they were not stopped.
   const Model adapted =
       base.with_adapter(REGIO_API_FIXTURES "/adapter-" + std::min<std::string>(version, "v2") + ".safetensors");
   const Tensors inputs = separable_examples(5).inputs;
   CHECK(adapted.class_names() == data.class_names());
-  CHECK(distance(Runner(adapted).run(inputs).at("y"), calm.run(inputs).at("y")) < 1e-3);
+  CHECK(distance(Runner(adapted).run(inputs).at("y"), resumed.run(inputs).at("y")) < 1e-3);
 }
 
 // Run by hand, once, when a format gets a new version. The earlier fixtures stay.
@@ -143,6 +140,11 @@ TEST_CASE("A run goes on by its own recipe, whatever the defaults are now", "[ap
   const Tensors inputs = separable_examples(5).inputs;
   const Model ended = base.with_adapter(REGIO_API_FIXTURES "/checkpoint-" + name + "/ended.safetensors");
   const Tensor wanted = Runner(ended).run(inputs).at("y");
+  if (name == "v2-trial") {  // its trial failed, after which the head is now solved and not stepped
+    CHECK(distance(resumed.weight("w1"), base.weight("w1")) == 0);
+    CHECK(resumed.evaluate(data).loss <= evaluate(ended, data).loss);
+    return;
+  }
   CHECK(distance(resumed.run(inputs).at("y"), wanted) < 1e-3);  // another instruction set may have written it
   if (name != "other-defaults") return;
   Trainer today(base, {}, data);

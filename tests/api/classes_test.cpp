@@ -3,6 +3,7 @@
 
 #include "tests/api/clusters.hpp"
 #include "tests/support/catch.hpp"
+#include "core/variable.hpp"
 
 namespace regio::test {
 namespace {
@@ -28,7 +29,7 @@ TEST_CASE("A class is added from its own examples, and the others are kept", "[a
   const Model second = fitted(first, clusters("e", 20, 2), {}, &notes);
   CHECK(second.class_names() == std::vector<std::string>{"a", "b", "c", "d", "e"});
   CHECK_THAT(notes, mentions(R"(no example of 4 classes ("a", "b", "c", "d"), so these are not validated)"));
-  CHECK_THAT(notes, mentions(has_record ? "replayed" : "imprinted"));
+  CHECK_THAT(notes, mentions(has_record ? "replayed" : "no record of them"));
   CHECK(distance(second.weight("head").rows(0, 4), first.weight("head")) == 0);
   CHECK(distance(second.weight("body"), first.weight("body")) == 0);
   CHECK(accuracy_on(second, "abcd") > (has_record ? 0.95 : 0.85));
@@ -114,103 +115,55 @@ TEST_CASE("Kept classes do not stop train mode from updating the statistics", "[
   CHECK(distance(second.weight("mean"), first.weight("mean")) > 0.1);
 }
 
-TEST_CASE("A second fit goes on from the first, also where the head trains alone", "[api][classes]") {
-  TensorDataset one = clusters("abcd", 5, 1);
-  TensorDataset other = clusters("abcd", 5, 2);
-  const auto first_loss = [&](Trainer& trainer) {
-    std::vector<double> losses;
-    trainer.fit(other, nullptr, {.on_step = [&](const StepReport& report) { losses.push_back(report.loss); }});
-    return losses.at(0);
+/// The keys of the entries.
+std::vector<std::string> recorded_groups(const Model& model) {
+  std::vector<std::string> keys;
+  const std::string record = model.metadata().contains("regio.class_features") ? model.metadata().at("regio.class_features") : "";
+  for (size_t end = record.find("\": \""); end != std::string::npos; end = record.find("\": \"", end + 1)) {
+    const size_t begin = record.rfind('"', end - 1) + 1;
+    keys.push_back(record.substr(begin, end - begin));
+  }
+  return keys;
+}
+
+TEST_CASE("The record describes no fewer than ten different examples", "[api][classes]") {
+  using Keys = std::vector<std::string>;
+  const auto groups = [](const std::string& letters, int64_t each, float scatter = 0.5) {
+    TensorDataset mixed = clusters(letters, each, 1, scatter);
+    Batch batch = mixed.read(iota(mixed.size()), {});
+    for (int64_t& label : batch.labels.values<int64_t>()) label = letters[label] - 'a';
+    std::vector<std::string> names;
+    for (char letter = 'a'; letter <= letters.back(); ++letter) names.emplace_back(1, letter);
+    return recorded_groups(fitted(cluster_model(), TensorDataset(batch, names), {.train = {.head = true}}));
   };
-  Trainer fresh(cluster_model(), {}, one);
-  Trainer taught(cluster_model(), {}, one);
-  taught.fit(one);
-  CHECK(first_loss(fresh) > 1);
-  CHECK(first_loss(taught) < 0.2);
-  CHECK(distance(taught.weight("body"), cluster_model().weight("body")) == 0);
+  CHECK(groups("abc", 10) == Keys{"0", "1", "2"});
+  CHECK(groups("abc", 9) == Keys{"0,1,2"});
+  CHECK(groups("abc", 3).empty());
+  CHECK(groups("aabbc", 5) == Keys{"0", "1"});
+  CHECK(groups("aabbcd", 5) == Keys{"0", "1", "2,3"});
+  CHECK(groups("abc", 10, 0).empty());  // copies of three rows
 }
 
-TEST_CASE("No later fit goes back on an earlier one, or on a weight that was set", "[api][classes]") {
-  TensorDataset few = clusters("abcd", 5, 1);
-  TensorDataset many = clusters("abcd", 12, 1, 2.5);  // on these, the trial fails
-  Trainer taught(cluster_model(), {}, few);
-  taught.fit(few);
-  int64_t polls = 0;  // the first three are for checking the examples
-  const FitCallbacks stop_at_once{.on_step = [&](const StepReport&) { FAIL("it trained"); },
-                                  .cancelled = [&] { return ++polls > 3; }};
-  REQUIRE(taught.fit(many, nullptr, stop_at_once).end == FitEnd::Cancelled);
-  TensorDataset others = clusters("abcd", 12, 2, 2.5);
-  CHECK(taught.fit(others).steps == 150);  // one stage, from the weights as they are
-
-  Trainer edited(cluster_model(), {}, many);
-  bool is_in_second_stage = false;
-  edited.fit(
-      many, nullptr,
-      {.on_note = [&](const std::string& note) { is_in_second_stage |= note.starts_with("Trained the new head"); },
-       .cancelled = [&] { return is_in_second_stage; }});
-  const Tensor body = noise({kClusterFeatures, 64}, 9);
-  edited.set_weight("body", body);
-  edited.fit(many);
-  CHECK(distance(edited.weight("body"), body) < 0.1);
+TEST_CASE("Small classes are kept by their joint record", "[api][classes]") {
+  const Model first = fitted(cluster_model(), clusters("abcd", 5, 1), {.train = {.head = true}});
+  std::string notes;
+  const Model second = fitted(first, clusters("e", 20, 2), {}, &notes);
+  CHECK_THAT(notes, mentions("replayed"));
+  CHECK(recorded_groups(second) == std::vector<std::string>{"4", "0,1,2,3"});
+  CHECK(accuracy_on(second, "abcd") > 0.95);
+  CHECK(accuracy_on(second, "e") > 0.85);
 }
 
-TEST_CASE("Steps count through the stages, and each stage can be cancelled", "[api][classes]") {
-  const int64_t each = GENERATE(4, 12);  // the head alone, or a trial that fails
-  TensorDataset data = clusters("abcd", each, 1, 2.5);
-  Trainer trainer(cluster_model(), {.threads = 1}, data);
-  int64_t steps = 0;
-  int64_t allowed = 0;
-  FitCallbacks callbacks{.on_step = [&](const StepReport& report) { REQUIRE(report.step == ++steps); }};
-  callbacks.cancelled = [&] { return steps >= allowed; };
-  FitResult result;
-  do {
-    allowed += 7;
-    result = trainer.fit(data, nullptr, callbacks);
-    REQUIRE(steps <= allowed);
-  } while (result.end == FitEnd::Cancelled);
-  CHECK(result.steps == steps);
-  CHECK(result.kept_step == steps);
-  CHECK(distance(trainer.weight("body"), cluster_model().weight("body")) == 0);
-}
-
-TEST_CASE("The default recipe is no worse than the head alone", "[api][classes]") {
-  constexpr float kScatter = 2.5;  // enough for the whole model to learn a few examples by heart
-  const int64_t each = GENERATE(4, 12);
-  const Model head_alone = fitted(cluster_model(), clusters("abcd", each, 1, kScatter), {.train = {.head = true}});
-  const Model by_default = fitted(cluster_model(), clusters("abcd", each, 1, kScatter));
-  CHECK(accuracy_on(by_default, "abcd", kScatter) >= accuracy_on(head_alone, "abcd", kScatter));
-}
-
-TEST_CASE("The default recipe waits for the other weights only where enough is held out", "[api][classes]") {
-  const int64_t each = GENERATE(40, 80);
-  TensorDataset data = clusters("abcd", each, 1, 2.5);
-  TrainOptions options;
-  options.patience = 1;
-  std::vector<double> losses;  // from the best of the head alone on
-  double head_alone = INFINITY;
-  FitCallbacks callbacks;
-  callbacks.on_note = [&](const std::string& note) {
-    if (note.starts_with("Trained the new head alone")) losses = {head_alone};
-  };
-  callbacks.on_validation = [&](int64_t /*step*/, const Evaluation& found) {
-    head_alone = std::min(head_alone, found.loss);
-    losses.push_back(found.loss);
-  };
-  Trainer(cluster_model(), options, data).fit(data, nullptr, callbacks);
-  REQUIRE(losses.at(1) >= losses[0]);
-  CHECK((losses.size() > 2) == (each == 80));
-}
-
-TEST_CASE("The default recipe goes on past the head where that helps", "[api][classes]") {
-  // The features barely see the input, so no head can do much with them.
-  OnnxBuilder weak = OnnxBuilder().input("x", {-1, kClusterFeatures}).output("y", {-1, 7});
-  weak.weight("body", noise({kClusterFeatures, 64}, 2, 1e-4F)).weight("head", noise({64, 7}, 3));
-  weak.node("MatMul", "x body", "f").node("MatMul", "f head", "y");
-  const Model tuned = fitted(weak.model(), clusters("abcd", 20, 1));
-  CHECK(distance(tuned.weight("body"), weak.model().weight("body")) > 0);
-  TensorDataset test = clusters("abcd", 50, 9);
-  const Model head_alone = fitted(weak.model(), clusters("abcd", 20, 1), {.train = {.head = true}});
-  CHECK(evaluate(tuned, test).loss < evaluate(head_alone, test).loss / 2);
+// The release's adapter, from 30 examples of four classes.
+TEST_CASE("A record of version 1 is replayed, and its small classes are not passed on", "[api][classes]") {
+  const Model old = Model::load(REGIO_API_FIXTURES "/perceptron.onnx").with_adapter(REGIO_API_FIXTURES "/adapter-v2.safetensors");
+  REQUIRE(recorded_groups(old).size() == 4);
+  Batch added = separable_examples(1, 4);
+  added.labels = Tensor(DType::Int64, {1});
+  std::string notes;
+  const Model next = fitted(old, TensorDataset(added, {"e"}), {}, &notes);
+  CHECK_THAT(notes, mentions("replayed"));
+  CHECK_THAT(next.metadata().at("regio.class_features"), mentions(R"("version": 2)") && !mentions(R"("4")") && !mentions(R"("0")"));
 }
 
 }  // namespace

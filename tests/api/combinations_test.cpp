@@ -24,7 +24,7 @@ class Combination {
     if (pick("budget", {"none", "ample"}) == "ample") options_.memory_budget_bytes = int64_t{1} << 40;
     if (pick("length", {"default", "default", "given"}) == "given") options_.epochs = 3;
     if (pick("validation", {"none", "none", "split"}) == "split") options_.validation_split = 0.25;
-    const int64_t each = std::stoi(pick("examples of a class", {"4", "12"}));
+    const int64_t each = std::stoi(pick("examples of a class", {"4", "14"}));
     rounds_.push_back(clusters(letters_, each, 2, 2));
     if (pick("fits", {"one", "two"}) == "two") rounds_.push_back(clusters(letters_, 16 - each, 3, 2));
     through_checkpoint_ = pick("goes on", {"in the trainer", "from a checkpoint"}) == "from a checkpoint";
@@ -54,7 +54,7 @@ class Combination {
         result = trainer->fit(data, nullptr, callbacks);
         cancels += result.end == FitEnd::Cancelled ? 1 : 0;
       }
-      reports += "kept " + std::to_string(result.kept_step) + " of " + std::to_string(result.steps);
+      reports += "kept " + std::to_string(result.kept_step) + " of " + std::to_string(result.steps) + result.summary;
       if (result.before) reports += ", from " + std::to_string(result.before->loss);
     }
     trainer->save_model(folder_ / "tuned.onnx");

@@ -30,15 +30,18 @@ TEST_CASE("An inspection gives the recipe that a fit follows", "[api][recipe]") 
   CHECK_THAT(recipe, mentions(R"("head": {"kind": "resize", "classes": 4)"));
   CHECK_THAT(recipe, mentions(R"("trained": ["bias", "body", "head"])"));
   CHECK_THAT(recipe, mentions(R"("task": "classification")") && mentions(R"("kind": "cross_entropy")"));
-  CHECK_THAT(recipe, mentions(R"("steps": 8, "learning_rate": 0.0001, "new_head_boost": 100)"));
+  CHECK_THAT(recipe, mentions(R"("stages": [{"method": "solve")"));
+  CHECK_THAT(recipe, mentions(R"("steps": 8, "learning_rate": 0.001, "head_rate": 0.001, "tries_rate": true)"));
   StepReport first;
   Trainer trainer(cluster_model(), options, data);
   trainer.fit(data, nullptr, {.on_step = [&](const StepReport& report) { first = report.step == 1 ? report : first; }});
   CHECK(first.total_steps == 8);
-  CHECK(first.learning_rate == Approx(0.0001));
+  CHECK(first.learning_rate == Approx(0.001));
 
-  CHECK_THAT(inspect(cluster_model(), {}, {&data}).recipe, mentions(R"("trial_share": 0.2)"));
-  CHECK_THAT(inspect(cluster_model(), {}, {.data = &data, .validation = &data}).recipe, !mentions("fallback_ratio"));
+  TensorDataset more = clusters("abcd", 20, 1);
+  const auto holds_out = mentions(R"("held_out_share": 0.2)");
+  CHECK_THAT(inspect(cluster_model(), {}, {&more}).recipe, holds_out);
+  CHECK_THAT(inspect(cluster_model(), {}, {.data = &more, .validation = &data}).recipe, !holds_out);
 }
 
 TEST_CASE("A tuned file is evaluated with the loss that trained it", "[api][recipe]") {
