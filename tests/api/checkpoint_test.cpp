@@ -140,8 +140,7 @@ TEST_CASE("A run goes on by its own recipe, whatever the defaults are now", "[ap
   const Tensors inputs = separable_examples(5).inputs;
   const Model ended = base.with_adapter(REGIO_API_FIXTURES "/checkpoint-" + name + "/ended.safetensors");
   const Tensor wanted = Runner(ended).run(inputs).at("y");
-  if (name == "v2-trial") {  // its trial failed, after which the head is now solved and not stepped
-    CHECK(distance(resumed.weight("w1"), base.weight("w1")) == 0);
+  if (name == "v2-trial") {  // after the steps that were left, the head is solved and not stepped
     CHECK(resumed.evaluate(data).loss <= evaluate(ended, data).loss);
     return;
   }

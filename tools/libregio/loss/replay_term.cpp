@@ -10,9 +10,9 @@
 namespace regio {
 namespace {
 
-/// The record treats features as independent, which understates how much a score varies. On ResNet-18's features, 1
-/// forgot the most, and 8 cost the new class ten points.
-constexpr double kVarianceFactor = 2;
+/// The record treats features as independent, which understates how much a score varies. On six pretrained models, 1
+/// cost the old classes most, and 2 the new one.
+constexpr float kVarianceFactor = 1.5;
 /// On six pretrained models, this kept a group of four classes as well as an entry for each did.
 constexpr float kOddsInGroup = 5;
 
@@ -80,22 +80,23 @@ class ReplayTerm final : public Term {
     };
     const ClassFeatures anyone = pooled(record);
     std::vector<float> means;
-    std::vector<float> spreads;
+    std::vector<float> variances;
     std::vector<float> leads;
     for (const int64_t number : kept_.absent) {
       const ClassFeatures* entry = features_of(record, number);
       const ClassFeatures& features = entry != nullptr ? *entry : anyone;
       means.insert(means.end(), features.mean.begin(), features.mean.end());
-      spreads.insert(spreads.end(), features.spread.begin(), features.spread.end());
       const auto shared_by = static_cast<float>(features.classes.size() + (entry != nullptr ? 0 : 1));
+      // That of a group holds the distances between its classes already.
+      for (const float spread : features.spread)
+        variances.push_back(spread * spread * (shared_by > 1 ? 1 : kVarianceFactor));
       leads.push_back(shared_by > 1 ? std::log(kOddsInGroup * shared_by) : 0);
     }
     const auto by_class = [&](const std::vector<float>& values) {
       const int64_t count = std::ssize(kept_.absent);
       return builder.constant(Tensor::of({count, std::ssize(values) / count}, values).cast(weight.dtype()));
     };
-    const Value spread = by_class(spreads);
-    const Value variance = spread * spread * kVarianceFactor;
+    const Value variance = by_class(variances);
     const Value own = rows(weight, kept_.absent);
     // A class without an entry of its own lies where its score leads, by the likeliest way from the mean of its group.
     const Value way = variance * own;

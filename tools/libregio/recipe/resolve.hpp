@@ -64,6 +64,7 @@ struct FitFacts {
   bool is_first = true;            ///< No update has been made.
   bool has_given_weights = false;  ///< The caller has written weights, which the fit must start from.
   bool augments = false;
+  bool takes_tokens = false;  ///< Every input is of whole numbers.
   bool head_is_solvable = false;
   bool changes_features = false;  ///< More than the head trains.
   int64_t example_flops = 0;      ///< Of the forward pass.

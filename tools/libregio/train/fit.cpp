@@ -345,11 +345,15 @@ class FitRun {
 FitFacts fit_facts(TrainStep& step, const Objective& objective, const Batch& sample, const Examples& examples,
                    int64_t held_out) {
   const TrainState& state = step.state();
+  const auto holds_ids = [](const auto& input) {
+    return input.second.dtype() == DType::Int64 || input.second.dtype() == DType::Int32;
+  };
   return {.examples = examples.size(),
           .held_out = held_out,
           .is_first = !state.is_trained,
           .has_given_weights = state.given_weights.has_value(),
           .augments = examples.augments(),
+          .takes_tokens = std::ranges::all_of(sample.inputs, holds_ids),
           .head_is_solvable = can_solve_head(step, objective, sample),
           .changes_features = changes_features(state.recipe.edits, step.tuning().head),
           .example_flops = step.probe().facts(sample.inputs, objective.values()).example_flops,

@@ -22,7 +22,6 @@ constexpr int kMostTrials = 4;
 /// The drift follows the rate only while it is small, so no trial is trusted further than this factor.
 constexpr double kTrustedFactor = 2;
 constexpr double kLongestLeap = 10;
-constexpr int64_t kWatchedExamples = 16;
 constexpr int64_t kWatchedValues = 2048;
 
 /// For each example.
@@ -39,27 +38,24 @@ std::string watched_value(const TrainStep& step, const Objective& objective) {
 }
 
 /// Evenly spaced elements of a value.
-Features sampled(TrainStep& step, const std::string& name, const Examples& examples, const CancelCheck& cancelled) {
+Features sampled(TrainStep& step, const std::string& name, Groups batch, const CancelCheck& cancelled) {
   Session& session = step.session();
-  const int64_t batch_size = step.recipe().training.batch_size;
   Features all;
-  for (int64_t number = 0; number < ceil_div(examples.size(), batch_size); ++number) {
-    for (const Batch& group : examples.read_groups(examples.in_turn(batch_size, number))) {
-      for (const MicroBatch& part : step.micro_batching().cut(group.labels.shape()[0])) {
-        const auto define = [&](Trace& trace) {
-          const Value value = cast(trace.lower({name})[0], DType::Float32);
-          const int64_t rows = value.size() % part.rows == 0 ? part.rows : 1;
-          const int64_t each = value.size() / rows;
-          const int64_t stride = (each - 1) / kWatchedValues | 1;  // an odd one meets every channel
-          return Values{
-              slice(reshape(value, {rows, each}), 1, 0, std::min(ceil_div(each, stride), kWatchedValues), stride)};
-        };
-        session.set_random_key({});
-        const Tensor values =
-            session.run("watched values", part.of_inputs(session.batch_layout(), group.inputs), define, cancelled)[0];
-        for (int64_t row = 0; row < std::min(part.end - part.begin, values.shape()[0]); ++row)
-          all.push_back(values.rows(row, row + 1).to_vector<float>());
-      }
+  for (const Minibatch& group : batch) {
+    for (const MicroBatch& part : step.micro_batching().cut(group.rows)) {
+      const auto define = [&](Trace& trace) {
+        const Value value = cast(trace.lower({name})[0], DType::Float32);
+        const int64_t rows = value.size() % part.rows == 0 ? part.rows : 1;
+        const int64_t each = value.size() / rows;
+        const int64_t stride = (each - 1) / kWatchedValues | 1;  // an odd one meets every channel
+        const int64_t count = std::min(ceil_div(each, stride), kWatchedValues);
+        return Values{slice(reshape(value, {rows, each}), 1, 0, count, stride)};
+      };
+      session.set_random_key({});
+      const Tensors inputs = part.of_inputs(session.batch_layout(), group.inputs);
+      const Tensor values = session.run("watched values", inputs, define, cancelled)[0];
+      for (int64_t row = 0; row < std::min(part.end - part.begin, values.shape()[0]); ++row)
+        all.push_back(values.rows(row, row + 1).to_vector<float>());
     }
   }
   return all;
@@ -79,7 +75,7 @@ double drift(const Features& before, const Features& after) {
     }
   }
   double spread = 0;
-  for (const Moments& column : columns) spread += column.squares;
+  for (const Moments& column : columns) spread += column.squares * column.count / std::max(column.count - 1, 1.0);
   return moved == 0 ? 0 : std::sqrt(moved / (spread > 1e-8 * size ? spread : size));
 }
 
@@ -94,9 +90,8 @@ double search(TrainStep& step, const Objective& objective, const Examples& examp
   const Examples trained = examples.subset(examples.drawn(training.batch_size, training.seed));
   const std::vector<int64_t> positions = trained.in_turn(training.batch_size, 0);
   const std::vector<Minibatch> batch = objective.groups(trained.read_groups(positions), trained.describer(positions));
-  const Examples watched = examples.subset(examples.drawn(kWatchedExamples, training.seed));
   const std::string name = watched_value(step, objective);
-  const Features before = sampled(step, name, watched, cancelled);
+  const Features before = sampled(step, name, batch, cancelled);
 
   double rate = kFirstRate;
   for (int trial = 0; trial < kMostTrials; ++trial) {
@@ -104,7 +99,7 @@ double search(TrainStep& step, const Objective& objective, const Examples& examp
     for (const Parameter& parameter : step.parameters()) {  // these move at any rate
       if (step.tuning().statistics.contains(parameter.name)) parameter.weight->write(step.state().best.read(parameter));
     }
-    const double found = drift(before, sampled(step, name, watched, cancelled));
+    const double found = drift(before, sampled(step, name, batch, cancelled));
     step.restore_best();
     const double factor = std::isnan(found) ? 0 : kMeasuredDrift / found;
     rate = std::clamp(rate * std::clamp(factor, 1 / kLongestLeap, kLongestLeap), kLeastRate, kHighestRate);

@@ -185,16 +185,17 @@ std::optional<Evaluation> StageRun::validate_if_due() {
 
 bool StageRun::compete(const Evaluation& evaluation) {
   const Stage& stage = step_.stage();
-  const bool improves = evaluation.loss < progress_.best_loss;
+  const double loss = evaluation.balanced_loss.value_or(evaluation.loss);
+  const bool improves = loss < progress_.best_loss;
   const bool is_judged_again = data_.held_out || progress_.step == 0;
   if (improves && training_.keep_best) is_judged_again ? step_.keep_as_best() : step_.state().best.clear();
-  if (evaluation.loss < progress_.best_loss - stage.least_gain) {
+  if (loss < progress_.best_loss - stage.least_gain) {
     progress_.validations_since_best = 0;
   } else if (!stage.defers_patience || progress_.best_step > progress_.stage_start) {
     ++progress_.validations_since_best;
   }
   if (improves) {
-    progress_.best_loss = evaluation.loss;
+    progress_.best_loss = loss;
     progress_.best_step = progress_.step;
   }
   return improves;

@@ -118,8 +118,6 @@ class TrainStep {
                    const Workload& workload);
   /// Compiles the fastest choice that fits, or else the leanest.
   MemoryChoice fit_budget(const Objective& objective, const Minibatch& batch, const Workload& workload);
-  /// Of the weights that earlier stages have left in memory, and that this one does not use.
-  int64_t idle_bytes() const;
   int64_t saving_bytes() const;
   std::string shortfall(const MemoryForecast& least, const Objective& objective) const;
 

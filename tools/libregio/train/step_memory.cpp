@@ -83,15 +83,6 @@ int64_t TrainStep::saving_bytes() const {
          (options_.checkpoint_directory.empty() ? 0 : std::min(checkpoint_bytes, kMappedAtOnceBytes));
 }
 
-int64_t TrainStep::idle_bytes() const {
-  const std::span earlier = std::span(recipe().stages).first(stage_);
-  if (std::ranges::all_of(earlier, &Stage::head_only)) return 0;
-  int64_t size_bytes = 0;
-  for (const Parameter& parameter : state_.parameters) size_bytes += parameter.weight->size_bytes();
-  for (const Parameter& parameter : parameters_) size_bytes -= parameter.weight->size_bytes();
-  return size_bytes;
-}
-
 bool TrainStep::update_facts(const Objective& objective, const Minibatch& batch) {
   const ModelFacts& facts = probe_.facts(batch.inputs, objective.values());
   const bool has_changed = facts.mixing.kind != mixing_.kind || facts.efficient_rows != efficient_rows_;
@@ -137,7 +128,7 @@ void TrainStep::compile_for(const MemoryChoice& choice, const Objective& objecti
   const bool copies = micro_batching_.size > 1 || std::ranges::any_of(session_.batch_layout().input_axes, is_strided);
   const int64_t batch_bytes = total_bytes(batch.inputs) + total_bytes(batch.targets.feeds);
   session_.reserve({std::max(workload.reading_bytes, copies ? batch_bytes / batch.rows * first.rows : 0),
-                    saving_bytes(), batch_bytes + idle_bytes()});
+                    saving_bytes(), batch_bytes});
   // Plans for other shapes may need other copies.
   if (choice.is_fast) session_.set_plans(Plans::FastIfTheyFit);
 }

@@ -115,8 +115,9 @@ class StageChoice {
   double suited_rate() const {
     const double highest = recipe_.training.optimizer == Optimizer::Sgd ? 1e-2 : 1e-3;
     if (!can_try_rate()) return edits_.trains_body || solves_ ? highest / 10 : highest;
-    // Text encoders bear more than is good for them. A small model has seldom been pretrained.
-    const double bound = edits_.trains_body && step_flops() > kCheapStepFlops ? highest / 10 : highest;
+    // A small model has seldom been pretrained, and one for text bears more than is good for it.
+    const bool is_pretrained = edits_.trains_body && step_flops() > kCheapStepFlops;
+    const double bound = !is_pretrained ? highest : fit_.takes_tokens ? highest / 20 : highest / 10;
     return std::min(bound, fit_.safe_rate.value_or(bound));
   }
 
