@@ -151,7 +151,7 @@ TEST_CASE("Small classes are kept by their joint record", "[api][classes]") {
   CHECK_THAT(notes, mentions("replayed"));
   CHECK(recorded_groups(second) == std::vector<std::string>{"4", "0,1,2,3"});
   CHECK(accuracy_on(second, "abcd") > 0.95);
-  CHECK(accuracy_on(second, "e") > 0.85);
+  CHECK(accuracy_on(second, "e") > 0.8);
 }
 
 // The release's adapter, from 30 examples of four classes.

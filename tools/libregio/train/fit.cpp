@@ -87,9 +87,11 @@ class FitRun {
       facts.safe_rate = find_safe_rate(step_, objective(), data_.value().training, callbacks_.cancelled);
       fresh = resolve_stages(state_.recipe, step_.options(), facts);
       fresh[0].memory = stages()[0].memory;
-      if (held_out_share(fresh[0]) != checked_share_) data = check_examples(fresh[0]);
       state_.start_run(std::move(fresh), {.of_fit = true});
-      prepare_stage(progress_);
+      if (held_out_share(stages()[0]) != checked_share_) {
+        data = check_examples(stages()[0]);
+        prepare_stage(progress_);
+      }
       step_.note(rate_note(stages(), *facts.safe_rate, step_.options().learning_rate.has_value()));
     }
     progress_.data = std::move(data);

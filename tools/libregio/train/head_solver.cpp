@@ -109,8 +109,8 @@ class HeadSolver {
         continue;
       }
       misses = 0;
+      penalty = found.loss < enough ? tried : tried / kFinalWeakening;
       best = std::move(found);
-      penalty = tried / kFinalWeakening;
     }
     return best.value();
   }
