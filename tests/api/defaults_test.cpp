@@ -15,9 +15,8 @@ struct Tuned {
       : model(given) {
     options.threads = 1;
     Trainer trainer(given, options, data);
-    result = trainer.fit(data, validation, {.on_step = [&](const StepReport& report) {
-                           rate = std::max(rate, report.learning_rate);
-                         }});
+    result = trainer.fit(data, validation,
+                         {.on_step = [&](const StepReport& report) { rate = std::max(rate, report.learning_rate); }});
     model = trainer.model();
   }
 
@@ -49,7 +48,7 @@ TEST_CASE("A new head is solved without a step, after the model as it was has be
   CHECK(tuned.result.after->loss == Approx(evaluate(tuned.model, validation).loss));
   CHECK(distance(tuned.model.weight("body"), cluster_model().weight("body")) == 0);
   CHECK_THAT(tuned.result.summary, mentions("Kept the solved head") && mentions("On 100 validation examples") &&
-                                       mentions("guessing the commonest class (25.0%)"));
+                                       mentions("guessing the commonest class gets 25.0%."));
 }
 
 TEST_CASE("A head for numbers is solved, whatever their offset and size", "[api][defaults]") {
@@ -81,7 +80,8 @@ TEST_CASE("The solve copes with one example, one class and constant features", "
 TEST_CASE("The solved head follows the loss", "[api][defaults]") {
   TensorDataset data({{{"x", Tensor(DType::Float32, {4, 2})}}, Tensor::of<int64_t>({4}, {0, 1, 0, 1})});
   const Tuned tuned(linear_model(2, 3), data, {.loss = {.class_weights = {3, 1}}, .head_classes = 2});
-  const std::vector<float> scores = Runner(tuned.model).run({{"x", Tensor(DType::Float32, {1, 2})}}).at("y").to_vector<float>();
+  const std::vector<float> scores =
+      Runner(tuned.model).run({{"x", Tensor(DType::Float32, {1, 2})}}).at("y").to_vector<float>();
   CHECK(scores[0] - scores[1] == Approx(std::log(3)).margin(0.1));
 }
 
@@ -111,30 +111,41 @@ TEST_CASE("No length and no rate throws the solved head away", "[api][defaults]"
 TEST_CASE("Head and body take rates apart", "[api][defaults]") {
   const Model model = cluster_model(4);
   const auto largest_changes = [&](double rate, double head_rate) {
-    const TrainOptions options{.learning_rate = rate, .weight_decay = 0, .schedule = Schedule::Constant, .steps = 1, .head_learning_rate = head_rate};
+    const TrainOptions options{.learning_rate = rate,
+                               .weight_decay = 0,
+                               .schedule = Schedule::Constant,
+                               .steps = 1,
+                               .head_learning_rate = head_rate};
     const Model tuned = Tuned(model, clusters("abcd", 4, 1), options).model;
-    return std::pair(distance(tuned.weight("body"), model.weight("body")), distance(tuned.weight("bias"), model.weight("bias")));
+    return std::pair(distance(tuned.weight("body"), model.weight("body")),
+                     distance(tuned.weight("bias"), model.weight("bias")));
   };
   const auto [body, head] = largest_changes(0.001, 0.1);  // AdamW's first step is as long as the rate
   CHECK(body == Approx(0.001).epsilon(0.01));
   CHECK(head == Approx(0.1).epsilon(0.01));
   CHECK(largest_changes(0, 0.1).first == 0);
-  CHECK_THROWS_WITH(Trainer(model, {.train = {.pattern = "body"}, .head_learning_rate = 0.1}), mentions("no head trains"));
+  CHECK_THROWS_WITH(Trainer(model, {.train = {.pattern = "body"}, .head_learning_rate = 0.1}),
+                    mentions("no head trains"));
 }
 
 TEST_CASE("Cheap steps go on until the held-out loss settles", "[api][defaults]") {
   // No head on these few features can tell the quadrants apart, and 150 steps are too few to change them.
   OnnxBuilder narrow = OnnxBuilder().input("x", {-1, 2}).output("y", {-1, 1});
-  narrow.weight("body", noise({2, 16}, 2, 0.05F)).weight("head", noise({16, 1}, 3, 0.1F)).weight("shift", noise({16}, 4));
-  const Model model = narrow.node("Gemm", "x body shift", "h").node("Tanh", "h", "f").node("MatMul", "f head", "y").model();
+  narrow.weight("body", noise({2, 16}, 2, 0.05F))
+      .weight("head", noise({16, 1}, 3, 0.1F))
+      .weight("shift", noise({16}, 4));
+  const Model model =
+      narrow.node("Gemm", "x body shift", "h").node("Tanh", "h", "f").node("MatMul", "f head", "y").model();
   const auto waves = [](int64_t count, uint32_t seed) {
     const Batch batch{{{"x", noise({count, 2}, seed, 2)}}, Tensor(DType::Float32, {count, 1})};
-    for (int64_t row = 0; row < count; ++row) batch.labels.values<float>()[row] = std::cos(2 * batch.inputs.at("x").values<float>()[2 * row]);
+    for (int64_t row = 0; row < count; ++row)
+      batch.labels.values<float>()[row] = std::cos(2 * batch.inputs.at("x").values<float>()[2 * row]);
     return TensorDataset(batch);
   };
   TensorDataset test = waves(200, 2);
   const Tuned settled(model, waves(200, 1));
-  CHECK(evaluate(settled.model, test).loss < evaluate(Tuned(model, waves(200, 1), {.steps = 150}).model, test).loss / 10);
+  CHECK(evaluate(settled.model, test).loss <
+        evaluate(Tuned(model, waves(200, 1), {.steps = 150}).model, test).loss / 10);
   CHECK_THAT(settled.result.summary, mentions("On 40 held-out examples") && mentions("solved again"));
   // Noise leaves nothing to wait for.
   CHECK(Tuned(cluster_model(), clusters("abcd", 20, 1, 1000)).result.steps < 1000);
@@ -158,7 +169,9 @@ TEST_CASE("No later fit goes back on an earlier one, or on a weight that was set
   for (bool has_stepped = false; !has_stepped; ++most_polls) {  // it stops everywhere up to the first step
     CHECK(distance(trainer.weight("body"), learnt) == 0);
     int64_t polls = 0;
-    result = trainer.fit(first, &validation, {.on_step = [&](const StepReport&) { has_stepped = true; }, .cancelled = [&] { return has_stepped || ++polls > most_polls; }});
+    result = trainer.fit(first, &validation,
+                         {.on_step = [&](const StepReport&) { has_stepped = true; },
+                          .cancelled = [&] { return has_stepped || ++polls > most_polls; }});
     most_polls += most_polls / 4;
   }
   CHECK(result.before.value().loss == loss);

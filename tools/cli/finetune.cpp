@@ -4,6 +4,7 @@
 #include "evaluation.hpp"
 #include "interrupt.hpp"
 #include "job.hpp"
+#include "regio/files.hpp"
 #include "results.hpp"
 #include "terminal.hpp"
 #include "training_log.hpp"
@@ -81,6 +82,8 @@ FitResult finetune(const Arguments& arguments) {
   } else if (!arguments.out.empty()) {
     trainer.save_model(arguments.out);
   }
+  if (result.steps == 0 && !arguments.curve.empty()) say("There is no curve, since the head was solved without steps.");
+  if (result.steps == 0 && !result.before && !arguments.log.empty()) OutputFile(arguments.log).commit();
   log.finish();
   return result;
 }

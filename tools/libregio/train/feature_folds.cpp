@@ -8,8 +8,8 @@
 namespace regio {
 namespace {
 
-/// Without a budget: the features of 16,000 photos from ResNet-18.
-constexpr int64_t kRoomyShelfBytes = 32 << 20;
+/// Without a budget: the features of 4,000 photos from ResNet-18.
+constexpr int64_t kRoomyShelfBytes = 8 << 20;
 
 /// Deals each class out in turn, so that the folds have like shares of it. A class's only example is never held out.
 std::vector<uint8_t> dealt_folds(int64_t count, const std::vector<int32_t>& classes, uint64_t seed) {

@@ -201,6 +201,7 @@ class FitRun {
   void solve() {
     if (progress_.stage == 0) run_.value().validate_if_due();
     const StageData& data = data_.value();
+    step_.note(text("Solving the head on the features of {} examples.", data.training.size()));
     // The features of the last stage are those of the result, so the record needs no pass of its own.
     std::optional<ClassSampler> sampler;
     FeatureVisitor also;
@@ -213,9 +214,8 @@ class FitRun {
     for (Stage& stage : state_.recipe.stages) stage.penalty = state_.stage().penalty;
     kept_.reset();
     progress_.validated_step = progress_.step - 1;  // these weights are yet to be validated
-    if (progress_.stage > 0) return;
-    step_.note(text("Solved the head on the features of {} examples.", data.training.size()));
-    if (estimate && !data.held_out) progress_.summary = cross_validation_sentence(*estimate, is_last_stage());
+    if (estimate && progress_.stage == 0 && !data.held_out)
+      progress_.summary = cross_validation_sentence(*estimate, is_last_stage());
   }
 
   /// It ends with its best weights, or those that it began with if it has not beaten them.

@@ -7,19 +7,20 @@
 namespace regio {
 namespace {
 
+/// It goes on from the subject of a sentence.
 std::string score_in_words(const Evaluation& evaluation) {
-  if (evaluation.accuracy) {
-    const std::string own = text("gets {:.1f}% right", 100 * *evaluation.accuracy);
+  const auto verdict = [](bool beats_guess) { return beats_guess ? "" : ", which is no worse"; };
+  if (const std::optional<double> accuracy = evaluation.accuracy) {
+    const std::string own = text("gets {:.1f}% right.", 100 * *accuracy);
     const double guess = evaluation.guess_accuracy.value_or(1);
     if (guess == 1) return own;  // as where one class is added, and the examples are all of it
-    return text("{}, {} always guessing the commonest class ({:.1f}%)", own,
-                *evaluation.accuracy > guess ? "against" : "which is no better than", 100 * guess);
+    return text("{} Always guessing the commonest class gets {:.1f}%{}.", own, 100 * guess, verdict(*accuracy > guess));
   }
-  if (!evaluation.rmse) return text("has a loss of {:.4g}", evaluation.loss);
-  if (evaluation.guess_rmse.value_or(0) == 0) return text("errs by {:.4g} (RMSE)", *evaluation.rmse);
-  return text("errs by {:.4g} (RMSE), {} always guessing the mean ({:.4g})", *evaluation.rmse,
-              *evaluation.rmse < *evaluation.guess_rmse ? "against" : "which is no better than",
-              *evaluation.guess_rmse);
+  if (!evaluation.rmse) return text("has a loss of {:.4g}.", evaluation.loss);
+  const std::string own = text("errs by {:.4g} (RMSE).", *evaluation.rmse);
+  const double guess = evaluation.guess_rmse.value_or(0);
+  if (guess == 0) return own;
+  return text("{} Always guessing the mean errs by {:.4g}{}.", own, guess, verdict(*evaluation.rmse < guess));
 }
 
 }  // namespace
@@ -28,7 +29,8 @@ std::string rate_note(const std::vector<Stage>& stages, double safe_rate, bool i
   const Stage& stage = *std::ranges::find(stages, Stage::Method::Steps, &Stage::method);
   if (!is_given) return text("Trial steps chose a learning rate of {:g}.", stage.learning_rate);
   if (stage.held_out_share == 0) return text("Trial steps found that the model bears a rate of {:g}.", safe_rate);
-  return text("Trial steps found that the model bears a rate of {:g}. Some examples are held out to judge the run.", safe_rate);
+  return text("Trial steps found that the model bears a rate of {:g}. Some examples are held out to judge the run.",
+              safe_rate);
 }
 
 std::string kept_sentence(const Progress& progress, bool solved) {
@@ -44,12 +46,13 @@ std::string score_sentence(const Evaluation& evaluation, Judge judge) {
   constexpr const char* kExamples[] = {"validation examples", "held-out examples",
                                        "of the examples that it trained on"};
   return text(
-      "On {} {}, the model {}.{}", evaluation.examples, kExamples[static_cast<int>(judge)], score_in_words(evaluation),
-      judge == Judge::Training ? " That flatters it: TrainOptions::validation_split measures it on others." : "");
+      "On {} {}, the model {}{}", evaluation.examples, kExamples[static_cast<int>(judge)], score_in_words(evaluation),
+      judge == Judge::Training ? " Such examples flatter a model; TrainOptions::validation_split tests it on others."
+                               : "");
 }
 
 std::string cross_validation_sentence(const Evaluation& evaluation, bool is_result) {
-  return text("In cross-validation on {} examples, {} {}.", evaluation.examples,
+  return text("In cross-validation on {} examples, {} {}", evaluation.examples,
               is_result ? "the model" : "the solved head alone", score_in_words(evaluation));
 }
 

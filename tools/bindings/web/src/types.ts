@@ -99,6 +99,8 @@ export interface TrainOptions {
 
   optimizer?: (typeof CHOICES.optimizer)[number];
   learningRate?: number;
+  /** For the last layer, in place of `learningRate`. */
+  headLearningRate?: number;
   momentum?: number;
   weightDecay?: number;
   schedule?: (typeof CHOICES.schedule)[number];
