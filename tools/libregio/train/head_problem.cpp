@@ -48,7 +48,14 @@ Values HeadProblem::head_at(const Trace& trace) const {
   const auto by_feature = [&](const std::vector<double>& values) {
     return trace.builder.constant(Tensor::of({head_.width}, values).cast(stored.dtype()));
   };
-  const Value point = cast(trace.bindings.at(kPointFeed), stored.dtype());
+  Value point = cast(trace.bindings.at(kPointFeed), stored.dtype());
+  if (const std::vector<int64_t>& absent = step_.recipe().edits.kept.absent; !absent.empty()) {
+    std::vector<int64_t> rows;  // the absent classes read one of zeros
+    for (int64_t number = 0, next = 0; number < head_.classes; ++number)
+      rows.push_back(std::ranges::binary_search(absent, number) ? point.extent(0) : next++);
+    point = gather(concat({point, full(trace.builder, {1, point.extent(1)}, 0, point.dtype())}, 0),
+                   trace.builder.constant(Tensor::of({head_.classes}, rows)), 0);
+  }
   Value change = slice(point, 1, 0, head_.width) * by_feature(gains_);
   // Features that are never negative would otherwise favour a row for any input.
   if (is_raw_) change = change - mean(change, {1}, true);
@@ -81,7 +88,8 @@ LoweredLoss HeadProblem::lower_loss(Trace& trace) const {
 
 std::vector<Tensor> HeadProblem::run(const char* purpose, const Point& x, Tensors feeds,
                                      const Session::Define& define) const {
-  feeds[kPointFeed] = Tensor::borrow(DType::Float32, {head_.classes, head_.width + 1}, const_cast<float*>(x.data()));
+  feeds[kPointFeed] =
+      Tensor::borrow(DType::Float32, {solved_rows(step_), head_.width + 1}, const_cast<float*>(x.data()));
   return step_.session().run(purpose, feeds, define, cancelled_);
 }
 

@@ -6,8 +6,13 @@
 
 namespace regio {
 
-/// A point is a change of the present head, in coordinates where one penalty suits all. Each class has a row of them:
-/// a weight for each standardised feature, and last its bias.
+/// How many of the head's rows may change.
+inline int64_t solved_rows(const TrainStep& step) {
+  return step.tuning().head.value().classes - std::ssize(step.recipe().edits.kept.absent);
+}
+
+/// A point is a change of the present head, in coordinates where one penalty suits all. Each class but the
+/// absent ones has a row of them: a weight for each standardised feature, and last its bias.
 class HeadProblem {
  public:
   /// With `is_raw`, the features are not standardised and the bias stays. All must outlive it.
@@ -15,7 +20,7 @@ class HeadProblem {
               const CancelCheck& cancelled);
 
   /// The head as it is.
-  Point origin() const { return Point(head_.classes * (head_.width + 1)); }
+  Point origin() const { return Point(solved_rows(step_) * (head_.width + 1)); }
   bool is_bias(size_t coordinate) const { return (coordinate + 1) % (head_.width + 1) == 0; }
 
   /// The mean loss over all folds but one, as a Differentiable. -1 leaves none out.

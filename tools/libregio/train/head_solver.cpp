@@ -58,9 +58,15 @@ Tail tail_of(const TrainStep& step, const Objective& objective) {
   return tail;
 }
 
-/// Each class has two examples in the folds, or none.
-int64_t most_folds(const LinearHead& head) {
-  return std::min<int64_t>(ceil_div(kFolds * kEnoughHeldOut, 2 * head.classes), kFolds);
+/// How many folds are held out in turn. Many classes have many examples, so the bound on memory costs them nothing.
+int64_t most_folds(const TrainStep& step) {
+  return std::min<int64_t>(ceil_div(kFolds * kEnoughHeldOut, 2 * solved_rows(step)), kFolds);
+}
+int folds_to_hold_out(const TrainStep& step, const FeatureFolds& folds) {
+  int count = 0;
+  for (int64_t held_out = 0; count < most_folds(step) && held_out < kEnoughHeldOut && folds.size_of(count) > 0;)
+    held_out += folds.size_of(count++);
+  return count;
 }
 
 class HeadSolver {
@@ -164,18 +170,19 @@ bool wins_enough(const HeadProblem& problem, const Point& x, const KeptClasses& 
 bool can_solve_head(TrainStep& step, const Objective& objective, const Batch& sample) {
   const std::optional<LinearHead>& head = step.tuning().head;
   if (!head || !step.recipe().edits.trained.contains(head->weight)) return false;
-  if (head->classes * head->width > kMostHeadValues || !has_feature_vectors(step, objective, sample)) return false;
+  if (solved_rows(step) * head->width > kMostHeadValues || !has_feature_vectors(step, objective, sample)) return false;
   const Names needed = GraphIndex(step.tuning().network->graph()).needed_for(objective.values());
   return needed.contains(head->weight) && !tail_of(step, objective).reads_inputs &&
          step.probe().facts(sample.inputs, {}).mixing.kind != Mixing::Certain;
 }
 
-int64_t solver_bytes(const LinearHead& head) {
-  // Beside the points of L-BFGS and the folds: the start, the distance from it, and those of the plan.
-  const int64_t points = kLbfgsPoints + most_folds(head) + 7;
-  const int64_t chunks = kFolds + 4;
-  const int64_t values =
-      points * head.classes * (head.width + 1) + chunks * most_chunk_rows(head) * (head.width + head.classes);
+int64_t solver_bytes(const TrainStep& step) {
+  const LinearHead& head = step.tuning().head.value();
+  const int64_t points = kLbfgsPoints + most_folds(step) + 3;  // the start, the distance from it, and a plan's result
+  constexpr int64_t kHeadsInArena = 4;
+  constexpr int64_t kChunks = kFolds + 4;
+  const int64_t values = (points * solved_rows(step) + kHeadsInArena * head.classes) * (head.width + 1) +
+                         kChunks * most_chunk_rows(head) * (head.width + head.classes);
   return values * int64_t{sizeof(float)} + kSmallShelfBytes;
 }
 
@@ -197,10 +204,7 @@ std::optional<Evaluation> solve_head(TrainStep& step, const Objective& objective
         [&](const Point& x) { return wins_enough(problem, x, edits.kept, data.survey.classes); }));
   } else {
     double penalty = step.stage().penalty.value_or(solver.usual_penalty());
-    int fold_count = 0;
-    for (int64_t held_out = 0; fold_count < most_folds(step.tuning().head.value()) && held_out < kEnoughHeldOut &&
-                               folds.size_of(fold_count) > 0;)
-      held_out += folds.size_of(fold_count++);
+    const int fold_count = folds_to_hold_out(step, folds);
     const bool is_blank = !edits.new_head.empty() && !step.state().is_trained;
     if (!step.stage().penalty && fold_count > 0) estimate = solver.cross_validate(fold_count, !is_blank, penalty);
     problem.apply(solver.solved(penalty));

@@ -8,7 +8,7 @@ namespace regio {
 /// Whether the head trains whole, and the loss needs nothing of an example but its vector of features.
 bool can_solve_head(TrainStep& step, const Objective& objective, const Batch& sample);
 /// The most memory that a solve takes, beside the pass that gives the features.
-int64_t solver_bytes(const LinearHead& head);
+int64_t solver_bytes(const TrainStep& step);
 
 /// Minimises the objective plus a penalty on the change of the head, which the step's stage gets if it has none.
 /// Gives what cross-validation found, if it chose that penalty. After an error or a cancel, nothing has changed.

@@ -83,12 +83,12 @@ class StageChoice {
     return 3.0 * fit_.example_flops * recipe_.training.batch_size + kUpdateFlops * fit_.trained_values;
   }
 
-  /// A head that the model had is solved too, from its present weights, unless the caller has said how to step.
+  /// A head that the model had is solved too, from its present weights, unless the caller has set a rate for its steps.
   bool solves() const {
     if (!fit_.head_is_solvable || fit_.has_given_weights) return false;
     if (!edits_.new_head.empty() && fit_.is_first) return true;
     const bool is_for_labels = recipe_.loss.terms[0].source == LossTerm::Source::Labels || !edits_.classes.empty();
-    return is_for_labels && !has_length() && !has_rate();
+    return is_for_labels && !has_rate();
   }
   bool takes_steps() const { return !solves_ || fit_.changes_features || has_length() || has_rate(); }
 
