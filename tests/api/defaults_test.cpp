@@ -105,6 +105,8 @@ TEST_CASE("No length and no rate throws the solved head away", "[api][defaults]"
   CAPTURE(each, number);
   const TensorDataset data = clusters("abcd", each, 1);
   const double head_alone = accuracy_on(Tuned(cluster_model(), data, {.train = kHeadAlone}).model, "abcd");
+  // A head of the right size that was never trained is as good as new.
+  if (number < 3) CHECK(accuracy_on(Tuned(cluster_model(4), data, options[number]).model, "abcd") >= head_alone - 0.02);
   CHECK(accuracy_on(Tuned(cluster_model(), data, options[number]).model, "abcd") >= head_alone - 0.02);
 }
 

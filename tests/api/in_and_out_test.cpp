@@ -114,8 +114,9 @@ TEST_CASE("A gradient that is not finite is traced to its node", "[api][result]"
   builder.input("x", {-1, 1}).output("y", {-1, 1}).weight("w", Tensor::of<float>({1, 1}, {0}));
   builder.node("MatMul", "x w", "h").node("Sqrt", "h", "r").node("Neg", "r", "y");
   TensorDataset data({{{"x", Tensor::of<float>({1, 1}, {1})}}, Tensor::of<float>({1, 1}, {1})});
-  CHECK_THROWS_WITH(Trainer(builder.model(), {.steps = 9}).fit(data),
-                    mentions("the gradient of") && mentions("(Sqrt)"));
+  for (const TrainOptions& solved_or_stepped : {TrainOptions(), TrainOptions{.learning_rate = 0.001}})
+    CHECK_THROWS_WITH(Trainer(builder.model(), solved_or_stepped).fit(data),
+                      mentions("the gradient of") && mentions("(Sqrt)"));
 }
 
 TEST_CASE("An example that gives NaN in validation or evaluation is named", "[api][result]") {

@@ -260,7 +260,7 @@ TEST_CASE("A run whose steps were all skipped fails", "[api][own]") {
       OnnxBuilder().input("x", {-1, 1}).output("y", {-1, 1}).weight("w", Tensor(DType::Float32, {1, 1}));
   model.node("MatMul", "x w", "h").node("Sqrt", "h", "y");
   TensorDataset data({{{"x", Tensor::of<float>({2, 1}, {1, 2})}}, Tensor::of<float>({2, 1}, {1, 1})});
-  TrainOptions options{.steps = GENERATE(2, 100)};
+  TrainOptions options{.learning_rate = 0.001, .steps = GENERATE(2, 100)};
   Trainer trainer(model.model(), options, data);
   CHECK_THROWS_WITH(trainer.fit(data, GENERATE(false, true) ? &data : nullptr),
                     mentions("steps in a row were not finite"));

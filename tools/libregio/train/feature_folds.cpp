@@ -41,19 +41,19 @@ int64_t most_chunk_rows(const LinearHead& head) {
   return std::clamp<int64_t>(kChunkValues / std::max(head.width, head.classes), 32, 512);
 }
 
-FeatureFolds::FeatureFolds(TrainStep& step, const Objective& objective, const StageData& data,
+FeatureFolds::FeatureFolds(TrainStep& step, const Objective& objective, StageRun& run,
                            std::optional<int64_t> fixed_rows, const FeatureVisitor& also, const CancelCheck& cancelled)
     : shelf_(step.options().scratch_directory,
              step.options().memory_budget_bytes > 0 ? kSmallShelfBytes : kRoomyShelfBytes),
       sizes_(kFolds + 1),
       moments_(step.tuning().head.value().width) {
-  const Examples& examples = data.training;
+  const Examples& examples = run.data().training;
   const LinearHead& head = step.tuning().head.value();
   const Hyperparameters& training = step.recipe().training;
   // A loss over the whole batch gets batches as a step would, which padding or a fold would change.
   const bool mixes = objective.mixes_examples();
   const std::vector<uint8_t> folds = mixes ? std::vector<uint8_t>(examples.size(), kFolds)
-                                           : dealt_folds(examples.size(), data.survey.classes, training.seed);
+                                           : dealt_folds(examples.size(), run.data().survey.classes, training.seed);
   for (const uint8_t fold : folds) ++sizes_[fold];
   const int64_t views = step.stage().views;
   const int64_t largest = views * std::ranges::max(sizes_);
@@ -75,7 +75,7 @@ FeatureFolds::FeatureFolds(TrainStep& step, const Objective& objective, const St
   for (int64_t view = 0; view < views; ++view) {
     std::optional<uint64_t> augmentation;
     if (view > 0) augmentation = Random(training.seed, Draw::Augmentation, view).next();
-    visit_features(step, examples, order, augmentation, cancelled, [&](int64_t position, const Batch& example) {
+    visit_features(step, run, order, augmentation, cancelled, [&](int64_t position, const Batch& example) {
       if (view == 0 && also) also(position, example);
       for (size_t k = 0; const double feature : example.inputs.at(head.features).to_vector<double>())
         moments_[k++].add(feature);

@@ -21,7 +21,7 @@ class FeatureFolds {
 
   /// `fixed_rows` is the size that the loss needs its batches to have, if any. `also`, if set, sees each example as it
   /// is without augmentation.
-  FeatureFolds(TrainStep& step, const Objective& objective, const StageData& data, std::optional<int64_t> fixed_rows,
+  FeatureFolds(TrainStep& step, const Objective& objective, StageRun& run, std::optional<int64_t> fixed_rows,
                const FeatureVisitor& also, const CancelCheck& cancelled);
 
   const std::vector<Chunk>& chunks() const { return chunks_; }

@@ -15,7 +15,7 @@ bool has_feature_vectors(TrainStep& step, const Objective& objective, const Batc
   return shape.size() > 1 && shape[0] == facts.rows && element_count(shape) == facts.rows * head->width;
 }
 
-void visit_features(TrainStep& step, const Examples& examples, const std::vector<int64_t>& order,
+void visit_features(TrainStep& step, StageRun& run, const std::vector<int64_t>& order,
                     std::optional<uint64_t> augmentation, const CancelCheck& cancelled, const FeatureVisitor& visit) {
   Session& session = step.session();
   const std::string& name = step.tuning().head.value().features;
@@ -23,7 +23,7 @@ void visit_features(TrainStep& step, const Examples& examples, const std::vector
   session.release_memory();
   for (int64_t number = 0; number < ceil_div(std::ssize(order), batch_size); ++number) {
     Positions positions = batch_of(order, batch_size, number);
-    for (const Batch& group : examples.read_groups(positions, augmentation)) {
+    for (const Batch& group : run.read(positions, cancelled, augmentation)) {
       const int64_t rows = group.labels.shape()[0];
       for (const MicroBatch& part : step.micro_batching().cut(rows)) {
         stop_if(cancelled);
@@ -37,7 +37,7 @@ void visit_features(TrainStep& step, const Examples& examples, const std::vector
                         group.labels.rows(row, row + 1)};
           if (first_non_finite(example.inputs[name]) >= 0) {
             fail("{}: what the head reads of it, \"{}\", is not finite. Mend or remove it",
-                 examples.describer(positions)(row), name);
+                 run.data().training.describer(positions)(row), name);
           }
           for (const auto& [feed, array] : group.inputs) {
             if (feed.starts_with(kArrayPrefix)) example.inputs[feed] = array.rows(row, row + 1);

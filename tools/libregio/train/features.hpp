@@ -1,8 +1,7 @@
 // What the layers before the head make of examples.
 #pragma once
 
-#include "tools/libregio/train/examples.hpp"
-#include "tools/libregio/train/step.hpp"
+#include "tools/libregio/train/stage_run.hpp"
 
 namespace regio {
 
@@ -12,8 +11,8 @@ bool has_feature_vectors(TrainStep& step, const Objective& objective, const Batc
 /// Gets an example's position, and a batch of that example alone: its labels, the arrays that a loss reads, and its
 /// vector under the name by which the head reads it.
 using FeatureVisitor = std::function<void(int64_t position, const Batch& example)>;
-/// With the present weights. Examples of like length should be neighbours in `order`.
-void visit_features(TrainStep& step, const Examples& examples, const std::vector<int64_t>& order,
+/// Of the run's training examples, with the present weights. Examples of like length should be neighbours in `order`.
+void visit_features(TrainStep& step, StageRun& run, const std::vector<int64_t>& order,
                     std::optional<uint64_t> augmentation, const CancelCheck& cancelled, const FeatureVisitor& visit);
 
 }  // namespace regio

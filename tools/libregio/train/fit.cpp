@@ -168,8 +168,8 @@ class FitRun {
     const Stage& stage = stages()[at.stage];
     if (checked_share_ != held_out_share(stage)) check_examples(stage);
     if (data_.value().held_out && training_.keep_best) state_.best.reserve(step_.parameters());
-    run_.reset();
-    run_.emplace(step_, at.stage, objective(), data_.value(), callbacks_).start_caching();
+    std::optional<StageRun> earlier = std::move(run_);
+    run_.emplace(step_, at.stage, objective(), data_.value(), callbacks_).start_caching(earlier ? &*earlier : nullptr);
   }
 
   /// Says which classes the run can tell nothing about.
@@ -199,7 +199,8 @@ class FitRun {
   }
 
   void solve() {
-    if (progress_.stage == 0) run_.value().validate_if_due();
+    StageRun& run = run_.value();
+    if (progress_.stage == 0) run.validate_if_due();
     const StageData& data = data_.value();
     step_.note(text("Solving the head on the features of {} examples.", data.training.size()));
     // The features of the last stage are those of the result, so the record needs no pass of its own.
@@ -209,7 +210,7 @@ class FitRun {
       sampler.emplace(step_, data.survey.classes);
       also = [&](int64_t position, const Batch& example) { sampler->add(position, example); };
     }
-    const std::optional<Evaluation> estimate = solve_head(step_, objective(), data, also, callbacks_.cancelled);
+    const std::optional<Evaluation> estimate = solve_head(step_, objective(), run, also, callbacks_.cancelled);
     if (sampler) state_.class_record = sampler->finish();
     for (Stage& stage : state_.recipe.stages) stage.penalty = state_.stage().penalty;
     kept_.reset();
@@ -272,7 +273,7 @@ class FitRun {
     ClassSampler sampler(step_, data_->survey.classes);
     std::vector<int64_t> order = examples.in_turn(examples.size(), 0);
     std::erase_if(order, [&](int64_t position) { return !sampler.takes(position); });
-    visit_features(step_, examples, order, {}, {},
+    visit_features(step_, run_.value(), order, {}, {},
                    [&](int64_t position, const Batch& example) { sampler.add(position, example); });
     state_.class_record = sampler.finish();
   }

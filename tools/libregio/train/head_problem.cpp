@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "geometry/builder/ops.hpp"
+#include "tools/libregio/session/non_finite.hpp"
 #include "tools/libregio/tasks/task.hpp"
 
 namespace regio {
@@ -86,19 +87,33 @@ LoweredLoss HeadProblem::lower_loss(Trace& trace) const {
   return objective_.lower(trace);
 }
 
-std::vector<Tensor> HeadProblem::run(const char* purpose, const Point& x, Tensors feeds,
-                                     const Session::Define& define) const {
+Values HeadProblem::loss_and_gradient(Trace& trace) const {
+  const Value loss = lower_loss(trace).minimised_sum();
+  return {loss, gradients({{loss, trace.builder.scalar(1, loss.dtype())}}, {trace.bindings.at(kPointFeed)})[0]};
+}
+
+Tensors HeadProblem::with_point(Tensors feeds, const Point& x) const {
   feeds[kPointFeed] =
       Tensor::borrow(DType::Float32, {solved_rows(step_), head_.width + 1}, const_cast<float*>(x.data()));
-  return step_.session().run(purpose, feeds, define, cancelled_);
+  return feeds;
+}
+
+std::vector<Tensor> HeadProblem::run(const char* purpose, const Point& x, Tensors feeds,
+                                     const Session::Define& define) const {
+  return step_.session().run(purpose, with_point(std::move(feeds), x), define, cancelled_);
+}
+
+std::string HeadProblem::place_not_finite(const Point& x) const {
+  for (const FeatureFolds::Chunk& chunk : folds_.chunks()) {
+    std::string place = regio::place_not_finite(step_.session(), with_point(folds_.feeds_of(chunk), x),
+                                                [&](Trace& trace) { return loss_and_gradient(trace); });
+    if (!place.empty()) return place;
+  }
+  return {};
 }
 
 double HeadProblem::loss(const Point& x, Point& gradient, int left_out) const {
-  const auto define = [&](Trace& trace) {
-    const Value whole = lower_loss(trace).minimised_sum();
-    const Value one = trace.builder.scalar(1, whole.dtype());
-    return Values{whole, gradients({{whole, one}}, {trace.bindings.at(kPointFeed)})[0]};
-  };
+  const Session::Define define = [&](Trace& trace) { return loss_and_gradient(trace); };
   double sum = 0;
   double total = 0;
   std::ranges::fill(gradient, 0);

@@ -25,6 +25,8 @@ class HeadProblem {
 
   /// The mean loss over all folds but one, as a Differentiable. -1 leaves none out.
   double loss(const Point& x, Point& gradient, int left_out) const;
+  /// Where that or its gradient is first not finite, as " (first at ...)"; empty if that is unknown.
+  std::string place_not_finite(const Point& x) const;
   /// Over the first folds, each at its own point. The loss is the one that is minimised.
   Evaluation evaluate(const std::vector<Point>& points) const;
   /// Hears the position of each example, and the class whose row scores it highest.
@@ -37,6 +39,8 @@ class HeadProblem {
   Values head_at(const Trace& trace) const;
   Values as_stored(const Trace& trace, const Values& head) const;
   LoweredLoss lower_loss(Trace& trace) const;
+  Values loss_and_gradient(Trace& trace) const;
+  Tensors with_point(Tensors feeds, const Point& x) const;
   std::vector<Tensor> run(const char* purpose, const Point& x, Tensors feeds, const Session::Define& define) const;
 
   TrainStep& step_;

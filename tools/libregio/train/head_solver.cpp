@@ -77,7 +77,8 @@ class HeadSolver {
     Point gradient(start_.size());
     const double loss = problem_.loss(start_, gradient, -1);
     if (!std::isfinite(loss) || !std::isfinite(dot(gradient, gradient)))
-      fail("the head cannot be solved, since the loss or its gradient is not finite before any change");
+      fail("the head cannot be solved, since the loss or its gradient is not finite{}",
+           problem_.place_not_finite(start_));
     strongest_ = loss == 0 ? 0 : dot(gradient, gradient) / std::abs(loss);
   }
 
@@ -186,22 +187,23 @@ int64_t solver_bytes(const TrainStep& step) {
   return values * int64_t{sizeof(float)} + kSmallShelfBytes;
 }
 
-std::optional<Evaluation> solve_head(TrainStep& step, const Objective& objective, const StageData& data,
+std::optional<Evaluation> solve_head(TrainStep& step, const Objective& objective, StageRun& run,
                                      const FeatureVisitor& also, const CancelCheck& cancelled) {
   const Edits& edits = step.recipe().edits;
+  const std::vector<int32_t>& classes = run.data().survey.classes;
   const int64_t file_rows = step.session().batch_layout().fixed_size;
   std::optional<int64_t> fixed_rows;
   if (tail_of(step, objective).reshapes) fixed_rows = file_rows > 0 ? file_rows : step.recipe().training.batch_size;
-  const FeatureFolds folds(step, objective, data, fixed_rows, also, cancelled);
+  const FeatureFolds folds(step, objective, run, fixed_rows, also, cancelled);
   // Nothing tells what the absent classes' examples are like, so the rows only grow along the new ones.
-  const bool is_cautious = !edits.kept.absent.empty() && !edits.kept.are_recorded && !data.survey.classes.empty();
+  const bool is_cautious = !edits.kept.absent.empty() && !edits.kept.are_recorded && !classes.empty();
   const HeadProblem problem(step, objective, folds, is_cautious, cancelled);
   const HeadSolver solver(problem, objective.measured());
 
   std::optional<Evaluation> estimate;
   if (is_cautious) {
-    problem.apply(solver.solved_cautiously(
-        [&](const Point& x) { return wins_enough(problem, x, edits.kept, data.survey.classes); }));
+    problem.apply(
+        solver.solved_cautiously([&](const Point& x) { return wins_enough(problem, x, edits.kept, classes); }));
   } else {
     double penalty = step.stage().penalty.value_or(solver.usual_penalty());
     const int fold_count = folds_to_hold_out(step, folds);

@@ -13,7 +13,7 @@ int64_t solver_bytes(const TrainStep& step);
 /// Minimises the objective plus a penalty on the change of the head, which the step's stage gets if it has none.
 /// Gives what cross-validation found, if it chose that penalty. After an error or a cancel, nothing has changed.
 /// `also` is as for FeatureFolds.
-std::optional<Evaluation> solve_head(TrainStep& step, const Objective& objective, const StageData& data,
+std::optional<Evaluation> solve_head(TrainStep& step, const Objective& objective, StageRun& run,
                                      const FeatureVisitor& also, const CancelCheck& cancelled);
 
 }  // namespace regio

@@ -61,8 +61,10 @@ std::vector<Batch> StageRun::other_lengths() const {
   return ends;
 }
 
-void StageRun::start_caching() {
-  const bool repeats = step_.stage().steps > epoch_steps_;
+void StageRun::start_caching(StageRun* earlier) {
+  const std::vector<Stage>& stages = step_.recipe().stages;
+  const bool is_last_solve = step_.stage().method == Stage::Method::Solve && &step_.stage() == &stages.back();
+  const bool repeats = step_.stage().steps > epoch_steps_ || (stages.size() > 1 && !is_last_solve);
   if (!step_.options().cache_frozen_prefix || !repeats) return;
   if (step_.model_mixes_examples()) return;  // each epoch has other batches
   const std::vector<Batch> others = other_lengths();
@@ -80,8 +82,14 @@ void StageRun::start_caching() {
   if (!prefix) return;
   try {
     require_room_for(*prefix, sample.rows);
-    if (caches_training) cache_.emplace(step_, *prefix, data_.training, order_of(0));
-    if (caches_validation) held_out_cache_.emplace(step_, *prefix, *data_.held_out, iota(data_.held_out->size()));
+    if (earlier != nullptr && (earlier->cache_ || earlier->held_out_cache_)) {
+      cache_ = std::move(earlier->cache_);
+      held_out_cache_ = std::move(earlier->held_out_cache_);
+      return;
+    }
+    if (caches_training) cache_ = std::make_unique<PrefixCache>(step_, *prefix, data_.training, order_of(0));
+    if (caches_validation)
+      held_out_cache_ = std::make_unique<PrefixCache>(step_, *prefix, *data_.held_out, iota(data_.held_out->size()));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Io && error.kind() != ErrorKind::Limit) throw;
     cache_.reset();
@@ -114,7 +122,8 @@ std::vector<int64_t> StageRun::order_of(int64_t epoch) const {
   return data_.training.shuffled(training_.batch_size, Random(step_.run_seed(), Draw::Order, epoch));
 }
 
-std::vector<Batch> StageRun::read(Positions positions, const CancelCheck& cancelled, uint64_t augmentation) {
+std::vector<Batch> StageRun::read(Positions positions, const CancelCheck& cancelled,
+                                  std::optional<uint64_t> augmentation) {
   stop_if(cancelled);
   if (cache_) return {cache_->read(positions, cancelled)};
   return data_.training.read_groups(positions, augmentation);

@@ -15,8 +15,9 @@ class StageRun {
   StageRun(TrainStep& step, int64_t stage, const Objective& objective, const StageData& data,
            const FitCallbacks& callbacks);
 
-  /// Caches what the frozen layers make of the examples, where that pays.
-  void start_caching();
+  /// Caches what the frozen layers make of the examples, where that pays. It takes over what is cached by `earlier`, a
+  /// run on the same data, which may be null.
+  void start_caching(StageRun* earlier);
 
   /// Whether it has taken its steps, or run out of patience.
   bool is_over() const;
@@ -34,11 +35,13 @@ class StageRun {
   /// On the held-out examples, or else on a sample of those that train.
   Evaluation evaluate(const CancelCheck& cancelled);
 
+  const StageData& data() const { return data_; }
+  /// From the cache, if there is one.
+  std::vector<Batch> read(Positions positions, const CancelCheck& cancelled, std::optional<uint64_t> augmentation);
+
  private:
   /// Counts the present weights against the best. Returns whether they are better.
   bool compete(const Evaluation& evaluation);
-  /// From the cache, if there is one.
-  std::vector<Batch> read(Positions positions, const CancelCheck& cancelled, uint64_t augmentation);
   Minibatch largest_batch() const;
   /// Where sequences differ in length: the shortest and the longest, unpadded.
   std::vector<Batch> other_lengths() const;
@@ -55,8 +58,8 @@ class StageRun {
   const StageData& data_;
   const FitCallbacks& callbacks_;
   int64_t epoch_steps_;
-  std::optional<PrefixCache> cache_;
-  std::optional<PrefixCache> held_out_cache_;
+  std::unique_ptr<PrefixCache> cache_;
+  std::unique_ptr<PrefixCache> held_out_cache_;
   std::vector<int64_t> order_;
   int64_t ordered_epoch_ = -1;
 };

@@ -88,7 +88,7 @@ class StageChoice {
     if (!fit_.head_is_solvable || fit_.has_given_weights) return false;
     if (!edits_.new_head.empty() && fit_.is_first) return true;
     const bool is_for_labels = recipe_.loss.terms[0].source == LossTerm::Source::Labels || !edits_.classes.empty();
-    return is_for_labels && !has_rate();
+    return is_for_labels && !has_rate() && !edits_.train_mode;  // whose features are yet to change
   }
   bool takes_steps() const { return !solves_ || fit_.changes_features || has_length() || has_rate(); }
 
