@@ -144,7 +144,7 @@ class FitRun {
 
   /// Finds whether the sequences may be padded. It follows a step's plans, which settle the budget and the layouts.
   void try_padding(int64_t stage) {
-    run_.emplace(step_, stage, objective(), data_.value(), callbacks_);
+    const StageRun prepared(step_, stage, objective(), data_.value(), callbacks_);
     const auto matters = [&](const Examples& examples) {
       return padding_matters(step_.probe(), step_.session(), objective(), examples, callbacks_.cancelled);
     };

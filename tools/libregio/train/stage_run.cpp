@@ -34,7 +34,8 @@ StageRun::StageRun(TrainStep& step, int64_t stage, const Objective& objective, c
       callbacks_(callbacks),
       epoch_steps_(ceil_div(data.training.size(), training_.batch_size)) {
   step_.enter_stage(stage);
-  step_.prepare(objective_, largest_batch(), workload_of_fit(data_.training, training_.batch_size));
+  largest_ = largest_batch();
+  step_.prepare(objective_, largest_, workload_of_fit(data_.training, training_.batch_size));
 }
 
 Minibatch StageRun::largest_batch() const {
@@ -62,6 +63,7 @@ std::vector<Batch> StageRun::other_lengths() const {
 }
 
 void StageRun::start_caching(StageRun* earlier) {
+  const Minibatch sample = std::exchange(largest_, {});
   const std::vector<Stage>& stages = step_.recipe().stages;
   const bool is_last_solve = step_.stage().method == Stage::Method::Solve && &step_.stage() == &stages.back();
   const bool repeats = step_.stage().steps > epoch_steps_ || (stages.size() > 1 && !is_last_solve);
@@ -77,7 +79,6 @@ void StageRun::start_caching(StageRun* earlier) {
   const bool caches_training = suits(data_.training, data_.survey) && !data_.training.augments();
   const bool caches_validation = data_.held_out && suits(*data_.held_out, data_.held_out_survey);
   if (!caches_training && !caches_validation) return;
-  const Minibatch sample = largest_batch();
   const std::optional<FrozenPrefix> prefix = find_frozen_prefix(step_, objective_, sample, others);
   if (!prefix) return;
   try {

@@ -58,6 +58,7 @@ class StageRun {
   const StageData& data_;
   const FitCallbacks& callbacks_;
   int64_t epoch_steps_;
+  Minibatch largest_;  ///< Until the cache is settled.
   std::unique_ptr<PrefixCache> cache_;
   std::unique_ptr<PrefixCache> held_out_cache_;
   std::vector<int64_t> order_;
