@@ -229,6 +229,17 @@ TEST_CASE("A loop that is run while planning keeps to the budget", "[cli][budget
   served_least(place, command);
 }
 
+TEST_CASE("The least budget covers the probe of a model's output", "[cli][budget][large]") {
+  const Workplace place;
+  // The probe runs the softmax for two examples, in several copies; a step takes one example.
+  OnnxBuilder builder;
+  builder.input("x", {-1, 4000, 2}).output("y", {-1, 4000, 500}).weight("w", noise({2, 500}, 1));
+  place.write("m.onnx", builder.node("MatMul", "x w", "p").node("Softmax", "p", "y").bytes());
+  data::write_npz(place / "data.npz", {{"x", noise({2, 4000, 2}, 1)}, {"labels", Tensor(DType::Int64, {2, 4000})}});
+  served_least(place, kTrain + "data.npz");
+  served_least(place, "eval m.onnx --data data.npz");
+}
+
 #ifdef REGIO_SOUND
 std::string silent_wave(uint32_t rate, uint32_t samples) {
   using proto::raw;

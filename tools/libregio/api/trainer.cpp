@@ -186,10 +186,12 @@ Trainer::Trainer(const Model& model, const TrainOptions& options, Dataset* data,
   model.state()->network->require_supported();
   const Request request(model.state()->network, options, data);
   std::unique_ptr<Backend> backend = make_backend(options.threads);
-  Resolution resolved;
-  within_budget(options.memory_budget_bytes, "TrainOptions::memory_budget_bytes", "planning",
-                [&] { resolved = first_recipe(request, *backend, cancelled); });
-  state_ = std::make_unique<State>(request, resolved, std::move(backend));
+  const int64_t need_bytes =
+      within_budget(options.memory_budget_bytes, "TrainOptions::memory_budget_bytes", "planning", [&] {
+        const Resolution resolved = first_recipe(request, *backend, cancelled);
+        state_ = std::make_unique<State>(request, resolved, std::move(backend));
+      });
+  state_->step.session().add_past_need(need_bytes);
 }
 
 Trainer::Trainer(Trainer&&) noexcept = default;

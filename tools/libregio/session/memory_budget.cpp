@@ -28,7 +28,7 @@ constexpr int64_t kWorkersShare = 8;
 /// Compiling takes at most this many times the heap that its plan keeps.
 constexpr int64_t kCompilingFactor = 4;
 
-std::atomic<int64_t> counted_peak_bytes = 0;
+std::atomic<int64_t> process_need_bytes = 0;
 
 int64_t file_bytes_of(const OnnxSource& source) {
   size_t size_bytes = source.model().bytes().size();
@@ -102,13 +102,14 @@ int64_t starting_bytes() {
   return round_up(allocated, kFineStepBytes) + in_steps(code, 1) + in_steps(rest, 0);
 }
 
-void within_budget(int64_t budget_bytes, const char* option, const char* doing, const std::function<void()>& work) {
+int64_t within_budget(int64_t budget_bytes, const char* option, const char* doing, const std::function<void()>& work) {
   const int64_t resident_bytes = budget_bytes > 0 ? process_residency().total_bytes : 0;
-  if (std::max(resident_bytes, counted_peak_bytes.load()) >= budget_bytes) return work();
-  const int64_t room_bytes = std::max(budget_bytes - resident_bytes - kUnmeteredBytes, kLeastRoomBytes);
+  const bool is_passed = std::max(resident_bytes, process_need_bytes.load()) >= budget_bytes;
   try {
-    const AllocationMeter meter(room_bytes);
+    const int64_t room_bytes = std::max(budget_bytes - resident_bytes - kUnmeteredBytes, kLeastRoomBytes);
+    const AllocationMeter meter(is_passed ? INT64_MAX : room_bytes);
     work();
+    return meter.peak_bytes() > kLeastRoomBytes ? resident_bytes + meter.peak_bytes() + kUnmeteredBytes : 0;
   } catch (const AllocationMeter::OutOfRoom& refusal) {
     fail(ErrorKind::Limit,
          "the memory budget of {} cannot be met: {} alone needs {} or more. Raise {}, or set it to 1 MiB to be told "
@@ -117,7 +118,7 @@ void within_budget(int64_t budget_bytes, const char* option, const char* doing, 
   }
 }
 
-void count_earlier_peak(int64_t size_bytes) { counted_peak_bytes = size_bytes + kUnmeteredBytes; }
+void count_past_need(int64_t size_bytes) { process_need_bytes = std::max(process_need_bytes.load(), size_bytes); }
 
 std::string MemoryForecast::shortfall(int64_t budget_bytes, const char* option) const {
   return text("the memory budget of {} cannot be met: the least that would do is {}. Raise {}", mebibytes(budget_bytes),
@@ -162,8 +163,9 @@ MemoryForecast MemoryLedger::measured(const MemoryDemand& demand) {
   MemoryForecast need = forecast_of(demand, held, compiling_bytes_, false);
   need.code_bytes = code + unread_code;
   // A peak that is past and within the budget takes no room from what is to come.
-  if (demand.budget_bytes > 0 && counted_peak_bytes > demand.budget_bytes)
-    need.least_bytes = std::max(need.least_bytes, counted_peak_bytes.load());
+  const int64_t past_bytes = std::max(past_need_bytes_, process_need_bytes.load());
+  if (demand.budget_bytes > 0 && past_bytes > demand.budget_bytes)
+    need.least_bytes = std::max(need.least_bytes, past_bytes);
   return need;
 }
 

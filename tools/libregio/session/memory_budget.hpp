@@ -3,6 +3,8 @@
 // only what cannot: threads, spilling, the release of pages, and refusals.
 #pragma once
 
+#include <algorithm>
+
 #include "core/os/residency.hpp"
 #include "tools/libregio/session/plan_memory.hpp"
 #include "tools/libregio/session/spill.hpp"
@@ -20,10 +22,10 @@ int64_t starting_bytes();
 
 /// Calls `work`, and throws ErrorKind::Limit in place of a tensor of its that would pass the budget. Messages say that
 /// `doing` needs it, and call the budget `option`. A process that has passed the budget already may go on, so that the
-/// least one can be named.
-void within_budget(int64_t budget_bytes, const char* option, const char* doing, const std::function<void()>& work);
-/// From now on, any smaller budget is refused.
-void count_earlier_peak(int64_t size_bytes);
+/// least one can be named. Returns the least for this work, or 0 if it took next to nothing.
+int64_t within_budget(int64_t budget_bytes, const char* option, const char* doing, const std::function<void()>& work);
+/// From now on, any smaller budget is refused, in the whole process.
+void count_past_need(int64_t size_bytes);
 
 /// What a session's caller will allocate beyond what it holds.
 struct MemoryReserve {
@@ -68,6 +70,8 @@ class MemoryLedger {
   void start_compiling();
   void end_compiling(const OnnxSource& source, int64_t tensor_bytes);
   void forget_compiling() { compiling_bytes_ = 0; }
+  /// Work that is past needed this budget. A smaller one is refused.
+  void add_past_need(int64_t size_bytes) { past_need_bytes_ = std::max(past_need_bytes_, size_bytes); }
 
   /// The process as it stands, and all that the demand adds. The backend's memory and the model's files must have been
   /// released.
@@ -77,6 +81,7 @@ class MemoryLedger {
   Residency before_compiling_;
   int64_t earlier_peak_bytes_ = 0;
   int64_t compiling_bytes_ = 0;  ///< The most that the process has grown by while compiling.
+  int64_t past_need_bytes_ = 0;
   std::optional<int64_t> all_code_bytes_;
 };
 

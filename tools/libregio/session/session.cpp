@@ -42,7 +42,7 @@ void Session::trace(const Tensors& feeds, const std::function<void(Trace&)>& bui
     if (!trace.bindings.contains(name)) trace.bindings[name] = builder.variable(variable, name);
   }
   // Lowering computes the values that shapes and branches depend on.
-  within_budget(budget_bytes_, budget_option_, "planning", [&] { build(trace); });
+  ledger_.add_past_need(within_budget(budget_bytes_, budget_option_, "planning", [&] { build(trace); }));
 }
 
 std::vector<Shape> Session::shapes_of(const Tensors& inputs, const std::vector<std::string>& wanted) const {
@@ -173,7 +173,7 @@ void Session::admit_plan() {
 }
 
 void Session::refuse(const MemoryForecast& need) {
-  forget_compiling();  // a smaller input may still fit
+  ledger_ = {};  // a smaller input may still fit
   fail(ErrorKind::Limit, "{}", need.shortfall(budget_bytes_, budget_option_));
 }
 

@@ -116,6 +116,8 @@ class Session {
   MemoryForecast measure() { return measure(reserve_); }
   /// Whether that succeeds, and the plans fit.
   bool measures_within_budget();
+  /// As MemoryLedger::add_past_need, for the work that led to this session.
+  void add_past_need(int64_t size_bytes) { ledger_.add_past_need(size_bytes); }
   /// Later measures leave out what compiling has taken so far.
   void forget_compiling() { ledger_.forget_compiling(); }
   /// Under a budget, gives back what only runs need, so that the caller may take what it reserved between them.
@@ -160,7 +162,7 @@ class Session {
   int64_t start_bytes_ = 0;
   bool refuses_ = true;
   MemoryReserve reserve_;
-  MemoryLedger ledger_;
+  mutable MemoryLedger ledger_;  ///< Tracing adds to it too.
   Spill spill_;
   std::optional<int64_t> arena_target_bytes_;
   const Executable* last_run_ = nullptr;  ///< Only compared.

@@ -54,17 +54,26 @@ class OutputTail {
 
   Tensor run(float spread, float offset) {
     Program program = slice_.program;
+    // A residual stream has a leaf for each layer, so they are shifted views of one tensor of noise.
+    constexpr int64_t kShift = 16;
+    int64_t largest = 0;
+    for (const auto& [original, id] : slice_.leaves) {
+      if (is_made_up(original)) largest = std::max(largest, element_count(program.values[id].shape));
+    }
+    const Tensor noise(DType::Float32, {largest + kShift * std::ssize(slice_.leaves)});
+    random_.fill(noise.values<float>(), spread);
+    for (float& element : noise.values<float>()) element += offset;
+    int64_t first = 0;
     for (const auto& [original, id] : slice_.leaves) {
       ValueInfo& leaf = program.values[id];
       const Value value(&builder_, original);
       if (builder_.is_constant(value)) continue;
-      Tensor contents(DType::Float32, leaf.shape);
-      const bool is_computed = builder_.producer(original) >= 0;
-      if (is_float(leaf.type) && (is_computed || leaf.role != Role::Variable)) {
-        random_.fill(contents.values<float>(), spread);
-        for (float& element : contents.values<float>()) element += offset;
-      } else if (!is_computed) {
-        contents = builder_.evaluate(value);
+      Tensor contents;
+      if (is_made_up(original)) {
+        contents = noise.rows(first, first + element_count(leaf.shape)).reshaped(leaf.shape);
+        first += kShift;
+      } else {
+        contents = builder_.producer(original) >= 0 ? Tensor(leaf.type, leaf.shape) : builder_.evaluate(value);
       }
       leaf = {.type = leaf.type, .shape = leaf.shape, .role = Role::Constant, .constant = contents.cast(leaf.type)};
     }
@@ -73,6 +82,11 @@ class OutputTail {
   }
 
  private:
+  bool is_made_up(ValueId leaf) const {
+    const ValueInfo& info = builder_.program().values[leaf];
+    return is_float(info.type) && info.role != Role::Variable && !builder_.is_constant({&builder_, leaf});
+  }
+
   Builder& builder_;
   ProgramSlice slice_;
   Random random_{0, Draw::Head};
