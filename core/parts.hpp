@@ -18,6 +18,7 @@ struct Part {
   bool is_built = kLeftOut.find(name) == std::string_view::npos;
 };
 inline constexpr Part kBuffersPart{"buffers"};
+inline constexpr Part kCountsPart{"counts"};
 inline constexpr Part kCustomPart{"custom"};
 inline constexpr Part kDatasetsPart{"datasets"};
 inline constexpr Part kFleetsPart{"fleets"};

@@ -7,6 +7,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/os/pages.hpp"
+#include "core/parts.hpp"
 
 namespace regio {
 namespace {
@@ -56,7 +57,7 @@ AllocationMeter::~AllocationMeter() { innermost_meter = outer_; }
 
 void AllocationMeter::count(int64_t size_bytes) {
   for (const AllocationMeter* meter = innermost_meter; meter != nullptr; meter = meter->outer_) {
-    if (size_bytes <= 0 || meter->taken_bytes_ + size_bytes <= meter->room_bytes_) continue;
+    if (!kCountsPart.is_built || size_bytes <= 0 || meter->taken_bytes_ + size_bytes <= meter->room_bytes_) continue;
     OutOfRoom refusal;
     refusal.missing_bytes = meter->taken_bytes_ + size_bytes - meter->room_bytes_;
     throw OutOfRoom(refusal);

@@ -53,7 +53,9 @@ Evaluation evaluate_on(Session& session, Probe& probe, const Objective& objectiv
   MicroBatching parts = micro_batching_of(layout, is_divisible && mixing == Mixing::Range);
   if (session.budget_bytes() > 0) {
     const bool may_cut = is_divisible && layout.fixed_size == 0;
-    parts.singly = plan_largest_batch(session, objective, examples, batch_size, parts, may_cut, cancelled);
+    parts.singly = kCountsPart.is_built
+                       ? plan_largest_batch(session, objective, examples, batch_size, parts, may_cut, cancelled)
+                       : parts.singly || may_cut;
   }
   if ((is_divisible || batch_size == 1) && padding_matters(probe, session, objective, examples, cancelled))
     examples.drop_padding();

@@ -7,6 +7,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/os/memory.hpp"
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "schema/onnx/onnx_source.hpp"
 
@@ -42,6 +43,7 @@ MemoryForecast forecast_of(const MemoryDemand& demand, int64_t held_bytes, int64
   std::map<std::string, int64_t> copies;
   int64_t largest_copy = 0;
   for (const PlanMemory& plan : plans) {
+    if (!kCountsPart.is_built && !kInspectPart.is_built) break;  // no other asks about plans that are not prepared
     for (const auto& [name, size_bytes] : plan.copy_bytes) {
       held_bytes += size_bytes - std::exchange(copies[name], size_bytes);
       largest_copy = std::max(largest_copy, size_bytes);
@@ -103,7 +105,11 @@ int64_t starting_bytes() {
 }
 
 int64_t within_budget(int64_t budget_bytes, const char* option, const char* doing, const std::function<void()>& work) {
-  const int64_t resident_bytes = budget_bytes > 0 ? process_residency().total_bytes : 0;
+  if (!kCountsPart.is_built || budget_bytes == 0) {
+    work();
+    return 0;
+  }
+  const int64_t resident_bytes = process_residency().total_bytes;
   const bool is_passed = std::max(resident_bytes, process_need_bytes.load()) >= budget_bytes;
   try {
     const int64_t room_bytes = std::max(budget_bytes - resident_bytes - kUnmeteredBytes, kLeastRoomBytes);

@@ -6,6 +6,7 @@
 #include "core/arithmetic.hpp"
 #include "core/convert.hpp"
 #include "core/ir/row_lookup.hpp"
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "schema/onnx/onnx_source.hpp"
 #include "schema/tensor_stream.hpp"
@@ -62,6 +63,7 @@ int64_t packed_bytes_in(const Step& step, const Strided& operand, const Buffer& 
 
 PlanMemory memory_of(const Executable& executable, bool prepared, const WeightStore& weights,
                      const OnnxSource& source) {
+  prepared |= !kCountsPart.is_built && !kInspectPart.is_built;
   const Plan& plan = executable.plan();
   PlanMemory memory{.arena_bytes = plan.arena_bytes, .worker_bytes = worker_band_bytes(plan)};
   for (const auto& [type, shape] : executable.output_kinds())

@@ -4,6 +4,7 @@
 
 #include "core/os/memory.hpp"
 #include "core/os/residency.hpp"
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "schema/onnx/onnx_source.hpp"
 #include "tools/libregio/session/feeds.hpp"
@@ -41,6 +42,7 @@ void Session::trace(const Tensors& feeds, const std::function<void(Trace&)>& bui
   for (const auto& [name, variable] : variables_) {
     if (!trace.bindings.contains(name)) trace.bindings[name] = builder.variable(variable, name);
   }
+  if (!kCountsPart.is_built) return build(trace);
   // Lowering computes the values that shapes and branches depend on.
   ledger_.add_past_need(within_budget(budget_bytes_, budget_option_, "planning", [&] { build(trace); }));
 }
@@ -69,7 +71,7 @@ Executable& Session::plan(const std::string& purpose, const Tensors& feeds, cons
 }
 
 void Session::compile(const std::string& key, const Tensors& feeds, const Define& define) {
-  if (kind_ == Plans::FastIfTheyFit && add_fast_plan(key, feeds, define)) return;
+  if (kCountsPart.is_built && kind_ == Plans::FastIfTheyFit && add_fast_plan(key, feeds, define)) return;
   add_plan(key, feeds, define, kind_ == Plans::Fast ? weights_ : weights_.low_memory());
 }
 
@@ -102,7 +104,10 @@ void Session::add_plan(const std::string& key, const Tensors& feeds, const Defin
     options.arena_target_bytes = arena_target_bytes_;
     plans_.push_front({key, Executable(trace.builder, outputs, trace.assignments, options), weights});
     if (budget_bytes_ == 0) return;
-    plans_.front().counted = memory_of(plans_.front().executable, false, weights, network_->source());
+    if (kCountsPart.is_built) {
+      CachedPlan& added = plans_.front();
+      added.counted = std::make_shared<PlanMemory>(memory_of(added.executable, false, weights, network_->source()));
+    }
     ledger_.end_compiling(network_->source(), meter.peak_bytes());
   });
 }
@@ -183,7 +188,7 @@ void Session::set_budget(int64_t budget_bytes, const char* option) {
   budget_option_ = option;
   if (budget_bytes == 0) return;
   release_working_memory();
-  start_bytes_ = starting_bytes();
+  if (kCountsPart.is_built) start_bytes_ = starting_bytes();
   kind_ = Plans::FastIfTheyFit;
   backend_->use_threads(1);  // until a plan is admitted
 }
@@ -202,10 +207,11 @@ bool Session::try_reserve(int64_t size_bytes) {
   return true;
 }
 
-MemoryForecast Session::count(size_t plans, const MemoryReserve& reserve) const {
+MemoryForecast Session::count(size_t plans, const MemoryReserve& reserve) {
+  if (!kCountsPart.is_built) return measure(reserve);
   MemoryDemand demand{{}, *backend_, network_->source(), spill_, reserve, budget_bytes_};
   for (const CachedPlan& cached : plans_) {
-    if (demand.plans.size() < plans) demand.plans.push_back(cached.counted);
+    if (demand.plans.size() < plans) demand.plans.push_back(*cached.counted);
   }
   return counted(demand, start_bytes_);
 }

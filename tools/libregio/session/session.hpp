@@ -110,8 +110,9 @@ class Session {
   void reserve(const MemoryReserve& reserve);
   /// Reserves this much more beside runs, if the count allows.
   bool try_reserve(int64_t size_bytes);
-  /// For running the plans that are cached, and for the reserve. It needs a budget, and takes no memory.
-  MemoryForecast count() const { return count(plans_.size(), reserve_); }
+  /// For running the plans that are cached, and for the reserve. It needs a budget, and takes no memory. A build
+  /// without counts measures instead.
+  MemoryForecast count() { return count(plans_.size(), reserve_); }
   /// The same, as measured. Under a budget it prepares the plans, and throws ErrorKind::Limit if that would pass it.
   MemoryForecast measure() { return measure(reserve_); }
   /// Whether that succeeds, and the plans fit.
@@ -134,7 +135,7 @@ class Session {
     std::string key;
     Executable executable;
     WeightStore weights;
-    PlanMemory counted;  ///< Only under a budget.
+    std::shared_ptr<const PlanMemory> counted;  ///< Only under a budget.
   };
 
   void compile(const std::string& key, const Tensors& feeds, const Define& define);
@@ -142,7 +143,7 @@ class Session {
   void add_plan(const std::string& key, const Tensors& feeds, const Define& define, const WeightStore& weights);
   void release_working_memory();
   /// For the most recent `plans`.
-  MemoryForecast count(size_t plans, const MemoryReserve& reserve) const;
+  MemoryForecast count(size_t plans, const MemoryReserve& reserve);
   MemoryForecast measure(const MemoryReserve& reserve);
   [[noreturn]] void refuse(const MemoryForecast& need);
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.hpp"
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/train/class_features.hpp"
@@ -21,14 +22,15 @@ using CountChoice = std::function<MemoryForecast(const MemoryChoice&)>;
 /// The fastest choice whose count fits, or else the leanest. Batches of `rows` may be cut; 1 stands for those that may
 /// not.
 MemoryChoice fastest_choice(const MemoryChoice& ample, int64_t rows, const CountChoice& count) {
-  const int64_t budget = ample.budget_bytes;
-  if (count(ample).roomy_bytes <= budget) return ample;
+  // A measure varies, and what is chosen must fit again when the run is resumed.
+  const int64_t budget = ample.budget_bytes - (kCountsPart.is_built ? 0 : kRunToRunBytes);
+  if (kCountsPart.is_built && count(ample).roomy_bytes <= budget) return ample;
 
   MemoryChoice choice = ample;
   choice.is_ample = false;
   choice.micro_batch = rows > 1 ? 1 : 0;
   MemoryForecast smallest = count(choice);
-  if (smallest.unspilled_bytes > budget) {
+  if (choice.is_fast && smallest.unspilled_bytes > budget) {
     choice.is_fast = false;
     smallest = count(choice);
   }
@@ -135,7 +137,8 @@ void TrainStep::compile_for(const MemoryChoice& choice, const Objective& objecti
 
 MemoryChoice TrainStep::fit_budget(const Objective& objective, const Minibatch& batch, const Workload& workload) {
   const int64_t budget = options_.memory_budget_bytes;
-  MemoryChoice ample{budget, free_micro_batch(objective, batch), kNoArenaTarget, false, budget > 0, budget > 0};
+  const bool counts = kCountsPart.is_built && budget > 0;
+  MemoryChoice ample{budget, free_micro_batch(objective, batch), kNoArenaTarget, false, counts, counts};
   // As without a budget. It comes first under any, so that the weights get the same layouts.
   session_.forget_compiling();
   compile_for(ample, objective, batch, workload);
@@ -151,7 +154,7 @@ MemoryChoice TrainStep::fit_budget(const Objective& objective, const Minibatch& 
     return choice;
   };
   for (const Stage& each : recipe().stages) {
-    if (each.memory && each.memory->budget_bytes == budget && each.memory->start_bytes > 0)
+    if (counts && each.memory && each.memory->budget_bytes == budget && each.memory->start_bytes > 0)
       session_.set_start_bytes(each.memory->start_bytes);
   }
   const bool is_divisible = session_.batch_layout().fixed_size == 0 && !mixes_examples(objective);
@@ -168,7 +171,7 @@ MemoryChoice TrainStep::fit_budget(const Objective& objective, const Minibatch& 
   for (;; session_.set_start_bytes(session_.start_bytes() * 3 / 2)) {
     const MemoryChoice choice = fastest_choice(ample, rows, count);
     count(choice);
-    if (choice.arena_target_bytes == 0 || session_.measures_within_budget()) return with_start(choice);
+    if (!counts || choice.arena_target_bytes == 0 || session_.measures_within_budget()) return with_start(choice);
   }
 }
 
