@@ -63,7 +63,7 @@ class Fields {
 void list_fields(Fields& field, HeadEdit& x) {
   REGIO_FIELD(kind), REGIO_FIELD(classes), REGIO_FIELD(features), REGIO_FIELD(output), REGIO_FIELD(order);
 }
-void list_fields(Fields& field, Scaling& x) {
+[[maybe_unused]] void list_fields(Fields& field, Scaling& x) {
   REGIO_FIELD(node), REGIO_FIELD(slot), REGIO_FIELD(offsets), REGIO_FIELD(divisors);
 }
 void list_fields(Fields& field, KeptClasses& x) {

@@ -27,7 +27,7 @@ std::string score_in_words(const Evaluation& evaluation) {
 
 std::string rate_note(const std::vector<Stage>& stages, double safe_rate, bool is_given) {
   const Stage& stage = *std::ranges::find(stages, Stage::Method::Steps, &Stage::method);
-  if (!is_given) return text("Trial steps chose a learning rate of {:g}.", stage.learning_rate);
+  if (!is_given) return text("Trial steps chose a learning rate of {:.2g}.", stage.learning_rate);
   if (stage.held_out_share == 0) return text("Trial steps found that the model bears a rate of {:g}.", safe_rate);
   return text("Trial steps found that the model bears a rate of {:g}. Some examples are held out to judge the run.",
               safe_rate);

@@ -1,5 +1,6 @@
 // The stages of a run, with their rates and lengths. docs/fine-tuning.md has the results that these were chosen by.
 #include <algorithm>
+#include <cmath>
 
 #include "core/arithmetic.hpp"
 #include "tools/libregio/recipe/resolve.hpp"
@@ -11,6 +12,8 @@ namespace {
 constexpr double kNewHeadRate = 1e-2;
 /// A given rate this far above the safe one may ruin the features while the training loss falls.
 constexpr double kRiskyRateFactor = 4;
+/// On fewer, a pretrained model does better at a lower rate.
+constexpr double kExamplesForFullRate = 150;
 constexpr int64_t kEnoughSteps = 150;
 /// The trial steps and the solve take about as long as the rest of those.
 constexpr int64_t kStepsAfterSolve = 140;
@@ -115,10 +118,10 @@ class StageChoice {
   double suited_rate() const {
     const double highest = recipe_.training.optimizer == Optimizer::Sgd ? 1e-2 : 1e-3;
     if (!can_try_rate()) return edits_.trains_body || solves_ ? highest / 10 : highest;
-    // A small model has seldom been pretrained, and one for text bears more than is good for it.
-    const bool is_pretrained = edits_.trains_body && step_flops() > kCheapStepFlops;
-    const double bound = !is_pretrained ? highest : fit_.takes_tokens ? highest / 20 : highest / 10;
-    return std::min(bound, fit_.safe_rate.value_or(bound));
+    const double safe = fit_.safe_rate.value_or(highest);
+    if (!edits_.trains_body || step_flops() <= kCheapStepFlops) return std::min(highest, safe);  // seldom pretrained
+    const double bound = highest / (fit_.takes_tokens ? 20 : 10);  // one for text bears more than is good for it
+    return std::min(bound, safe) * std::min(1.0, std::sqrt(fit_.examples / kExamplesForFullRate));
   }
 
   Stage settling(int64_t examples) const {
