@@ -33,6 +33,7 @@ inline constexpr Part kPeftPart{"peft"};
 inline constexpr Part kPredictPart{"predict"};
 inline constexpr Part kRequantisePart{"requantise"};
 inline constexpr Part kSequencesPart{"sequences"};
+inline constexpr Part kSolvingPart{"solving"};
 inline constexpr Part kTablesPart{"tables"};
 
 /// Opens each way into a part. If it is left out, the compiler drops what follows, and the linker what only that used.

@@ -1,9 +1,9 @@
 // Learning classes from little data, and without forgetting the others.
 #include <cmath>
 
+#include "core/variable.hpp"
 #include "tests/api/clusters.hpp"
 #include "tests/support/catch.hpp"
-#include "core/variable.hpp"
 
 namespace regio::test {
 namespace {
@@ -118,7 +118,8 @@ TEST_CASE("Kept classes do not stop train mode from updating the statistics", "[
 /// The keys of the entries.
 std::vector<std::string> recorded_groups(const Model& model) {
   std::vector<std::string> keys;
-  const std::string record = model.metadata().contains("regio.class_features") ? model.metadata().at("regio.class_features") : "";
+  const std::string record =
+      model.metadata().contains("regio.class_features") ? model.metadata().at("regio.class_features") : "";
   for (size_t end = record.find("\": \""); end != std::string::npos; end = record.find("\": \"", end + 1)) {
     const size_t begin = record.rfind('"', end - 1) + 1;
     keys.push_back(record.substr(begin, end - begin));
@@ -144,6 +145,22 @@ TEST_CASE("The record describes no fewer than ten different examples", "[api][cl
   CHECK(groups("abc", 10, 0).empty());  // copies of three rows
 }
 
+TEST_CASE("A class is added from one example", "[api][classes]") {
+  const Model first = fitted(cluster_model(), clusters("abcd", 20, 1), {.train = {.head = true}});
+  TensorDataset one = clusters("e", 1, 2);
+  const Model second = fitted(first, one);
+  CHECK(evaluate(second, one).accuracy == 1);
+  CHECK(accuracy_on(second, "abcd") > 0.95);
+  CHECK(accuracy_on(second, "e") > 0.3);
+}
+
+TEST_CASE("Without a record, only a length adds steps to the solve", "[api][classes]") {
+  const Model first =
+      fitted(cluster_model(), clusters("abcd", 20, 1), {.train = {.head = true}, .record_classes = false});
+  const Model with_rate = fitted(first, clusters("e", 20, 2), {.learning_rate = 0.01});
+  CHECK(distance(with_rate.weight("head"), fitted(first, clusters("e", 20, 2)).weight("head")) == 0);
+}
+
 TEST_CASE("Small classes are kept by their joint record", "[api][classes]") {
   const Model first = fitted(cluster_model(), clusters("abcd", 5, 1), {.train = {.head = true}});
   std::string notes;
@@ -156,14 +173,16 @@ TEST_CASE("Small classes are kept by their joint record", "[api][classes]") {
 
 // The release's adapter, from 30 examples of four classes.
 TEST_CASE("A record of version 1 is replayed, and its small classes are not passed on", "[api][classes]") {
-  const Model old = Model::load(REGIO_API_FIXTURES "/perceptron.onnx").with_adapter(REGIO_API_FIXTURES "/adapter-v2.safetensors");
+  const Model old =
+      Model::load(REGIO_API_FIXTURES "/perceptron.onnx").with_adapter(REGIO_API_FIXTURES "/adapter-v2.safetensors");
   REQUIRE(recorded_groups(old).size() == 4);
   Batch added = separable_examples(1, 4);
   added.labels = Tensor(DType::Int64, {1});
   std::string notes;
   const Model next = fitted(old, TensorDataset(added, {"e"}), {}, &notes);
   CHECK_THAT(notes, mentions("replayed"));
-  CHECK_THAT(next.metadata().at("regio.class_features"), mentions(R"("version": 2)") && !mentions(R"("4")") && !mentions(R"("0")"));
+  CHECK_THAT(next.metadata().at("regio.class_features"),
+             mentions(R"("version": 2)") && !mentions(R"("4")") && !mentions(R"("0")"));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // What a fit does when it is told little: the solved head, the rate that it finds, its length and its summary.
 #include <cmath>
 
+#include "core/variable.hpp"
 #include "tests/api/clusters.hpp"
 #include "tests/support/catch.hpp"
 
@@ -75,6 +76,49 @@ TEST_CASE("The solve copes with one example, one class and constant features", "
   CHECK(fits(noise({3, kClusterFeatures}, 1), {2, 0, 1}).accuracy == 1);
   const Evaluation constant = fits(Tensor(DType::Float32, {8, kClusterFeatures}), {0, 1, 1, 1, 1, 2, 2, 0});
   CHECK(constant.loss == Approx(1.5 * std::log(2)).margin(0.03));  // the entropy of the labels
+}
+
+TensorDataset numbered(const std::string& letters, int64_t each, uint32_t seed, float scatter = 0.5) {
+  TensorDataset named = clusters(letters, each, seed, scatter);
+  const Batch batch = named.read(iota(named.size()), {});
+  for (int64_t& label : batch.labels.values<int64_t>()) label = letters[label] - 'a';
+  return TensorDataset(batch);
+}
+
+TEST_CASE("The solved head learns a rare class, at any weight of the loss", "[api][defaults]") {
+  TrainOptions options{.train = kHeadAlone, .head_classes = GENERATE(0, 2)};
+  if (GENERATE(false, true)) options.loss.terms = {"output=y,labels=labels,weight=0.01"};
+  TensorDataset rare = numbered("b", 100, 2);
+  CHECK(evaluate(Tuned(cluster_model(2), numbered(std::string(200, 'a') + "b", 10, 1), options).model, rare).accuracy >
+        0.8);
+}
+
+TEST_CASE("A trained head is not solved on some of its numbered classes", "[api][defaults]") {
+  const Model trained = Tuned(cluster_model(4), numbered("abcd", 20, 1, 1.5)).model;
+  TensorDataset absent = numbered("cd", 100, 3, 1.5);
+  const Tuned again(trained, numbered("ab", GENERATE(10, 40), 2, 1.5));
+  CHECK(evaluate(again.model, absent).accuracy >= evaluate(trained, absent).accuracy.value() - 0.05);
+}
+
+TEST_CASE("A few labels among ignored ones are enough", "[api][defaults]") {
+  TensorDataset all = numbered("abc", 40, 1);
+  const Batch batch = all.read(iota(120), {});
+  std::ranges::fill(batch.labels.values<int64_t>().subspan(3), -100);
+  TensorDataset sparse(batch);
+  CHECK(evaluate(Tuned(cluster_model(3), sparse, {.train = {.head = GENERATE(false, true)}}).model, sparse).accuracy ==
+        1);
+}
+
+TEST_CASE("The summary tells of copies, and of steps that gained nothing", "[api][defaults]") {
+  TensorDataset few = numbered("abc", 10, 1);
+  std::vector<int64_t> rows = iota(150);
+  for (int64_t& row : rows) row %= 30;
+  const Tuned tuned(cluster_model(3), TensorDataset(few.read(rows, {})), {.train = kHeadAlone});
+  CHECK_THAT(tuned.result.summary, mentions("120 of 150 examples repeat another"));
+
+  const Tuned ruinous(tuned.model, numbered("abc", 30, 2, 1), {.learning_rate = 1, .weight_decay = 1});
+  CHECK_THAT(ruinous.result.summary, mentions("Kept the weights as they were"));
+  CHECK(distance(ruinous.model.weight("body"), tuned.model.weight("body")) == 0);
 }
 
 TEST_CASE("The solved head follows the loss", "[api][defaults]") {

@@ -148,7 +148,9 @@ void inspect_training(TrainStep& step, ForwardPass& pass, const Workload& worklo
   if (has_own_loss(loss)) result.train_blockers = step.blockers(objective.values(), pass.first_part);
   if (!result.train_blockers.empty()) return;
   if (examples) {
-    const FitFacts facts = fit_facts(step, objective, batch, *examples, held_out);
+    const bool may_lack_classes = !guesses_labels && batch.labels.size() == rows && objective.measured().classifies();
+    const Survey survey = may_lack_classes ? examples->survey(objective, rows, {}) : Survey();
+    const FitFacts facts = fit_facts(step, objective, batch, *examples, survey, held_out);
     step.state().start_run(resolve_stages(step.recipe(), step.options(), facts));
   }
   const auto describe = [](int64_t row) { return text("example {}", row); };

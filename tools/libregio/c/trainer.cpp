@@ -89,7 +89,7 @@ regio_trainer::regio_trainer(regio::Model base, const regio_train_options& optio
 void regio_trainer::fit(regio::Dataset& data, regio::Dataset* validation) {
   const regio::FitResult result = trainer.fit(data, validation, callbacks);
   if (result.end == regio::FitEnd::Cancelled) regio::fail(regio::ErrorKind::Cancelled, "cancelled");
-  if (callbacks.on_note) callbacks.on_note(result.summary);
+  if (callbacks.on_note && !result.summary.empty()) callbacks.on_note(result.summary);
 }
 
 void regio_trainer::evaluate(regio::Dataset& data, regio_evaluation* evaluation) {

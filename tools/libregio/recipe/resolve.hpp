@@ -64,7 +64,10 @@ struct FitFacts {
   bool is_first = true;            ///< No update has been made.
   bool has_given_weights = false;  ///< The caller has written weights, which the fit must start from.
   bool augments = false;
-  bool takes_tokens = false;  ///< Every input is of whole numbers.
+  int64_t labelled = 0;        ///< The examples less those whose label is ignored.
+  bool lacks_classes = false;  ///< Some class of the model has no example.
+  bool has_lengths = false;    ///< Each of which may need a plan.
+  bool takes_tokens = false;   ///< Every input is of whole numbers.
   bool head_is_solvable = false;
   bool changes_features = false;  ///< More than the head trains.
   int64_t example_flops = 0;      ///< Of the forward pass.

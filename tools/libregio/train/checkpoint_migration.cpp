@@ -201,7 +201,7 @@ class Migration {
     if (stages[0].steps == 0 || losses.at(1) == 0) return;
     stages[0].defers_patience = losses[1] >= 64;
     stages[0].held_out_share = 0.2;
-    if (!tuning.head || !request_.example || request_.example->labels.size() != 1) return;
+    if (!kSolvingPart.is_built || !tuning.head || !request_.example || request_.example->labels.size() != 1) return;
     stages.push_back({.method = Stage::Method::Solve, .memory = stages[0].memory});
     if (losses[0] <= losses.at(2)) return;
     losses[0] = losses[2];

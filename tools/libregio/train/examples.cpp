@@ -105,13 +105,6 @@ Examples Examples::split_off(double share, uint64_t seed, bool by_content, const
   return part;
 }
 
-std::vector<int64_t> Examples::drawn(int64_t count, uint64_t seed) const {
-  std::vector<int64_t> positions = iota(size());
-  Random(seed, Draw::Split).shuffle(positions);
-  positions.resize(std::min(count, size()));
-  return positions;
-}
-
 Examples Examples::subset(Positions positions) const {
   Examples part = *this;
   part.rows_ = rows_at(positions);
@@ -318,6 +311,14 @@ void widen_counted(Minibatch& batch, int64_t width) {
   const auto counted = batch.targets.feeds.find(kCountedFeed);
   if (!kBuildsGeneration || counted == batch.targets.feeds.end() || counted->second.shape()[1] >= width) return;
   counted->second = Tensor(DType::Int64, {batch.rows, width});
+}
+
+std::vector<int64_t> StageData::drawn(int64_t count, uint64_t seed) const {
+  std::vector<int64_t> positions = iota(training.size());
+  if (!survey.classes.empty()) std::erase_if(positions, [&](int64_t position) { return survey.classes[position] < 0; });
+  Random(seed, Draw::Split).shuffle(positions);
+  positions.resize(std::min<size_t>(count, positions.size()));
+  return positions;
 }
 
 Positions batch_of(const std::vector<int64_t>& order, int64_t batch_size, int64_t number) {

@@ -31,8 +31,6 @@ class Examples {
 
   /// Moves a random share of the examples into a new set. `by_content` keeps identical ones on one side.
   Examples split_off(double share, uint64_t seed, bool by_content = false, const CancelCheck& cancelled = {});
-  /// The positions of at most so many examples, at random.
-  std::vector<int64_t> drawn(int64_t count, uint64_t seed) const;
   Examples subset(Positions positions) const;
   /// From now on `read_groups` pads nothing, and examples of one length come together. Survey them before.
   void drop_padding();
@@ -94,6 +92,9 @@ struct StageData {
   std::optional<Examples> held_out;
   Survey survey;
   Survey held_out_survey;
+
+  /// The positions of at most so many training examples whose label is not ignored, at random.
+  std::vector<int64_t> drawn(int64_t count, uint64_t seed) const;
 };
 
 /// Batch `number` of `order`; the last may be short.

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "core/arithmetic.hpp"
+#include "schema/checksum.hpp"
+#include "schema/tensor_stream.hpp"
 #include "tools/libregio/session/feeds.hpp"
 
 namespace regio {
@@ -72,10 +74,12 @@ FeatureFolds::FeatureFolds(TrainStep& step, const Objective& objective, StageRun
   };
   const std::vector<int64_t> order = mixes ? examples.shuffled(training.batch_size, Random(training.seed, Draw::Order))
                                            : examples.in_turn(examples.size(), 0);
+  std::vector<int64_t> checksums;
   for (int64_t view = 0; view < views; ++view) {
     std::optional<uint64_t> augmentation;
     if (view > 0) augmentation = Random(training.seed, Draw::Augmentation, view).next();
     visit_features(step, run, order, augmentation, cancelled, [&](int64_t position, const Batch& example) {
+      if (view == 0) checksums.push_back(static_cast<int64_t>(checksum(bytes_of(example.inputs.at(head.features)))));
       if (view == 0 && also) also(position, example);
       for (size_t k = 0; const double feature : example.inputs.at(head.features).to_vector<double>())
         moments_[k++].add(feature);
@@ -90,6 +94,8 @@ FeatureFolds::FeatureFolds(TrainStep& step, const Objective& objective, StageRun
   for (int fold = 0; fold <= kFolds; ++fold) {
     if (!members[fold].empty()) close(fold);
   }
+  std::ranges::sort(checksums);
+  copies_ = checksums.end() - std::unique(checksums.begin(), checksums.end());
 }
 
 Tensors FeatureFolds::feeds_of(const Chunk& chunk) const {

@@ -28,6 +28,8 @@ class FeatureFolds {
   Tensors feeds_of(const Chunk& chunk) const;
   /// How many examples a fold has. No later one has more.
   int64_t size_of(int fold) const { return sizes_[fold]; }
+  /// How many examples have the very features of an earlier one.
+  int64_t copies() const { return copies_; }
   /// For each feature.
   const std::vector<Moments>& moments() const { return moments_; }
 
@@ -36,6 +38,7 @@ class FeatureFolds {
   std::vector<Chunk> chunks_;
   std::vector<int64_t> sizes_;
   std::vector<Moments> moments_;
+  int64_t copies_ = 0;
 };
 
 /// The most rows that a chunk has.

@@ -35,7 +35,7 @@ class FitRun {
   FitResult run() {
     try {
       start();
-      for (run_stage(); !is_last_stage(); run_stage()) start_next_stage();
+      for (run_stage(); !is_last_stage() && !would_step_in_vain(); run_stage()) start_next_stage();
       return finish();
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Cancelled) throw;
@@ -64,11 +64,11 @@ class FitRun {
     const Recipe* stored = checkpoints_ != nullptr && checkpoints_->recipe() ? &*checkpoints_->recipe() : nullptr;
     if (stored != nullptr) {
       if (!stored->loss.terms.empty()) step_.restate_loss(stored->loss);
-      const std::string data = check_examples(stored->stages[0]);
+      const std::string data = check_examples(held_out_share(stored->stages[0]));
       checkpoints_->require_compatible(data);
       saved_ = position_of(checkpoints_->progress());
       if (progress_.data != data || position_of(progress_) < saved_) return resume(*stored);
-    } else if (progress_.data.empty() || check_examples(stages()[0]) != progress_.data) {
+    } else if (progress_.data.empty() || check_examples(held_out_share(stages()[0])) != progress_.data) {
       return start_anew();
     }
     prepare_run(progress_);
@@ -77,21 +77,23 @@ class FitRun {
 
   /// The run is under way only once its rate is known, so one that is cancelled before starts anew.
   void start_anew() {
+    std::string data = check_examples(0);
     FitFacts facts = fit_facts(step_, objective(), examples_.first(training_.batch_size), examples_,
-                               validation_ ? validation_->size() : 0);
-    std::vector<Stage> fresh = resolve_stages(state_.recipe, step_.options(), facts);
-    std::string data = check_examples(fresh[0]);
-    state_.start_run(std::move(fresh), {.of_fit = true});
-    prepare_run(progress_);
-    if (std::ranges::any_of(stages(), &Stage::tries_rate)) {
-      facts.safe_rate = find_safe_rate(step_, objective(), data_.value().training, callbacks_.cancelled);
-      fresh = resolve_stages(state_.recipe, step_.options(), facts);
-      fresh[0].memory = stages()[0].memory;
+                               data_.value().survey, validation_ ? validation_->size() : 0);
+    // Gives whether the examples are now divided otherwise.
+    const auto follow = [&](std::vector<Stage> fresh) {
       state_.start_run(std::move(fresh), {.of_fit = true});
-      if (held_out_share(stages()[0]) != checked_share_) {
-        data = check_examples(stages()[0]);
-        prepare_stage(progress_);
-      }
+      const bool differs = held_out_share(stages()[0]) != checked_share_;
+      if (differs) data = check_examples(held_out_share(stages()[0]));
+      return differs;
+    };
+    follow(resolve_stages(state_.recipe, step_.options(), facts));
+    prepare_run(progress_);
+    if (kSolvingPart.is_built && std::ranges::any_of(stages(), &Stage::tries_rate)) {
+      facts.safe_rate = find_safe_rate(step_, objective(), data_.value(), callbacks_.cancelled);
+      std::vector<Stage> fresh = resolve_stages(state_.recipe, step_.options(), facts);
+      fresh[0].memory = stages()[0].memory;
+      if (follow(std::move(fresh))) prepare_stage(progress_);
       step_.note(rate_note(stages(), *facts.safe_rate, step_.options().learning_rate.has_value()));
     }
     progress_.data = std::move(data);
@@ -109,11 +111,11 @@ class FitRun {
                     progress_.stage_start + state_.stage().steps + later_steps()));
   }
 
-  /// Divides the examples as the stage needs them, checks each, and gives their fingerprint.
-  std::string check_examples(const Stage& stage) {
+  /// Holds this share of the examples out, checks each, and gives their fingerprint.
+  std::string check_examples(double share) {
     run_.reset();
     StageData& data = data_.emplace(StageData{examples_, validation_});
-    checked_share_ = held_out_share(stage);
+    checked_share_ = share;
     if (checked_share_ > 0) data.held_out = data.training.split_off(checked_share_, training_.seed);
     data.survey = data.training.survey(objective(), training_.batch_size, callbacks_.cancelled);
     if (data.held_out)
@@ -166,7 +168,7 @@ class FitRun {
 
   void prepare_stage(const Progress& at) {
     const Stage& stage = stages()[at.stage];
-    if (checked_share_ != held_out_share(stage)) check_examples(stage);
+    if (checked_share_ != held_out_share(stage)) check_examples(held_out_share(stage));
     if (data_.value().held_out && training_.keep_best) state_.best.reserve(step_.parameters());
     std::optional<StageRun> earlier = std::move(run_);
     run_.emplace(step_, at.stage, objective(), data_.value(), callbacks_).start_caching(earlier ? &*earlier : nullptr);
@@ -199,6 +201,7 @@ class FitRun {
   }
 
   void solve() {
+    require_built<kSolvingPart>();
     StageRun& run = run_.value();
     if (progress_.stage == 0) run.validate_if_due();
     const StageData& data = data_.value();
@@ -210,13 +213,15 @@ class FitRun {
       sampler.emplace(step_, data.survey.classes);
       also = [&](int64_t position, const Batch& example) { sampler->add(position, example); };
     }
-    const std::optional<Evaluation> estimate = solve_head(step_, objective(), run, also, callbacks_.cancelled);
+    const Solution solution = solve_head(step_, objective(), run, also, callbacks_.cancelled);
     if (sampler) state_.class_record = sampler->finish();
     for (Stage& stage : state_.recipe.stages) stage.penalty = state_.stage().penalty;
     kept_.reset();
     progress_.validated_step = progress_.step - 1;  // these weights are yet to be validated
-    if (estimate && progress_.stage == 0 && !data.held_out)
-      progress_.summary = cross_validation_sentence(*estimate, is_last_stage());
+    if (progress_.stage > 0 || validation_) return;
+    if (solution.estimate && !data.held_out)
+      progress_.summary = cross_validation_sentence(*solution.estimate, is_last_stage());
+    if (solution.estimate) progress_.summary += copies_sentence(solution.copies, data.training.size());
   }
 
   /// It ends with its best weights, or those that it began with if it has not beaten them.
@@ -241,16 +246,22 @@ class FitRun {
     const bool solved = stages()[0].method == Stage::Method::Solve;
     const std::string kept = kept_sentence(progress_, solved);
     const bool is_judged = data_.value().held_out.has_value();
-    if (!is_judged && progress_.best_step == 0 && !progress_.summary.empty()) return kept + " " + progress_.summary;
+    if (!is_judged && progress_.best_step == 0 && !progress_.summary.empty()) return kept + progress_.summary;
     if (!kept_) kept_ = run_.value().evaluate({});
     const std::string score = score_sentence(*kept_, validation_ ? Judge::Validation
                                                      : is_judged ? Judge::HeldOut
                                                                  : Judge::Training);
-    return kept + " " + score + (progress_.summary.empty() ? "" : " " + progress_.summary);
+    return kept + score + progress_.summary;
   }
 
   bool returns_held_out(int64_t stage) const {
-    return stage > 0 && held_out_share(stages()[stage]) != held_out_share(stages()[stage - 1]);
+    return kSolvingPart.is_built && stage > 0 && held_out_share(stages()[stage]) != held_out_share(stages()[stage - 1]);
+  }
+
+  /// Steps that have gained nothing while they were judged do not go on unjudged.
+  bool would_step_in_vain() const {
+    const int64_t next = progress_.stage + 1;
+    return returns_held_out(next) && stages()[next].method == Stage::Method::Steps && progress_.best_step == 0;
   }
 
   void start_next_stage() {
@@ -306,12 +317,12 @@ class FitRun {
     result.kept_step = progress_.best_step;
     if (round_as_saved()) kept_.reset();
     if (returns_held_out(progress_.stage)) {
-      result.summary = progress_.summary +
-                       (is_solve() ? " The head was then solved again, with those examples too."
-                                   : text(" {} more steps then took in those examples too.", progress_.stage_steps()));
+      result.summary = progress_.summary + (is_solve() ? " The head was then solved again, with those examples too."
+                                                       : text(" They then took {} more steps, on those examples too.",
+                                                              progress_.stage_steps()));
     } else {
-      result.summary = verdict();
-      if (data_.value().held_out) result.after = kept_;
+      if (kSolvingPart.is_built) result.summary = verdict();
+      if (validation_) result.after = kept_ ? *kept_ : run_.value().evaluate({});
     }
     if (!is_solve() && records_classes()) measure_classes();
     progress_.data.clear();
@@ -346,7 +357,8 @@ class FitRun {
 }  // namespace
 
 FitFacts fit_facts(TrainStep& step, const Objective& objective, const Batch& sample, const Examples& examples,
-                   int64_t held_out) {
+                   const Survey& survey, int64_t held_out) {
+  if (!kSolvingPart.is_built) return {.examples = examples.size()};
   const TrainState& state = step.state();
   const auto holds_ids = [](const auto& input) {
     return input.second.dtype() == DType::Int64 || input.second.dtype() == DType::Int32;
@@ -356,6 +368,9 @@ FitFacts fit_facts(TrainStep& step, const Objective& objective, const Batch& sam
           .is_first = !state.is_trained,
           .has_given_weights = state.given_weights.has_value(),
           .augments = examples.augments(),
+          .labelled = examples.size() - std::ranges::count(survey.classes, -1),
+          .lacks_classes = !survey.class_counts.empty() && std::ssize(survey.class_counts) < objective.class_count(),
+          .has_lengths = !examples.shortest_and_longest().empty(),
           .takes_tokens = std::ranges::all_of(sample.inputs, holds_ids),
           .head_is_solvable = can_solve_head(step, objective, sample),
           .changes_features = changes_features(state.recipe.edits, step.tuning().head),

@@ -14,6 +14,6 @@ FitResult fit(TrainStep& step, Examples examples, std::optional<Examples> valida
 
 /// For a new fit on these examples, beside which `held_out` validate. `sample` is some of them.
 FitFacts fit_facts(TrainStep& step, const Objective& objective, const Batch& sample, const Examples& examples,
-                   int64_t held_out);
+                   const Survey& survey, int64_t held_out);
 
 }  // namespace regio

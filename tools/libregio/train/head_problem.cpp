@@ -31,7 +31,16 @@ HeadProblem::HeadProblem(TrainStep& step, const Objective& objective, const Feat
       is_raw_(is_raw),
       trains_bias_(!is_raw && step.recipe().edits.trained.contains(head_.bias)) {
   std::vector<double> variances;
-  for (const Moments& feature : folds.moments()) {
+  std::optional<ClassFeatures> replayed;
+  if (step.recipe().edits.kept.are_recorded)
+    replayed = pooled(read_class_record(step.tuning().network->network().metadata, head_.width));
+  for (Moments feature : folds.moments()) {
+    if (const size_t k = gains_.size(); replayed) {  // they count as much as the examples, of which there may be one
+      const double half_way = (replayed->mean[k] - feature.mean) / 2;
+      const double spread = replayed->spread[k];
+      feature.squares = feature.squares / 2 + feature.count * (spread * spread / 2 + half_way * half_way);
+      feature.mean += half_way;
+    }
     centres_.push_back(trains_bias_ ? feature.mean : 0);  // only a bias can make up for that
     const double spread = std::hypot(feature.deviation(), feature.mean - centres_.back());
     gains_.push_back(spread > kLeastSpread * std::abs(feature.mean) ? spread * spread : 0);

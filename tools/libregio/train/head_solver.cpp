@@ -13,19 +13,23 @@ namespace {
 /// The solver holds some twenty copies of the head. Steps on a larger one take less memory.
 constexpr int64_t kMostHeadValues = 2 << 20;
 constexpr int kIterationsOnPath = 30;
+/// Few, since the bias of a class without examples falls for ever.
+constexpr int kBiasIterations = 10;
 constexpr int kFinalIterations = 100;
 
 /// Cross-validation tries penalties that fall by this factor, until two in a row gain nothing.
 constexpr double kPathFactor = 4;
 constexpr int kPathLength = 10;
 constexpr double kLeastGain = 0.01;
-/// A cross-entropy falls for ever once the classes are apart, and a head that is too sure makes others hard to add.
-constexpr double kLeastEntropy = 0.05;
+/// A cross-entropy falls for ever once the classes are apart, and a head that is too sure makes others hard to add. So
+/// the path ends at this share of what the bias alone leaves.
+constexpr double kLeastEntropyShare = 0.035;
 /// Where it cannot: the place on that path that suited most pretrained models.
 constexpr int kUsualPlace = 3;
 /// The loss favours a stronger penalty than the accuracy does.
 constexpr double kFinalWeakening = 2;
-/// More held-out examples do not change the choice.
+/// Fewer held-out examples tell nothing, and more do not change the choice.
+constexpr int64_t kLeastInFolds = 10;
 constexpr int64_t kEnoughHeldOut = 400;
 
 /// Without a record, the share of the new examples that is taken from the absent classes. More costs those more than
@@ -64,22 +68,27 @@ int64_t most_folds(const TrainStep& step) {
 }
 int folds_to_hold_out(const TrainStep& step, const FeatureFolds& folds) {
   int count = 0;
-  for (int64_t held_out = 0; count < most_folds(step) && held_out < kEnoughHeldOut && folds.size_of(count) > 0;)
+  int64_t held_out = 0;
+  while (count < most_folds(step) && held_out < kEnoughHeldOut && folds.size_of(count) > 0)
     held_out += folds.size_of(count++);
-  return count;
+  return held_out >= kLeastInFolds ? count : 0;
 }
 
 class HeadSolver {
  public:
-  HeadSolver(const HeadProblem& problem, const LossTerm& term)
-      : problem_(problem), term_(term), start_(problem.origin()) {
-    if (!term.classifies() && term.source == LossTerm::Source::Labels) fit_bias();
+  /// No penalty should hold a blank head back from the classes' shares, or any head from the targets' mean.
+  HeadSolver(const HeadProblem& problem, const LossTerm& term, bool is_blank)
+      : problem_(problem), start_(problem.origin()) {
+    Point biased = start_;
+    fit_bias(biased);
     Point gradient(start_.size());
-    const double loss = problem_.loss(start_, gradient, -1);
+    const double loss = problem_.loss(biased, gradient, -1);
     if (!std::isfinite(loss) || !std::isfinite(dot(gradient, gradient)))
       fail("the head cannot be solved, since the loss or its gradient is not finite{}",
            problem_.place_not_finite(start_));
     strongest_ = loss == 0 ? 0 : dot(gradient, gradient) / std::abs(loss);
+    if (term.classifies()) enough_ = kLeastEntropyShare * loss;
+    if (is_blank || term.is_regression()) start_ = std::move(biased);
   }
 
   double usual_penalty() const { return strongest_ / std::pow(kPathFactor, kUsualPlace); }
@@ -101,13 +110,11 @@ class HeadSolver {
   /// Sets `penalty` to the one that does best on held-out folds, and gives that result. With `may_stay`, a head that no
   /// change improves gets one that allows next to none.
   Evaluation cross_validate(int64_t folds, bool may_stay, double& penalty) const {
-    const bool is_binary = term_.kind == Loss::BinaryCrossEntropy;
-    const double enough = term_.classifies() ? kLeastEntropy / (is_binary ? term_.scores.classes : 1) : -INFINITY;
     std::vector<Point> points(folds, start_);
     std::optional<Evaluation> best;
     if (may_stay) best = problem_.evaluate(points);
     penalty = strongest_ * std::pow(kPathFactor, kUsualPlace);
-    for (int place = 1, misses = 0; place <= kPathLength && misses < 2 && !(best && best->loss < enough); ++place) {
+    for (int place = 1, misses = 0; place <= kPathLength && misses < 2 && !(best && best->loss < enough_); ++place) {
       const double tried = strongest_ / std::pow(kPathFactor, place);
       for (int fold = 0; fold < folds; ++fold) descend(points[fold], tried, fold, kIterationsOnPath);
       Evaluation found = problem_.evaluate(points);
@@ -116,21 +123,20 @@ class HeadSolver {
         continue;
       }
       misses = 0;
-      penalty = found.loss < enough ? tried : tried / kFinalWeakening;
+      penalty = found.loss < enough_ ? tried : tried / kFinalWeakening;
       best = std::move(found);
     }
     return best.value();
   }
 
  private:
-  /// Targets may lie far from zero, which no penalty should hold the head back from.
-  void fit_bias() {
+  void fit_bias(Point& point) const {
     const auto by_bias = [&](const Point& x, Point& gradient) {
       const double loss = problem_.loss(x, gradient, -1);
       for (size_t k = 0; k < x.size(); ++k) gradient[k] *= problem_.is_bias(k) ? 1 : 0;
       return loss;
     };
-    minimise(by_bias, start_, kIterationsOnPath, 0);
+    minimise(by_bias, point, kBiasIterations, 0);
   }
 
   void descend(Point& x, double penalty, int left_out, int iterations) const {
@@ -145,11 +151,11 @@ class HeadSolver {
   }
 
   const HeadProblem& problem_;
-  const LossTerm& term_;
   Point start_;
   /// Under this penalty, the tangent at the start promises to take away the whole loss. It makes the others
   /// independent of the units of the loss.
   double strongest_ = 0;
+  double enough_ = -INFINITY;  ///< A loss that ends the path.
 };
 
 /// Whether the absent classes have lost enough of the examples: of those of the added classes, if there are any.
@@ -181,14 +187,15 @@ int64_t solver_bytes(const TrainStep& step) {
   const LinearHead& head = step.tuning().head.value();
   const int64_t points = kLbfgsPoints + most_folds(step) + 3;  // the start, the distance from it, and a plan's result
   constexpr int64_t kHeadsInArena = 4;
+  constexpr int64_t kPlanningBytes = 2 << 20;
   constexpr int64_t kChunks = kFolds + 4;
   const int64_t values = (points * solved_rows(step) + kHeadsInArena * head.classes) * (head.width + 1) +
                          kChunks * most_chunk_rows(head) * (head.width + head.classes);
-  return values * int64_t{sizeof(float)} + kSmallShelfBytes;
+  return values * int64_t{sizeof(float)} + kSmallShelfBytes + kPlanningBytes;
 }
 
-std::optional<Evaluation> solve_head(TrainStep& step, const Objective& objective, StageRun& run,
-                                     const FeatureVisitor& also, const CancelCheck& cancelled) {
+Solution solve_head(TrainStep& step, const Objective& objective, StageRun& run, const FeatureVisitor& also,
+                    const CancelCheck& cancelled) {
   const Edits& edits = step.recipe().edits;
   const std::vector<int32_t>& classes = run.data().survey.classes;
   const int64_t file_rows = step.session().batch_layout().fixed_size;
@@ -198,23 +205,24 @@ std::optional<Evaluation> solve_head(TrainStep& step, const Objective& objective
   // Nothing tells what the absent classes' examples are like, so the rows only grow along the new ones.
   const bool is_cautious = !edits.kept.absent.empty() && !edits.kept.are_recorded && !classes.empty();
   const HeadProblem problem(step, objective, folds, is_cautious, cancelled);
-  const HeadSolver solver(problem, objective.measured());
+  const bool is_blank = !edits.new_head.empty() && !step.state().is_trained;
+  const HeadSolver solver(problem, objective.measured(), is_blank);
 
-  std::optional<Evaluation> estimate;
+  Solution solution{.copies = folds.copies()};
   if (is_cautious) {
     problem.apply(
         solver.solved_cautiously([&](const Point& x) { return wins_enough(problem, x, edits.kept, classes); }));
   } else {
     double penalty = step.stage().penalty.value_or(solver.usual_penalty());
     const int fold_count = folds_to_hold_out(step, folds);
-    const bool is_blank = !edits.new_head.empty() && !step.state().is_trained;
-    if (!step.stage().penalty && fold_count > 0) estimate = solver.cross_validate(fold_count, !is_blank, penalty);
+    if (!step.stage().penalty && fold_count > 0)
+      solution.estimate = solver.cross_validate(fold_count, !is_blank, penalty);
     problem.apply(solver.solved(penalty));
     step.stage().penalty = penalty;
   }
   step.state().is_trained = true;
   step.session().release_memory();
-  return estimate;
+  return solution;
 }
 
 }  // namespace regio

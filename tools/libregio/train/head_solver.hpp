@@ -10,10 +10,14 @@ bool can_solve_head(TrainStep& step, const Objective& objective, const Batch& sa
 /// The most memory that a solve takes, beside the pass that gives the features.
 int64_t solver_bytes(const TrainStep& step);
 
+struct Solution {
+  std::optional<Evaluation> estimate;  ///< What cross-validation found, if it chose the penalty.
+  int64_t copies = 0;                  ///< Of the examples, those with the very features of an earlier one.
+};
 /// Minimises the objective plus a penalty on the change of the head, which the step's stage gets if it has none.
-/// Gives what cross-validation found, if it chose that penalty. After an error or a cancel, nothing has changed.
+/// After an error or a cancel, nothing has changed.
 /// `also` is as for FeatureFolds.
-std::optional<Evaluation> solve_head(TrainStep& step, const Objective& objective, StageRun& run,
-                                     const FeatureVisitor& also, const CancelCheck& cancelled);
+Solution solve_head(TrainStep& step, const Objective& objective, StageRun& run, const FeatureVisitor& also,
+                    const CancelCheck& cancelled);
 
 }  // namespace regio

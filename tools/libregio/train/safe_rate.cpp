@@ -85,9 +85,9 @@ double with_one_digit(double rate) {
   return std::round(rate * units) / units;
 }
 
-double search(TrainStep& step, const Objective& objective, const Examples& examples, const CancelCheck& cancelled) {
+double search(TrainStep& step, const Objective& objective, const StageData& data, const CancelCheck& cancelled) {
   const Hyperparameters& training = step.recipe().training;
-  const Examples trained = examples.subset(examples.drawn(training.batch_size, training.seed));
+  const Examples trained = data.training.subset(data.drawn(training.batch_size, training.seed));
   const std::vector<int64_t> positions = trained.in_turn(training.batch_size, 0);
   const std::vector<Minibatch> batch = objective.groups(trained.read_groups(positions), trained.describer(positions));
   const std::string name = watched_value(step, objective);
@@ -110,7 +110,7 @@ double search(TrainStep& step, const Objective& objective, const Examples& examp
 
 }  // namespace
 
-double find_safe_rate(TrainStep& step, const Objective& objective, const Examples& examples,
+double find_safe_rate(TrainStep& step, const Objective& objective, const StageData& data,
                       const CancelCheck& cancelled) {
   const auto forget_trials = [&] {
     step.state().best.clear();
@@ -118,7 +118,7 @@ double find_safe_rate(TrainStep& step, const Objective& objective, const Example
   };
   step.keep_as_best();
   try {
-    const double rate = search(step, objective, examples, cancelled);
+    const double rate = search(step, objective, data, cancelled);
     forget_trials();
     return rate;
   } catch (...) {

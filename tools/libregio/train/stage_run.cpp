@@ -186,7 +186,10 @@ std::optional<Evaluation> StageRun::validate_if_due() {
       is_as_given ? evaluate_stored(unscaled, step_, objective_, data_.held_out.value(), callbacks_.cancelled)
                   : evaluate(callbacks_.cancelled);
   if (is_untouched) progress_.before = evaluation;
-  const bool improves = !is_untouched && compete(evaluation);
+  // A caller with validation data is warned of a result that is worse than the model was. Any other keeps the model.
+  const bool may_stay =
+      step_.stage().method == Stage::Method::Steps && step_.stage().held_out_share > 0 && !is_as_given;
+  const bool improves = (!is_untouched || may_stay) && compete(evaluation);
   progress_.validated_step = progress_.step;
   if (data_.held_out && callbacks_.on_validation) callbacks_.on_validation(progress_.step, evaluation);
   const bool is_kept = improves || (!is_untouched && !training_.keep_best);
@@ -220,9 +223,11 @@ Evaluation StageRun::evaluate(const CancelCheck& cancelled) {
       cached = [&](Positions positions) { return std::vector{held_out_cache_->read(positions, cancelled)}; };
     return evaluate_examples(setup, *data_.held_out, cancelled, cached);
   }
+  require_built<kSolvingPart>();
   // A short run gets a single batch.
-  const int64_t batches = std::min(ceil_div(kMostSampled, training_.batch_size), 1 + step_.stage().steps / 8);
-  const std::vector<int64_t> drawn = data_.training.drawn(batches * training_.batch_size, training_.seed);
+  int64_t batches = ceil_div(kMostSampled, training_.batch_size);
+  if (step_.stage().method == Stage::Method::Steps) batches = std::min(batches, 1 + step_.stage().steps / 8);
+  const std::vector<int64_t> drawn = data_.drawn(batches * training_.batch_size, training_.seed);
   if (cache_) {
     cached = [&](Positions positions) {
       std::vector<int64_t> own;

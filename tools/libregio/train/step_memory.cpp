@@ -79,7 +79,8 @@ int64_t TrainStep::saving_bytes() const {
   constexpr int64_t kMappedAtOnceBytes = 4 << 20;
   const std::optional<LinearHead>& head = tuning_.head;
   const auto is_solve = [](const Stage& stage) { return stage.method == Stage::Method::Solve; };
-  if (head && std::ranges::any_of(recipe().stages, is_solve)) largest = std::max(largest, solver_bytes(*this));
+  if (kSolvingPart.is_built && head && std::ranges::any_of(recipe().stages, is_solve))
+    largest = std::max(largest, solver_bytes(*this));
   if (head && options_.record_classes && !recipe().edits.classes.empty()) largest += record_bytes(*head);
   return largest + kSmallShelfBytes +
          (options_.checkpoint_directory.empty() ? 0 : std::min(checkpoint_bytes, kMappedAtOnceBytes));

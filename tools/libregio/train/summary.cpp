@@ -35,25 +35,32 @@ std::string rate_note(const std::vector<Stage>& stages, double safe_rate, bool i
 
 std::string kept_sentence(const Progress& progress, bool solved) {
   if (progress.step == 0) return "Kept the solved head; no other weight changed.";
-  if (progress.best_step == progress.step) return text("Kept the weights of the last step, {}.", progress.step);
+  if (progress.best_step == progress.step) return text("Kept the weights after {} steps.", progress.step);
   if (progress.best_step > 0)
     return text("Kept the weights of step {}, which later steps, up to {}, did not improve on.", progress.best_step,
                 progress.step);
-  return text("Kept the {} alone, which {} steps did not improve on.", solved ? "solved head" : "head", progress.step);
+  return text("Kept the {}, which {} steps did not improve on.", solved ? "solved head alone" : "weights as they were",
+              progress.step);
 }
 
 std::string score_sentence(const Evaluation& evaluation, Judge judge) {
   constexpr const char* kExamples[] = {"validation examples", "held-out examples",
                                        "of the examples that it trained on"};
   return text(
-      "On {} {}, the model {}{}", evaluation.examples, kExamples[static_cast<int>(judge)], score_in_words(evaluation),
+      " On {} {}, the model {}{}", evaluation.examples, kExamples[static_cast<int>(judge)], score_in_words(evaluation),
       judge == Judge::Training ? " Such examples flatter a model; TrainOptions::validation_split tests it on others."
                                : "");
 }
 
 std::string cross_validation_sentence(const Evaluation& evaluation, bool is_result) {
-  return text("In cross-validation on {} examples, {} {}", evaluation.examples,
+  return text(" In cross-validation on {} examples, {} {}", evaluation.examples,
               is_result ? "the model" : "the solved head alone", score_in_words(evaluation));
+}
+
+std::string copies_sentence(int64_t copies, int64_t examples) {
+  if (10 * copies < examples) return "";
+  return text(" But {} of {} examples repeat another, so that figure holds only if new ones repeat them too.", copies,
+              examples);
 }
 
 }  // namespace regio

@@ -83,7 +83,7 @@ ModelFacts facts_of(Trace& trace, const ProbeRequest& request, int64_t rows) {
     results.push_back(values[k].id());
   }
   for (const auto& [name, count] : trace.context.draws) facts.drawn.insert(name);
-  facts.example_flops = sum_flops(program, program.commands) / rows;
+  if (kSolvingPart.is_built) facts.example_flops = sum_flops(program, program.commands) / rows;
   facts.has_data_dependent_shapes = !trace.builder.assumed_inputs().empty();
   if (kCustomPart.is_built && !trace.shared.custom_rules().empty()) facts.roles = roles_in_program(program);
 

@@ -93,6 +93,7 @@ void find_absent_classes(const Request& request, const Tuning& tuning, Edits& ed
   const ClassRecord record = read_class_record(tuning.network->network().metadata, tuning.head->width);
   const auto is_recorded = [&](int64_t number) { return features_of(record, number) != nullptr; };
   kept.are_recorded = 2 * std::ranges::count_if(kept.absent, is_recorded) >= std::ssize(kept.absent);
+  if (!kept.are_recorded && kept.old_count < tuning.head->classes) require_built<kSolvingPart>();
 }
 
 /// Where classes are kept, the head trains alone by default, since their record is of the features as they are.
@@ -113,7 +114,7 @@ void settle_kept_classes(const std::optional<LinearHead>& head, Resolution& resu
       "The {} classes that the data lacks keep their weights{}{}. TrainOptions::keep_classes changes that.",
       kept.absent.size(),
       kept.are_recorded ? ", and are replayed from the file's record of them"
-                        : ". The file has no record of them, so the others change no more than they must",
+                        : ". The file has no record of them, so only a solve without steps spares them",
       changes_features(edits, head) ? ", but they may be forgotten, since the layers before the head train too" : ""));
 }
 

@@ -36,9 +36,8 @@ struct Unit {
 /// Zeros do not shrink the scale, so that a rare event or a pixel at the border is not blown up.
 Unit unit_of(const Moments& column) {
   const double sparsity = std::sqrt(column.count / std::max(column.nonzero, 1.0));
-  const bool is_described = column.nonzero >= kLeastDescribed;
-  const double scale =
-      power_of_two(sparsity * (is_described && column.squares > 0 ? column.deviation() : column.rms()));
+  const bool is_described = column.nonzero >= kLeastDescribed && column.squares > 0;  // copies count as one
+  const double scale = power_of_two(sparsity * (is_described ? column.deviation() : column.rms()));
   if (!is_described && scale >= 1.0 / 64 && scale < kNearUnit) return {};  // so few numbers may be small by chance
   if (!is_described) return {sparsity == 1 ? power_of_two(column.mean) : 0, scale};
   return {std::round(16 * column.mean / scale) * scale / 16, scale};

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/arithmetic.hpp"
+#include "core/parts.hpp"
 #include "tools/libregio/recipe/resolve.hpp"
 
 namespace regio {
@@ -43,10 +44,10 @@ class StageChoice {
   std::vector<Stage> make() const {
     const Stage solve{.method = Stage::Method::Solve};
     if (!takes_steps()) return {{.method = Stage::Method::Solve, .views = fit_.augments ? kAugmentedViews : 1}};
-    const bool can_judge = fit_.held_out > 0 || kHeldOutShare * fit_.examples >= kLeastHeldOut;
+    const bool can_judge = fit_.held_out > 0 || kHeldOutShare * fit_.labelled >= kLeastHeldOut;
     const bool settles = can_judge && may_settle();
     const bool holds_out = can_judge && fit_.held_out == 0 && (settles || has_risky_rate());
-    const double share = holds_out ? std::min(kHeldOutShare, kMostHeldOut / fit_.examples) : 0;
+    const double share = holds_out ? std::min(kHeldOutShare, kMostHeldOut / fit_.labelled) : 0;
     const int64_t examples = fit_.examples - (holds_out ? held_out_count(share, fit_.examples) : 0);
 
     std::vector<Stage> stages;
@@ -86,25 +87,34 @@ class StageChoice {
     return 3.0 * fit_.example_flops * recipe_.training.batch_size + kUpdateFlops * fit_.trained_values;
   }
 
-  /// A head that the model had is solved too, from its present weights, unless the caller has set a rate for its steps.
+  /// Nothing keeps the model's classes that the data lacks, so the less training does, the better.
+  bool risks_classes() const { return fit_.lacks_classes && edits_.new_head.empty() && edits_.kept.absent.empty(); }
+  bool is_small() const { return step_flops() <= kCheapStepFlops && !risks_classes(); }
+
+  /// A head that the model had is solved too, from its present weights, unless the caller has set a rate for its steps,
+  /// or train mode is to change its features.
   bool solves() const {
-    if (!fit_.head_is_solvable || fit_.has_given_weights) return false;
+    if (!kSolvingPart.is_built || !fit_.head_is_solvable || fit_.has_given_weights) return false;
     if (!edits_.new_head.empty() && fit_.is_first) return true;
     const bool is_for_labels = recipe_.loss.terms[0].source == LossTerm::Source::Labels || !edits_.classes.empty();
-    return is_for_labels && !has_rate() && !edits_.train_mode;  // whose features are yet to change
+    return is_for_labels && !has_rate() && !risks_classes() && !edits_.train_mode;
   }
-  bool takes_steps() const { return !solves_ || fit_.changes_features || has_length() || has_rate(); }
+  bool takes_steps() const {
+    if (!solves_ || has_length()) return true;
+    const bool steps_forget = !edits_.kept.absent.empty() && !edits_.kept.are_recorded;
+    return !steps_forget && (fit_.changes_features || has_rate());
+  }
 
   bool may_settle() const {
     const bool is_open = !has_length() && options_.schedule == Schedule::Auto && options_.keep_best;
     const bool keeps_others = fit_.has_given_weights || !edits_.kept.absent.empty();
-    return is_open && !keeps_others && options_.patience > 0 && step_flops() <= kCheapStepFlops;
+    return is_open && !keeps_others && options_.patience > 0 && is_small() && !fit_.has_lengths;
   }
 
   /// Only AdamW's steps have a size that the rate alone gives.
   bool can_try_rate() const {
     const bool is_at_risk = edits_.trains_body || (solves_ && fit_.changes_features);
-    return fit_.examples > 0 && is_at_risk && recipe_.training.optimizer == Optimizer::AdamW;
+    return kSolvingPart.is_built && fit_.examples > 0 && is_at_risk && recipe_.training.optimizer == Optimizer::AdamW;
   }
   bool tries_rate() const {
     const bool may_hold_out = solves_ && options_.keep_best && fit_.held_out == 0;
@@ -119,7 +129,7 @@ class StageChoice {
     const double highest = recipe_.training.optimizer == Optimizer::Sgd ? 1e-2 : 1e-3;
     if (!can_try_rate()) return edits_.trains_body || solves_ ? highest / 10 : highest;
     const double safe = fit_.safe_rate.value_or(highest);
-    if (!edits_.trains_body || step_flops() <= kCheapStepFlops) return std::min(highest, safe);  // seldom pretrained
+    if (!edits_.trains_body || is_small()) return std::min(highest, safe);  // seldom pretrained
     const double bound = highest / (fit_.takes_tokens ? 20 : 10);  // one for text bears more than is good for it
     return std::min(bound, safe) * std::min(1.0, std::sqrt(fit_.examples / kExamplesForFullRate));
   }
@@ -158,8 +168,9 @@ class StageChoice {
 
 std::vector<Stage> resolve_stages(const Recipe& recipe, const TrainOptions& options,
                                   const std::optional<FitFacts>& fit) {
-  if (fit) return StageChoice(recipe, options, *fit).make();
-  return {StageChoice(recipe, options, {}).steps(0)};
+  const FitFacts facts = fit.value_or(FitFacts());
+  const StageChoice choice(recipe, options, facts);
+  return kSolvingPart.is_built && fit ? choice.make() : std::vector{choice.steps(facts.examples)};
 }
 
 }  // namespace regio
