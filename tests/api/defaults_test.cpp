@@ -116,7 +116,8 @@ TEST_CASE("The summary tells of copies, and of steps that gained nothing", "[api
   const Tuned tuned(cluster_model(3), TensorDataset(few.read(rows, {})), {.train = kHeadAlone});
   CHECK_THAT(tuned.result.summary, mentions("120 of 150 examples repeat another"));
 
-  const Tuned ruinous(tuned.model, numbered("abc", 30, 2, 1), {.learning_rate = 1, .weight_decay = 1});
+  const Tuned ruinous(tuned.model, numbered("abc", 30, 2, 1),
+                      {.optimizer = Optimizer::Sgd, .learning_rate = 1, .weight_decay = 1});
   CHECK_THAT(ruinous.result.summary, mentions("Kept the weights as they were"));
   CHECK(distance(ruinous.model.weight("body"), tuned.model.weight("body")) == 0);
 }
