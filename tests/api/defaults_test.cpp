@@ -155,6 +155,23 @@ TEST_CASE("No length and no rate throws the solved head away", "[api][defaults]"
   CHECK(accuracy_on(Tuned(cluster_model(), data, options[number]).model, "abcd") >= head_alone - 0.02);
 }
 
+TEST_CASE("Steps that fit their own examples a little worse than the solved head are kept", "[api][defaults]") {
+  // So strong a decay shrinks every score, which raises the loss and changes no class.
+  const TrainOptions options{.learning_rate = 1e-6, .weight_decay = 1e5, .schedule = Schedule::Constant, .steps = 2};
+  CHECK(Tuned(cluster_model(), clusters("abcd", 10, 1), options).result.kept_step == 2);
+}
+
+TEST_CASE("After a solve, the most accurate weights are kept, and of those the last", "[api][defaults]") {
+  TensorDataset data = clusters("abcd", 10, 1, kWideScatter);
+  TensorDataset validation = clusters("abcd", 10, 2, kWideScatter);
+  std::vector<std::pair<double, int64_t>> seen;
+  Trainer trainer(cluster_model(), {.epochs = 30, .patience = 0}, data);
+  const FitResult result = trainer.fit(data, &validation, {.on_validation = [&](int64_t step, const Evaluation& found) {
+                                         seen.emplace_back(found.accuracy.value(), step);
+                                       }});
+  CHECK(std::pair(result.after.value().accuracy.value(), result.kept_step) == *std::ranges::max_element(seen));
+}
+
 TEST_CASE("Head and body take rates apart", "[api][defaults]") {
   const Model model = cluster_model(4);
   const auto largest_changes = [&](double rate, double head_rate) {

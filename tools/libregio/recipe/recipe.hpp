@@ -151,6 +151,9 @@ struct Stage {
   int64_t patience = 0;           ///< It ends after so many of them without a gain, unless this is 0.
   double least_gain = 0;          ///< A smaller fall of the loss does not count for that.
   bool defers_patience = false;   ///< Patience counts only once it has beaten the stage before.
+  /// Steps on a pretrained body make a model too sure of itself, so its loss rises while it gets better. It is then
+  /// judged by its errors, where the task counts any.
+  bool judges_by_errors = false;
 
   int64_t views = 1;              ///< Of each example, for a solve: all but the first are augmented.
   std::optional<double> penalty;  ///< On the change of the head. The first solve finds it.

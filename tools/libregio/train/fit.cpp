@@ -326,7 +326,9 @@ class FitRun {
     }
     if (!is_solve() && records_classes()) measure_classes();
     progress_.data.clear();
-    if (result.before && result.after && result.after->loss > result.before->loss && callbacks_.on_warning) {
+    const bool is_worse = result.before && result.after && result.after->loss > result.before->loss &&
+                          !(state_.stage().judges_by_errors && result.after->accuracy > result.before->accuracy);
+    if (is_worse && callbacks_.on_warning) {
       callbacks_.on_warning(
           text("The tuned model validates worse than the original: its loss is {:.4g}, against {:.4g}. Try a lower "
                "TrainOptions::learning_rate, fewer trained weights or more data.",

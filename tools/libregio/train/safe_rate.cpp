@@ -14,7 +14,7 @@ namespace {
 constexpr double kMeasuredDrift = 0.3;
 /// A first step moves every weight by the full rate, and later ones by far less. On pretrained models for photos and
 /// sound, the best rate was about so many times the one that gave that drift.
-constexpr double kBearableFactor = 8;
+constexpr double kBearableFactor = 12;
 constexpr double kFirstRate = 3e-5;
 constexpr double kLeastRate = 1e-8;
 constexpr double kHighestRate = 1e-3;

@@ -16,6 +16,19 @@ constexpr int64_t kMostSkippedInARow = 5;
 /// Enough training examples to show that the weights have collapsed, and few enough to cost next to nothing.
 constexpr int64_t kMostSampled = 96;
 
+/// Where 1 is the error of guessing. A solved head fits its own examples better than steps that generalise better do,
+/// so these have collapsed only if they lose this much more.
+constexpr double kCollapse = 0.25;
+
+/// The figure by which weights are judged on examples that they trained on. `is_solved` adds the margin.
+double training_error(const Evaluation& found, bool is_solved) {
+  const double margin = is_solved ? kCollapse : 0;
+  const double guess_error = 1 - found.guess_accuracy.value_or(0);
+  if (found.accuracy) return (1 - *found.accuracy) / (guess_error > 0 ? guess_error : 1) + margin;
+  if (found.rmse && found.guess_rmse > 0) return *found.rmse / *found.guess_rmse + margin;
+  return found.loss + (is_solved ? std::abs(found.loss) : 0);
+}
+
 }  // namespace
 
 Workload workload_of_fit(const Examples& examples, int64_t batch_size) {
@@ -198,8 +211,14 @@ std::optional<Evaluation> StageRun::validate_if_due() {
 
 bool StageRun::compete(const Evaluation& evaluation) {
   const Stage& stage = step_.stage();
-  const double loss = evaluation.balanced_loss.value_or(evaluation.loss);
-  const bool improves = loss < progress_.best_loss;
+  double loss = evaluation.balanced_loss.value_or(evaluation.loss);
+  const LossTerm& term = objective_.measured();
+  const bool by_errors = kSolvingPart.is_built && stage.judges_by_errors;
+  const bool by_accuracy =
+      by_errors && evaluation.accuracy && term.task() == TaskKind::Classification && term.class_weights.empty();
+  if (by_accuracy) loss = 1 - evaluation.accuracy.value();
+  if (by_errors && !data_.held_out) loss = training_error(evaluation, progress_.step == 0);
+  const bool improves = loss < progress_.best_loss || (by_accuracy && loss == progress_.best_loss);
   const bool is_judged_again = data_.held_out || progress_.step == 0;
   if (improves && training_.keep_best) is_judged_again ? step_.keep_as_best() : step_.state().best.clear();
   if (loss < progress_.best_loss - stage.least_gain) {

@@ -13,8 +13,9 @@ namespace {
 constexpr double kNewHeadRate = 1e-2;
 /// A given rate this far above the safe one may ruin the features while the training loss falls.
 constexpr double kRiskyRateFactor = 4;
-/// On fewer, a pretrained model does better at a lower rate.
-constexpr double kExamplesForFullRate = 150;
+/// A pretrained model does better at a lower rate on fewer, and bears a higher one on more.
+constexpr double kUsualExamples = 150;
+constexpr double kMostPlenty = 2;
 constexpr int64_t kEnoughSteps = 150;
 /// The trial steps and the solve take about as long as the rest of those.
 constexpr int64_t kStepsAfterSolve = 140;
@@ -69,6 +70,9 @@ class StageChoice {
                                      : std::clamp<int64_t>(ceil_div(kEnoughSteps, epoch), 3, 50) * epoch;
       stage.steps = options_.epochs > 0 ? checked_mul(options_.epochs, epoch) : suited;
     }
+    stage.judges_by_errors = solves_ && fit_.changes_features;
+    // Such a run is short, and does best at its end.
+    if (stage.judges_by_errors && !has_length() && options_.patience == TrainOptions().patience) stage.patience = 0;
     stage.tries_rate = tries_rate();
     stage.learning_rate = options_.learning_rate.value_or(suited_rate());
     const bool head_is_blank = !edits_.new_head.empty() && !solves_ && !options_.learning_rate;
@@ -131,7 +135,8 @@ class StageChoice {
     const double safe = fit_.safe_rate.value_or(highest);
     if (!edits_.trains_body || is_small()) return std::min(highest, safe);  // seldom pretrained
     const double bound = highest / (fit_.takes_tokens ? 20 : 10);  // one for text bears more than is good for it
-    return std::min(bound, safe) * std::min(1.0, std::sqrt(fit_.examples / kExamplesForFullRate));
+    const double plenty = std::min(std::sqrt(fit_.examples / kUsualExamples), kMostPlenty);
+    return std::min(bound * std::min(plenty, 1.0), safe * plenty);
   }
 
   Stage settling(int64_t examples) const {
@@ -144,7 +149,7 @@ class StageChoice {
     stage.warmup_steps = options_.warmup_steps.value_or(kEnoughSteps / 10);
     stage.patience = checked_mul(2, options_.patience);  // at a constant rate, the loss wanders
     stage.least_gain = recipe_.loss.terms[0].classifies() ? kLeastEntropyGain : 0;
-    stage.defers_patience = false;
+    stage.defers_patience = stage.judges_by_errors = false;
     return stage;
   }
 
