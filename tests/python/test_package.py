@@ -200,9 +200,16 @@ def test_errors_name_their_cause():
         regio.Runner(model).run(["a"])
     with pytest.raises(TypeError, match="no option 'lr'"):
         regio.Trainer(model, lr=1)
-    trainer = regio.Trainer(model)
+    trainer = regio.Trainer(model, steps=1)
     with pytest.raises(regio.InvalidError, match="callback"):
         trainer.fit(X, LABELS, on_step=lambda _: trainer.run(X))
+
+
+def test_a_fit_says_what_it_has_kept():
+    result = regio.Trainer(model_of(LINEAR)).fit(X, LABELS)
+    assert result.steps == 0
+    assert result.summary.startswith("Kept the solved head")
+    assert "TrainOptions" not in result.summary
 
 
 def test_a_cancelled_fit_goes_on_to_the_same_weights():

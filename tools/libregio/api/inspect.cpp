@@ -9,7 +9,7 @@
 #include "tools/libregio/recipe/options.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/train/data_sample.hpp"
-#include "tools/libregio/train/fit.hpp"
+#include "tools/libregio/train/fit_facts.hpp"
 #include "tools/libregio/train/stage_run.hpp"
 
 namespace regio {

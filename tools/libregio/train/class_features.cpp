@@ -53,6 +53,23 @@ ClassRecord ClassSampler::finish() {
   return std::move(record_);
 }
 
+bool can_record_classes(TrainStep& step, const Objective& objective, const StageData& data) {
+  if (!step.options().record_classes || step.recipe().edits.classes.empty() || data.survey.classes.empty())
+    return false;
+  return has_feature_vectors(step, objective,
+                             data.training.first(std::min<int64_t>(step.recipe().training.batch_size, 2)));
+}
+
+ClassRecord measure_classes(TrainStep& step, StageRun& run) {
+  const Examples& examples = run.data().training;
+  ClassSampler sampler(step, run.data().survey.classes);
+  std::vector<int64_t> order = examples.in_turn(examples.size(), 0);
+  std::erase_if(order, [&](int64_t position) { return !sampler.takes(position); });
+  visit_features(step, run, order, {}, {},
+                 [&](int64_t position, const Batch& example) { sampler.add(position, example); });
+  return sampler.finish();
+}
+
 int64_t record_bytes(const LinearHead& head) {
   // Two numbers of four bytes: as measured, as copied or read for saving, as text in the metadata, and twice in the
   // file.

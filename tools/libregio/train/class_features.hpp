@@ -25,6 +25,11 @@ class ClassSampler {
   std::set<uint64_t> seen_;
 };
 
+/// Whether a record is wanted, and each example has a named class and one vector of features.
+bool can_record_classes(TrainStep& step, const Objective& objective, const StageData& data);
+/// In a pass of its own.
+ClassRecord measure_classes(TrainStep& step, StageRun& run);
+
 /// The most memory that the record takes while it is measured or saved.
 int64_t record_bytes(const LinearHead& head);
 

@@ -6,7 +6,7 @@
 #include "core/parts.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/train/class_features.hpp"
-#include "tools/libregio/train/flat_weights.hpp"
+#include "tools/libregio/train/fit_facts.hpp"
 #include "tools/libregio/train/head_solver.hpp"
 #include "tools/libregio/train/safe_rate.hpp"
 #include "tools/libregio/train/sequences.hpp"
@@ -51,7 +51,6 @@ class FitRun {
       return (data_ ? data_->training : examples_).sample(training_.batch_size, step_.options().loss.ignore_index);
     });
   }
-  Batch sample() const { return examples_.first(std::min<int64_t>(training_.batch_size, 2)); }
   double held_out_share(const Stage& stage) const { return validation_ ? 0 : stage.held_out_share; }
   bool is_last_stage() const { return progress_.stage + 1 == std::ssize(stages()); }
   bool is_solve() const { return state_.stage().method == Stage::Method::Solve; }
@@ -274,20 +273,7 @@ class FitRun {
     prepare_stage(progress_);
   }
 
-  bool records_classes() {
-    const bool is_wanted = step_.options().record_classes && !state_.recipe.edits.classes.empty();
-    return is_wanted && !data_.value().survey.classes.empty() && has_feature_vectors(step_, objective(), sample());
-  }
-
-  void measure_classes() {
-    const Examples& examples = data_.value().training;
-    ClassSampler sampler(step_, data_->survey.classes);
-    std::vector<int64_t> order = examples.in_turn(examples.size(), 0);
-    std::erase_if(order, [&](int64_t position) { return !sampler.takes(position); });
-    visit_features(step_, run_.value(), order, {}, {},
-                   [&](int64_t position, const Batch& example) { sampler.add(position, example); });
-    state_.class_record = sampler.finish();
-  }
+  bool records_classes() { return can_record_classes(step_, objective(), data_.value()); }
 
   void save() {
     if (checkpoints_ == nullptr || !has_started_ || saved_ == position_of(progress_)) return;
@@ -324,7 +310,7 @@ class FitRun {
       if (kSolvingPart.is_built) result.summary = verdict();
       if (validation_) result.after = kept_ ? *kept_ : run_.value().evaluate({});
     }
-    if (!is_solve() && records_classes()) measure_classes();
+    if (!is_solve() && records_classes()) state_.class_record = measure_classes(step_, run_.value());
     progress_.data.clear();
     const bool is_worse = result.before && result.after && result.after->loss > result.before->loss &&
                           !(state_.stage().judges_by_errors && result.after->accuracy > result.before->accuracy);
@@ -357,28 +343,6 @@ class FitRun {
 };
 
 }  // namespace
-
-FitFacts fit_facts(TrainStep& step, const Objective& objective, const Batch& sample, const Examples& examples,
-                   const Survey& survey, int64_t held_out) {
-  if (!kSolvingPart.is_built) return {.examples = examples.size()};
-  const TrainState& state = step.state();
-  const auto holds_ids = [](const auto& input) {
-    return input.second.dtype() == DType::Int64 || input.second.dtype() == DType::Int32;
-  };
-  return {.examples = examples.size(),
-          .held_out = held_out,
-          .is_first = !state.is_trained,
-          .has_given_weights = state.given_weights.has_value(),
-          .augments = examples.augments(),
-          .labelled = examples.size() - std::ranges::count(survey.classes, -1),
-          .lacks_classes = !survey.class_counts.empty() && std::ssize(survey.class_counts) < objective.class_count(),
-          .has_lengths = !examples.shortest_and_longest().empty(),
-          .takes_tokens = std::ranges::all_of(sample.inputs, holds_ids),
-          .head_is_solvable = can_solve_head(step, objective, sample),
-          .changes_features = changes_features(state.recipe.edits, step.tuning().head),
-          .example_flops = step.probe().facts(sample.inputs, objective.values()).example_flops,
-          .trained_values = flat_size(state)};
-}
 
 FitResult fit(TrainStep& step, Examples examples, std::optional<Examples> validation, Checkpoints* checkpoints,
               const FitCallbacks& callbacks) {

@@ -12,8 +12,4 @@ namespace regio {
 FitResult fit(TrainStep& step, Examples examples, std::optional<Examples> validation, Checkpoints* checkpoints,
               const FitCallbacks& callbacks);
 
-/// For a new fit on these examples, beside which `held_out` validate. `sample` is some of them.
-FitFacts fit_facts(TrainStep& step, const Objective& objective, const Batch& sample, const Examples& examples,
-                   const Survey& survey, int64_t held_out);
-
 }  // namespace regio
