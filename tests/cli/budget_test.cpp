@@ -320,6 +320,27 @@ TEST_CASE("The least budget covers every way of saving", "[cli][budget][large]")
     served_least(place, train + "--out t.onnx --save-adapter b.safetensors --checkpoint saved");
 }
 
+TEST_CASE("The least budget covers the solve, the trial steps and the record", "[cli][budget][large]") {
+  constexpr int64_t kWidth = 1024;
+  constexpr int64_t kClasses = 100;
+  const Workplace place;
+  OnnxBuilder builder = OnnxBuilder().input("x", {-1, 2}).output("h5", {-1, 2});
+  for (int layer = 0; layer < 5; ++layer) {
+    const std::string at = std::to_string(layer);
+    builder.weight("w" + at, noise({layer == 0 ? 2 : kWidth, layer == 4 ? 2 : kWidth}, layer, 0.03F));
+    builder.node("MatMul", (layer == 0 ? "x" : "h" + at) + " w" + at, "h" + std::to_string(layer + 1));
+  }
+  place.write("m.onnx", builder.bytes());
+  std::string table = "a,b,label\n";
+  for (int64_t row = 0; row < 10 * kClasses; ++row)
+    table += std::to_string(row % 37 - 18) + "e-1," + std::to_string(row % 41 - 20) + "e-1,c" +
+             std::to_string(row % kClasses) + "\n";
+  place.write("data.csv", table);
+  place.write("more.csv", "a,b,label\n1,2,new\n1,3,new\n");
+  served_least(place, "finetune m.onnx --data data.csv --steps 1 --batch 500 --out t.onnx --checkpoint saved");
+  served_least(place, "finetune t.onnx --data more.csv --out u.onnx");
+}
+
 TEST_CASE("Under any budget, every run and thread count gives the same bytes", "[cli][budget][large]") {
   const Workplace place;
   place.write("m.onnx", convolutional(64, 16).bytes());

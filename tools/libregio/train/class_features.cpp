@@ -71,9 +71,8 @@ ClassRecord measure_classes(TrainStep& step, StageRun& run) {
 }
 
 int64_t record_bytes(const LinearHead& head) {
-  // Two numbers of four bytes: as measured, as copied or read for saving, as text in the metadata, and twice in the
-  // file.
-  constexpr int64_t kFeatureBytes = 8 * 5;
+  // Two numbers of four bytes: as measured, as copied or read for saving, and as text in each copy of the metadata.
+  constexpr int64_t kFeatureBytes = 64;
   constexpr int64_t kChecksumBytes = 48;
   return head.classes * (head.width * kFeatureBytes + kExamplesPerClass * kChecksumBytes);
 }

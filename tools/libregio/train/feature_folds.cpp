@@ -12,18 +12,22 @@ namespace {
 
 /// Without a budget: the features of 4,000 photos from ResNet-18.
 constexpr int64_t kRoomyShelfBytes = 8 << 20;
+/// A record of more values takes so long to replay for each chunk that cross-validation would take minutes.
+constexpr int64_t kMostReplayedValues = 1 << 18;
+constexpr uint8_t kUnused = kFolds + 1;
 
 /// Deals each class out in turn, so that the folds have like shares of it. A class's only example is never held out.
-std::vector<uint8_t> dealt_folds(int64_t count, const std::vector<int32_t>& classes, uint64_t seed) {
+std::vector<uint8_t> dealt_folds(int64_t count, int64_t most, const std::vector<int32_t>& classes, uint64_t seed) {
   std::vector<int64_t> order = iota(count);
   Random(seed, Draw::Split).shuffle(order);
+  order.resize(std::min(count, most));
   std::map<int64_t, std::vector<int64_t>> by_class;
   for (const int64_t position : order) by_class[classes.empty() ? 0 : classes[position]].push_back(position);
-  std::vector<uint8_t> folds(count, kFolds);
+  std::vector<uint8_t> folds(count, kUnused);
   int64_t dealt = 0;
   for (const auto& [number, positions] : by_class) {
-    if (number < 0 || positions.size() == 1) continue;
-    for (const int64_t position : positions) folds[position] = dealt++ % kFolds;
+    const bool stays = number < 0 || positions.size() == 1;
+    for (const int64_t position : positions) folds[position] = stays ? kFolds : dealt++ % kFolds;
   }
   return folds;
 }
@@ -54,9 +58,13 @@ FeatureFolds::FeatureFolds(TrainStep& step, const Objective& objective, StageRun
   const Hyperparameters& training = step.recipe().training;
   // A loss over the whole batch gets batches as a step would, which padding or a fold would change.
   const bool mixes = objective.mixes_examples();
-  const std::vector<uint8_t> folds = mixes ? std::vector<uint8_t>(examples.size(), kFolds)
-                                           : dealt_folds(examples.size(), run.data().survey.classes, training.seed);
-  for (const uint8_t fold : folds) ++sizes_[fold];
+  const KeptClasses& kept = step.recipe().edits.kept;
+  const bool is_one_fold = mixes || std::ssize(kept.absent) * head.width > kMostReplayedValues;
+  const int64_t most = step.recipe().stages.size() > 1 ? kMostBesideSteps : examples.size();
+  const std::vector<uint8_t> folds = is_one_fold
+                                         ? std::vector<uint8_t>(examples.size(), kFolds)
+                                         : dealt_folds(examples.size(), most, run.data().survey.classes, training.seed);
+  for (int fold = 0; fold <= kFolds; ++fold) sizes_[fold] = std::ranges::count(folds, fold);
   const int64_t views = step.stage().views;
   const int64_t largest = views * std::ranges::max(sizes_);
   const int64_t even_rows = ceil_div(largest, ceil_div(largest, most_chunk_rows(head)));
@@ -72,8 +80,9 @@ FeatureFolds::FeatureFolds(TrainStep& step, const Objective& objective, StageRun
     for (const auto& [name, feed] : chunk.feeds({}, {0, filled.end, mixes ? filled.end : rows}))
       chunks_.back().feeds[name] = shelf_.put(feed);
   };
-  const std::vector<int64_t> order = mixes ? examples.shuffled(training.batch_size, Random(training.seed, Draw::Order))
-                                           : examples.in_turn(examples.size(), 0);
+  std::vector<int64_t> order = mixes ? examples.shuffled(training.batch_size, Random(training.seed, Draw::Order))
+                                     : examples.in_turn(examples.size(), 0);
+  std::erase_if(order, [&](int64_t position) { return folds[position] == kUnused; });
   std::vector<int64_t> checksums;
   for (int64_t view = 0; view < views; ++view) {
     std::optional<uint64_t> augmentation;

@@ -8,6 +8,8 @@
 namespace regio {
 
 constexpr int kFolds = 5;
+/// Where steps train on all examples, a solve takes a sample of so many.
+constexpr int64_t kMostBesideSteps = 50'000;
 
 class FeatureFolds {
  public:

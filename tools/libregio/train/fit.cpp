@@ -6,6 +6,7 @@
 #include "core/parts.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/train/class_features.hpp"
+#include "tools/libregio/train/feature_folds.hpp"
 #include "tools/libregio/train/fit_facts.hpp"
 #include "tools/libregio/train/head_solver.hpp"
 #include "tools/libregio/train/safe_rate.hpp"
@@ -204,11 +205,11 @@ class FitRun {
     StageRun& run = run_.value();
     if (progress_.stage == 0) run.validate_if_due();
     const StageData& data = data_.value();
-    step_.note(text("Solving the head on the features of {} examples.", data.training.size()));
+    step_.note("Solving the head on the features of the examples.");
     // The features of the last stage are those of the result, so the record needs no pass of its own.
     std::optional<ClassSampler> sampler;
     FeatureVisitor also;
-    if (is_last_stage() && records_classes()) {
+    if (is_last_stage() && data.training.size() <= kMostBesideSteps && records_classes()) {
       sampler.emplace(step_, data.survey.classes);
       also = [&](int64_t position, const Batch& example) { sampler->add(position, example); };
     }
@@ -310,7 +311,7 @@ class FitRun {
       if (kSolvingPart.is_built) result.summary = verdict();
       if (validation_) result.after = kept_ ? *kept_ : run_.value().evaluate({});
     }
-    if (!is_solve() && records_classes()) state_.class_record = measure_classes(step_, run_.value());
+    if (state_.class_record.empty() && records_classes()) state_.class_record = measure_classes(step_, run_.value());
     progress_.data.clear();
     const bool is_worse = result.before && result.after && result.after->loss > result.before->loss &&
                           !(state_.stage().judges_by_errors && result.after->accuracy > result.before->accuracy);

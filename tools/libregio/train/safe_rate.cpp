@@ -22,6 +22,7 @@ constexpr int kMostTrials = 4;
 /// The drift follows the rate only while it is small, so no trial is trusted further than this factor.
 constexpr double kTrustedFactor = 2;
 constexpr double kLongestLeap = 10;
+constexpr int64_t kWatchedExamples = 32;
 constexpr int64_t kWatchedValues = 2048;
 
 /// For each example.
@@ -43,19 +44,22 @@ Features sampled(TrainStep& step, const std::string& name, Groups batch, const C
   Features all;
   for (const Minibatch& group : batch) {
     for (const MicroBatch& part : step.micro_batching().cut(group.rows)) {
+      if (std::ssize(all) == kWatchedExamples) return all;
       const auto define = [&](Trace& trace) {
         const Value value = cast(trace.lower({name})[0], DType::Float32);
         const int64_t rows = value.size() % part.rows == 0 ? part.rows : 1;
         const int64_t each = value.size() / rows;
         const int64_t stride = (each - 1) / kWatchedValues | 1;  // an odd one meets every channel
         const int64_t count = std::min(ceil_div(each, stride), kWatchedValues);
-        return Values{slice(reshape(value, {rows, each}), 1, 0, count, stride)};
+        return Values{
+            slice(slice(reshape(value, {rows, each}), 0, 0, std::min(rows, kWatchedExamples)), 1, 0, count, stride)};
       };
       session.set_random_key({});
       const Tensors inputs = part.of_inputs(session.batch_layout(), group.inputs);
       const Tensor values = session.run("watched values", inputs, define, cancelled)[0];
-      for (int64_t row = 0; row < std::min(part.end - part.begin, values.shape()[0]); ++row)
-        all.push_back(values.rows(row, row + 1).to_vector<float>());
+      const int64_t rows =
+          std::min<int64_t>({part.end - part.begin, values.shape()[0], kWatchedExamples - std::ssize(all)});
+      for (int64_t row = 0; row < rows; ++row) all.push_back(values.rows(row, row + 1).to_vector<float>());
     }
   }
   return all;

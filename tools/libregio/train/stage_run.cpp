@@ -32,8 +32,8 @@ double training_error(const Evaluation& found, bool is_solved) {
 }  // namespace
 
 Workload workload_of_fit(const Examples& examples, int64_t batch_size) {
-  const int64_t two_orders_bytes = 2 * examples.size() * int64_t{sizeof(int64_t)};
-  return {examples.conversion_bytes(batch_size) + two_orders_bytes, true, true,
+  constexpr int64_t kRowBytes = 7 * sizeof(int64_t);  // its places in orders, splits and folds
+  return {examples.conversion_bytes(batch_size) + examples.size() * kRowBytes, true, true,
           !examples.is_padded() && batch_size > 1};
 }
 

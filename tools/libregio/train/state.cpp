@@ -23,11 +23,15 @@ void BestWeights::keep(const std::vector<Parameter>& parameters, const std::func
 
 Tensor BestWeights::read(const Parameter& parameter) const {
   const auto found = places_.value().find(parameter.name);
-  return found != places_->end() ? shelf_.get(found->second) : parameter.stored.cast(parameter.weight->dtype());
+  if (found != places_->end()) return shelf_.get(found->second);
+  Tensor stored = parameter.stored.cast(parameter.weight->dtype());
+  if (stored.data() == parameter.stored.data()) stored = stored.clone();
+  network_->release_pages(parameter.stored);
+  return stored;
 }
 
 TrainState::TrainState(Recipe given, const Tuning& tuning, const std::string& scratch_directory)
-    : recipe(std::move(given)), best(scratch_directory) {
+    : recipe(std::move(given)), best(scratch_directory, *tuning.network) {
   const Hyperparameters& training = recipe.training;
   const int moment_count = training.optimizer == Optimizer::AdamW ? 2 : training.momentum > 0 ? 1 : 0;
   for (const auto& [name, stored] : tuning.network->graph().initializers) {

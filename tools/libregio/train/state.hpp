@@ -40,7 +40,8 @@ struct Progress {
 /// A second set of the trained weights. Large ones wait on disk, so that they cost no memory.
 class BestWeights {
  public:
-  explicit BestWeights(std::string scratch_directory) : shelf_(std::move(scratch_directory), kSmallShelfBytes) {}
+  BestWeights(std::string scratch_directory, const SharedNetwork& network)
+      : shelf_(std::move(scratch_directory), kSmallShelfBytes), network_(&network) {}
 
   /// Finds room for all of them now, so that a failure comes before training.
   void reserve(const std::vector<Parameter>& parameters);
@@ -52,6 +53,7 @@ class BestWeights {
 
  private:
   Shelf shelf_;
+  const SharedNetwork* network_;
   std::optional<std::map<std::string, Shelf::Place>> places_;
 };
 

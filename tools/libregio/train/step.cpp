@@ -85,10 +85,7 @@ void TrainStep::keep_as_best() {
 
 void TrainStep::restore_best() {
   session_.make_room();
-  for (const Parameter& parameter : parameters()) {
-    parameter.weight->write(state_.best.read(parameter));
-    session_.network().release_pages(parameter.stored);
-  }
+  for (const Parameter& parameter : parameters()) parameter.weight->write(state_.best.read(parameter));
 }
 
 void TrainStep::start_own_loop() {

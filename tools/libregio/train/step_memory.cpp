@@ -82,6 +82,7 @@ int64_t TrainStep::saving_bytes() const {
   if (kSolvingPart.is_built && head && std::ranges::any_of(recipe().stages, is_solve))
     largest = std::max(largest, solver_bytes(*this));
   if (head && options_.record_classes && !recipe().edits.classes.empty()) largest += record_bytes(*head);
+  for (const auto& [key, value] : tuning_.network->network().metadata) largest += 3 * std::ssize(value);  // as copied
   return largest + kSmallShelfBytes +
          (options_.checkpoint_directory.empty() ? 0 : std::min(checkpoint_bytes, kMappedAtOnceBytes));
 }
