@@ -327,8 +327,9 @@ TEST_CASE("The least budget covers the solve, the trial steps and the record", "
   OnnxBuilder builder = OnnxBuilder().input("x", {-1, 2}).output("h5", {-1, 2});
   for (int layer = 0; layer < 5; ++layer) {
     const std::string at = std::to_string(layer);
+    const std::string input = layer == 0 ? "x w" : "h" + at + " w";
     builder.weight("w" + at, noise({layer == 0 ? 2 : kWidth, layer == 4 ? 2 : kWidth}, layer, 0.03F));
-    builder.node("MatMul", (layer == 0 ? "x" : "h" + at) + " w" + at, "h" + std::to_string(layer + 1));
+    builder.node("MatMul", input + at, "h" + std::to_string(layer + 1));
   }
   place.write("m.onnx", builder.bytes());
   std::string table = "a,b,label\n";

@@ -183,7 +183,8 @@ void bind_reports(nb::module_& module) {
   nb::class_<FitResult>(module, "FitResult")
       .def_ro("steps", &FitResult::steps)
       .def_ro("skipped_steps", &FitResult::skipped_steps)
-      .def_prop_ro("summary", [](const FitResult& result) { return with_options_as(OptionStyle::Name, result.summary); })
+      .def_prop_ro("summary",
+                   [](const FitResult& result) { return with_options_as(OptionStyle::Name, result.summary); })
       .def_ro("kept_step", &FitResult::kept_step)
       .def_ro("before", &FitResult::before)
       .def_ro("after", &FitResult::after)

@@ -81,8 +81,7 @@ def cell(column: str, folder: Path, size: int, options: argparse.Namespace) -> s
         best = max(accuracies, key=lambda rate: accuracies[rate])
         return f"{accuracies[best]:.1%} at {best}"
     flags: dict[str, list[str] | None] = {"probe": None, "head": ["--train-head"], "default": []}
-    result = measure(options.regio, folder, size, flags[column])
-    return f"{result['accuracy']:.1%}" + (f" in {result['seconds']:.0f} s" if column == "default" else "")
+    return f"{measure(options.regio, folder, size, flags[column])['accuracy']:.1%}"
 
 
 def main() -> int:

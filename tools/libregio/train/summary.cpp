@@ -11,13 +11,13 @@ namespace {
 std::string score_in_words(const Evaluation& evaluation) {
   const auto verdict = [](bool beats_guess) { return beats_guess ? "" : ", which is no worse"; };
   if (const std::optional<double> accuracy = evaluation.accuracy) {
-    const std::string own = text("gets {:.1f}% right.", 100 * *accuracy);
+    std::string own = text("gets {:.1f}% right.", 100 * *accuracy);
     const double guess = evaluation.guess_accuracy.value_or(1);
     if (guess == 1) return own;  // as where one class is added, and the examples are all of it
     return text("{} Always guessing the commonest class gets {:.1f}%{}.", own, 100 * guess, verdict(*accuracy > guess));
   }
   if (!evaluation.rmse) return text("has a loss of {:.4g}.", evaluation.loss);
-  const std::string own = text("errs by {:.4g} (RMSE).", *evaluation.rmse);
+  std::string own = text("errs by {:.4g} (RMSE).", *evaluation.rmse);
   const double guess = evaluation.guess_rmse.value_or(0);
   if (guess == 0) return own;
   return text("{} Always guessing the mean errs by {:.4g}{}.", own, guess, verdict(*evaluation.rmse < guess));
