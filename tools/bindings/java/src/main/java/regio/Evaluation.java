@@ -38,8 +38,8 @@ public final class Evaluation {
   /** Those that were labelled or predicted. */
   public final List<ClassResult> classes;
 
-  Evaluation(long examples, double loss, double accuracy, double iou, double rmse, double mae,
-      double guessAccuracy, double guessRmse, ClassResult[] classes) {
+  Evaluation(long examples, double loss, double accuracy, double iou, double rmse, double mae, double guessAccuracy,
+      double guessRmse, ClassResult[] classes) {
     this.examples = examples;
     this.loss = loss;
     this.accuracy = accuracy;
