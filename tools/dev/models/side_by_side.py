@@ -1,4 +1,4 @@
-"""What the worked examples share: calling regio, and its default recipe restated in PyTorch."""
+"""What the worked examples share: calling regio, and its default optimiser and schedule restated in PyTorch."""
 
 import json
 import math

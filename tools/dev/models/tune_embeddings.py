@@ -73,7 +73,7 @@ def main() -> int:
         subprocess.run([options.regio, "run", tuned, "--inputs", given, "--out", found], check=True)
         return torch.from_numpy(np.load(found)["embedding"])
 
-    flags = ["--loss", loss, "--lr", RATE, "--out", tuned, "--log", log]
+    flags = ["--loss", loss, "--lr", RATE, "--epochs", 3, "--out", tuned, "--log", log]
     steps = regio(options.regio, "finetune", model, "--data", folder / "train.npz", *flags)["steps"]
     ours = Outcome(nearest_neighbour_accuracy(embed_in_regio, train, test), median_step_ms(log.read_text()))
 

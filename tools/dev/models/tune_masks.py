@@ -79,7 +79,7 @@ def main() -> int:
     export(module, {"image": images[:2]}, "scores", model)
     export(Dice(), {"scores": images[:2], "labels": masks[:2]}, "dice", dice)
 
-    flags = ["--loss", dice, "--train-mode", "--lr", RATE, "--out", tuned, "--log", log]
+    flags = ["--loss", dice, "--train-mode", "--lr", RATE, "--epochs", 3, "--out", tuned, "--log", log]
     steps = regio(options.regio, "finetune", model, "--data", folder / "train.npz", *flags)["steps"]
     held_out = regio(options.regio, "eval", tuned, "--data", folder / "test.npz", "--loss", dice)
     ours = Outcome(held_out["iou"], median_step_ms(log.read_text()))
