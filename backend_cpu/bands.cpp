@@ -54,6 +54,8 @@ class BandRunner final : public StepRunner {
     return all;
   }
 
+  std::string name() const override { return "bands " + names_of(runners_); }
+
  private:
   /// Drops the step's band loops, and gives it buffers of its own.
   void confine(Step& step, Axes loops, const std::vector<BufferId>& locals, const Plan& plan) {

@@ -32,6 +32,8 @@ class HostRunner final : public StepRunner {
     step_.function(tensors(step_.inputs), outputs);
   }
 
+  std::string name() const override { return "host"; }
+
  private:
   const HostStep& step_;
   const Plan& plan_;
@@ -117,6 +119,13 @@ class CpuPlan final : public PreparedPlan {
       run_step(number, context);
       (*hooks.step_seconds)[number] += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     }
+  }
+
+  std::vector<std::string> runner_names() const override {
+    std::vector<std::string> names;
+    names.reserve(runners_.size());
+    for (const auto& runner : runners_) names.push_back(runner->name());
+    return names;
   }
 
  private:
@@ -228,6 +237,12 @@ class CpuBackend final : public Backend {
 };
 
 }  // namespace
+
+std::string names_of(const std::vector<std::unique_ptr<StepRunner>>& runners) {
+  std::string names;
+  for (const auto& runner : runners) names += (names.empty() ? "" : ", ") + runner->name();
+  return "[" + names + "]";
+}
 
 std::unique_ptr<StepRunner> runner_for(const Step& step, const Setting& setting) {
   return match(

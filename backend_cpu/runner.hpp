@@ -56,6 +56,8 @@ class StepRunner {
  public:
   virtual ~StepRunner() = default;
   virtual void run(const Context& context) const = 0;
+  /// For profiles, and for tests that a step keeps its fast path. The slow ones begin with "scalar".
+  virtual std::string name() const = 0;
   /// The constant operands whose buffers it never touches, since it keeps a copy of its own or decodes them.
   virtual std::vector<BufferId> bypassed_constants() const { return {}; }
   virtual bool has_weights() const { return false; }
@@ -65,6 +67,9 @@ class StepRunner {
 
 /// The first runner whose pattern the step has.
 std::unique_ptr<StepRunner> runner_for(const Step& step, const Setting& setting);
+
+/// Their names, in brackets.
+std::string names_of(const std::vector<std::unique_ptr<StepRunner>>& runners);
 
 // Each of these gives null for a step whose types or strides are not its pattern. Steps outlive their runners.
 std::unique_ptr<StepRunner> plain_copy_runner(const TileProgram& program, const Setting& setting);

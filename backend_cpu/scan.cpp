@@ -55,6 +55,8 @@ class ScanRunner final : public StepRunner {
     return all;
   }
 
+  std::string name() const override { return "scan " + names_of(runners_); }
+
  private:
   void move_entries(int64_t position) const {
     for (size_t k = 0; k < entry_bytes_.size(); ++k)

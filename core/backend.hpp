@@ -11,6 +11,7 @@ struct Target {
   int64_t longest_row = 0;   ///< Of a tile, in elements. A few tiles fit the nearest cache.
   int64_t band_bytes = 0;    ///< Of the largest tensor in steps that run band by band. A few fit a core's own cache.
   double move_cost = 0;      ///< Moving a float through memory takes as long as this many multiply-adds.
+  double rounded_speed = 1;  ///< Of a kernel with rounded factors, over one with floats. 1 if there is none.
 };
 
 struct RunHooks {
@@ -27,6 +28,8 @@ class PreparedPlan {
   virtual ~PreparedPlan() = default;
   /// Inputs and outputs are row-major, of the plan's types and shapes, and do not overlap.
   virtual void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, const RunHooks& hooks) = 0;
+  /// What runs each step, such as "gemm int16".
+  virtual std::vector<std::string> runner_names() const = 0;
 };
 
 /// Workers and one arena, which all its plans share. One thread at a time may use it.

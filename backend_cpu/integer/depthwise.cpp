@@ -16,6 +16,8 @@ class IntegerDepthwise final : public IntegerProduct {
     share_out(setting, kByteLanes, kBlockSums / kBlockColumns);
   }
 
+  std::string name() const override { return "depthwise int8"; }
+
  private:
   static constexpr int64_t kBlockColumns = 256;
 

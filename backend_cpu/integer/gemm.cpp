@@ -67,6 +67,8 @@ class IntegerGemm final : public IntegerProduct {
     share_out(setting, list->columns, kBlockRows);
   }
 
+  std::string name() const override { return "gemm int8"; }
+
  private:
   /// Enough rows to hide the time that a panel takes to arrive. Few columns leave room for more.
   static constexpr int64_t kBlockRows = 64;

@@ -58,6 +58,8 @@ class NibbleProduct final : public StepRunner {
 
   std::vector<BufferId> bypassed_constants() const override { return {step_.factors.back().buffer}; }
 
+  std::string name() const override { return "gemm 4-bit"; }
+
  private:
   /// Each task prepares its own rows and packs its own columns, so threads split whichever there are more of.
   void share_out(const Setting& setting) {

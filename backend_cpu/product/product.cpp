@@ -94,6 +94,8 @@ class Gemm final : public StepRunner {
     return rhs_.lookahead_for(context, first);
   }
 
+  std::string name() const override { return "gemm float32"; }
+
  private:
   /// A task at one block of taps.
   struct alignas(64) Pass {
@@ -286,6 +288,8 @@ class OneColumn final : public StepRunner {
 
   void run(const Context& context) const override { product_.run(context); }
   std::vector<BufferId> bypassed_constants() const override { return product_.bypassed_constants(); }
+
+  std::string name() const override { return product_.name() + " of one column"; }
 
  private:
   ReduceStep step_;

@@ -32,6 +32,8 @@ class RowGather final : public StepRunner {
     return decoder_ ? std::vector{region_.source.buffer} : std::vector<BufferId>();
   }
 
+  std::string name() const override { return "row gather"; }
+
  private:
   void copy_rows(const Context& context, const Span& span) const {
     const int last = span.loops - 1;

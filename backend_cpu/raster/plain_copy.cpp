@@ -28,6 +28,8 @@ class PlainCopy final : public StepRunner {
     context.pool.for_each(tasks_.count(), [&](int64_t task, int) { copier_.run(context, tasks_[task]); });
   }
 
+  std::string name() const override { return "copy"; }
+
  private:
   Region copy_;
   RegionCopier copier_;

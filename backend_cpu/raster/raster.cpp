@@ -76,6 +76,8 @@ class RasterRunner final : public StepRunner {
     }
   }
 
+  std::string name() const override { return "raster"; }
+
  private:
   /// Copies the points of a region at which the loops from `loop` on move its target by `first` to `last`.
   void copy_between(const Context& context, size_t region, Span span, int loop, int64_t first, int64_t last) const {

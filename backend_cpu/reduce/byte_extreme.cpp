@@ -27,6 +27,8 @@ class ByteExtreme final : public StepRunner {
     });
   }
 
+  std::string name() const override { return "byte extreme"; }
+
  private:
   void run_piece(const Context& context, const Span& piece) const {
     const Strided& factor = step_.factors.front();

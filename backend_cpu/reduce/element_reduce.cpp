@@ -67,6 +67,8 @@ class Dot final : public ByElement {
         kernel_(row_kernel_for(setting.kernels, step.combine, step.factors.size())),
         lanes_(setting.kernels.lanes) {}
 
+  std::string name() const override { return "dot"; }
+
  private:
   void run_line(const Context& context, const Span& piece, Point point) const override {
     constexpr int64_t kRows = 16;
@@ -105,6 +107,8 @@ class ScalarReduce final : public ByElement {
         factor_types_{setting.plan.buffers[step.factors.front().buffer].type,
                       setting.plan.buffers[step.factors.back().buffer].type},
         winner_type_(step.winner ? setting.plan.buffers[step.winner->buffer].type : type_) {}
+
+  std::string name() const override { return "scalar reduce"; }
 
  private:
   struct Total {

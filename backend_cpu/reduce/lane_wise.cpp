@@ -82,6 +82,8 @@ class LaneWise final : public StepRunner {
     context.pool.for_each(tasks_.count(), [&](int64_t task, int thread) { run_task(context, task, thread); });
   }
 
+  std::string name() const override { return "lane-wise"; }
+
  private:
   /// Each task takes a stretch of the target, short enough for its cells to find it in the cache.
   void share_out_short_sums(const Span& whole, int64_t wanted_tasks) {

@@ -27,6 +27,8 @@ class ScalarMap final : public StepRunner {
     });
   }
 
+  std::string name() const override { return "scalar map"; }
+
  private:
   template <class Wide>
   void row(const Context& context, const Point& point, int64_t length) const {

@@ -86,6 +86,8 @@ class TileRunner final : public StepRunner {
                           [&](int64_t task, int thread) { interpreter_.run(context, tasks_[task], thread); });
   }
 
+  std::string name() const override { return "tiles"; }
+
  private:
   TileInterpreter interpreter_;
   Blocks tasks_;

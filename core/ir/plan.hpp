@@ -96,6 +96,7 @@ struct ReduceStep {
   Strided target;
   std::vector<Strided> factors;
   std::vector<Strided> zero_points;  ///< As in Reduce.
+  Precision precision = Precision::Float32;
   /// The guards, as boxes. Each element of the target lies in one cell, which gives the points that it reduces.
   std::vector<Box> cells;
   std::optional<Strided> winner;  ///< Receives the offset of `position` at the first extreme.

@@ -15,6 +15,7 @@
 #include "core/ir/op.hpp"
 #include "core/variable.hpp"
 #include "core/weight_store.hpp"
+#include "regio/precision.hpp"
 
 namespace regio {
 
@@ -76,6 +77,7 @@ struct Reduce {
   /// If any, one for each of two factors, which are bytes and count from these. The sum is taken exactly, in int32, and
   /// the target is int32 or float32. Only a pass makes such a product, so it has no gradient.
   std::vector<Access> zero_points;
+  Precision precision = Precision::Float32;  ///< Under Mixed, the backend may round the two factors.
 };
 
 /// So many products of two differences of bytes cannot overflow an int32.

@@ -66,6 +66,11 @@ void Executable::prepare() {
   if (assumptions_) assumptions_->prepare();
 }
 
+std::vector<std::string> Executable::runner_names() {
+  prepare();
+  return prepared_->runner_names();
+}
+
 bool Executable::accepts(std::span<const Tensor> inputs) const {
   return have_kinds(inputs, inputs_) && (!assumptions_ || assumptions_->hold_for(inputs));
 }

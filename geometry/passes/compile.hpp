@@ -15,6 +15,7 @@ struct CompileOptions {
   bool simplify = true;
   bool recompute = true;
   bool winograd = true;
+  Precision precision = Precision::Float32;
   /// In place of Target::band_bytes. 0 forms no bands.
   std::optional<int64_t> band_bytes;
   /// Where the plan borrows the copies of its constants. It also says which copies are worth their memory.
@@ -55,6 +56,8 @@ class Executable {
   const Plan& plan() const { return *plan_; }
   /// Borrows the plan's constants now, as the first run would, and prepares what `accepts` may run.
   void prepare();
+  /// What runs each step of the plan, which this prepares.
+  std::vector<std::string> runner_names();
 
  private:
   Backend* backend_;

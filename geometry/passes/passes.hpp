@@ -45,6 +45,12 @@ void rewrite_with_bodies(Program& program, void (*pass)(Program&));
 /// Halves the products of three-tap windows, where that outweighs the transforms. Returns whether it did anywhere.
 bool apply_winograd(Program& program, const Target& target);
 
+/// Lets the products round their factors where that saves time.
+void round_products(Program& program, const Target& target);
+
+/// Keeps activations for the backward pass in 16 bits, where all that reads them there bears the rounding.
+void round_kept_values(Program& program);
+
 /// Computes cheap values again in the backward pass where their operands are kept anyway.
 void recompute(Program& program);
 

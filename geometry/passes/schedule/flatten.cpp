@@ -91,7 +91,8 @@ RasterStep raster_step(const Program& program, const Raster& raster) {
 ReduceStep reduce_step(const Program& program, const Reduce& reduce) {
   Loops loops = in_memory_order(program, reduce.target, loops_of(reduce.target.at));
   if (loops.empty()) loops.push_back(new_loop(1));
-  ReduceStep step{.combine = reduce.combine, .target_loops = static_cast<int>(loops.size())};
+  ReduceStep step{
+      .combine = reduce.combine, .target_loops = static_cast<int>(loops.size()), .precision = reduce.precision};
 
   // The factor that the innermost loop moves goes last: kernels load it as vectors and broadcast the other.
   std::vector<Access> factors = reduce.factors;
