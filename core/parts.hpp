@@ -28,6 +28,7 @@ inline constexpr Part kInspectPart{"inspect"};
 inline constexpr Part kKeepingPart{"keeping"};
 inline constexpr Part kLoraPart{"lora"};
 inline constexpr Part kLossesPart{"losses"};
+inline constexpr Part kMixedPart{"mixed"};
 inline constexpr Part kPatternsPart{"patterns"};
 inline constexpr Part kPeftPart{"peft"};
 inline constexpr Part kPredictPart{"predict"};
