@@ -17,6 +17,7 @@ Assumptions::Assumptions(const Builder& builder, CompileOptions options)
       options_(std::move(options)),
       samples_(builder.assumed_inputs()),
       reads_variables_(builder.assumes_variables()) {
+  options_.precision = Precision::Float32;  // as the builder computed them
   Values values;
   for (const auto& [id, contents] : builder.assumed_values()) {
     values.emplace_back(nullptr, id);  // `extract` takes no more than their names

@@ -47,9 +47,10 @@ bool set_limit(const std::string& setting, Arguments& arguments) {
   return true;
 }
 
-void add_threads(Flags& flags, Arguments& a) {
+void add_computing(Flags& flags, Arguments& a) {
   flags.value("--threads", "N", a.threads, "Threads to use (default: one for each fast processor)")
       ->check(bounded(0, 4097, "0 to 4096"));
+  add_option(flags, "precision", a.train);
 }
 
 void add_model(Flags& flags, Arguments& a) {
@@ -64,7 +65,7 @@ void add_model(Flags& flags, Arguments& a) {
                 return true;
               })
       ->take_all();
-  add_threads(flags, a);
+  add_computing(flags, a);
   flags
       .custom("--limit", "NAME=SIZE",
               "Change a limit: rank, nodes, subgraph-depth, call-depth, functions,\n"
@@ -297,7 +298,7 @@ void add_commands(CLI::App& app, Arguments& a) {
 
   Flags demo(app, a, "demo", "Fine-tune a built-in model on built-in data", demo_command);
   demo.value("--out", "DIR", a.out, "Where to put the model, the data and the results (default: regio-demo)");
-  add_threads(demo, a);
+  add_computing(demo, a);
 }
 
 }  // namespace

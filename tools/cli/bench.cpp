@@ -30,6 +30,7 @@ Json profile_json(const std::vector<CommandProfile>& profile) {
   for (const CommandProfile& command : profile) {
     commands.push_back({{"origin", command.origin},
                         {"command", command.summary},
+                        {"runner", command.runner},
                         {"ms", command.seconds * 1000},
                         {"gflops", billions_per_second(command.flops, command.seconds)},
                         {"gbps", billions_per_second(command.traffic_bytes, command.seconds)}});
@@ -40,15 +41,15 @@ Json profile_json(const std::vector<CommandProfile>& profile) {
 void print_profile(const std::vector<CommandProfile>& profile) {
   double total = 1e-12;
   for (const CommandProfile& command : profile) total += command.seconds;
-  std::vector<std::vector<std::string>> rows{{"ms", "share", "GFLOP/s", "GB/s", "command", "origin"}};
+  std::vector<std::vector<std::string>> rows{{"ms", "share", "GFLOP/s", "GB/s", "runner", "command", "origin"}};
   for (const CommandProfile& command : profile) {
     rows.push_back({fmt::format("{:.3f}", command.seconds * 1000),
                     fmt::format("{:.1f}%", 100 * command.seconds / total),
                     fmt::format("{:.1f}", billions_per_second(command.flops, command.seconds)),
-                    fmt::format("{:.1f}", billions_per_second(command.traffic_bytes, command.seconds)), command.summary,
-                    command.origin});
+                    fmt::format("{:.1f}", billions_per_second(command.traffic_bytes, command.seconds)), command.runner,
+                    command.summary, command.origin});
   }
-  print_table("rrrrll", rows);
+  print_table("rrrrlll", rows);
 }
 
 }  // namespace

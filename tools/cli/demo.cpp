@@ -63,6 +63,7 @@ void demo_command(const Arguments& arguments) {
   }
   Arguments job = parse_arguments(static_cast<int>(pointers.size()), pointers.data());
   job.train.threads = arguments.threads;
+  job.train.precision = arguments.train.precision;
 
   print(
       "This classifier has learnt Fashion-MNIST (Zalando Research) from upright photos.\n"

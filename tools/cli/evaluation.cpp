@@ -30,9 +30,12 @@ std::string percentage(int64_t part, int64_t whole) {
 }
 
 Evaluation evaluated(const Model& model, Dataset& examples, const Arguments& arguments) {
+  const bool ends_fit = arguments.command == finetune_command;
+  const Precision precision = ends_fit ? Precision::Float32 : run_options(arguments).precision;
   const TrainOptions& train = arguments.train;
   const auto note = [](const std::string& sentence) { say(with_flags(sentence)); };
-  return evaluate(model, examples, {train.loss, train.batch_size, arguments.threads, train.memory_budget_bytes, note});
+  return evaluate(model, examples,
+                  {train.loss, train.batch_size, arguments.threads, train.memory_budget_bytes, note, precision});
 }
 
 }  // namespace

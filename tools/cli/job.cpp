@@ -27,7 +27,9 @@ Model load_model(const Arguments& arguments) {
 }
 
 RunOptions run_options(const Arguments& arguments) {
-  return {.threads = arguments.threads, .memory_budget_bytes = arguments.train.memory_budget_bytes};
+  return {.threads = arguments.threads,
+          .memory_budget_bytes = arguments.train.memory_budget_bytes,
+          .precision = arguments.train.precision.value_or(Precision::Float32)};
 }
 
 std::string with_flags(const std::string& sentence) { return with_options_as(OptionStyle::Flag, sentence); }

@@ -1,6 +1,8 @@
 // The flags that follow from the table of training options.
 #pragma once
 
+#include <algorithm>
+
 #include "flags.hpp"
 #include "regio/options.hpp"
 
@@ -39,6 +41,11 @@ struct OptionFlag {
     });
   }
 };
+
+inline void add_option(Flags& flags, std::string_view name, TrainOptions& options) {
+  const TrainOption& option = *std::ranges::find(train_option_table(), name, &TrainOption::name);
+  std::visit(OptionFlag{flags, option}, option.in(options));
+}
 
 inline void add_options(Flags& flags, TrainOption::Group group, TrainOptions& options) {
   for (const TrainOption& option : train_option_table()) {

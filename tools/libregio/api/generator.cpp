@@ -44,7 +44,7 @@ Generator::Generator(const Model& model, const RunOptions& options) {
   const Model::State& shared = *model.state();
   shared.network->require_supported();
   state_ = std::make_unique<State>(shared.network, shared.shared_backend(options.threads), options.cached_plans,
-                                   options.memory_budget_bytes);
+                                   options.memory_budget_bytes, options.precision);
   state_->metadata = model.metadata();
 }
 

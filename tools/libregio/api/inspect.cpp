@@ -38,7 +38,8 @@ Tensor placeholder_labels(Shape shape, int64_t rows, Loss loss) {
 }
 
 /// Forward, and backward to the weights that train or, with none, to the float inputs.
-std::string lowered_text(const Session& session, const Edits& edits, Tensors inputs, const std::string& pass) {
+std::string lowered_text(const Session& session, const Recipe& recipe, Tensors inputs, const std::string& pass) {
+  const Edits& edits = recipe.edits;
   const Graph& graph = session.network().graph();
   std::vector<std::string> names(edits.trained.begin(), edits.trained.end());
   for (const auto& [name, tensor] : inputs) {
@@ -60,7 +61,8 @@ std::string lowered_text(const Session& session, const Edits& edits, Tensors inp
       for (const Value& gradient : gradients({{output, arriving}}, targets)) results.push_back(gradient);
     }
     const Program program = extract(trace.builder, results);
-    lines = to_string(pass.empty() ? program : program_after(pass, program, session.backend()));
+    const CompileOptions options{.precision = recipe.training.precision};
+    lines = to_string(pass.empty() ? program : program_after(pass, program, session.backend(), options));
   });
   return lines;
 }
@@ -220,7 +222,7 @@ Inspection inspect(const Model& model, const TrainOptions& options, const Inspec
     attempt(result.train_blockers, [&] { inspect_training(step, *pass, workload, training, held_out, result); });
     result.recipe = to_json(state.recipe);
   }
-  if (what.lowered) result.lowered = lowered_text(session, edits, pass->first_part, what.after_pass);
+  if (what.lowered) result.lowered = lowered_text(session, resolved.recipe, pass->first_part, what.after_pass);
   return result;
 }
 

@@ -60,6 +60,7 @@ std::unique_ptr<Backend> Model::State::shared_backend(int threads) const {
 Session Model::State::session(const RunOptions& options, const char* budget_option) const {
   network->require_supported();
   Session made(network, shared_backend(options.threads), options.cached_plans);
+  made.set_precision(options.precision);
   made.set_budget(options.memory_budget_bytes, budget_option);
   return made;
 }

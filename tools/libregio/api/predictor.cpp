@@ -53,7 +53,9 @@ struct [[gnu::visibility("hidden")]] Predictor::State {
     if (pairs.size() < 2 || !is_told_of_padding(session.network().graph())) return false;
     const Session::Watch watch(session, cancelled);
     const MicroBatch first = micro_batching_of(layout()).cut(1)[0];
-    const auto scores = [&](const Tensors& inputs) { return std::vector{scores_of(inputs, first.rows, cancelled)}; };
+    const auto scores = [&](const Tensors& inputs) {
+      return std::vector{scores_of(inputs, first.rows, cancelled, kTrialPrecision)};
+    };
     return std::ranges::all_of(pairs, [&](const std::vector<int64_t>& pair) {
       const Tensors padded = conformed(data.read(pair, std::nullopt).inputs);
       const Tensors unpadded = conformed(data.read_unpadded({pair.data(), 1}, std::nullopt).inputs);
@@ -78,9 +80,11 @@ struct [[gnu::visibility("hidden")]] Predictor::State {
   }
 
   /// The output for a batch of `rows`, with its examples first.
-  Tensor scores_of(const Tensors& batch, int64_t rows, const CancelCheck& cancelled) {
+  Tensor scores_of(const Tensors& batch, int64_t rows, const CancelCheck& cancelled,
+                   std::optional<Precision> precision = {}) {
     stop_if(cancelled);
-    const Tensor all = session.run(session.forward_plan(batch, {output}), batch, cancelled)[0].cast(DType::Float32);
+    const Tensor all =
+        session.run(session.forward_plan(batch, {output}, precision), batch, cancelled)[0].cast(DType::Float32);
     Shape shape = all.shape();
     const int64_t axis = meaning.batch_axis;
     if (shape.size() == meaning.shape.size() && axis < all.rank() && shape[axis] == rows) {

@@ -133,10 +133,12 @@ std::vector<CommandProfile> Runner::profile(const Tensors& inputs, int repeats) 
   std::vector<double> seconds(plan.steps.size());
   hooks.step_seconds = &seconds;
   for (int run = 0; run < repeats; ++run) executable.run_into(ordered, outputs, hooks);
+  const std::vector<std::string> runners = executable.runner_names();
   std::vector<CommandProfile> commands;
   for (size_t k = 0; k < plan.steps.size(); ++k) {
     const Step& step = plan.steps[k];
-    commands.push_back({step.origin, describe(step), seconds[k] / repeats, flops_of(step), traffic_bytes(plan, step)});
+    commands.push_back(
+        {step.origin, describe(step), seconds[k] / repeats, flops_of(step), traffic_bytes(plan, step), runners[k]});
   }
   return commands;
 }

@@ -365,9 +365,11 @@ bool Trainer::load_checkpoint(const std::string& directory) {
 Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& options, const CancelCheck& cancelled) {
   check_options({.loss = options.loss, .batch_size = options.batch_size});
   const std::shared_ptr<const ReadyNetwork>& network = model.state()->network;
-  Session session = model.state()->session(
-      {.threads = options.threads, .cached_plans = 2, .memory_budget_bytes = options.memory_budget_bytes},
-      "EvaluateOptions::memory_budget_bytes");
+  Session session = model.state()->session({.threads = options.threads,
+                                            .cached_plans = 2,
+                                            .memory_budget_bytes = options.memory_budget_bytes,
+                                            .precision = options.precision},
+                                           "EvaluateOptions::memory_budget_bytes");
   const Session::Watch watch(session, cancelled);
   Recipe recipe{{.output = scored_output(network->network(), options.loss), .classes = model.class_names()}};
   ClassNames& classes = recipe.edits.classes;

@@ -20,7 +20,11 @@ regio_run_options default_run_options() {
 
 std::pair<regio::RunOptions, regio::CancelCheck> regio::capi::run_options_of(const regio_run_options* given) {
   const regio_run_options options = read_sized(given, default_run_options());
-  return {{thread_count(options.threads), options.cached_plans, options.eval_mode != 0, options.memory_budget_bytes},
+  if (options.precision < REGIO_PRECISION_AUTO || options.precision > REGIO_PRECISION_MIXED)
+    refuse("precision has the unknown value " + std::to_string(options.precision));
+  const Precision precision = options.precision == REGIO_PRECISION_MIXED ? Precision::Mixed : Precision::Float32;
+  return {{thread_count(options.threads), options.cached_plans, options.eval_mode != 0, options.memory_budget_bytes,
+           precision},
           cancel_check(options.cancelled, options.user)};
 }
 

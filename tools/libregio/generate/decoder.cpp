@@ -65,8 +65,9 @@ std::shared_ptr<Variable> enlarged(const Variable& cache, int64_t capacity) {
 }  // namespace
 
 Decoder::Decoder(std::shared_ptr<const SharedNetwork> network, std::unique_ptr<Backend> backend, int64_t cached_plans,
-                 int64_t budget_bytes)
+                 int64_t budget_bytes, Precision precision)
     : session_(std::move(network), std::move(backend), cached_plans), ports_(session_.network().graph()) {
+  session_.set_precision(precision);
   session_.set_budget(budget_bytes, "RunOptions::memory_budget_bytes");
   session_.reserve({.output_copies = kSamplingFactor});
   ports_.require_known();

@@ -13,7 +13,7 @@ namespace regio {
 class Decoder {
  public:
   Decoder(std::shared_ptr<const SharedNetwork> network, std::unique_ptr<Backend> backend, int64_t cached_plans,
-          int64_t budget_bytes);
+          int64_t budget_bytes, Precision precision);
 
   /// The most tokens that the file's shapes allow, or 0.
   int64_t fixed_length() const { return fixed_length_; }

@@ -18,6 +18,8 @@ OptionField field_at(Value& value) {
   if constexpr (std::is_enum_v<Value>) {
     static_assert(sizeof(Value) == sizeof(int));
     return ChoiceField{&value};
+  } else if constexpr (std::is_same_v<Value, std::optional<Precision>>) {
+    return ChoiceField{&value, true};
   } else {
     return &value;
   }
@@ -118,6 +120,8 @@ constexpr TrainOption kTrainOptions[] = {
      "How often to save (default: after each epoch)"},
     {REGIO_TRAIN(memory_budget_bytes), In::Unlisted, "--memory-budget", "", Is::Bytes, ""},
     {REGIO_TRAIN(threads), In::Unlisted, "--threads", "", Is::NotNegative, ""},
+    {REGIO_TRAIN(precision), In::Unlisted, "--precision", "auto|float32|mixed", Is::Any,
+     "With mixed, large products round their factors (default: mixed in training, else float32)"},
 };
 
 /// Short names for the values of choices.
@@ -201,12 +205,23 @@ void rename_option(std::string& message, std::string_view field, std::string_vie
 }  // namespace
 
 int ChoiceField::get() const {
+  if (is_precision) {
+    const auto& precision = *static_cast<std::optional<Precision>*>(address);
+    return precision ? 1 + static_cast<int>(*precision) : 0;
+  }
   int number = 0;
   std::memcpy(&number, address, sizeof number);
   return number;
 }
 
-void ChoiceField::set(int number) const { std::memcpy(address, &number, sizeof number); }
+void ChoiceField::set(int number) const {
+  if (is_precision) {
+    *static_cast<std::optional<Precision>*>(address) =
+        number > 0 ? std::optional(static_cast<Precision>(number - 1)) : std::nullopt;
+  } else {
+    std::memcpy(address, &number, sizeof number);
+  }
+}
 
 std::vector<std::string> TrainOption::choices() const {
   std::vector<std::string> names(1);

@@ -52,6 +52,7 @@ struct Hyperparameters {
   double validation_split = 0;
   bool splits_by_content = false;  ///< Identical examples stay on one side of that split.
   bool keep_best = false;
+  Precision precision = Precision::Float32;  ///< Also that of a stored recipe that names none.
 
   bool operator==(const Hyperparameters&) const = default;
 };

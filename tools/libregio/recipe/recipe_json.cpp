@@ -24,6 +24,7 @@ using Words = std::vector<std::string>;
 Words names_of(Loss /*tag*/) { return option_named("loss").choices(); }
 Words names_of(Optimizer /*tag*/) { return option_named("optimizer").choices(); }
 Words names_of(Schedule /*tag*/) { return option_named("schedule").choices(); }
+Words names_of(Precision /*tag*/) { return {"float32", "mixed"}; }
 Words names_of(TaskKind /*tag*/) { return {"classification", "multi_label", "regression", "transcription"}; }
 Words names_of(LossTerm::Source /*tag*/) { return {"labels", "file", "rule", "output", "gradients", "replay"}; }
 Words names_of(OutputMeaning::Kind /*tag*/) { return {"scores", "distribution", "probabilities"}; }
@@ -78,7 +79,7 @@ void list_fields(Fields& field, Edits& x) {
 void list_fields(Fields& field, Hyperparameters& x) {
   REGIO_FIELD(optimizer), REGIO_FIELD(momentum), REGIO_FIELD(weight_decay), REGIO_FIELD(clip_norm);
   REGIO_FIELD(batch_size), REGIO_FIELD(shuffle), REGIO_FIELD(seed);
-  REGIO_FIELD(validation_split), REGIO_FIELD(splits_by_content), REGIO_FIELD(keep_best);
+  REGIO_FIELD(validation_split), REGIO_FIELD(splits_by_content), REGIO_FIELD(keep_best), REGIO_FIELD(precision);
 }
 void list_fields(Fields& field, ScoreLayout& x) {
   if (!field.reads() && x.value.empty()) return;

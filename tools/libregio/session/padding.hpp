@@ -16,6 +16,9 @@ std::vector<std::vector<int64_t>> trial_pairs(int64_t count, const std::function
 /// A model of one input can tell padding only by its values. It may pass a trial by luck, or until it has trained.
 inline bool is_told_of_padding(const Graph& graph) { return required_inputs(graph).size() > 1; }
 
+/// Of a trial: the rounding of mixed products would pass for an effect of the padding.
+constexpr Precision kTrialPrecision = Precision::Float32;
+
 /// Whether `compute` gives the same results, to rounding, for both feeds of one example. It gets the unpadded first.
 bool padding_is_harmless(const Tensors& padded, const Tensors& unpadded,
                          const std::function<std::vector<Tensor>(const Tensors&)>& compute);

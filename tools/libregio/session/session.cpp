@@ -34,6 +34,11 @@ Session::Session(std::shared_ptr<const SharedNetwork> network, std::unique_ptr<B
       cached_plans_(std::max<int64_t>(cached_plans, 1)),
       weights_(low_memory ? network_->network().weights.low_memory() : network_->network().weights) {}
 
+void Session::set_precision(Precision precision) {
+  if (precision == Precision::Mixed) require_built<kMixedPart>();
+  precision_ = precision;
+}
+
 void Session::trace(const Tensors& feeds, const std::function<void(Trace&)>& build) const {
   Builder builder(*backend_, network_->limits());
   Trace trace{builder, *network_, cancelled_};
@@ -55,9 +60,10 @@ std::vector<Shape> Session::shapes_of(const Tensors& inputs, const std::vector<s
   return shapes;
 }
 
-Executable& Session::plan(const std::string& purpose, const Tensors& feeds, const Define& define) {
-  std::string key = purpose;
-  for (const auto& [name, tensor] : feeds) key += key_of({name});
+Executable& Session::plan(const std::string& purpose, const Tensors& feeds, const Define& define,
+                          std::optional<Precision> precision) {
+  PlanKey key{purpose, precision.value_or(precision_)};
+  for (const auto& [name, tensor] : feeds) key.purpose += key_of({name});
   const std::vector<Tensor> inputs = in_order(feeds);
   const auto found = std::ranges::find_if(
       plans_, [&](const CachedPlan& cached) { return cached.key == key && cached.executable.accepts(inputs); });
@@ -70,13 +76,13 @@ Executable& Session::plan(const std::string& purpose, const Tensors& feeds, cons
   return plans_.front().executable;
 }
 
-void Session::compile(const std::string& key, const Tensors& feeds, const Define& define) {
+void Session::compile(const PlanKey& key, const Tensors& feeds, const Define& define) {
   if (kCountsPart.is_built && kind_ == Plans::FastIfTheyFit && add_fast_plan(key, feeds, define)) return;
   add_plan(key, feeds, define, kind_ == Plans::Fast ? weights_ : weights_.low_memory());
 }
 
 /// Whether it fits does not depend on the other plans, which make way for it.
-bool Session::add_fast_plan(const std::string& key, const Tensors& feeds, const Define& define) {
+bool Session::add_fast_plan(const PlanKey& key, const Tensors& feeds, const Define& define) {
   add_plan(key, feeds, define, weights_);
   if (count(1, reserve_).unspilled_bytes <= budget_bytes_) {
     while (count().unspilled_bytes > budget_bytes_) plans_.pop_back();
@@ -86,7 +92,7 @@ bool Session::add_fast_plan(const std::string& key, const Tensors& feeds, const 
   return false;
 }
 
-void Session::add_plan(const std::string& key, const Tensors& feeds, const Define& define, const WeightStore& weights) {
+void Session::add_plan(const PlanKey& key, const Tensors& feeds, const Define& define, const WeightStore& weights) {
   make_room();
   plans_fit_ = false;
   if (budget_bytes_ > 0) {
@@ -100,7 +106,7 @@ void Session::add_plan(const std::string& key, const Tensors& feeds, const Defin
       const Value key_now = trace.context.random_key;
       trace.assignments.push_back({key_now, key_now + trace.builder.constant(RandomKey{.run = 1}.to_tensor())});
     }
-    CompileOptions options{.weights = weights};
+    CompileOptions options{.precision = key.precision, .weights = weights};
     options.arena_target_bytes = arena_target_bytes_;
     plans_.push_front({key, Executable(trace.builder, outputs, trace.assignments, options), weights});
     if (budget_bytes_ == 0) return;
@@ -112,8 +118,10 @@ void Session::add_plan(const std::string& key, const Tensors& feeds, const Defin
   });
 }
 
-Executable& Session::forward_plan(const Tensors& inputs, const std::vector<std::string>& wanted) {
-  return plan("forward " + key_of(wanted) + " of ", inputs, [&](Trace& trace) { return trace.lower(wanted); });
+Executable& Session::forward_plan(const Tensors& inputs, const std::vector<std::string>& wanted,
+                                  std::optional<Precision> precision) {
+  const auto define = [&](Trace& trace) { return trace.lower(wanted); };
+  return plan("forward " + key_of(wanted) + " of ", inputs, define, precision);
 }
 
 std::vector<Tensor> Session::run(Executable& plan, const Tensors& feeds, const CancelCheck& cancelled) {

@@ -61,6 +61,8 @@ class Session {
 
   /// The mode of later plans, unless their definitions choose another. It starts as Mode::Eval.
   void set_mode(Mode mode) { mode_ = mode; }
+  /// That of the plans that are asked for without one. It starts as float32.
+  void set_precision(Precision precision);
   /// Each run of a plan that draws random numbers adds 1 to the key's `run`.
   void set_random_key(const RandomKey& key) { random_key_->write(key.to_tensor()); }
 
@@ -73,9 +75,11 @@ class Session {
   using Define = std::function<Values(Trace&)>;
   /// The plan that `define` gives for such feeds. Equal `purpose`s must mean equal definitions. It lives until the
   /// next call.
-  Executable& plan(const std::string& purpose, const Tensors& feeds, const Define& define);
+  Executable& plan(const std::string& purpose, const Tensors& feeds, const Define& define,
+                   std::optional<Precision> precision = {});
   /// The plan that computes the values named `wanted`.
-  Executable& forward_plan(const Tensors& inputs, const std::vector<std::string>& wanted);
+  Executable& forward_plan(const Tensors& inputs, const std::vector<std::string>& wanted,
+                           std::optional<Precision> precision = {});
   /// Runs the plan that was given last.
   std::vector<Tensor> run(Executable& plan, const Tensors& feeds, const CancelCheck& cancelled);
   std::vector<Tensor> run(const std::string& purpose, const Tensors& feeds, const Define& define,
@@ -131,16 +135,22 @@ class Session {
   void release_memory();
 
  private:
+  struct PlanKey {
+    std::string purpose;  ///< And the names of the feeds.
+    Precision precision;
+
+    bool operator==(const PlanKey&) const = default;
+  };
   struct CachedPlan {
-    std::string key;
+    PlanKey key;
     Executable executable;
     WeightStore weights;
     std::shared_ptr<const PlanMemory> counted;  ///< Only under a budget.
   };
 
-  void compile(const std::string& key, const Tensors& feeds, const Define& define);
-  bool add_fast_plan(const std::string& key, const Tensors& feeds, const Define& define);
-  void add_plan(const std::string& key, const Tensors& feeds, const Define& define, const WeightStore& weights);
+  void compile(const PlanKey& key, const Tensors& feeds, const Define& define);
+  bool add_fast_plan(const PlanKey& key, const Tensors& feeds, const Define& define);
+  void add_plan(const PlanKey& key, const Tensors& feeds, const Define& define, const WeightStore& weights);
   void release_working_memory();
   /// For the most recent `plans`.
   MemoryForecast count(size_t plans, const MemoryReserve& reserve);
@@ -156,6 +166,7 @@ class Session {
   Plans kind_ = Plans::Fast;
   const CancelCheck* cancelled_ = nullptr;
   Mode mode_ = Mode::Eval;
+  Precision precision_ = Precision::Float32;
   std::shared_ptr<Variable> random_key_ = std::make_shared<Variable>(RandomKey().to_tensor(), DType::UInt64);
 
   int64_t budget_bytes_ = 0;

@@ -64,6 +64,7 @@ class Migration {
       return "is of another recipe: other weights train in it";
     if (!tuning.head || !edits.trained.contains(tuning.head->weight)) edits.kept = {edits.kept.old_count};
     recipe.training.splits_by_content = false;
+    recipe.training.precision = Precision::Float32;
     recipe.training.weight_decay = number_in("weight decay");
     recipe.training.clip_norm = number_in("clipping norm");
     recipe.stages = {stage_under_way(!edits.new_head.empty())};

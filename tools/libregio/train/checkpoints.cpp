@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "schema/checksum.hpp"
 #include "schema/onnx/onnx_source.hpp"
@@ -52,11 +53,12 @@ std::string model_fingerprint(const TunedNetwork& base) {
 
 std::string classes_fingerprint(const ClassNames& names) { return text("{:016x}", checksum(key_of(names))); }
 
-/// Whether another value of the option asks for another run. Where and on what a run computes may change.
+/// Whether another value of the option asks for another run. Where and on what a run computes may change. The
+/// precision is compared with the recipe's instead, since a run that is resumed without one keeps its own.
 bool shapes_run(const TrainOption& option) {
   const std::string_view name = option.name;
   return option.group != TrainOption::Group::Device && option.values != TrainOption::Values::Path &&
-         name != "threads" && name != "memory_budget_bytes" && name != "record_classes";
+         name != "threads" && name != "memory_budget_bytes" && name != "record_classes" && name != "precision";
 }
 
 /// An option that was left as it is has a key of its own. It matches that value, and whatever the default is then.
@@ -79,6 +81,17 @@ Metadata identity_of(const Request& request) {
 /// Empty where there is none.
 std::string entry_of(const Metadata& metadata, const std::string& key) {
   return metadata.contains(key) ? metadata.at(key) : "";
+}
+
+std::string changed_option(const TrainOption& option, const std::string& before, const std::string& now) {
+  return text("is of another recipe: {} was \"{}\", and is now \"{}\"", option.field, before, now);
+}
+
+std::optional<std::string> changed_precision(const Recipe& stored, const TrainOptions& asked) {
+  const Precision before = stored.training.precision;
+  if (!kMixedPart.is_built || asked.precision.value_or(before) == before) return std::nullopt;
+  const TrainOption& option = option_named("precision");
+  return changed_option(option, option_text(option, {.precision = before}), option_text(option, asked));
 }
 
 std::string moment_name(const Parameter& parameter, size_t k) { return text("moment{}/{}", k + 1, parameter.name); }
@@ -107,6 +120,7 @@ std::string callers_loss_identity(const LossOptions& options) {
 Checkpoints::Checkpoints(const std::string& directory, const Request& request, const Backend& backend)
     : path_(directory), directory_(directory), identity_(identity_of(request)), found_(directory_.load()) {
   if (found_) mismatch_ = read_recipe(request, backend);
+  if (recipe_ && !mismatch_) mismatch_ = changed_precision(*recipe_, request.options);
   if (mismatch_) recipe_.reset();
 }
 
@@ -124,8 +138,7 @@ std::optional<std::string> Checkpoints::read_recipe(const Request& request, cons
       return entry_of(values, option_key(option, values.contains(given)));
     };
     if (value_in(stored) == value_in(identity_)) continue;
-    return text("is of another recipe: {} was \"{}\", and is now \"{}\"", option.field, value_in(stored),
-                value_in(identity_));
+    return changed_option(option, value_in(stored), value_in(identity_));
   }
   try {
     recipe_ = recipe_from_json(stored[kRecipeKey]);

@@ -29,7 +29,8 @@ void visit_features(TrainStep& step, StageRun& run, const std::vector<int64_t>& 
         stop_if(cancelled);
         const Tensors inputs = part.of_inputs(session.batch_layout(), group.inputs);
         session.set_random_key({.run = static_cast<uint64_t>(positions[part.begin])});
-        const Tensor features = session.run(session.forward_plan(inputs, {name}), inputs, cancelled)[0];
+        const Tensor features =
+            session.run(session.forward_plan(inputs, {name}, step.precision()), inputs, cancelled)[0];
         if (features.size() != part.rows * step.tuning().head->width)
           fail("the head reads one vector of some examples, and several of others; give them all one length");
         for (int64_t row = part.begin; row < part.end; ++row) {

@@ -69,7 +69,8 @@ bool fails_trial(Probe& probe, Session& session, const Objective& objective, con
     session.set_random_key({});
     std::vector<Tensor> results;
     try {
-      results = session.run(is_vast ? "loss on trial" : "outputs on trial", feeds, define, cancelled);
+      const char* purpose = is_vast ? "loss on trial" : "outputs on trial";
+      results = session.run(session.plan(purpose, feeds, define, kTrialPrecision), feeds, cancelled);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Invalid) throw;
       fail("{}, without padding: {}", describe(0), error.what());

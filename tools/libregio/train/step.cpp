@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "geometry/builder/ops.hpp"
 #include "geometry/grad/flow.hpp"
@@ -61,6 +62,7 @@ TrainStep::TrainStep(const Tuning& tuning, const TrainOptions& options, TrainSta
       note_(std::move(note)),
       session_(tuning.network, std::move(backend), kTrainerPlans),
       micro_batching_(micro_batching_of(session_.batch_layout())) {
+  if (precision() == Precision::Mixed) require_built<kMixedPart>();
   session_.set_budget(options.memory_budget_bytes, "TrainOptions::memory_budget_bytes");
   for (const Parameter& parameter : state.parameters) {
     session_.allow_spilling(parameter.moments, options.scratch_directory);
@@ -200,7 +202,7 @@ Values TrainStep::define_accumulation(Trace& trace, const Objective& objective) 
 }
 
 Executable& TrainStep::plan_for(const Objective& objective, const Tensors& feeds, int64_t rows, bool accumulating) {
-  return session_.plan("gradients of " + key_of(objective.values()), feeds, [&](Trace& trace) {
+  const auto define = [&](Trace& trace) {
     enter_mode(trace, rows);
     Values results = accumulating ? define_accumulation(trace, objective) : define_step(trace, objective);
     const bool is_idle = trace.context.draws.empty() && tuning_.statistics.empty();
@@ -210,7 +212,8 @@ Executable& TrainStep::plan_for(const Objective& objective, const Tensors& feeds
           "keep these only when they export for training.");
     }
     return results;
-  });
+  };
+  return session_.plan("gradients of " + key_of(objective.values()), feeds, define, precision());
 }
 
 Executable& TrainStep::gradient_plan(const Objective& objective, const Minibatch& batch) {

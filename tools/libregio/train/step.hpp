@@ -47,6 +47,8 @@ class TrainStep {
   Stage& stage() const { return state_.recipe.stages[stage_]; }
   const std::vector<Parameter>& parameters() const { return state_.parameters; }
   Mode mode() const { return recipe().edits.train_mode ? Mode::Train : Mode::Eval; }
+  /// Of steps and of the features that they and a solve read. The session's other plans, which judge, are in float32.
+  Precision precision() const { return recipe().training.precision; }
   /// Keeps the present weights as the best. Those that are still as stored take no room.
   void keep_as_best();
   void restore_best();

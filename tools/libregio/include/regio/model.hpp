@@ -5,6 +5,7 @@
 
 #include "regio/error.hpp"
 #include "regio/limits.hpp"
+#include "regio/precision.hpp"
 #include "regio/tensor.hpp"
 
 namespace regio {

@@ -12,6 +12,7 @@ namespace regio {
 /// An enumeration among the options, by the number of its value.
 struct REGIO_API ChoiceField {
   void* address;
+  bool is_precision = false;  ///< A std::optional<Precision>: 0 leaves it unset, and its values follow.
   int get() const;
   void set(int number) const;
 };

@@ -138,6 +138,9 @@ REGIO_API regio_status regio_model_describe_scores(const regio_model* model, siz
 
 /* ---- Inference ---- */
 
+/* Mixed lets large products round their factors to 16 bits. The default is mixed for training, and else float32. */
+enum { REGIO_PRECISION_AUTO, REGIO_PRECISION_FLOAT32, REGIO_PRECISION_MIXED };
+
 typedef struct regio_run_options {
   size_t struct_size;
   int64_t threads;      /* 0 takes one for each processor. */
@@ -146,6 +149,7 @@ typedef struct regio_run_options {
   void* user;
   int64_t eval_mode;           /* Nonzero makes a file that was exported for training act as in PyTorch's eval(). */
   int64_t memory_budget_bytes; /* Bounds the peak resident memory of the process; 0 for no bound. */
+  int64_t precision;           /* REGIO_PRECISION_* */
 } regio_run_options;
 
 REGIO_API void regio_run_options_init(regio_run_options* options, size_t struct_size);
@@ -352,6 +356,8 @@ typedef struct regio_train_options {
   int64_t record_classes;
 
   double head_learning_rate; /* Or REGIO_AUTO. */
+
+  int64_t precision; /* REGIO_PRECISION_* */
 } regio_train_options;
 
 /* Examples in memory, stacked along the first axis of the labels and the batch axis of each input that has one. */

@@ -13,6 +13,7 @@ struct RunOptions {
   /// Bounds the peak resident memory of the whole process; 0 for no bound. A run that would pass it throws
   /// ErrorKind::Limit, which names the least that would do.
   int64_t memory_budget_bytes = 0;
+  Precision precision = Precision::Float32;
 };
 
 /// One command of a plan, and its mean time.
@@ -22,6 +23,7 @@ struct CommandProfile {
   double seconds = 0;
   int64_t flops = 0;
   int64_t traffic_bytes = 0;
+  std::string runner;  ///< What computes it, such as "gemm float32". Those that begin with "scalar" are slow.
 };
 
 /// Runs a model. One thread at a time may use a runner; the runners of one model share its weights.

@@ -117,6 +117,10 @@ struct TrainOptions {
   bool record_classes = true;
 
   std::optional<double> head_learning_rate;  ///< For the last layer, in place of `learning_rate`.
+
+  /// Of the steps, and of the features that they and a solve read. By default it is mixed, or that of the run that is
+  /// resumed. Validation, `Trainer::evaluate` and `Trainer::run` are always in float32.
+  std::optional<Precision> precision;
 };
 
 }  // namespace regio

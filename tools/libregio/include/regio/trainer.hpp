@@ -134,6 +134,7 @@ struct EvaluateOptions {
   int threads = 0;
   int64_t memory_budget_bytes = 0;                  ///< As in TrainOptions.
   std::function<void(const std::string&)> on_note;  ///< As in FitCallbacks.
+  Precision precision = Precision::Float32;
 };
 
 /// Unless the options state a loss, it is the one that the model was tuned with, or else the one that the labels imply.

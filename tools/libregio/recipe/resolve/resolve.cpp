@@ -129,7 +129,8 @@ Hyperparameters hyperparameters(const TrainOptions& options, const KeptClasses& 
           .seed = options.seed,
           .validation_split = options.validation_split,
           .splits_by_content = true,
-          .keep_best = options.keep_best};
+          .keep_best = options.keep_best,
+          .precision = options.precision.value_or(kMixedPart.is_built ? Precision::Mixed : Precision::Float32)};
 }
 
 }  // namespace
