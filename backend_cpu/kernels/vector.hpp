@@ -2,8 +2,8 @@
 //
 // Each takes an `Isa`: a batch of `Floats` with xsimd's interface, the tile heights that fit its registers, and the few
 // operations that xsimd lacks or defines differently between its versions. `select`, `abs` and the like are found
-// through their arguments. `at_least` and `at_most` keep a NaN in their first operand. An Isa is local to its file, and
-// so is every template instance that names it.
+// through their arguments. `at_least` and `at_most` keep a NaN in their first operand. Only files that are compiled for
+// an Isa include its header, so no template instance that names it reaches a narrower processor.
 #pragma once
 
 #include <iterator>

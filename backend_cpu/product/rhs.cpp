@@ -6,19 +6,19 @@
 
 namespace regio::cpu {
 
-Rhs::Rhs(const ReduceStep& step, const Setting& setting, LoopSet rows, int64_t width, bool read_seldom)
-    : step_(step),
-      factor_(step.factors.back()),
+Rhs::Rhs(const GemmLoops& loops, const Setting& setting, int64_t width, Reads reads)
+    : step_(loops.step),
+      factor_(step_.factors.back()),
       kernels_(setting.kernels),
-      whole_(Span::of(step.sizes)),
-      column_loop_(step.target_loops - 1),
-      batch_(loop_range(0, column_loop_) & ~rows),
+      whole_(loops.whole),
+      column_loop_(loops.column_loop()),
+      batch_(loops.batch),
       width_(width),
       size_(setting.plan.buffers[factor_.buffer].size),
       whole_panel_size_(layout_of(whole_, whole_).panel_stride) {
   const Buffer& buffer = setting.plan.buffers[factor_.buffer];
   if (const Encoding* encoding = kept_encoding(buffer)) decoder_.emplace(*encoding, kernels_);
-  source_ = choose_source(buffer, setting.weights, read_seldom);
+  source_ = choose_source(buffer, setting.weights, reads);
   if (source_ != Source::Prepacked && source_ != Source::PrepackedCodes) return;
   const SharedWeight plain = decoder_ ? stored_weight(decoder_->encoding().codes) : buffer.weight;
   const auto pack = [&](const WeightStore& store) {
@@ -27,7 +27,12 @@ Rhs::Rhs(const ReduceStep& step, const Setting& setting, LoopSet rows, int64_t w
   prepacked_ = setting.weights.borrow(*derived_weight({plain}, packing_name(), pack));
 }
 
-Rhs::Source Rhs::choose_source(const Buffer& buffer, const WeightStore& weights, bool read_seldom) const {
+std::vector<BufferId> Rhs::bypassed_constants() const {
+  if (reads_buffer()) return {};
+  return {factor_.buffer};
+}
+
+Rhs::Source Rhs::choose_source(const Buffer& buffer, const WeightStore& weights, Reads reads) const {
   const bool has_contiguous_columns = factor_.strides[column_loop_] == 1;
   if (decoder_) {
     const DType type = decoder_->encoding().codes.dtype();
@@ -37,7 +42,7 @@ Rhs::Source Rhs::choose_source(const Buffer& buffer, const WeightStore& weights,
   if (buffer.storage == Storage::Constant && is_worth_prepacking(DType::Float32, weights)) return Source::Prepacked;
   const bool has_whole_vectors = has_contiguous_columns && step_.sizes[column_loop_] % kernels_.lanes == 0;
   const bool has_close_taps = std::abs(factor_.strides.back()) <= 2 * width_;
-  return has_whole_vectors && (has_close_taps || read_seldom) ? Source::InPlace : Source::Packed;
+  return has_whole_vectors && (has_close_taps || reads == Reads::Seldom) ? Source::InPlace : Source::Packed;
 }
 
 bool Rhs::is_worth_prepacking(DType type, const WeightStore& weights) const {

@@ -2,19 +2,10 @@
 // width.
 #pragma once
 
-#include "backend_cpu/lookahead.hpp"
+#include "backend_cpu/product/gemm.hpp"
 #include "backend_cpu/weight_decoder.hpp"
 
 namespace regio::cpu {
-
-/// The RHS for one task and one block of taps.
-struct Panels {
-  const float* data;  ///< Of the task's first column.
-  int64_t origin;     ///< The offset that the taps give to `data`.
-  int64_t panel_stride;
-  Point strides;
-  bool from_last = false;  ///< Whether the last panels are the likeliest to be in the cache.
-};
 
 class Rhs {
  public:
@@ -27,24 +18,29 @@ class Rhs {
     PrepackedCodes,  ///< A packing of its codes, which the store keeps, decoded block by block.
   };
 
-  /// A panel has `width` columns. With `read_seldom`, so few tiles pass over it that packing it would not pay.
-  Rhs(const ReduceStep& step, const Setting& setting, LoopSet rows, int64_t width, bool read_seldom);
+  /// How many tiles pass over a panel.
+  enum class Reads : uint8_t {
+    Often,
+    Seldom,  ///< So few that packing it would not pay.
+  };
+
+  /// A panel has `width` columns.
+  Rhs(const GemmLoops& loops, const Setting& setting, int64_t width, Reads reads);
 
   Source source() const { return source_; }
   bool is_in_place() const { return source_ == Source::InPlace; }
   /// Whether each task works to get its panels, so that tasks with the same columns repeat that work.
   bool packs_when_run() const { return source_ != Source::InPlace && source_ != Source::Prepacked; }
-  bool reads_buffer() const { return source_ == Source::InPlace || source_ == Source::Packed; }
-  int64_t panel_count() const { return ceil_div(step_.sizes[column_loop_], width_); }
+  std::vector<BufferId> bypassed_constants() const;
 
   Panels panels_for(const Context& context, const Span& span, int thread) const;
-  /// The same for the source `Prepacked`, whose panels never move.
-  Panels prepacked_panels(const Span& span) const;
   /// What `panels_for`, or the kernels after it, will read.
   Lookahead lookahead_for(const Context& context, const Span& span) const;
 
  private:
-  Source choose_source(const Buffer& buffer, const WeightStore& weights, bool read_seldom) const;
+  bool reads_buffer() const { return source_ == Source::InPlace || source_ == Source::Packed; }
+  int64_t panel_count() const { return ceil_div(step_.sizes[column_loop_], width_); }
+  Source choose_source(const Buffer& buffer, const WeightStore& weights, Reads reads) const;
   bool is_worth_prepacking(DType type, const WeightStore& weights) const;
   /// Whether all the codes of a column have one scale and one zero point.
   bool has_one_scale_per_column() const;
@@ -56,6 +52,7 @@ class Rhs {
   int64_t whole_packing_size() const;
   Tensor pack_floats(const Tensor& factor) const;
   Tensor pack_codes(const Tensor& codes) const;
+  Panels prepacked_panels(const Span& span) const;
   void decode_prepacked(const Span& span, float* panels, int64_t panel_stride) const;
 
   /// The panels of `span` in a packing that holds the taps of `packed`, but for their data.

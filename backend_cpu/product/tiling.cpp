@@ -9,9 +9,8 @@ namespace regio::cpu {
 namespace {
 
 /// A transposed LHS is packed when its taps lie this far apart, where they would evict each other from the
-/// cache. That many tiles are packed at once.
+/// cache.
 constexpr int64_t kFarStride = 128;
-constexpr int64_t kPackedTiles = 8;
 
 /// The width of the micro-kernel's tile, and so of the RHS's panels, in vectors.
 int panel_vectors(const ReduceStep& step, const Setting& setting, LoopSet row_loops) {
@@ -44,11 +43,10 @@ Tiling::Tiling(const ReduceStep& step, const Setting& setting, LoopSet rows)
       height_(kernels_.tile_rows[width_ / kernels_.lanes]) {
   const Strides& a = step.factors.front().strides;
   const bool is_transposed = a[line_loop_] == 1 && std::abs(a.back()) >= kFarStride;
-  if (is_transposed && step.sizes[line_loop_] >= 4 * height_ && step.sizes[column_loop_] > width_)
-    packed_rows_ = kPackedTiles * height_;
+  packs_rows_ = is_transposed && step.sizes[line_loop_] >= 4 * height_ && step.sizes[column_loop_] > width_;
 }
 
-void Tiling::cover(const Span& piece, const Panels& panels, Lookaheads& ahead, ProductTile& tile) const {
+void Tiling::cover(const Span& piece, GemmPass& pass, ProductTile& tile) const {
   const Strided& a = step_.factors.front();
   const int inner = line_loop_;
   const int64_t line_length = rows_ == 0 ? 1 : piece.length(inner);
@@ -77,15 +75,14 @@ void Tiling::cover(const Span& piece, const Panels& panels, Lookaheads& ahead, P
       left_in_line = line_length;
     }
     if (fetches_rows && tiles > 1) {
-      ahead[0] = lookahead_of(tile.a + a_row + tile.taps.segments[0].a, tile.taps.run, a.strides[inner], height_);
+      pass.ahead[0] = lookahead_of(tile.a + a_row + tile.taps.segments[0].a, tile.taps.run, a.strides[inner], height_);
     }
-    if (repeat_loop_ >= 0) return run_repeats(piece, panels, ahead, tile, height);
-    run_tiles(piece, panels, ahead, tile, height);
+    if (repeat_loop_ >= 0) return run_repeats(piece, pass, tile, height);
+    run_tiles(piece, pass, tile, height);
   }
 }
 
-void Tiling::cover_packed(const Span& piece, const Panels& panels, Lookaheads& ahead, ProductTile& tile,
-                          float* space) const {
+void Tiling::cover_packed(const Span& piece, GemmPass& pass, ProductTile& tile) const {
   const Taps source_taps = tile.taps;
   const float* a = tile.a;
   Point strides{};
@@ -96,35 +93,31 @@ void Tiling::cover_packed(const Span& piece, const Panels& panels, Lookaheads& a
     origin += piece.begin[loop] * tile_floats;
   }
   TapList taps;
-  tile.taps = taps.list(piece, step_.target_loops, strides.data(), panels.strides.data());
+  tile.taps = taps.list(piece, step_.target_loops, strides.data(), pass.panels.strides.data());
+  float* space = pass.context->tile_space(pass.thread);
   tile.a = space;
   Point point = piece.begin;
   do {
     const float* line = a + offset_before_taps(step_.factors.front(), point, step_.target_loops);
     const int64_t c_line = offset_before_taps(step_.target, point, step_.target_loops);
-    for (int64_t first = 0, rows = piece.length(line_loop_); first < rows; first += height_) {
-      const int64_t slot = first / height_ % kPackedTiles;
-      if (const int64_t strip = packed_rows_; slot == 0) {
-        pack_rows(line + first, source_taps, std::min(strip, rows - first), height_, space);
-        if (first + strip < rows) {
-          ahead[0] = lookahead_of(line + first + strip + source_taps.segments[0].a, strip, source_taps.a_step,
-                                  source_taps.count * source_taps.run);
-        }
-      }
+    const int64_t rows = piece.length(line_loop_);
+    pack_rows(line, source_taps, rows, height_, space);
+    for (int64_t first = 0, slot = 0; first < rows; first += height_, ++slot) {
       for (int64_t row = 0; row < height_; ++row) {
         tile.a_rows[row] = slot * tile_floats + row - origin;
         tile.c_rows[row] = c_line + (first + row) * step_.target.strides[line_loop_];
       }
-      run_tiles(piece, panels, ahead, tile, std::min(height_, rows - first));
+      run_tiles(piece, pass, tile, std::min(height_, rows - first));
     }
   } while (piece.advance(point, rows_ & ~loop_bit(line_loop_)));
 }
 
-void Tiling::run_repeats(const Span& piece, Panels panels, Lookaheads& ahead, ProductTile& tile, int64_t height) const {
+void Tiling::run_repeats(const Span& piece, GemmPass& pass, ProductTile& tile, int64_t height) const {
   const int loop = repeat_loop_;
+  Panels& panels = pass.panels;
   panels.origin = -offset_before_taps(step_.factors.back(), piece.begin, step_.target_loops);
   for (int64_t repeat = piece.begin[loop]; repeat < piece.end[loop]; ++repeat) {
-    run_tiles(piece, panels, ahead, tile, height);
+    run_tiles(piece, pass, tile, height);
     panels.origin -= step_.factors.back().strides[loop];
     for (int64_t row = 0; row < height; ++row) {
       tile.a_rows[row] += step_.factors.front().strides[loop];
@@ -133,8 +126,8 @@ void Tiling::run_repeats(const Span& piece, Panels panels, Lookaheads& ahead, Pr
   }
 }
 
-void Tiling::run_tiles(const Span& piece, const Panels& panels, Lookaheads& ahead, ProductTile& tile,
-                       int64_t height) const {
+void Tiling::run_tiles(const Span& piece, GemmPass& pass, ProductTile& tile, int64_t height) const {
+  const Panels& panels = pass.panels;
   const int64_t columns = piece.length(column_loop_);
   int64_t panel = 0;
   tile.column = 0;
@@ -142,7 +135,8 @@ void Tiling::run_tiles(const Span& piece, const Panels& panels, Lookaheads& ahea
     const int64_t at_once = kRowSums / kernels_.tile_vectors;
     const int64_t grouped = columns / (at_once * width_) * at_once;
     for (int64_t done = 0; done < grouped; done += at_once) {
-      const int64_t first = panels.from_last ? grouped - at_once - done : done;
+      // Each turn of a scan starts with the panels that the one before it left in the cache.
+      const int64_t first = pass.context->is_odd_turn ? grouped - at_once - done : done;
       tile.column = first * width_;
       tile.b = panels.data + (first * panels.panel_stride - panels.origin);
       kernels_.row_product(tile, panels.panel_stride);
@@ -153,7 +147,7 @@ void Tiling::run_tiles(const Span& piece, const Panels& panels, Lookaheads& ahea
   for (; tile.column < columns; tile.column += width_, panel += panels.panel_stride) {
     tile.columns = std::min(width_, columns - tile.column);
     tile.b = panels.data + (panel - panels.origin);
-    tile.lookahead = &ahead[ahead[0].left > 0 ? 0 : ahead[1].left > 0 ? 1 : 2];
+    tile.lookahead = most_urgent(pass.ahead);
     const int64_t vectors =
         (tile.columns + kernels_.lanes - 1) >> std::countr_zero(static_cast<uint64_t>(kernels_.lanes));
     kernels_.product[vectors][height](tile);
