@@ -7,6 +7,7 @@
 #include "backend_cpu/runner.hpp"
 #include "core/arithmetic.hpp"
 #include "core/ir/row_lookup.hpp"
+#include "core/os/caches.hpp"
 #include "core/os/memory.hpp"
 
 namespace regio::cpu {
@@ -200,6 +201,22 @@ class CpuPlan final : public PreparedPlan {
   const RunHooks* hooks_ = nullptr;  ///< Of the run that is under way.
 };
 
+Target target_for(int64_t lanes, const CacheSizes& caches) {
+  // A tile program holds fewer than 80 rows at once. Two of that length fill the usual cache of 32 KiB.
+  constexpr int64_t kLongestRow = kTileFloats / 80;
+  // Zen 5 and Skylake, with 1 MiB, do best from the first size on: bands of half that lose up to 4%. A cache that would
+  // hold more than the second is shared among cores.
+  constexpr int64_t kLeastBandBytes = 192 << 10;
+  constexpr int64_t kMostBandBytes = 384 << 10;
+  // Measured with vectors of 4, 8 and 16 floats on Zen 5, and of 16 on Skylake.
+  constexpr double kMoveCostPerLane = 1.5;
+  const int64_t cached_row = caches.first_bytes / (2 * int64_t{sizeof(float)});
+  return {.fewest_lanes = kFewestLanes,
+          .longest_row = cached_row > 0 ? std::min(cached_row, kLongestRow) : kLongestRow,
+          .band_bytes = std::clamp(caches.second_bytes * 3 / 16, kLeastBandBytes, kMostBandBytes),
+          .move_cost = kMoveCostPerLane * static_cast<double>(lanes)};
+}
+
 class CpuBackend final : public Backend {
  public:
   CpuBackend(int threads, const Kernels& kernels) : kernels_(kernels), resources_(thread_count(threads)) {}
@@ -217,9 +234,9 @@ class CpuBackend final : public Backend {
     resources_.release();
     resources_.pool.resize(used);
   }
-  // Measured on Skylake with AVX-512.
   Target target() const override {
-    return {.fewest_lanes = kFewestLanes, .longest_row = 4096, .band_bytes = 192 << 10, .move_cost = 24};
+    static const CacheSizes caches = cache_sizes();
+    return target_for(kernels_.lanes, caches);
   }
   std::string instruction_set() const override { return kernels_.name; }
   int64_t scratch_bytes() const override { return kScratchBytes; }

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "core/os/arm_features.hpp"
+#include "core/os/caches.hpp"
 #include "core/os/memory.hpp"
 #include "core/os/posix/posix.hpp"
 #include "core/os/processor.hpp"
@@ -40,6 +41,10 @@ ArmFeatures arm_features() {
 int available_processors() {
   const int big_cores = system_number("hw.perflevel0.logicalcpu");
   return big_cores > 0 ? big_cores : std::max(1, system_number("hw.logicalcpu"));
+}
+
+CacheSizes cache_sizes() {
+  return {system_number("hw.perflevel0.l1dcachesize"), system_number("hw.perflevel0.l2cachesize")};
 }
 
 // iOS ends an app by its footprint, which counts compressed memory but no pages of files.

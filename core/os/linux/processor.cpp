@@ -17,7 +17,11 @@ namespace {
 
 int64_t first_number_in(const std::string& path) { return std::strtoll(read_system_file(path).c_str(), nullptr, 10); }
 
-/// A core is little if the scheduler rates it below half of the fastest. Without ratings, none is.
+/// A core is little if the scheduler rates it below this share of the fastest. Phones rate their little cores at 16% to
+/// 38%, and their middle ones from 49%, as on a Pixel 6.
+constexpr int64_t kLittlePercent = 45;
+
+/// Without ratings, no core is little.
 int64_t count_big_cores(const std::vector<int>& cores, const std::string& root) {
   std::vector<int64_t> capacities;
   int64_t fastest = 0;
@@ -26,7 +30,8 @@ int64_t count_big_cores(const std::vector<int>& cores, const std::string& root) 
     if (capacities.back() <= 0) return std::ssize(cores);
     fastest = std::max(fastest, capacities.back());
   }
-  return std::count_if(capacities.begin(), capacities.end(), [&](int64_t capacity) { return 2 * capacity >= fastest; });
+  return std::count_if(capacities.begin(), capacities.end(),
+                       [&](int64_t capacity) { return 100 * capacity >= kLittlePercent * fastest; });
 }
 
 /// The whole processors that a control group may keep busy. Version 2 has "QUOTA PERIOD" in one file, version 1 two
@@ -77,6 +82,16 @@ int available_processors() {
   }
   return available_processors(allowed, "");
 }
+
+// Core 0 does not go offline. sysconf would describe whichever core the process started on.
+CacheSizes cache_sizes(const std::string& root) {
+  const auto size_bytes = [&](int index) {
+    return first_number_in(text("{}/sys/devices/system/cpu/cpu0/cache/index{}/size", root, index)) << 10;
+  };
+  return {size_bytes(0), size_bytes(2)};  // index1 holds instructions
+}
+
+CacheSizes cache_sizes() { return cache_sizes(""); }
 
 ArmFeatures arm_features() {
 #if defined(__aarch64__)

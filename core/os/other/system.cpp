@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/os/arm_features.hpp"
+#include "core/os/caches.hpp"
 #include "core/os/memory.hpp"
 #include "core/os/posix/posix.hpp"
 #include "core/os/processor.hpp"
@@ -15,6 +16,8 @@ namespace regio {
 ArmFeatures arm_features() { return {}; }
 
 int available_processors() { return std::max(1, static_cast<int>(std::thread::hardware_concurrency())); }
+
+CacheSizes cache_sizes() { return {}; }
 
 Residency process_residency() { return {peak_resident_bytes()}; }
 

@@ -6,8 +6,10 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <vector>
 
 #include "core/os/arm_features.hpp"
+#include "core/os/caches.hpp"
 #include "core/os/processor.hpp"
 #include "core/os/program.hpp"
 #include "core/os/residency.hpp"
@@ -37,6 +39,21 @@ int available_processors() {
   GetProcessAffinityMask(GetCurrentProcess(), &allowed, &all);
   // The mask is empty for a process that spans several groups of 64.
   return allowed != 0 ? std::popcount(allowed) : std::max<int>(1, GetActiveProcessorCount(ALL_PROCESSOR_GROUPS));
+}
+
+CacheSizes cache_sizes() {
+  DWORD size_bytes = 0;
+  GetLogicalProcessorInformation(nullptr, &size_bytes);
+  std::vector<SYSTEM_LOGICAL_PROCESSOR_INFORMATION> parts(size_bytes / sizeof(SYSTEM_LOGICAL_PROCESSOR_INFORMATION));
+  if (GetLogicalProcessorInformation(parts.data(), &size_bytes) == 0) return {};
+  CacheSizes sizes;
+  for (const auto& part : parts) {
+    const bool serves_first_core = (part.ProcessorMask & 1) != 0;
+    if (part.Relationship != RelationCache || !serves_first_core || part.Cache.Type == CacheInstruction) continue;
+    if (part.Cache.Level == 1) sizes.first_bytes = part.Cache.Size;
+    if (part.Cache.Level == 2) sizes.second_bytes = part.Cache.Size;
+  }
+  return sizes;
 }
 
 int fork_generation() { return 0; }
