@@ -31,6 +31,7 @@ SECTIONS: dict[str, tuple[Callable[[Workbench], Iterator[Contest]], int]] = {
     "quantised-memory": (quantised.memory, 1),
     "products": (primitives.products, 2),
     "movements": (primitives.movements, 2),
+    "pools": (primitives.pool_gradients, 2),
     "scaling": (scaling.scaling, 1),
     "mnn-train": (partial(whole_models.training, "MNN"), 1),
     "compile": (partial(whole_models.training, "torch.compile"), 1),
@@ -53,6 +54,7 @@ def parsed_arguments() -> argparse.Namespace:
     parser.add_argument("--avx2", action="store_true", help="force AVX2, for a table of its own")
     parser.add_argument("--rounds", type=int, help="turns of each engine; 1 or 2 by default, by section")
     parser.add_argument("--regio", type=Path, default=ROOT / "build/bin/regio")
+    parser.add_argument("--clang", type=Path, help="a second regio, built with clang, to time beside it")
     parser.add_argument("--folder", type=Path, default=ROOT / "build/bench", help="keeps the models and results.json")
     parser.add_argument("--page", type=Path, default=ROOT / "docs/performance.md")
     arguments = parser.parse_args()
@@ -62,8 +64,8 @@ def parsed_arguments() -> argparse.Namespace:
         parser.error(f"--avx2 goes with the sections {', '.join(AVX2_SECTIONS)}")
     if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    needed = [arguments.page, *([arguments.regio] if arguments.sections else [])]
-    if "movements" in arguments.sections:
+    needed = [arguments.page, *([arguments.regio] if arguments.sections else []), *filter(None, [arguments.clang])]
+    if "pools" in arguments.sections:
         needed.append(arguments.regio.resolve().with_name("time_gradient"))
     for path in needed:
         if not path.is_file():
@@ -83,8 +85,9 @@ def main() -> None:
 
     results = Results(folder / "results.json")
     workloads = [workload for workload in WORKLOADS if workload.name in arguments.models]
+    clang = arguments.clang and arguments.clang.resolve()
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        bench = Workbench(Regio(arguments.regio.resolve(), Path(scratch)), folder, workloads)
+        bench = Workbench(Regio(arguments.regio.resolve(), Path(scratch)), folder, workloads, clang)
         for section in arguments.sections:
             (contests, rounds), start = SECTIONS[section], time.monotonic()
             for contest in contests(bench):

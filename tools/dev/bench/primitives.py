@@ -1,8 +1,9 @@
-"""The contests of single primitives, on one thread, with the limits of the machine.
+"""The contests of single primitives, on one thread, with the limits of the machine or with PyTorch.
 
 A limit's `ms` is its time for the same `work`, in operations or bytes. Both sides give their quickest run.
 """
 
+import itertools
 import os
 import subprocess
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isolation import isolated
 from measuring import Figures, times_ms
 from results import Contest
 from workbench import Workbench
@@ -37,22 +39,16 @@ MOVEMENTS = {
     "row means": ("y = ReduceMean<axes=[1]>(a)", ["a"], 1),
     "column means": ("y = ReduceMean<axes=[0]>(a)", ["a"], 1),
 }
-APART = "<kernel_shape=[2, 2], strides=[2, 2]>"
-OVERLAPPING = "<kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]>"
-# A gradient reads a quarter of a matrix and writes one. That of a maximum also reads the input, to find the winners.
-POOLS = {
-    "gradient of a 2 x 2 max pool": (f"MaxPool{APART}", 2.25),
-    "gradient of a 3 x 3 max pool": (f"MaxPool{OVERLAPPING}", 2.25),
-    "gradient of a 2 x 2 average pool": (f"AveragePool{APART}", 1.25),
-    "gradient of a 3 x 3 average pool": (f"AveragePool{OVERLAPPING}", 1.25),
-}
+
+POOLS = {"MaxPool": "max pool", "AveragePool": "average pool"}
+POOL_WINDOWS = [(2, 0), (3, 1)]  # side and padding, at stride 2
 # After a convolution, a pool finds its channels last in memory.
 POOL_ORDERS = {
     "channels last": (
         "x = Transpose<perm=[0, 3, 1, 2]>(images) p = {}(x) y = Transpose<perm=[0, 2, 3, 1]>(p)",
-        (16, 128, 128, 64),
+        (8, 56, 56, 64),
     ),
-    "channels first": ("y = {}(images)", SHAPES["images"]),
+    "channels first": ("y = {}(images)", (8, 64, 56, 56)),
 }
 
 
@@ -106,8 +102,17 @@ def movements(bench: Workbench) -> Iterator[Contest]:
         inputs = {port: noise(*SHAPES[port]) for port in ports}
         model = bench.written("movement", nodes, inputs, {}, rank=inputs[ports[0]].ndim)
         yield {name: {"limit": partial(at_memcpy, matrices), "regio": partial(quickest, bench, model, inputs)}}
-    for order, (nodes, shape) in POOL_ORDERS.items():
-        for name, (pool, moved) in POOLS.items():
-            model = bench.written("pool", nodes.format(pool), {"images": noise(*shape)}, {}, rank=4)
-            row = f"{name}, {order}"
-            yield {row: {"limit": partial(at_memcpy, moved), "regio": partial(bench.regio.gradient, model)}}
+
+
+def pool_gradients(bench: Workbench) -> Iterator[Contest]:
+    for order, operator, (side, padding) in itertools.product(POOL_ORDERS, POOLS, POOL_WINDOWS):
+        nodes, shape = POOL_ORDERS[order]
+        pool, images = f"{operator}<kernel_shape={[side] * 2}, strides=[2, 2], pads={[padding] * 4}>", noise(*shape)
+        model = bench.written("pool", nodes.format(pool), {"images": images}, {}, rank=4)
+        theirs = partial(isolated, "peer_pytorch", "pool_gradient", operator, side, padding, images)
+        yield {
+            f"{side} x {side} {POOLS[operator]}, {order}": {
+                "PyTorch": partial(theirs, order == "channels last"),
+                "regio": partial(bench.regio.gradient, model),
+            }
+        }

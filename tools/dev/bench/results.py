@@ -50,9 +50,9 @@ class Results:
         rounds = self.entry(section, row, engine)
         return min(each[figure] for each in rounds) if isinstance(rounds, list) else None
 
-    def ratio(self, section: str, row: str, peer: str, figure: str = "ms") -> float | None:
+    def ratio(self, section: str, row: str, peer: str, figure: str = "ms", ours: str = "regio") -> float | None:
         """The peer's figure over that of regio in the same turns."""
-        return quotient(self.best(section, row, peer, figure), self.best(section, row, "regio", figure))
+        return quotient(self.best(section, row, peer, figure), self.best(section, row, ours, figure))
 
 
 def quotient(above: float | None, below: float | None) -> float | None:

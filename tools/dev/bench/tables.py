@@ -1,6 +1,8 @@
 """The results as Markdown. A table is empty until its sections have been measured."""
 
+import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from statistics import geometric_mean
 
@@ -12,10 +14,40 @@ DASH = "–"
 MODELS = [workload.name for workload in WORKLOADS]
 QUANTISED_MODELS = [name_of(workload, form) for workload in WORKLOADS for form in workload.forms]
 
-# The section that measures each peer.
-TRAINING = {"PyTorch": "train", "torch.compile": "compile", "MNN": "mnn-train"}
-INFERENCE = {"ONNX Runtime": "infer", "OpenVINO": "infer", "MNN": "infer"}
-QUANTISED = {"ONNX Runtime": "quantised", "OpenVINO": "quantised"}
+
+@dataclass(frozen=True)
+class Comparison:
+    """regio in one precision, beside its peers."""
+
+    section: str
+    peers: dict[str, str]  # the section that measures each
+    ours: str = "regio"
+    variants: tuple[str, ...] = ()  # other builds and precisions of regio
+
+    def heading(self, engine: str) -> str:
+        """Beside mixed precision, every engine states its own."""
+        return (
+            MIXED_HEADINGS.get(engine, f"{engine}, float32") if "mixed" in self.ours else HEADINGS.get(engine, engine)
+        )
+
+    def ratio(self, results: Results, engine: str, row: str, figure: str = "ms") -> float | None:
+        return results.ratio(self.peers.get(engine, self.section), row, engine, figure, self.ours)
+
+
+HEADINGS = {"clang": "regio by clang"}
+MIXED_HEADINGS = {
+    "regio mixed": "regio, mixed",
+    "clang mixed": "regio by clang, mixed",
+    "autocast": "PyTorch, bfloat16 autocast",
+}
+ENGINES = dict.fromkeys(["ONNX Runtime", "OpenVINO", "MNN"], "infer")
+TRAINING = Comparison(
+    "train", {"PyTorch": "train", "torch.compile": "compile", "MNN": "mnn-train"}, "regio", ("clang",)
+)
+INFERENCE = Comparison("infer", ENGINES, "regio", ("clang",))
+MIXED_TRAINING = Comparison("train", {"PyTorch": "train", "autocast": "train"}, "regio mixed", ("regio", "clang mixed"))
+MIXED_INFERENCE = Comparison("infer", ENGINES, "regio mixed", ("regio", "clang mixed"))
+QUANTISED = Comparison("quantised", {"ONNX Runtime": "quantised", "OpenVINO": "quantised"})
 
 Ratios = Sequence[float | None]
 Columns = dict[str, Callable[[str], float | None]]  # by heading: the ratio of a row
@@ -60,40 +92,36 @@ def failures(results: Results, peers: dict[str, str]) -> str:
     return "\n\n" + "\n".join(dict.fromkeys(lines)) if lines else ""
 
 
-def by_model(results: Results, section: str, figure: str, columns: Columns, models: list[str] = MODELS) -> str:
+def by_model(results: Results, what: Comparison, columns: Columns, models: list[str], figure: str = "ms") -> str:
     all_rows = [row_of(model, threads) for model in models for threads in THREADS]
     columns = {heading: ratio for heading, ratio in columns.items() if any(map(ratio, all_rows))}
-    header, lines = ["Model", "Threads", "regio", *columns], []
+    header, lines = ["Model", "Threads", what.heading(what.ours), *columns], []
     for threads in THREADS:
         rows: list[tuple[list[str], Ratios]] = []
         for model in models:
             row = row_of(model, threads)
-            if ours := results.best(section, row, "regio", figure):
+            if ours := results.best(what.section, row, what.ours, figure):
                 rows.append(([model, str(threads), amount(ours, "ms")], [ratio(row) for ratio in columns.values()]))
         lines += with_means(header, rows, str(threads))
     return markdown(header, lines)
 
 
-def peer_columns(results: Results, peers: dict[str, str]) -> Columns:
-    return {peer: partial(results.ratio, section, peer=peer) for peer, section in peers.items()}
+def compared(what: Comparison, results: Results, models: list[str] = MODELS) -> str:
+    def column(engine: str) -> Columns:
+        return {what.heading(engine): partial(what.ratio, results, engine)}
 
-
-def training(results: Results) -> str:
-    table = by_model(results, "train", "ms", peer_columns(results, TRAINING))
-    return table and table + failures(results, TRAINING)
-
-
-def inference(results: Results) -> str:
     def faster(row: str) -> float | None:
-        return min(filter(None, (results.ratio("infer", row, peer) for peer in INFERENCE)), default=None)
+        return min(filter(None, (what.ratio(results, peer, row) for peer in what.peers)), default=None)
 
-    columns = {**peer_columns(results, INFERENCE), "The faster": faster}
-    return by_model(results, "infer", "ms", columns) + failures(results, INFERENCE)
-
-
-def quantised(results: Results) -> str:
-    table = by_model(results, "quantised", "ms", peer_columns(results, QUANTISED), QUANTISED_MODELS)
-    return table and table + failures(results, QUANTISED)
+    columns: Columns = {}
+    for peer in what.peers:
+        columns |= column(peer)
+    if what.section == "infer":
+        columns["The faster"] = faster
+    for variant in what.variants:
+        columns |= column(variant)
+    table = by_model(results, what, columns, models)
+    return table and table + failures(results, what.peers)
 
 
 def quantised_memory(results: Results) -> str:
@@ -106,25 +134,35 @@ def quantised_memory(results: Results) -> str:
 
 
 def first_result(results: Results) -> str:
-    ratio = partial(results.ratio, "infer", peer="ONNX Runtime", figure="first_ms")
-    return by_model(results, "infer", "first_ms", {"ONNX Runtime": ratio})
+    ratio = partial(INFERENCE.ratio, results, "ONNX Runtime", figure="first_ms")
+    return by_model(results, INFERENCE, {"ONNX Runtime": ratio}, MODELS, "first_ms")
 
 
 def memory(results: Results) -> str:
-    header = ["Model", "regio", "PyTorch", "Ratio"]
+    header = ["Model", "regio, float32", "regio, mixed", "PyTorch, float32", "Ratio to float32", "Ratio to mixed"]
+    regios = ["regio", "regio mixed"]
     rows: list[tuple[list[str], Ratios]] = []
     for model in (model for model in MODELS if model in results.rows("memory")):
-        sizes = [amount(results.best("memory", model, engine, "mib"), "MiB") for engine in header[1:3]]
-        rows.append(([model, *sizes], [results.ratio("memory", model, "PyTorch", "mib")]))
+        sizes = [amount(results.best("memory", model, engine, "mib"), "MiB") for engine in [*regios, "PyTorch"]]
+        rows.append(([model, *sizes], [results.ratio("memory", model, "PyTorch", "mib", ours) for ours in regios]))
     return markdown(header, with_means(header, rows)) + failures(results, {"PyTorch": "memory"})
 
 
-def threads(results: Results) -> str:
-    training = {"Training: regio": ("train", "regio"), **{peer: (part, peer) for peer, part in TRAINING.items()}}
-    inference = {"Inference: regio": ("infer", "regio"), **{peer: (part, peer) for peer, part in INFERENCE.items()}}
-    measured = [
-        (heading, engine) for heading, engine in [*training.items(), *inference.items()] if results.rows(engine[0])
+def pools(results: Results) -> str:
+    header = ["Gradient of a", "regio", "PyTorch"]
+    rows: list[tuple[list[str], Ratios]] = [
+        ([row, amount(results.best("pools", row, "regio"), "ms")], [results.ratio("pools", row, "PyTorch")])
+        for row in results.rows("pools")
     ]
+    return markdown(header, with_means(header, rows)) + failures(results, {"PyTorch": "pools"})
+
+
+def threads(results: Results) -> str:
+    measured = []
+    for task, what in [("Training", TRAINING), ("Inference", INFERENCE)]:
+        columns = {f"{task}: regio": (what.section, "regio"), "regio, mixed": (what.section, "regio mixed")}
+        columns |= {peer: (section, peer) for peer, section in what.peers.items()}
+        measured += [(heading, engine) for heading, engine in columns.items() if results.rows(engine[0])]
     header, engines = ["Model", *(heading for heading, _ in measured)], [engine for _, engine in measured]
     rows: list[tuple[list[str], Ratios]] = []
     for model in MODELS:
@@ -140,11 +178,12 @@ def avx2(results: Results) -> str:
         return f"{mean(ratios)}, worst {times(min(filter(None, ratios)))}" if any(ratios) else DASH
 
     rows = []
-    tasks = [("Training", "PyTorch", "avx2 train"), *(("Inference", peer, "avx2 infer") for peer in INFERENCE)]
-    for task, peer, section in tasks:
+    tasks = [("Training", "PyTorch", "avx2 train"), *(("Inference", peer, "avx2 infer") for peer in ENGINES)]
+    for (task, peer, section), ours in itertools.product(tasks, ["regio", "regio mixed"]):
         if results.rows(section):
-            ratios = [[results.ratio(section, row_of(model, count), peer) for model in MODELS] for count in THREADS]
-            rows.append([f"{task}, {peer}", *map(summary, ratios)])
+            ratio = partial(results.ratio, section, peer=peer, ours=ours)
+            ratios = [[ratio(row_of(model, count)) for model in MODELS] for count in THREADS]
+            rows.append([f"{task}, {peer} in float32 over {ours}", *map(summary, ratios)])
     if shares := list(
         filter(None, (results.ratio("avx2 products", row, "limit") for row in results.rows("avx2 products")))
     ):
@@ -158,10 +197,9 @@ def against_limit(section: str, header: list[str], unit: str, results: Results) 
     rows = []
     for row in results.rows(section):
         rounds, limits = results.entry(section, row, "regio"), results.entry(section, row, "limit")
-        ours = min(each["ms"] for each in rounds) - min(each.get("baseline_ms", 0) for each in rounds)
-        limit = min(each["ms"] for each in limits)
-        rates = [amount(limits[0]["work"] / ms / 1e6 if ms > 0 else None, unit) for ms in (ours, limit)]
-        rows.append([row, *rates, f"{limit / ours:.0%}" if ours > 0 else DASH])
+        ours, limit = (min(each["ms"] for each in turns) for turns in (rounds, limits))
+        rates = [amount(limits[0]["work"] / ms / 1e6, unit) for ms in (ours, limit)]
+        rows.append([row, *rates, f"{limit / ours:.0%}"])
     return markdown(header, rows)
 
 
@@ -175,9 +213,11 @@ def scaling(results: Results) -> str:
 
 
 TABLES: dict[str, Callable[[Results], str]] = {
-    "training": training,
-    "inference": inference,
-    "quantised": quantised,
+    "training": partial(compared, TRAINING),
+    "mixed training": partial(compared, MIXED_TRAINING),
+    "inference": partial(compared, INFERENCE),
+    "mixed inference": partial(compared, MIXED_INFERENCE),
+    "quantised": partial(compared, QUANTISED, models=QUANTISED_MODELS),
     "quantised memory": quantised_memory,
     "first result": first_result,
     "memory": memory,
@@ -185,5 +225,6 @@ TABLES: dict[str, Callable[[Results], str]] = {
     "avx2": avx2,
     "products": partial(against_limit, "products", ["Product", "regio", "FMA peak", "Share"], "GFLOP/s"),
     "movements": partial(against_limit, "movements", ["Primitive", "regio", "memcpy", "Share"], "GB/s"),
+    "pools": pools,
     "scaling": scaling,
 }

@@ -1,7 +1,9 @@
 """The contests on whole models: training, inference and memory."""
 
+import os
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 from isolation import isolated
 from measuring import require_agreement
@@ -9,18 +11,29 @@ from results import Contest, row_of
 from workbench import THREADS, Workbench
 
 
+def multiplies_bfloat16() -> bool:
+    flags = Path("/proc/cpuinfo").read_text().split()
+    return os.environ.get("ONEDNN_MAX_CPU_ISA") != "AVX2" and not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(flags)
+
+
 def training(peer: str, bench: Workbench) -> Iterator[Contest]:
+    """Only eager PyTorch meets every build and precision; the other peers meet float32."""
+    peers, regios = [peer], {"regio": bench.regio}
+    if peer == "PyTorch":
+        peers += ["autocast"] if multiplies_bfloat16() else []
+        regios = bench.regios()
     for workload in bench.workloads:
         model, examples = bench.exported(workload), workload.examples()
-        step = {
-            "PyTorch": partial(isolated, "peer_pytorch", "eager", workload),
+        steps = {
+            "PyTorch": partial(isolated, "peer_pytorch", "eager", workload, False),
+            "autocast": partial(isolated, "peer_pytorch", "eager", workload, True),
             "torch.compile": partial(isolated, "peer_pytorch", "compiled", workload),
             "MNN": partial(isolated, "peer_mnn", "training", model, examples),
-        }[peer]
+        }
         yield {
             row_of(workload.name, threads): {
-                peer: partial(step, threads),
-                "regio": partial(bench.regio.training, model, examples, threads),
+                **{name: partial(steps[name], threads) for name in peers},
+                **{name: partial(regio.training, model, examples, threads) for name, regio in regios.items()},
             }
             for threads in THREADS
         }
@@ -34,7 +47,7 @@ def inference(bench: Workbench) -> Iterator[Contest]:
         yield {
             row_of(workload.name, threads): {
                 "ONNX Runtime": partial(isolated, "peer_onnxruntime", "inference", model, inputs, threads),
-                "regio": partial(bench.regio.inference, model, inputs, threads),
+                **{name: partial(regio.inference, model, inputs, threads) for name, regio in bench.regios().items()},
                 "OpenVINO": partial(isolated, "peer_openvino", "inference", model, inputs, threads, expected),
                 "MNN": partial(isolated, "peer_mnn", "inference", model, inputs, threads, expected),
             }
@@ -43,10 +56,12 @@ def inference(bench: Workbench) -> Iterator[Contest]:
 
 
 def memory(bench: Workbench) -> Iterator[Contest]:
+    regios = {name: bench.regios()[name] for name in ("regio", "regio mixed")}
     for workload in bench.workloads:
+        model, examples = bench.exported(workload), workload.examples()
         yield {
             workload.name: {
                 "PyTorch": partial(isolated, "peer_pytorch", "added_memory", workload),
-                "regio": partial(bench.regio.peak_memory, bench.exported(workload), workload.examples()),
+                **{name: partial(regio.peak_memory, model, examples) for name, regio in regios.items()},
             }
         }

@@ -1,6 +1,6 @@
 """What the sections of the benchmark work with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
@@ -16,6 +16,14 @@ class Workbench:
     regio: Regio
     cache: Path
     workloads: list[Workload]
+    clang_binary: Path | None = None
+
+    def regios(self) -> dict[str, Regio]:
+        """Each build in each precision, by the name of its results."""
+        builds = {"regio": self.regio}
+        if self.clang_binary:
+            builds["clang"] = replace(self.regio, binary=self.clang_binary)
+        return builds | {f"{name} mixed": replace(build, precision="mixed") for name, build in builds.items()}
 
     def exported(self, workload: Workload) -> Path:
         path = self.cache / f"{workload.name}.onnx"

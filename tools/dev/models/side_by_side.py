@@ -93,6 +93,6 @@ def accuracy(predict: Callable[..., torch.Tensor], inputs: Sequence[torch.Tensor
 
 def compare(ours: Outcome, theirs: Outcome, measure: str = "accuracy") -> int:
     """Prints both, and returns the exit status: 1 if regio is more than two points behind."""
-    for name, outcome in (("regio", ours), ("PyTorch", theirs)):
-        print(f"{name:8} held-out {measure} {outcome.score:.1%}, median step {outcome.median_step_ms:.0f} ms")
+    for name, outcome in (("regio, mixed", ours), ("PyTorch, float32", theirs)):
+        print(f"{name:16} held-out {measure} {outcome.score:.1%}, median step {outcome.median_step_ms:.0f} ms")
     return int(ours.score < theirs.score - 0.02)
