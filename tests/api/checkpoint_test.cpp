@@ -28,6 +28,32 @@ int64_t steps_of_fit(Trainer& trainer, Dataset& data) {
   return steps;
 }
 
+/// As the recipe in the checkpoint's header names it.
+std::string stored_precision(const Folder& folder) {
+  const std::string file = contents_of(folder / "checkpoint/checkpoint.safetensors");
+  for (const std::string name : {"float32", "mixed"}) {
+    if (file.find(R"(\"precision\": \")" + name) != std::string::npos) return name;
+  }
+  return "";
+}
+
+TEST_CASE("A resumed run keeps its precision, and refuses another", "[api][checkpoint][precision]") {
+  const auto [first, name, other] = GENERATE(table<std::optional<Precision>, std::string, Precision>(
+      {{std::nullopt, "mixed", Precision::Float32}, {Precision::Float32, "float32", Precision::Mixed}}));
+  const Folder folder;
+  TensorDataset data(separable_examples(20));
+  const auto trainer_in = [&](std::optional<Precision> precision) {
+    return Trainer(perceptron().model(),
+                   {.steps = 6, .checkpoint_directory = folder / "checkpoint", .precision = precision});
+  };
+  Trainer stopped = trainer_in(first);
+  fit_for(stopped, data, 2);
+  CHECK_THROWS_WITH(trainer_in(other).fit(data), mentions("TrainOptions::precision was \"" + name));
+  Trainer resumed = trainer_in(std::nullopt);
+  CHECK(steps_of_fit(resumed, data) == 4);
+  CHECK(stored_precision(folder) == name);
+}
+
 TEST_CASE("A checkpoint of another model, recipe or data is refused and left alone", "[api][checkpoint]") {
   const Folder folder;
   const Model model = perceptron().model();
@@ -71,10 +97,15 @@ TEST_CASE("Every version of the checkpoint and of the adapter still loads", "[ap
   TrainOptions other = options;
   other.learning_rate = 0.03;
   CHECK_THROWS_WITH(Trainer(base, other, data).fit(data), mentions("another recipe") && mentions("0.03"));
+  other = options;
+  other.precision = Precision::Mixed;
+  CHECK_THROWS_WITH(Trainer(base, other, data).fit(data), mentions("precision was \"float32\", and is now \"mixed\""));
+  if (GENERATE(false, true)) options.precision = Precision::Float32;
   // These runs began without the folder's names, with which the head would grow.
   folder.write("config.json", R"({"id2label": {"0": "c", "1": "b", "2": "a"}})");
   Trainer resumed(Model::load(folder.write("model.onnx", contents_of(base.files().at(0)))), options, data);
   CHECK(steps_of_fit(resumed, data) == 16 - 6);
+  CHECK(stored_precision(folder) == "float32");
 
   // The adapters are what those runs ended with when they were not stopped.
   const Model adapted =
@@ -136,6 +167,7 @@ TEST_CASE("A run goes on by its own recipe, whatever the defaults are now", "[ap
   resumed.fit(data, nullptr,
               {.on_step = [&](const StepReport& report) { first_step = first_step > 0 ? first_step : report.step; }});
   CHECK(first_step == 5);
+  if (!is_loaded) CHECK(stored_precision(folder) == "float32");
 
   const Tensors inputs = separable_examples(5).inputs;
   const Model ended = base.with_adapter(REGIO_API_FIXTURES "/checkpoint-" + name + "/ended.safetensors");

@@ -1,5 +1,5 @@
-// A seeded sweep of loss x head x adapter x kept classes x budget x cancel x second fit. However a run is cancelled and
-// continued, it must end as an undisturbed one does.
+// A seeded sweep of loss x head x adapter x kept classes x budget x precision x cancel x second fit. However a run is
+// cancelled and continued, it must end as an undisturbed one does.
 #include <filesystem>
 #include <random>
 
@@ -28,6 +28,7 @@ class Combination {
     rounds_.push_back(clusters(letters_, each, 2, 2));
     if (pick("fits", {"one", "two"}) == "two") rounds_.push_back(clusters(letters_, 16 - each, 3, 2));
     through_checkpoint_ = pick("goes on", {"in the trainer", "from a checkpoint"}) == "from a checkpoint";
+    if (pick("precision", {"default", "default", "float32"}) == "float32") options_.precision = Precision::Float32;
   }
 
   const std::string& description() const { return description_; }

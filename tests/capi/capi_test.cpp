@@ -59,6 +59,12 @@ TEST_CASE_METHOD(Handles, "wrong arguments get a status and a message") {
   options.schedule = 9;
   CHECK(regio_trainer_create(model, &options, &trainer, &error) == REGIO_INVALID);
   CHECK_THAT(error.message, mentions("schedule"));
+  regio_run_options run_options;
+  regio_run_options_init(&run_options, sizeof run_options);
+  run_options.precision = 3;
+  regio_runner* refused = nullptr;
+  CHECK(regio_runner_create(model, &run_options, &refused, &error) == REGIO_INVALID);
+  CHECK_THAT(error.message, mentions("precision"));
 }
 
 TEST_CASE_METHOD(Handles, "options of a later release serve while their new fields are unset") {

@@ -47,7 +47,15 @@ TEST_CASE("run, grad and bench compute", "[cli]") {
   const Json timing = place.json("bench m.onnx --inputs in.npz --seconds 0 --profile");
   CHECK(timing["median_ms"] >= timing["min_ms"]);
   CHECK(timing["runs"] == 3);
-  CHECK_THAT(timing["profile"].dump(), mentions("Gemm") && mentions("gflops"));
+  CHECK_THAT(timing["profile"].dump(), mentions("Gemm") && mentions("gflops") && mentions("runner"));
+}
+
+TEST_CASE("Training is in mixed precision unless the flag says otherwise", "[cli]") {
+  const Workplace place;
+  CHECK(place.json("inspect m.onnx")["recipe"]["training"]["precision"] == "mixed");
+  CHECK(place.json("inspect m.onnx --precision float32")["recipe"]["training"]["precision"] == "float32");
+  CHECK(place.json("eval m.onnx --data data.npz --precision mixed")["examples"] == 4);
+  place.refuse(2, "run m.onnx --inputs in.npz --out y.npz --precision half", "float32|mixed, not half");
 }
 
 TEST_CASE("A loss goes by its name or its alias, in any case and with dashes or underscores", "[cli]") {
@@ -217,7 +225,7 @@ TEST_CASE("Under Wine, the losses are the native ones", "[.wine]") {
   const auto losses = [&] {
     place.succeed(
         "finetune regio-demo/fashion.onnx --data regio-demo/rotated-train.npz --steps 30 --log log "
-        "--out t.onnx" +
+        "--precision float32 --out t.onnx" +
         flags);
     std::vector<double> all;
     for (const Json& record : json_lines(contents_of(place / "log"))) all.push_back(record.at("loss"));

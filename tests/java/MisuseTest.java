@@ -20,6 +20,7 @@ import regio.Image;
 import regio.ImageRecipe;
 import regio.Listener;
 import regio.Model;
+import regio.Precision;
 import regio.RegioException;
 import regio.Runner;
 import regio.StepReport;
@@ -101,7 +102,7 @@ public class MisuseTest extends WithModel {
   @Test
   public void everyLongCallCanBeCancelled() {
     try (Trainer trainer = new Trainer(model, options, stripes, listener);
-         Runner runner = new Runner(model, 1, 0, listener)) {
+         Runner runner = new Runner(model, 1, 0, Precision.MIXED, listener)) {
       cancels = true;
       for (Runnable call : List.<Runnable>of(()
                                                  -> new Trainer(model, options, null, listener),

@@ -91,6 +91,9 @@ void names_what_it_leaves_out() {
           "a refusal, not: " + message);
   regio_predictor* predictor = nullptr;
   require(regio_predictor_create(job.model, nullptr, &predictor, nullptr) == REGIO_UNSUPPORTED, "no predictor");
+  job.options.precision = REGIO_PRECISION_MIXED;
+  regio_trainer* mixed = nullptr;
+  require(regio_trainer_create(job.model, &job.options, &mixed, nullptr) == REGIO_UNSUPPORTED, "no mixed precision");
 }
 
 /// Though the library is built with -fno-rtti.

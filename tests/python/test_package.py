@@ -200,6 +200,9 @@ def test_errors_name_their_cause():
         regio.Runner(model).run(["a"])
     with pytest.raises(TypeError, match="no option 'lr'"):
         regio.Trainer(model, lr=1)
+    for kind in (regio.Runner, regio.Predictor, regio.Trainer):
+        with pytest.raises(regio.InvalidError, match="float32 mixed"):
+            kind(model, precision="half")
     trainer = regio.Trainer(model, steps=1)
     with pytest.raises(regio.InvalidError, match="callback"):
         trainer.fit(X, LABELS, on_step=lambda _: trainer.run(X))

@@ -46,7 +46,7 @@ def model_of(nodes, shape, weights):
 )
 def test_losses_equal_the_native_ones(host, native, fashion, photos, tmp_path, options, flags):
     results = ["--out", tmp_path / "tuned.onnx", "--log", tmp_path / "log"]
-    native("finetune", fashion, "--data", photos, "--steps", 12, *results, *flags.split())
+    native("finetune", fashion, "--data", photos, "--steps", 12, "--precision", "float32", *results, *flags.split())
     records = map(json.loads, (tmp_path / "log").read_text().splitlines())
     expected = [record["loss"] for record in records if "loss" in record]
 
@@ -57,7 +57,7 @@ def test_losses_equal_the_native_ones(host, native, fashion, photos, tmp_path, o
         "images": [{"width": x.width, "height": x.height, "data": encoded(x.tobytes())} for x in images],
         "labels": [names.index(file.parent.name) for file in files],
         "classNames": names,
-        "options": {"steps": 12, **options},
+        "options": {"steps": 12, "precision": "float32", **options},
     }
     assert len(expected) == 12
     np.testing.assert_allclose(host("fit", job), expected, rtol=1e-5)

@@ -79,6 +79,9 @@ class Turns {
   std::atomic<std::thread::id> holder_;
 };
 
+/// Reads `precision` as a trainer's keyword is read.
+RunOptions run_options_of(int threads, int64_t budget_bytes, nb::handle precision, bool eval_mode = false);
+
 /// The function is called, and released, with the GIL.
 custom::Rule rule_of(const nb::callable& function);
 

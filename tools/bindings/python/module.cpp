@@ -101,9 +101,8 @@ void bind_model(nb::module_& module) {
 }
 
 struct SharedRunner {
-  SharedRunner(const Model& loaded, int threads, bool eval_mode, int64_t budget_bytes)
-      : model(loaded),
-        runner(loaded, {.threads = threads, .eval_mode = eval_mode, .memory_budget_bytes = budget_bytes}) {}
+  SharedRunner(const Model& loaded, int threads, bool eval_mode, int64_t budget_bytes, nb::handle precision)
+      : model(loaded), runner(loaded, run_options_of(threads, budget_bytes, precision, eval_mode)) {}
 
   nb::dict run(nb::handle inputs, nb::handle cancelled) {
     const Tensors given = tensors_of(inputs, model.inputs());
@@ -123,8 +122,8 @@ struct SharedRunner {
 };
 
 struct SharedPredictor {
-  SharedPredictor(const Model& loaded, int threads, int64_t budget_bytes)
-      : model(loaded), predictor(loaded, {.threads = threads, .memory_budget_bytes = budget_bytes}) {}
+  SharedPredictor(const Model& loaded, int threads, int64_t budget_bytes, nb::handle precision)
+      : model(loaded), predictor(loaded, run_options_of(threads, budget_bytes, precision)) {}
 
   std::vector<Prediction> predict(nb::handle inputs, int64_t top, nb::handle cancelled) {
     const Tensors given = tensors_of(inputs, model.inputs());
@@ -146,8 +145,8 @@ void bind_predictor(nb::module_& module) {
       .def_prop_ro("values",
                    [](const Prediction& one) { return one.classes.empty() ? array_of(one.values) : nb::none(); });
   nb::class_<SharedPredictor>(module, "Predictor", "Predicts in eval mode. Calls from several threads take turns.")
-      .def(nb::init<const Model&, int, int64_t>(), "model"_a, nb::kw_only(), "threads"_a = 0,
-           "memory_budget_bytes"_a = 0)
+      .def(nb::init<const Model&, int, int64_t, nb::handle>(), "model"_a, nb::kw_only(), "threads"_a = 0,
+           "memory_budget_bytes"_a = 0, "precision"_a = "float32")
       .def("predict", &SharedPredictor::predict, "inputs"_a, nb::kw_only(), "top"_a = 0, "cancelled"_a = nb::none());
 }
 
@@ -164,8 +163,8 @@ NB_MODULE(_native, module) {
   module.attr("__version__") = REGIO_VERSION;
   bind_model(module);
   nb::class_<SharedRunner>(module, "Runner", "Runs a model. Calls from several threads take turns.")
-      .def(nb::init<const regio::Model&, int, bool, int64_t>(), "model"_a, nb::kw_only(), "threads"_a = 0,
-           "eval_mode"_a = false, "memory_budget_bytes"_a = 0)
+      .def(nb::init<const regio::Model&, int, bool, int64_t, nb::handle>(), "model"_a, nb::kw_only(), "threads"_a = 0,
+           "eval_mode"_a = false, "memory_budget_bytes"_a = 0, "precision"_a = "float32")
       .def("run", &SharedRunner::run, "inputs"_a, nb::kw_only(), "cancelled"_a = nb::none())
       .def("gradients", &SharedRunner::gradients, "inputs"_a, "output_gradients"_a, "weights"_a = "");
   bind_predictor(module);

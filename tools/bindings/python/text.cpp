@@ -28,9 +28,9 @@ std::vector<language::Message> messages_of(const Chat& chat) {
 
 class SharedGenerator {
  public:
-  SharedGenerator(const Model& model, std::optional<Tokenizer> tokenizer, int threads, int64_t budget_bytes)
-      : generator_(model, {.threads = threads, .memory_budget_bytes = budget_bytes}),
-        tokenizer_(std::move(tokenizer)) {}
+  SharedGenerator(const Model& model, std::optional<Tokenizer> tokenizer, int threads, int64_t budget_bytes,
+                  nb::handle precision)
+      : generator_(model, run_options_of(threads, budget_bytes, precision)), tokenizer_(std::move(tokenizer)) {}
 
   Answer generate(const std::variant<std::string, Ids, Chat>& prompt, const GenerateOptions& options,
                   nb::handle on_token, nb::handle cancelled) {
@@ -105,8 +105,9 @@ void bind_text(nb::module_& module) {
 
   using Setting = std::optional<double>;
   nb::class_<SharedGenerator>(module, "Generator", "Runs a language model. Calls from several threads take turns.")
-      .def(nb::init<const Model&, std::optional<Tokenizer>, int, int64_t>(), "model"_a, "tokenizer"_a = nb::none(),
-           nb::kw_only(), "threads"_a = 0, "memory_budget_bytes"_a = 0)
+      .def(nb::init<const Model&, std::optional<Tokenizer>, int, int64_t, nb::handle>(), "model"_a,
+           "tokenizer"_a = nb::none(), nb::kw_only(), "threads"_a = 0, "memory_budget_bytes"_a = 0,
+           "precision"_a = "float32")
       .def(
           "generate",
           [](SharedGenerator& generator, const std::variant<std::string, Ids, Chat>& prompt, int64_t max_tokens,

@@ -34,19 +34,23 @@ struct Keyword {
   }
 };
 
+void set_option(TrainOptions& options, nb::handle keyword, nb::handle value) {
+  const std::span<const TrainOption> table = train_option_table();
+  const auto option = std::ranges::find(table, nb::cast<std::string>(keyword), &TrainOption::name);
+  if (option == table.end()) {
+    throw nb::type_error((std::string("Trainer has no option ") + nb::repr(keyword).c_str()).c_str());
+  }
+  std::visit(Keyword{*option, value}, option->in(options));
+}
+
 TrainOptions options_of(const nb::kwargs& given) {
   TrainOptions options;
-  const std::span<const TrainOption> table = train_option_table();
   for (const auto& [keyword, value] : given) {
-    if (nb::cast<std::string>(keyword) == "loss_rule") {
-      if (!value.is_none()) options.loss.rule = custom::as_loss(rule_of(nb::cast<nb::callable>(value)));
-      continue;
+    if (nb::cast<std::string>(keyword) != "loss_rule") {
+      set_option(options, keyword, value);
+    } else if (!value.is_none()) {
+      options.loss.rule = custom::as_loss(rule_of(nb::cast<nb::callable>(value)));
     }
-    const auto option = std::ranges::find(table, nb::cast<std::string>(keyword), &TrainOption::name);
-    if (option == table.end()) {
-      throw nb::type_error((std::string("Trainer has no option ") + nb::repr(keyword).c_str()).c_str());
-    }
-    std::visit(Keyword{*option, value}, option->in(options));
   }
   return options;
 }
@@ -192,6 +196,15 @@ void bind_reports(nb::module_& module) {
 }
 
 }  // namespace
+
+RunOptions run_options_of(int threads, int64_t budget_bytes, nb::handle precision, bool eval_mode) {
+  TrainOptions asked;
+  set_option(asked, nb::str("precision"), precision);
+  return {.threads = threads,
+          .eval_mode = eval_mode,
+          .memory_budget_bytes = budget_bytes,
+          .precision = asked.precision.value_or(Precision::Float32)};
+}
 
 void bind_training(nb::module_& module) {
   using Self = SharedTrainer;

@@ -47,6 +47,8 @@ function timeNative(instructionSet) {
     file("out"),
     "--log",
     log,
+    "--precision",
+    "float32",
     ...recipe.split(" "),
   );
   const steps = readFileSync(log, "utf8").trim().split("\n").slice(1);
@@ -62,6 +64,7 @@ async function timeWasm(model, batch, one) {
     schedule: "constant",
     batchSize: BATCH,
     steps: STEPS,
+    precision: "float32",
   });
   const [steps, runs] = [[], []];
   await trainer.fit(batch, { onStep: ({ stepMs }) => steps.push(stepMs) });

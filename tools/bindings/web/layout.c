@@ -47,7 +47,8 @@ static const field fields[] = {
   OPTION(lora_pattern), OPTION(head_classes), OPTION(head_change), OPTION(validation_split), OPTION(patience),
   OPTION(keep_best), OPTION(cache_frozen_prefix), OPTION(on_step), OPTION(on_validation), OPTION(on_message),
   OPTION(cancelled), OPTION(train_mode), OPTION(minimize), OPTION(keep_classes), OPTION(record_classes),
-  OPTION(head_learning_rate),
+  OPTION(head_learning_rate), OPTION(precision),
+  SIZE(run_options), FIELD(run_options, precision),
   {NULL},
 };
 /* clang-format on */

@@ -166,12 +166,13 @@ NATIVE(jobject, inspect, jlong model, jobject options, jobject data) {
   });
 }
 
-NATIVE(jlong, createRunner, jlong model, jint threads, jlong memory_budget_bytes) {
+NATIVE(jlong, createRunner, jlong model, jint threads, jlong memory_budget_bytes, jboolean mixed) {
   return entered(jni, [&] {
     regio_run_options options;
     regio_run_options_init(&options, sizeof options);
     options.threads = threads;
     options.memory_budget_bytes = memory_budget_bytes;
+    options.precision = mixed != 0 ? REGIO_PRECISION_MIXED : REGIO_PRECISION_FLOAT32;
     options.cancelled = ask_whether_cancelled;
     return new_handle(regio_runner_free, regio_runner_create, Pointer{model}, &options);
   });

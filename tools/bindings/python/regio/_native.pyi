@@ -12,6 +12,7 @@ class _DLPack(Protocol):
     def __dlpack__(self) -> CapsuleType: ...
 
 _Path: TypeAlias = str | PathLike[str]
+_Precision: TypeAlias = Literal["float32", "mixed"]
 # Arrays by name, or a lone array for a model's only input or output.
 _Arrays: TypeAlias = Mapping[str, ArrayLike | _DLPack] | ArrayLike | _DLPack
 
@@ -40,7 +41,13 @@ class Model:
 
 class Runner:
     def __init__(
-        self, model: Model, *, threads: int = 0, eval_mode: bool = False, memory_budget_bytes: int = 0
+        self,
+        model: Model,
+        *,
+        threads: int = 0,
+        eval_mode: bool = False,
+        memory_budget_bytes: int = 0,
+        precision: _Precision = "float32",
     ) -> None: ...
     def run(self, inputs: _Arrays, *, cancelled: Callable[[], bool] | None = None) -> dict[str, NDArray[Any]]: ...
     def gradients(self, inputs: _Arrays, output_gradients: _Arrays, weights: str = "") -> dict[str, NDArray[Any]]: ...
@@ -55,7 +62,9 @@ class Prediction:
     values: NDArray[Any] | None  # Without the batch axis. None where there are classes.
 
 class Predictor:
-    def __init__(self, model: Model, *, threads: int = 0, memory_budget_bytes: int = 0) -> None: ...
+    def __init__(
+        self, model: Model, *, threads: int = 0, memory_budget_bytes: int = 0, precision: _Precision = "float32"
+    ) -> None: ...
     def predict(
         self, inputs: _Arrays, *, top: int = 0, cancelled: Callable[[], bool] | None = None
     ) -> list[Prediction]: ...
@@ -96,7 +105,13 @@ class Answer:
 
 class Generator:
     def __init__(
-        self, model: Model, tokenizer: Tokenizer | None = None, *, threads: int = 0, memory_budget_bytes: int = 0
+        self,
+        model: Model,
+        tokenizer: Tokenizer | None = None,
+        *,
+        threads: int = 0,
+        memory_budget_bytes: int = 0,
+        precision: _Precision = "float32",
     ) -> None: ...
     def generate(
         self,
@@ -205,6 +220,7 @@ class Trainer:
         checkpoint_directory: _Path | None = None,
         checkpoint_every: int = 0,
         threads: int = 0,
+        precision: Literal["auto", "float32", "mixed"] = "auto",  # Mixed, or that of the run that is resumed.
     ) -> None: ...
     def fit(
         self,

@@ -28,6 +28,7 @@ import type {
   Listeners,
   Pixels,
   Prediction,
+  RunOptions,
   StepReport,
   Tensors,
   TrainOptions,
@@ -39,8 +40,8 @@ export interface Watcher extends Required<Listeners> {
   isStopped(): boolean;
 }
 
-/** `owned` frees the handle, and what was made for it. */
-type Held = { handle: number; owned: Arena; runner?: number; predictor?: number; recipe?: Recipe };
+/** `owned` frees the handle, and what was `made` for it: a model's runners and predictors. */
+type Held = { handle: number; owned: Arena; made: Map<string, number>; recipe?: Recipe };
 
 const held = new Map<number, Held>();
 let lastId = 0;
@@ -53,7 +54,7 @@ const heldAs = (id: number) => held.get(id) ?? refuse("this model or trainer has
 function hold(handle: number, free: (handle: number) => void): number {
   const owned = new Arena();
   owned.defer(() => free(handle));
-  held.set(++lastId, { handle, owned });
+  held.set(++lastId, { handle, owned, made: new Map() });
   return lastId;
 }
 
@@ -84,14 +85,15 @@ function takeBuffer(buffer: number): Uint8Array<ArrayBuffer> {
 }
 
 /** The defaults, the user's `options`, and `pointers`, which are not the user's to set. */
-function writeOptions(
-  struct: string,
-  init: (address: number, size: number) => void,
-  options: object,
-  pointers: object,
-) {
+function writeOptions(struct: string, init: (address: number, size: number) => void, given: object, pointers: object) {
+  const options: Record<string, unknown> = { ...given };
   for (const name of Object.keys(options)) {
     if (!["i", "d", "s"].includes(fieldsOf(struct).get(name)?.kind ?? "")) refuse(`there is no option "${name}"`);
+  }
+  for (const [name, words] of Object.entries<readonly unknown[]>(CHOICES)) {
+    if (options[name] === undefined) continue;
+    if (!words.includes(options[name])) refuse(`${name} must be one of ${words.join(", ")}, not ${options[name]}`);
+    options[name] = words.indexOf(options[name]);
   }
   const address = arena.struct(struct);
   init(address, sizeOf(struct));
@@ -102,13 +104,7 @@ const floats = (numbers: Float32Array) =>
   numbers instanceof Float32Array ? arena.copy(numbers) : refuse("flat weights must be a Float32Array");
 const doubles = (numbers: number[]) => arena.copy(Float64Array.from(numbers));
 
-function writeTrainOptions({ classWeights = [], ...given }: Omit<TrainOptions, "images">): number {
-  const options: Record<string, unknown> = given;
-  for (const [name, words] of Object.entries<readonly unknown[]>(CHOICES)) {
-    if (options[name] === undefined) continue;
-    if (!words.includes(options[name])) refuse(`${name} must be one of ${words.join(", ")}, not ${options[name]}`);
-    options[name] = words.indexOf(options[name]);
-  }
+function writeTrainOptions({ classWeights = [], ...options }: Omit<TrainOptions, "images">): number {
   const weights = { classWeights: doubles(classWeights), classWeightCount: classWeights.length };
   return writeOptions("train_options", c._regio_train_options_init, options, { ...weights, ...callbacks });
 }
@@ -141,17 +137,26 @@ function readEvaluation(address: number): Evaluation {
   };
 }
 
-function runOn(model: Held, inputs: number, inputCount: number) {
-  if (model.runner === undefined) {
-    const runner = arena.make(c._regio_runner_create, model.handle, 0);
-    model.owned.defer(() => c._regio_runner_free(runner));
-    model.runner = runner;
-  }
+/** The model's runner or predictor for these options, which is made when it is first asked for. */
+function madeFor(model: Held, kind: "runner" | "predictor", options: RunOptions): number {
+  const written = writeOptions("run_options", c._regio_run_options_init, options, {});
+  const key = `${kind} ${options.precision === "mixed"}`;
+  const found = model.made.get(key);
+  if (found !== undefined) return found;
+  const isRunner = kind === "runner";
+  const handle = arena.make(isRunner ? c._regio_runner_create : c._regio_predictor_create, model.handle, written);
+  model.owned.defer(() => (isRunner ? c._regio_runner_free : c._regio_predictor_free)(handle));
+  model.made.set(key, handle);
+  return handle;
+}
+
+function runOn(model: Held, inputs: number, inputCount: number, options: RunOptions) {
+  const runner = madeFor(model, "runner", options);
   const described = arena.zeros(8);
-  arena.call(c._regio_runner_describe_outputs, model.runner, inputs, inputCount, described, described + 4);
+  arena.call(c._regio_runner_describe_outputs, runner, inputs, inputCount, described, described + 4);
   const count = wordAt(described + 4);
   const outputs = withRoom(arena, wordAt(described), count);
-  arena.call(c._regio_runner_run, model.runner, inputs, inputCount, outputs, count);
+  arena.call(c._regio_runner_run, runner, inputs, inputCount, outputs, count);
   return addressesOf("tensor", outputs, count).map(readTensor);
 }
 
@@ -169,10 +174,8 @@ function readPrediction(address: number): Prediction {
   return { classes: addressesOf("class_probability", classes, classCount).map((at) => read("class_probability", at)) };
 }
 
-function predictOn(model: Held, inputs: number, inputCount: number, top: number): Prediction[] {
-  const predictor = model.predictor ?? arena.make(c._regio_predictor_create, model.handle, 0);
-  if (model.predictor === undefined) model.owned.defer(() => c._regio_predictor_free(predictor));
-  model.predictor = predictor;
+function predictOn(model: Held, inputs: number, inputCount: number, top: number, options: RunOptions): Prediction[] {
+  const predictor = madeFor(model, "predictor", options);
   const length = arena.make(c._regio_predictor_predict, predictor, inputs, inputCount, whole(top, "top"));
   return Array.from({ length }, (_, row) => readPrediction(c._regio_predictor_result(predictor, row)));
 }
@@ -207,14 +210,16 @@ const calls = {
       arena.make(c._regio_model_with_adapter_buffer, heldAs(id).handle, arena.copy(bytes), bytes.byteLength, 0),
     ),
   onnx: (id: number) => takeBuffer(arena.make(c._regio_model_save_buffer, heldAs(id).handle)),
-  run: (id: number, inputs: Tensors): Tensors => Object.fromEntries(runOn(heldAs(id), ...writeTensors(arena, inputs))),
+  run: (id: number, inputs: Tensors, options: RunOptions): Tensors =>
+    Object.fromEntries(runOn(heldAs(id), ...writeTensors(arena, inputs), options)),
   prepare: (id: number, pixels: Pixels, options: ImageOptions): Tensors =>
     Object.fromEntries([readTensor(prepared(heldAs(id), pixels, options))]),
-  predict: (id: number, inputs: Tensors, top: number) => predictOn(heldAs(id), ...writeTensors(arena, inputs), top),
+  predict: (id: number, inputs: Tensors, top: number, options: RunOptions) =>
+    predictOn(heldAs(id), ...writeTensors(arena, inputs), top, options),
 
-  classify(id: number, pixels: Pixels, options: ImageOptions): Guess[] {
+  classify(id: number, pixels: Pixels, { precision, ...options }: ImageOptions & RunOptions): Guess[] {
     const model = heldAs(id);
-    const [{ classes }] = predictOn(model, prepared(model, pixels, options), 1, 0);
+    const [{ classes }] = predictOn(model, prepared(model, pixels, options), 1, 0, { precision });
     return classes.length > 0 ? classes : refuse("the model gives values, not classes; use predict");
   },
 

@@ -13,6 +13,7 @@ import type {
   Listeners,
   Pixels,
   Prediction,
+  RunOptions,
   StepReport,
   TensorSpec,
   Tensors,
@@ -90,8 +91,8 @@ class Model extends Handle {
     this.metadata = facts.metadata;
   }
 
-  run(inputs: Tensors): Promise<Tensors> {
-    return this.connection.call("run", [this.id, inputs]);
+  run(inputs: Tensors, options: RunOptions = {}): Promise<Tensors> {
+    return this.connection.call("run", [this.id, inputs, options]);
   }
 
   /** The inputs for one image, prepared as the command line prepares it. */
@@ -100,12 +101,12 @@ class Model extends Handle {
   }
 
   /** A prediction for each example, in eval mode. `top` keeps only that many of the likeliest classes; 0 keeps all. */
-  predict(inputs: Tensors, top = 0): Promise<Prediction[]> {
-    return this.connection.call("predict", [this.id, inputs, top]);
+  predict(inputs: Tensors, top = 0, options: RunOptions = {}): Promise<Prediction[]> {
+    return this.connection.call("predict", [this.id, inputs, top, options]);
   }
 
   /** All classes that `predict` gives for one image, the likeliest first. */
-  classify(image: Pixels, options: ImageOptions = {}): Promise<Guess[]> {
+  classify(image: Pixels, options: ImageOptions & RunOptions = {}): Promise<Guess[]> {
     return this.connection.call("classify", [this.id, image, options]);
   }
 

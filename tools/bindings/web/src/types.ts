@@ -85,7 +85,13 @@ export const CHOICES = {
   optimizer: ["adamw", "sgd"],
   schedule: ["auto", "constant", "cosine", "linear"],
   headChange: ["auto", "replace", "grow", "attach"],
+  precision: ["auto", "float32", "mixed"],
 } as const;
+
+export interface RunOptions {
+  /** With "mixed", large products round their factors to 16 bits. The default is "float32". */
+  precision?: (typeof CHOICES.precision)[number];
+}
 
 /** Each means what the field of that name in `regio_train_options` does. */
 export interface TrainOptions {
@@ -131,6 +137,8 @@ export interface TrainOptions {
   trainMode?: boolean;
   keepClasses?: boolean;
   recordClasses?: boolean;
+  /** Of the steps; "mixed" by default. Evaluation is in float32. */
+  precision?: (typeof CHOICES.precision)[number];
 
   images?: ImageOptions;
 }

@@ -67,7 +67,7 @@ final class Native {
   static native long[] describeScores(long model);
   static native Inspection inspect(long model, TrainOptions.Option[] options, Dataset data);
 
-  static native long createRunner(long model, int threads, long memoryBudgetBytes);
+  static native long createRunner(long model, int threads, long memoryBudgetBytes, boolean mixed);
   static native void freeRunner(long runner);
   static native TensorSpec[] describeOutputs(long runner, Listener listener, Batch inputs);
   static native void run(long runner, Listener listener, Batch inputs, Batch outputs);

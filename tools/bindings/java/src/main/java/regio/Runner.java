@@ -15,9 +15,14 @@ public final class Runner extends Handle {
    * 0 does not. The listener is only asked whether to cancel.
    */
   public Runner(Model model, int threads, long memoryBudgetBytes, Listener listener) {
+    this(model, threads, memoryBudgetBytes, Precision.FLOAT32, listener);
+  }
+
+  public Runner(Model model, int threads, long memoryBudgetBytes, Precision precision, Listener listener) {
     super(model.get(loaded -> {
       Objects.requireNonNull(listener, "listener");
-      return Native.createRunner(loaded, threads, memoryBudgetBytes);
+      final boolean mixed = Objects.requireNonNull(precision, "precision") == Precision.MIXED;
+      return Native.createRunner(loaded, threads, memoryBudgetBytes, mixed);
     }),
         Native::freeRunner, Sharing.ONE_CALL_AT_A_TIME);
     this.listener = listener;

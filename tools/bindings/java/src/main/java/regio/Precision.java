@@ -1,0 +1,9 @@
+package regio;
+
+/** How a runner takes products. Weights, sums and results are float32 under both. */
+public enum Precision {
+  /** As the file says. */
+  FLOAT32,
+  /** Large products round their factors to 16 bits, where the processor multiplies those faster. */
+  MIXED
+}
