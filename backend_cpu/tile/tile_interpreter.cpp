@@ -3,7 +3,9 @@
 #include <cstring>
 #include <utility>
 
+#include "backend_cpu/kernels/decoding/kernels.hpp"
 #include "backend_cpu/scalar.hpp"
+#include "core/parts.hpp"
 
 namespace regio::cpu {
 namespace {
@@ -18,6 +20,8 @@ constexpr size_t kMostArguments = 5;
 /// Stands for the scale of a rounding that divides by none.
 constexpr int kOneLine = kMostLines;
 constexpr float kOnes[kByteLanes] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+
+constexpr bool is_bfloat16(DType type) { return kMixedPart.is_built && type == DType::BFloat16; }
 
 /// Rows that follow each other without a gap are one long row.
 bool is_gapless(std::span<const Rows> operands, int64_t out_stride, int64_t columns) {
@@ -109,6 +113,7 @@ TileInterpreter::TileInterpreter(const TileProgram& program, const Setting& sett
   for (int number = 0; number < std::ssize(lines_); ++number) {
     if (const std::optional<Rounding> rounding = rounding_from(program, number)) join_rounding(*rounding);
     skip_widening(number);
+    skip_narrowing(number);
     join_pair(number);
   }
   assign_slots();
@@ -218,6 +223,18 @@ void TileInterpreter::skip_widening(int number) {
   if (program_.code[operand].type == DType::Float32 || is_stored(program_, number)) return;
   for (Line& reader : lines_) std::ranges::replace(reader.arguments, number, operand);
   cast.arguments.clear();
+  cast.skipped = true;
+}
+
+/// A store rounds to bfloat16 itself, so a cast that nothing else reads need not, if its operand has whole rows.
+void TileInterpreter::skip_narrowing(int number) {
+  Line& cast = lines_[number];
+  if (cast.instruction->kind != Kind::Apply || !is_bfloat16(cast.instruction->type)) return;
+  const Line& operand = lines_[cast.arguments.front()];
+  const bool is_broadcast =
+      operand.instruction->kind == Kind::Load ? operand.column_stride == 0 : operand.instruction->per_row;
+  if (is_broadcast || !is_stored(program_, number) || sole_reader(program_, number) == kNoLine) return;
+  lines_[number + 1].arguments = std::exchange(cast.arguments, {});
   cast.skipped = true;
 }
 
@@ -336,6 +353,10 @@ void TileInterpreter::load(const Line& line, const Tile& tile, Rows& result) con
     const bool is_one_row = bytes.stride == width;
     kernels_.bytes->widen(out, width, bytes, type == DType::Int8, is_one_row ? 1 : rows,
                           is_one_row ? rows * width : width);
+  } else if (line.column_stride == 1 && is_bfloat16(type)) {
+    const int64_t together = tile.row_stride(line) == width ? rows : 1;
+    for (int64_t row = 0; row < rows; row += together)
+      kernels_.widening->from_bfloat16(data, offset + row * tile.row_stride(line), together * width, out + row * width);
   } else {
     for (int64_t row = 0; row < rows; ++row) {
       read_floats(data, type, offset + row * tile.row_stride(line), line.column_stride, out + row * width, width);
@@ -357,6 +378,11 @@ Rows TileInterpreter::apply(const Line& line, const Tile& tile, Rows* arguments)
     line.map(out, result.stride, arguments, rows, columns);
   } else {
     apply_by_element(instruction.op, out, result.stride, arguments, rows, columns);
+  }
+  if (is_bfloat16(instruction.type)) {
+    auto* rounded = reinterpret_cast<std::byte*>(tile.space + bytes_slot_);
+    kernels_.widening->to_bfloat16(out, rows * columns, rounded);
+    kernels_.widening->from_bfloat16(rounded, 0, rows * columns, out);
   }
   return result;
 }
@@ -386,6 +412,14 @@ void TileInterpreter::store(const Line& line, const Tile& tile, const Rows& resu
   if (is_byte(line.instruction->type))
     return kernels_.bytes->narrow({tile.bytes(line), tile.row_stride(line)}, &result, tile.rows, columns);
   const int64_t offset = offset_of(*line.memory, tile.corner);
+  if (is_bfloat16(line.instruction->type)) {
+    const int64_t together = is_gapless({&result, 1}, tile.row_stride(line), columns) ? tile.rows : 1;
+    for (int64_t row = 0; row < tile.rows; row += together) {
+      std::byte* to = tile.context.buffers[line.memory->buffer] + 2 * (offset + row * tile.row_stride(line));
+      kernels_.widening->to_bfloat16(result.data + row * result.stride, together * columns, to);
+    }
+    return;
+  }
   for (int64_t row = 0; row < tile.rows; ++row) {
     const float* from = result.data + row * result.stride;
     const int64_t at = offset + row * tile.row_stride(line);

@@ -53,6 +53,7 @@ class TileInterpreter {
   void join_pair(int number);
   void join_rounding(const Rounding& rounding);
   void skip_widening(int number);
+  void skip_narrowing(int number);
   void assign_slots();
   void run_tile(const Tile& tile, Rows* results) const;
   /// Writes `result` in place: copying a value that was just returned stalls the processor.

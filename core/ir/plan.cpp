@@ -136,6 +136,7 @@ std::optional<Region> plain_copy_of(const TileProgram& program) {
 bool shares_tiles(Op op, DType operand, DType result) {
   // Loading converts any type to float32. Bools are 0 and 1 there, which arithmetic would not keep.
   if (op == Op::Cast && result == DType::Float32) return true;
+  if (kMixedPart.is_built && result == DType::BFloat16) return op == Op::Cast && operand == DType::Float32;
   // Floats hold bytes exactly, and also what these functions make of them, which is then wrapped around.
   const bool is_exact = op < Op::Floor || op == Op::Relu || (op >= Op::Add && op <= Op::Mul) || op == Op::Max ||
                         op == Op::Min || (op >= Op::Equal && op <= Op::Clamp);

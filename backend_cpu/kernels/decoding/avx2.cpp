@@ -15,6 +15,9 @@ struct Avx2Decoding {
   static Ints from_bytes(const std::byte* from) { return Ints(_mm256_cvtepu8_epi32(_mm_loadl_epi64(half(from)))); }
   static Ints from_shorts(const std::byte* from) { return Ints(_mm256_cvtepu16_epi32(_mm_loadu_si128(half(from)))); }
   static Floats from_halves(const std::byte* from) { return _mm256_cvtph_ps(_mm_loadu_si128(half(from))); }
+  static __m256i to_shorts(Ints first, Ints last) {
+    return _mm256_permute4x64_epi64(_mm256_packs_epi32(__m256i(first), __m256i(last)), 0xd8);
+  }
 
   static Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
   static Floats by_group(float first, float last) {

@@ -16,6 +16,10 @@ struct FourLanes {
 
   static Floats by_group(float first, float /*last*/) { return Floats{first, first, first, first}; }
   static Ints read_groups(const std::byte* from, int64_t /*count*/) { return read_as<Ints, Isa>(from); }
+  static FourInts to_shorts(Ints first, Ints last) {
+    using Shorts [[gnu::vector_size(16)]] = int16_t;
+    return FourInts(__builtin_shufflevector(Shorts(first), Shorts(last), 0, 2, 4, 6, 8, 10, 12, 14));
+  }
   static float sum_of_lanes(Floats x) { return (x[0] + x[2]) + (x[1] + x[3]); }
   static int32_t largest_lane(Ints x) {
     const auto larger = [](int32_t a, int32_t b) { return a > b ? a : b; };

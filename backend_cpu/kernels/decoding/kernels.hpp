@@ -56,6 +56,8 @@ struct WideningKernels {
   WidenKernel from_int8;
   WidenKernel from_uint4;
   WidenKernel from_int4;
+  /// Rounds as Tensor::cast does. Null in a build without mixed precision.
+  void (*to_bfloat16)(const float* x, int64_t count, std::byte* out);
   /// x = (x - zero point) * scale, with the next pair for each `run` numbers. The first run has `first_run`.
   void (*scale_runs)(float* x, int64_t count, int64_t first_run, int64_t run, const float* scales,
                      const float* zero_points);

@@ -6,6 +6,7 @@
 #include "backend_cpu/kernels/decoding/kernels.hpp"
 #include "backend_cpu/kernels/unaligned.hpp"
 #include "backend_cpu/kernels/unroll.hpp"
+#include "core/parts.hpp"
 
 namespace regio::cpu {
 
@@ -96,6 +97,24 @@ template <class Isa>
   }
 }
 
+/// The bits of the nearest bfloat16, sign-extended, for one float or a vector of them. Halves go to the even one.
+template <class Isa, class Ints, class Floats>
+Ints bfloat16_bits(Floats x) {
+  const Ints bits = x == x ? __builtin_bit_cast(Ints, x) : Ints{} + 0x7fc00000;  // NOLINT(misc-redundant-expression)
+  return (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+}
+
+template <class Isa>
+[[gnu::flatten]] void to_bfloat16_kernel(const float* x, int64_t count, std::byte* out) {
+  const auto rounded = [&](int64_t i) {
+    return bfloat16_bits<Isa, typename Isa::Ints>(read_as<typename Isa::Floats, Isa>(x + i));
+  };
+  int64_t i = 0;
+  for (; i + 2 * Isa::kLanes <= count; i += 2 * Isa::kLanes)
+    write_as<Isa>(out + 2 * i, Isa::to_shorts(rounded(i), rounded(i + Isa::kLanes)));
+  for (; i < count; ++i) write_as<Isa>(out + 2 * i, static_cast<int16_t>(bfloat16_bits<Isa, int32_t>(x[i])));
+}
+
 template <class Isa>
 constexpr WideningKernels widening_kernels_for() {
   return {.from_float16 = widen_kernel<Isa, Float16Codes<Isa>>,
@@ -104,6 +123,7 @@ constexpr WideningKernels widening_kernels_for() {
           .from_int8 = widen_kernel<Isa, ByteCodes<Isa, 128>>,
           .from_uint4 = widen_kernel<Isa, NibbleCodes<Isa, 0>>,
           .from_int4 = widen_kernel<Isa, NibbleCodes<Isa, 8>>,
+          .to_bfloat16 = kMixedPart.is_built ? to_bfloat16_kernel<Isa> : nullptr,
           .scale_runs = scale_runs_kernel<Isa>,
           .scale_columns = scale_columns_kernel<Isa>};
 }
