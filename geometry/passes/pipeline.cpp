@@ -1,6 +1,7 @@
 // The passes in their order.
 #include <algorithm>
 
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "geometry/passes/passes.hpp"
 
@@ -75,6 +76,13 @@ constexpr Pass kPasses[] = {
      }},
     // After all that changes which values the backward pass reads.
     {"recompute", &CompileOptions::recompute, [](const Compilation& c) { recompute(c.program); }},
+    // After that, which decides what is kept.
+    {"keep", nullptr,
+     [](const Compilation& c) {
+       if constexpr (kMixedPart.is_built) {
+         if (c.options.precision == Precision::Mixed) round_kept_values(c.program);
+       }
+     }},
     // Last, since its partial sums would hide a product from the others.
     {"split", nullptr, [](const Compilation& c) { rewrite_with_bodies(c.program, split_long_sums); }},
 };

@@ -9,6 +9,7 @@
 #include "core/arithmetic.hpp"
 #include "geometry/passes/passes.hpp"
 #include "geometry/passes/schedule/band_loops.hpp"
+#include "geometry/passes/schedule/in_place.hpp"
 
 namespace regio {
 namespace {
@@ -193,13 +194,17 @@ std::set<int64_t> likely_counts(std::span<const Step> steps, int64_t enough) {
   return counts;
 }
 
-/// Where nothing else needs a reduction's plain sums, they are taken in the place of its last result.
+/// Where nothing else needs a reduction's plain sums, they are taken in the place of its last result of their type.
 void sum_in_result(Step& step, const Usage& usage, std::vector<BufferId>& locals) {
   auto* reduce = std::get_if<ReduceStep>(&step.body);
   if (reduce == nullptr || !reduce->epilogue || reduce->target_escapes) return;
   const BufferId sums = reduce->target.buffer;
-  const BufferId result = reduce->epilogue->operands.back().buffer;
-  if (usage.program.values[result].type != usage.program.values[sums].type) return;
+  BufferId result = -1;
+  for (const Instruction& line : reduce->epilogue->code) {
+    if (line.kind == Instruction::Kind::Store && line.type == usage.program.values[sums].type)
+      result = reduce->epilogue->operands[line.operand].buffer;
+  }
+  if (!may_overwrite(step, result, sums)) return;
   for (Strided* operand : operands_of(step)) operand->buffer = operand->buffer == sums ? result : operand->buffer;
   std::erase(locals, sums);
 }

@@ -40,6 +40,8 @@ class Group {
 
   /// Takes a member whose result it reads, if tiles line up.
   bool absorb(Member member);
+  /// Takes a member that reads what it reads itself, unless it is an epilogue.
+  bool adopt(const Member& member) { return !head_ && member.positions == positions_ && absorb(member); }
   /// Takes a reduction whose result it reads, and becomes its epilogue, if loops line up.
   bool absorb(const ReduceStep& head);
 

@@ -26,6 +26,10 @@ bool sinks_into(Group& group, const Program& program, const Command& command, co
          program.values[reduce->target.value].type == DType::Float32 && group.absorb(reduce_step(program, *reduce));
 }
 
+bool is_rounding(const std::optional<Member>& member) {
+  return kMixedPart.is_built && member && member->shares_tiles && member->instruction.type == DType::BFloat16;
+}
+
 class Scheduler {
  public:
   Scheduler(const Program& program, bool fuse, const Target& target)
@@ -43,11 +47,17 @@ class Scheduler {
     for (size_t number = end; number-- > 0;) {
       const Command& command = commands[number];
       const std::optional<Member> member = member_of(program_, command, target_.longest_row);
-      const auto reader = groups.find(readers[writes_of(command).front()].first);
+      const size_t first_reader = readers[writes_of(command).front()].first;
+      const bool is_for_later = first_reader < end && commands[first_reader].phase != command.phase;
+      // A rounded copy for a later phase goes along with its source, whose chain it would otherwise cut.
+      const bool goes_along = is_for_later && is_rounding(member);
+      const auto reader = groups.find(goes_along ? readers[member->operands.front().value].first : first_reader);
       const bool may_sink = fuse_ && reader != groups.end() && commands[reader->first].phase == command.phase;
       const bool costs_room =
           may_sink && !member && next_product < reader->first && holds_more_by_waiting(command, readers, reader->first);
-      const bool sinks = may_sink && !costs_room && sinks_into(reader->second, program_, command, member);
+      const bool sinks =
+          may_sink && !costs_room &&
+          (goes_along ? reader->second.adopt(*member) : sinks_into(reader->second, program_, command, member));
       place[number] = sinks ? reader->first : number;
       if (const auto* reduce = command.as<Reduce>(); reduce != nullptr && reduce->factors.size() == 2)
         next_product = std::min(next_product, place[number]);
