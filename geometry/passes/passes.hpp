@@ -42,6 +42,9 @@ void prune(Program& program);
 /// of the outputs.
 void rewrite_with_bodies(Program& program, void (*pass)(Program&));
 
+/// Computes the gradients of weights last where they take far more room than their factors.
+void defer_gradients(Program& program);
+
 /// Halves the products of three-tap windows, where that outweighs the transforms. Returns whether it did anywhere.
 bool apply_winograd(Program& program, const Target& target);
 

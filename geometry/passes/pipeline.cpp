@@ -68,6 +68,11 @@ constexpr Pass kPasses[] = {
      }},
     // It moves a scale only where the product keeps its strides.
     {"simplify", &CompileOptions::simplify, [](const Compilation& c) { rewrite_with_bodies(c.program, simplify); }},
+    // While each gradient is still one command.
+    {"defer", nullptr,
+     [](const Compilation& c) {
+       if constexpr (!kIsReduced) defer_gradients(c.program);
+     }},
     // It takes the window that is outermost in memory.
     {"winograd", &CompileOptions::winograd,
      [](const Compilation& c) {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/os/residency.hpp"
+#include "geometry/grad/table_gradient.hpp"
 #include "geometry/passes/passes.hpp"
 #include "tests/engine/program_check.hpp"
 #include "tests/engine/trial.hpp"
@@ -264,6 +265,47 @@ TEST_CASE("the gradient of a table is added to its sum row by row", "[passes]") 
   CHECK(sum->read().to_vector<float>() == expected);
   sum->clear();
   CHECK(sum->read().to_vector<float>() == std::vector<float>(expected.size()));
+}
+
+TEST_CASE("the rows of a table's gradient can be had without the table", "[passes]") {
+  Trial t;
+  const Value table = t.input({4000, 8});
+  const Value twice = gather(table, t.input(Tensor::of<int64_t>({2, 2}, {7, 3999, 7, -1})), 0);
+  const Value once = gather(table, t.input(Tensor::of<int32_t>({2}, {0, 7})), 0);
+  const Value y = twice * once;
+  const Value gradient = t.gradients_of(y, y).front();
+  REQUIRE(is_of_few_rows(gradient));
+  const Value rows = looked_up_rows(gradient);
+  CHECK(rows.shape() == Shape{6, 8});
+  const auto nonzero = [&](Value value) {
+    Numbers all = t.run({value}).front();
+    std::erase(all, 0);
+    std::ranges::sort(all);
+    return all;
+  };
+  CHECK(nonzero(rows).size() == 3 * 8);
+  CHECK(nonzero(rows) == nonzero(gradient));
+  CHECK(t.run({scattered_again(gradient)}) == t.run({gradient}));
+  CHECK_FALSE(is_of_few_rows(t.gradients_of(sum(twice, {0, 1}, false) * table, table).front()));
+}
+
+TEST_CASE("a large gradient of a weight is computed once the activations are gone", "[passes]") {
+  Trial t;
+  constexpr int64_t kLayerBytes = int64_t{256} * 256 * 4;
+  Values weights;
+  Value x = t.input({4096, 16});
+  for (int layer = 0; layer < 4; ++layer) x = tanh(matmul(x, weights.emplace_back(t.variable({16, 16}))));
+  x = slice(reshape(x, {256, 256}), 0, 0, 4) + sum(reshape(x, {256, 256}), {0}, true) * 0.01;
+  for (int layer = 0; layer < 6; ++layer) x = tanh(matmul(x, weights.emplace_back(t.variable({256, 256}))) * 0.1);
+  Values norms(weights.size());
+  const Values all = gradients({{x, x}}, weights, [&](size_t k, Value g) { norms[k] = sum(g * g, {0, 1}, true); });
+  t.builder.set_phase(Phase::Update);
+  const Value rate = 1 / sum(concat(norms, 0), {0}, true);
+  std::vector<Assignment> updates;
+  for (size_t k = 0; k < weights.size(); ++k) updates.push_back({weights[k], weights[k] - all[k] * rate});
+  const Program program = extract(t.builder, {rate}, updates);
+  CHECK(Expected(program, t.input_numbers()).fault_in(t.checked_run(program, backend_with(1), {})) == kNoFault);
+  CHECK(Executable(program, backend_with(1), {}).plan().arena_bytes < 8 * kLayerBytes);  // of ten and more
 }
 
 TEST_CASE("an output that renames a temporary is computed in place", "[passes]") {

@@ -5,6 +5,7 @@
 
 #include "core/text.hpp"
 #include "geometry/builder/ops.hpp"
+#include "geometry/grad/table_gradient.hpp"
 
 namespace regio {
 namespace {
@@ -96,6 +97,7 @@ Tensor update_scalars(const Rates& rates, int64_t number) {
 }
 
 Value squared_norm(Value gradient) {
+  if (is_of_few_rows(gradient)) gradient = looked_up_rows(gradient);
   const Indices all = indices(gradient.shape());
   return cast(contract({}, all, gradient(all), gradient(all)), DType::Float32);
 }
@@ -113,15 +115,22 @@ Value lower_update(const Hyperparameters& training, const Names& head, const std
   const Value accepted = logical_and(is_finite, less(0.0, scalar_among(scalars, UpdateScalar::Applies)));
   const Value shrink = minimum(training.clip_norm / (sqrt(total) + 1e-6), 1.0);
 
-  for (const ParameterGradient& item : gradients) {
+  const auto update = [&](const ParameterGradient& item, Value g) {
     builder.set_origin(text("update of \"{}\"", item.parameter->name));
-    const Value g = training.clip_norm > 0 ? item.gradient * cast(shrink, item.gradient.dtype()) : item.gradient;
+    if (training.clip_norm > 0) g = g * cast(shrink, g.dtype());
     WeightUpdate weight(item, head.contains(item.parameter->name), scalars, accepted, assignments);
     if (training.optimizer == Optimizer::Sgd) {
       weight.sgd(training, g);
     } else {
       weight.adamw(training, g);
     }
+  };
+  // A table's gradient takes its full size only once the others are gone.
+  for (const ParameterGradient& item : gradients) {
+    if (!is_of_few_rows(item.gradient)) update(item, item.gradient);
+  }
+  for (const ParameterGradient& item : gradients) {
+    if (is_of_few_rows(item.gradient)) update(item, scattered_again(item.gradient));
   }
   builder.set_origin("update of the statistics");
   for (const auto& [statistic, next] : statistics)

@@ -12,7 +12,7 @@ namespace {
 
 /// Threads and bands share a batch out by examples.
 constexpr int64_t kFewestEfficientRows = 4;
-constexpr int64_t kFewestEfficientResults = 2 << 20;
+constexpr int64_t kFewestEfficientResults = 1 << 20;
 
 /// Each micro-batch packs the weights and adds to their gradients' sums, which then live beside its activations. Both
 /// pay once the layers' results are about as large as the weights.
