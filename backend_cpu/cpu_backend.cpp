@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "backend_cpu/dispatch.hpp"
+#include "backend_cpu/kernels/rounded/kernels.hpp"
 #include "backend_cpu/raster/paged_gather.hpp"
 #include "backend_cpu/runner.hpp"
 #include "core/arithmetic.hpp"

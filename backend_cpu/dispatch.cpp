@@ -10,6 +10,9 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+
+#include "backend_cpu/kernels/rounded/kernels.hpp"
+#include "core/parts.hpp"
 #endif
 
 namespace regio {
@@ -26,11 +29,14 @@ struct InstructionSet {
   GemmList gemm;
   const cpu::WideningKernels& (*widening)();
   const cpu::NibbleKernels& (*nibbles)();
+  const cpu::RoundedKernels& (*rounded)();
 };
 
 /// Keeps the micro-kernels out of a build that has no use for them.
 template <auto kList>
 constexpr decltype(kList) kIfBuilt = kBuildsIntegerProducts ? kList : nullptr;
+template <auto kTable>
+constexpr decltype(kTable) kIfMixed = kMixedPart.is_built ? kTable : nullptr;
 
 #if !defined(__aarch64__)
 constexpr InstructionSet kPortable{"portable",
@@ -39,7 +45,8 @@ constexpr InstructionSet kPortable{"portable",
                                    cpu::portable_byte_kernels,
                                    kIfBuilt<cpu::portable_gemm_kernels>,
                                    cpu::portable_widening_kernels,
-                                   kIfBuilt<cpu::portable_nibble_kernels>};
+                                   kIfBuilt<cpu::portable_nibble_kernels>,
+                                   kIfMixed<cpu::portable_rounded_kernels>};
 #endif
 
 std::vector<InstructionSet> instruction_sets() {
@@ -56,18 +63,29 @@ std::vector<InstructionSet> instruction_sets() {
   InstructionSet sse2 = kPortable;
   sse2.name = "sse2";
   return {{"avx512-vnni", avx512_vnni, avx512_kernels, avx512_vnni_byte_kernels, kIfBuilt<avx512_vnni_gemm_kernels>,
-           avx2_widening_kernels, kIfBuilt<avx2_nibble_kernels>},
+           avx2_widening_kernels, kIfBuilt<avx2_nibble_kernels>, kIfMixed<avx512_vnni_rounded_kernels>},
           {"avx512", avx512, avx512_kernels, avx2_byte_kernels, kIfBuilt<avx2_gemm_kernels>, avx2_widening_kernels,
-           kIfBuilt<avx2_nibble_kernels>},
+           kIfBuilt<avx2_nibble_kernels>, kIfMixed<avx512_rounded_kernels>},
           {"avx2-vnni", avx_vnni, avx2_kernels, avx2_byte_kernels, kIfBuilt<avx_vnni_gemm_kernels>,
-           avx2_widening_kernels, kIfBuilt<avx2_nibble_kernels>},
+           avx2_widening_kernels, kIfBuilt<avx2_nibble_kernels>, kIfMixed<avx_vnni_rounded_kernels>},
           {"avx2", avx2, avx2_kernels, avx2_byte_kernels, kIfBuilt<avx2_gemm_kernels>, avx2_widening_kernels,
-           kIfBuilt<avx2_nibble_kernels>},
+           kIfBuilt<avx2_nibble_kernels>, kIfMixed<avx2_rounded_kernels>},
           sse2};
 #elif defined(__aarch64__)
   const ArmFeatures features = arm_features();
-  return {{"neon-i8mm", features.int8_matrices && features.dot_product, neon_kernels, neon_byte_kernels,
-           kIfBuilt<neon_i8mm_gemm_kernels>, neon_widening_kernels, kIfBuilt<neon_dot_nibble_kernels>},
+  const InstructionSet i8mm{"neon-i8mm",
+                            features.int8_matrices && features.dot_product,
+                            neon_kernels,
+                            neon_byte_kernels,
+                            kIfBuilt<neon_i8mm_gemm_kernels>,
+                            neon_widening_kernels,
+                            kIfBuilt<neon_dot_nibble_kernels>};
+  InstructionSet bfloat16 = i8mm;
+  bfloat16.name = "neon-bf16";
+  bfloat16.is_present &= features.bfloat16_matrices;
+  bfloat16.rounded = kIfMixed<neon_bfloat16_kernels>;
+  return {bfloat16,
+          i8mm,
           {"neon-dot", features.dot_product, neon_kernels, neon_byte_kernels, kIfBuilt<neon_dot_gemm_kernels>,
            neon_widening_kernels, kIfBuilt<neon_dot_nibble_kernels>},
           {"neon", true, neon_kernels, neon_byte_kernels, kIfBuilt<neon_gemm_kernels>, neon_widening_kernels,
@@ -89,6 +107,7 @@ const std::vector<cpu::Kernels>& runnable_kernels() {
       if (set.gemm != nullptr) kernels.gemm = set.gemm();
       kernels.widening = &set.widening();
       if (set.nibbles != nullptr) kernels.nibbles = &set.nibbles();
+      if (set.rounded != nullptr) kernels.rounded = &set.rounded();
     }
     return present;
   }();

@@ -118,6 +118,16 @@ class Blocks {
     }
   }
 
+  /// The block that holds a point.
+  int64_t number_at(const Point& point) const {
+    int64_t number = 0;
+    for (int loop = 0; loop < whole_.loops; ++loop) {
+      if (const int64_t blocks = along(loop); blocks > 1)
+        number = number * blocks + (point[loop] - whole_.begin[loop]) / length_[loop];
+    }
+    return number;
+  }
+
   Span operator[](int64_t number) const {
     Span span = whole_;
     narrow(number, span);

@@ -16,10 +16,16 @@ class TapList {
   /// a segment for each tap.
   Taps list(const Span& span, int first_loop, const int64_t* a_strides, const int64_t* b_strides,
             int64_t shortest_run = 1) {
+    return list_from({0, 0}, span, first_loop, a_strides, b_strides, shortest_run);
+  }
+
+  /// The same, where that point has the offsets `origin`.
+  Taps list_from(Segment origin, const Span& span, int first_loop, const int64_t* a_strides, const int64_t* b_strides,
+                 int64_t shortest_run = 1) {
     const int last = span.loops - 1;
     Taps taps{segments_, 0, span.length(last), a_strides[last], b_strides[last]};
     if (span.points(loop_range(first_loop, span.loops)) == 0) return taps;
-    segments_[0] = {0, 0};
+    segments_[0] = origin;
     for (int loop = first_loop; loop <= last; ++loop) {
       segments_[0].a += span.begin[loop] * a_strides[loop];
       segments_[0].b += span.begin[loop] * b_strides[loop];

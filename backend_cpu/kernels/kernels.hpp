@@ -120,6 +120,7 @@ constexpr int kSecondOfPairCount = sizeof kSecondOfPair / sizeof(Op);
 struct ByteKernels;
 struct GemmKernel;
 struct NibbleKernels;
+struct RoundedKernels;
 struct WideningKernels;
 
 struct Kernels {
@@ -151,7 +152,8 @@ struct Kernels {
   const ByteKernels* bytes;
   const GemmKernel* gemm;  ///< The list of integer micro-kernels.
   const WideningKernels* widening;
-  const NibbleKernels* nibbles;  ///< Null in a build without integer products.
+  const NibbleKernels* nibbles;   ///< Null in a build without integer products.
+  const RoundedKernels* rounded;  ///< Null where the processor has none.
 };
 
 const Kernels& portable_kernels();

@@ -72,6 +72,12 @@ inline Ints plain_word_products(Ints a, Ints b) {
   return low(a) * low(b) + (a >> 16) * (b >> 16);
 }
 
+#if defined(__SSE2__) || defined(__wasm_simd128__)
+constexpr bool kHasWordProducts = true;
+#else
+constexpr bool kHasWordProducts = false;
+#endif
+
 /// The one instruction that compilers do not find by themselves.
 inline Ints word_products(Ints a, Ints b) {
 #if defined(__SSE2__)
@@ -80,6 +86,14 @@ inline Ints word_products(Ints a, Ints b) {
   return wasm_i32x4_dot_i16x8(a, b);
 #else
   return plain_word_products(a, b);
+#endif
+}
+
+/// The sums wrap around.
+inline void add_word_products(Ints& sums, Ints a, Ints b) {
+  sums = Ints(Unsigned(sums) + Unsigned(word_products(a, b)));
+#if defined(__SSE2__)
+  asm("" : "+x"(sums));  // GCC would put the additions of a step off, and spill their operands
 #endif
 }
 

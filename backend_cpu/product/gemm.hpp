@@ -70,7 +70,8 @@ class GemmFormat {
   virtual bool has_weights() const { return false; }
 };
 
-/// For floats whose columns are as GemmLoops finds them.
+// For floats whose columns are as GemmLoops finds them. The first gives null unless it may round them, and that pays.
+std::unique_ptr<GemmFormat> rounded_format(const ReduceStep& step, const Setting& setting);
 std::unique_ptr<GemmFormat> float_format(const ReduceStep& step, const Setting& setting);
 
 /// Null without a format.

@@ -63,7 +63,9 @@ std::unique_ptr<StepRunner> product_runner(const ReduceStep& step, const Setting
   if (!is_float32(step, setting) || step.factors.size() != 2 || step.factors.front().strides[column] != 0)
     return nullptr;
   if (!is_whole_in_cells(step, column)) return nullptr;
-  return is_few_dot_products(step, setting) ? nullptr : gemm_runner(float_format(step, setting), setting);
+  if (is_few_dot_products(step, setting)) return nullptr;
+  std::unique_ptr<GemmFormat> rounded = rounded_format(step, setting);
+  return gemm_runner(rounded ? std::move(rounded) : float_format(step, setting), setting);
 }
 
 }  // namespace regio::cpu

@@ -19,12 +19,16 @@ Rhs::Rhs(const GemmLoops& loops, const Setting& setting, int64_t width, Reads re
   const Buffer& buffer = setting.plan.buffers[factor_.buffer];
   if (const Encoding* encoding = kept_encoding(buffer)) decoder_.emplace(*encoding, kernels_);
   source_ = choose_source(buffer, setting.weights, reads);
-  if (source_ != Source::Prepacked && source_ != Source::PrepackedCodes) return;
+  const bool keeps_packing =
+      source_ == Source::PrepackedCodes || (source_ == Source::Prepacked && reads != Reads::Once);
+  if (keeps_packing) prepacked_ = setting.weights.borrow(*packing_of(buffer));
+}
+
+SharedWeight Rhs::packing_of(const Buffer& buffer) const {
   const SharedWeight plain = decoder_ ? stored_weight(decoder_->encoding().codes) : buffer.weight;
-  const auto pack = [&](const WeightStore& store) {
+  return derived_weight({plain}, packing_name(), [this, plain](const WeightStore& store) {
     return decoder_ ? pack_codes(store.borrow(*plain)) : pack_floats(store.borrow(*plain));
-  };
-  prepacked_ = setting.weights.borrow(*derived_weight({plain}, packing_name(), pack));
+  });
 }
 
 std::vector<BufferId> Rhs::bypassed_constants() const {
@@ -40,6 +44,7 @@ Rhs::Source Rhs::choose_source(const Buffer& buffer, const WeightStore& weights,
     return prepacks ? Source::PrepackedCodes : Source::Decoded;
   }
   if (buffer.storage == Storage::Constant && is_worth_prepacking(DType::Float32, weights)) return Source::Prepacked;
+  if (reads == Reads::Once) return has_contiguous_columns ? Source::InPlace : Source::Packed;
   const bool has_whole_vectors = has_contiguous_columns && step_.sizes[column_loop_] % kernels_.lanes == 0;
   const bool has_close_taps = std::abs(factor_.strides.back()) <= 2 * width_;
   return has_whole_vectors && (has_close_taps || reads == Reads::Seldom) ? Source::InPlace : Source::Packed;
@@ -178,9 +183,9 @@ int64_t Rhs::prepacked_offset(const Span& span) const {
   return first_panel(span) * whole_panel_size_ + layout_of(whole_, span).origin;
 }
 
-Panels Rhs::prepacked_panels(const Span& span) const {
+Panels Rhs::panels_in(const Tensor& packing, const Span& span) const {
   Panels panels = layout_of(whole_, span);
-  panels.data = reinterpret_cast<const float*>(prepacked_.data()) + first_panel(span) * whole_panel_size_;
+  panels.data = reinterpret_cast<const float*>(packing.data()) + first_panel(span) * whole_panel_size_;
   panels.origin = 0;
   return panels;
 }
@@ -191,7 +196,7 @@ Panels Rhs::panels_for(const Context& context, const Span& span, int thread) con
     std::ranges::copy(factor_.strides, panels.strides.begin());
     return panels;
   }
-  if (source_ == Source::Prepacked) return prepacked_panels(span);
+  if (source_ == Source::Prepacked) return panels_in(prepacked_, span);
   Panels panels = layout_of(span, span);
   float* space = context.pack_space(thread);
   panels.data = space;

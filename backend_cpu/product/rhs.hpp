@@ -22,6 +22,7 @@ class Rhs {
   enum class Reads : uint8_t {
     Often,
     Seldom,  ///< So few that packing it would not pay.
+    Once,    ///< By another packer, which needs no whole vectors, and takes `packing_of` only while it prepacks.
   };
 
   /// A panel has `width` columns.
@@ -34,6 +35,9 @@ class Rhs {
   std::vector<BufferId> bypassed_constants() const;
 
   Panels panels_for(const Context& context, const Span& span, int thread) const;
+  /// For the prepacked sources: the packing of the whole, and the panels of a span in it.
+  SharedWeight packing_of(const Buffer& buffer) const;
+  Panels panels_in(const Tensor& packing, const Span& span) const;
   /// What `panels_for`, or the kernels after it, will read.
   Lookahead lookahead_for(const Context& context, const Span& span) const;
 
@@ -52,7 +56,6 @@ class Rhs {
   int64_t whole_packing_size() const;
   Tensor pack_floats(const Tensor& factor) const;
   Tensor pack_codes(const Tensor& codes) const;
-  Panels prepacked_panels(const Span& span) const;
   void decode_prepacked(const Span& span, float* panels, int64_t panel_stride) const;
 
   /// The panels of `span` in a packing that holds the taps of `packed`, but for their data.

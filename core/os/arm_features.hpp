@@ -6,6 +6,7 @@ namespace regio {
 struct ArmFeatures {
   bool dot_product = false;
   bool int8_matrices = false;
+  bool bfloat16_matrices = false;  ///< Only where they outrun float32.
 };
 
 /// None on other processors, and where the system does not say.

@@ -36,12 +36,7 @@ struct PortableIntegers {
     return Ints(portable::Words(portable::interleave_low(bytes, bytes)) >> 8);
   }
 
-  static void add_word_products(Ints& sums, Ints a, Ints b) {
-    sums = Ints(Unsigned(sums) + Unsigned(portable::word_products(a, b)));
-#if defined(__SSE2__)
-    asm("" : "+x"(sums));  // GCC would put the additions of a step off, and spill their operands
-#endif
-  }
+  static void add_word_products(Ints& sums, Ints a, Ints b) { portable::add_word_products(sums, a, b); }
 
   template <bool kSigned>
   static void add_tap_pair(Ints (&sums)[4], const uint8_t* a, const uint8_t* b, const int16_t* weights) {

@@ -95,8 +95,9 @@ CacheSizes cache_sizes() { return cache_sizes(""); }
 
 ArmFeatures arm_features() {
 #if defined(__aarch64__)
-  // HWCAP_ASIMDDP and HWCAP2_I8MM, which older headers lack.
-  return {(getauxval(AT_HWCAP) >> 20 & 1) != 0, (getauxval(AT_HWCAP2) >> 13 & 1) != 0};
+  // HWCAP_ASIMDDP, HWCAP2_I8MM and HWCAP2_BF16, which older headers lack.
+  return {(getauxval(AT_HWCAP) >> 20 & 1) != 0, (getauxval(AT_HWCAP2) >> 13 & 1) != 0,
+          (getauxval(AT_HWCAP2) >> 14 & 1) != 0};
 #else
   return {};
 #endif

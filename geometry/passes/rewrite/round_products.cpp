@@ -1,0 +1,53 @@
+// Marks the products that gain from factors of 16 bits. A product of R rows, C columns and T taps saves a share of its
+// R * C * T multiply-adds, and pays for rounding R * T and C * T elements and for scaling R * C sums.
+#include "geometry/passes/passes.hpp"
+#include "geometry/passes/rewrite/editing.hpp"
+
+namespace regio {
+namespace {
+
+// In multiply-adds of floats (Zen 5, with AVX-512 and with AVX2).
+constexpr double kRoundingCost = 12;
+constexpr double kScalingCost = 12;
+
+/// The points of the target's loops that move `factor` and leave `other` alone.
+double points_of_own_loops(const Reduce& reduce, const Access& factor, const Access& other) {
+  double points = 1;
+  for (const Loop& loop : loops_of(reduce.target.at))
+    points *= uses(factor, loop) && !uses(other, loop) ? static_cast<double>(loop.extent) : 1;
+  return points;
+}
+
+/// For each multiply-add of the product, the cost of rounding one factor. A weight is rounded once and for all.
+double rounding_cost(const Program& program, const Reduce& reduce, size_t factor) {
+  const Access& own = reduce.factors[factor];
+  const Access& other = reduce.factors[1 - factor];
+  const ValueInfo& value = program.values[own.value];
+  const bool is_encoded = value.weight && value.weight->encoding;
+  const bool gives_columns = uses(own, in_memory_order(program, reduce.target, loops_of(reduce.target.at)).back());
+  if (value.role == Role::Constant && !is_encoded && gives_columns) return 0;
+  return kRoundingCost / points_of_own_loops(reduce, other, own);
+}
+
+bool rounding_pays(const Program& program, const Reduce& reduce, const Target& target) {
+  const bool multiplies_floats = reduce.factors.size() == 2 && reduce.zero_points.empty() &&
+                                 program.values[reduce.target.value].type == DType::Float32;
+  if (!multiplies_floats || loops_of(reduce.target.at).empty()) return false;
+  const auto taps = static_cast<double>(element_count(extents_of(reduce.over)));
+  const double cost = rounding_cost(program, reduce, 0) + rounding_cost(program, reduce, 1) + kScalingCost / taps;
+  return cost < 1 - 1 / target.rounded_speed;
+}
+
+void mark_products(const Program& program, std::vector<Command>& commands, const Target& target) {
+  for (Command& command : commands) {
+    if (auto* scan = command.as<Scan>()) mark_products(program, scan->body, target);
+    if (auto* reduce = command.as<Reduce>(); reduce != nullptr && rounding_pays(program, *reduce, target))
+      reduce->precision = Precision::Mixed;
+  }
+}
+
+}  // namespace
+
+void round_products(Program& program, const Target& target) { mark_products(program, program.commands, target); }
+
+}  // namespace regio
