@@ -237,7 +237,12 @@ class CpuBackend final : public Backend {
   }
   Target target() const override {
     static const CacheSizes caches = cache_sizes();
-    return target_for(kernels_.lanes, caches);
+    Target target = target_for(kernels_.lanes, caches);
+    if (const RoundedKernels* rounded = kernels_.rounded) {
+      target.rounded_speed = rounded->speed;
+      target.rounds_finely = rounded->is_scaled;
+    }
+    return target;
   }
   std::string instruction_set() const override { return kernels_.name; }
   int64_t scratch_bytes() const override { return kScratchBytes; }

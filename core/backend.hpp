@@ -7,11 +7,12 @@ namespace regio {
 
 /// What the passes know of the machine. The number of threads is no part of it, so it changes no plan.
 struct Target {
-  int64_t fewest_lanes = 0;  ///< A shorter loop wastes most of a vector.
-  int64_t longest_row = 0;   ///< Of a tile, in elements. A few tiles fit the nearest cache.
-  int64_t band_bytes = 0;    ///< Of the largest tensor in steps that run band by band. A few fit a core's own cache.
-  double move_cost = 0;      ///< Moving a float through memory takes as long as this many multiply-adds.
-  double rounded_speed = 1;  ///< Of a kernel with rounded factors, over one with floats. 1 if there is none.
+  int64_t fewest_lanes = 0;    ///< A shorter loop wastes most of a vector.
+  int64_t longest_row = 0;     ///< Of a tile, in elements. A few tiles fit the nearest cache.
+  int64_t band_bytes = 0;      ///< Of the largest tensor in steps that run band by band. A few fit a core's own cache.
+  double move_cost = 0;        ///< Moving a float through memory takes as long as this many multiply-adds.
+  double rounded_speed = 1;    ///< Of a kernel with rounded factors, over one with floats. 1 if there is none.
+  bool rounds_finely = false;  ///< To some 12 bits, as int16 does, and not to the 8 of bfloat16.
 };
 
 struct RunHooks {

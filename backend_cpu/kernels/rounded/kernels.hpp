@@ -54,7 +54,8 @@ struct RoundedTile {
 
 struct RoundedKernels {
   const char* name;
-  double speed;  ///< Of a large product, over that in float32.
+  double speed;    ///< Of a large product, over that in float32.
+  bool is_scaled;  ///< Otherwise the codes are floats, with fewer digits.
   int tile_rows;
   int tile_vectors;
   void (*round_rows)(const RowsToRound&);

@@ -103,6 +103,7 @@ constexpr RoundedKernels rounded_kernels_for(double speed) {
   constexpr bool kOrdersPanels = requires { &Codes::order_step; };
   RoundedKernels table{Codes::kName,
                        speed,
+                       Codes::kIsScaled,
                        Codes::kTileRows,
                        kVectors,
                        Packers::rows,

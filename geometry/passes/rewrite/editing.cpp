@@ -86,6 +86,11 @@ bool is_windowed(const Reduce& reduce, const Loop& loop) {
          std::ranges::any_of(reduce.guards, [&](const Guard& guard) { return guard.index.factor_of(loop) != 0; });
 }
 
+bool multiplies_floats(const Program& program, const Reduce& reduce) {
+  return reduce.factors.size() == 2 && reduce.zero_points.empty() &&
+         program.values[reduce.target.value].type == DType::Float32;
+}
+
 bool has_window(const Reduce& reduce) {
   return !reduce.guards.empty() ||
          std::ranges::any_of(loops_of(reduce.target.at), [&](const Loop& loop) { return is_windowed(reduce, loop); });

@@ -26,5 +26,6 @@ bool uses(const Access& access, const Loop& loop);
 /// Whether a loop of the target is guarded, or shares an axis of a factor with a reduced loop.
 bool is_windowed(const Reduce& reduce, const Loop& loop);
 bool has_window(const Reduce& reduce);
+bool multiplies_floats(const Program& program, const Reduce& reduce);
 
 }  // namespace regio

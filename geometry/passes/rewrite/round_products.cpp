@@ -24,29 +24,28 @@ double rounding_cost(const Program& program, const Reduce& reduce, size_t factor
   const Access& other = reduce.factors[1 - factor];
   const ValueInfo& value = program.values[own.value];
   const bool is_encoded = value.weight && value.weight->encoding;
-  const bool gives_columns = uses(own, in_memory_order(program, reduce.target, loops_of(reduce.target.at)).back());
+  const Loops results = in_memory_order(program, reduce.target, loops_of(reduce.target.at));
+  const bool gives_columns = !results.empty() && uses(own, results.back());
   if (value.role == Role::Constant && !is_encoded && gives_columns) return 0;
   return kRoundingCost / points_of_own_loops(reduce, other, own);
-}
-
-bool rounding_pays(const Program& program, const Reduce& reduce, const Target& target) {
-  const bool multiplies_floats = reduce.factors.size() == 2 && reduce.zero_points.empty() &&
-                                 program.values[reduce.target.value].type == DType::Float32;
-  if (!multiplies_floats || loops_of(reduce.target.at).empty()) return false;
-  const auto taps = static_cast<double>(element_count(extents_of(reduce.over)));
-  const double cost = rounding_cost(program, reduce, 0) + rounding_cost(program, reduce, 1) + kScalingCost / taps;
-  return cost < 1 - 1 / target.rounded_speed;
 }
 
 void mark_products(const Program& program, std::vector<Command>& commands, const Target& target) {
   for (Command& command : commands) {
     if (auto* scan = command.as<Scan>()) mark_products(program, scan->body, target);
-    if (auto* reduce = command.as<Reduce>(); reduce != nullptr && rounding_pays(program, *reduce, target))
+    auto* reduce = command.as<Reduce>();
+    if (reduce != nullptr && multiplies_floats(program, *reduce) && rounded_share(program, *reduce, target) < 1)
       reduce->precision = Precision::Mixed;
   }
 }
 
 }  // namespace
+
+double rounded_share(const Program& program, const Reduce& reduce, const Target& target) {
+  const auto taps = static_cast<double>(element_count(extents_of(reduce.over)));
+  const double rounding = rounding_cost(program, reduce, 0) + rounding_cost(program, reduce, 1);
+  return 1 / target.rounded_speed + rounding + kScalingCost / taps;
+}
 
 void round_products(Program& program, const Target& target) { mark_products(program, program.commands, target); }
 

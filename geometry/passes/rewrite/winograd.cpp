@@ -1,4 +1,5 @@
-// Winograd's F(4, 3) along one axis: four results of a three-tap window take six products, not twelve.
+// Winograd's F(4, 3): four results of a three-tap window take six products, not twelve. The rewritten sum still has
+// the window of the other axis, so the same rewrite gives F(4 x 4, 3 x 3).
 //
 // A convolution and both its gradients are one sum of signal[o + k] * filter[k] * response[o], with a different one of
 // the three as the result. Each of the three is taken to six points by a small matrix, the sum runs point by point,
@@ -22,26 +23,35 @@ constexpr int64_t kTile = 4;
 constexpr int64_t kTaps = 3;
 constexpr int64_t kPoints = kTile + kTaps - 1;
 
-// For the points 0, 1, -1, 2, -2 and infinity; one row for each.
+// For the points 0, a, -a, b, -b and infinity; one row for each. With these, the errors of the products come back 2.2
+// times as large, where the usual 1 and 2 give 3.3.
+constexpr float kA = 0.625F;
+constexpr float kB = 1.5F;
+constexpr float kAA = kA * kA;
+constexpr float kBB = kB * kB;
+// What the rows of the signal's matrix leave out of Lagrange's polynomials.
+constexpr float kOf0 = 1 / (kAA * kBB);
+constexpr float kOfA = 1 / (2 * kAA * (kAA - kBB));
+constexpr float kOfB = 1 / (2 * kBB * (kBB - kAA));
 // clang-format off
-constexpr float kSignalMatrix[] = {4,  0, -5,  0, 1, 0,
-                                   0, -4, -4,  1, 1, 0,
-                                   0,  4, -4, -1, 1, 0,
-                                   0, -2, -1,  2, 1, 0,
-                                   0,  2, -1, -2, 1, 0,
-                                   0,  4,  0, -5, 0, 1};
-constexpr float kFilterMatrix[] = { 1.0F / 4,   0,          0,
-                                   -1.0F / 6,  -1.0F / 6,  -1.0F / 6,
-                                   -1.0F / 6,   1.0F / 6,  -1.0F / 6,
-                                    1.0F / 24,  1.0F / 12,  1.0F / 6,
-                                    1.0F / 24, -1.0F / 12,  1.0F / 6,
-                                    0,          0,          1};
-constexpr float kResponseMatrix[] = {1,  0, 0,  0,
-                                     1,  1, 1,  1,
-                                     1, -1, 1, -1,
-                                     1,  2, 4,  8,
-                                     1, -2, 4, -8,
-                                     0,  0, 0,  1};
+constexpr float kSignalMatrix[] = {kAA * kBB,  0,         -kAA - kBB,  0,         1, 0,
+                                   0,         -kA * kBB,  -kBB,        kA,        1, 0,
+                                   0,          kA * kBB,  -kBB,       -kA,        1, 0,
+                                   0,         -kB * kAA,  -kAA,        kB,        1, 0,
+                                   0,          kB * kAA,  -kAA,       -kB,        1, 0,
+                                   0,          kAA * kBB,  0,         -kAA - kBB, 0, 1};
+constexpr float kFilterMatrix[] = {kOf0,  0,         0,
+                                   kOfA,  kOfA * kA, kOfA * kAA,
+                                   kOfA, -kOfA * kA, kOfA * kAA,
+                                   kOfB,  kOfB * kB, kOfB * kBB,
+                                   kOfB, -kOfB * kB, kOfB * kBB,
+                                   0,     0,         1};
+constexpr float kResponseMatrix[] = {1,  0,  0,    0,
+                                     1,  kA, kAA,  kA * kAA,
+                                     1, -kA, kAA, -kA * kAA,
+                                     1,  kB, kBB,  kB * kBB,
+                                     1, -kB, kBB, -kB * kBB,
+                                     0,  0,  0,    1};
 // clang-format on
 
 /// One of the three tensors of the sum, and how its window axis goes to the points and back.
@@ -101,66 +111,90 @@ std::optional<ThreeTapWindow> window_on(const Program& program, Reduce& reduce, 
                         WindowOperand{response->access, response->axis, kResponseMatrix, tiles}};
 }
 
-bool pays(const Program& program, const Reduce& reduce, const ThreeTapWindow& window, const Target& target) {
+/// Makes the sum run point by point. Its operands are still to be replaced by their transforms.
+void restate(Reduce& reduce, const ThreeTapWindow& window, const Target& target) {
+  const Index tile = index(window.signal.tiles).simplified();
+  const Index point = index(kPoints);
+  for (const WindowOperand* operand : {&window.signal, &window.filter, &window.response})
+    operand->access->at[operand->axis] = operand == &window.filter ? point : tile * kPoints + point;
+  const bool sums_tiles = contains(reduce.over, window.position);
+  reduce.over = without(reduce.over, {window.position, window.tap});
+  if (sums_tiles) collect_loops(tile, reduce.over);
+  std::erase_if(reduce.guards, [&](const Guard& guard) { return guard.index.factor_of(window.tap) != 0; });
+  // The way back would magnify the errors of bfloat16 beyond those of a plain product.
+  if (!target.rounds_finely) reduce.precision = Precision::Float32;
+}
+
+/// The time of a multiply-add of the product, in those of float32.
+double unit_time(const Program& program, const Reduce& reduce, const Target& target) {
+  return reduce.precision == Precision::Mixed ? std::min(rounded_share(program, reduce, target), 1.0) : 1;
+}
+
+/// `window` is on `trial`, a copy of the product that this uses up. `source` is the filter before any transform.
+bool pays(const Program& program, Reduce& trial, const ThreeTapWindow& window, ValueId source, const Target& target) {
   // A transformed filter is float32, and twice as long. Large encoded ones keep their own size instead.
   constexpr int64_t kLargestEncodedFilter = 160 << 10;
-  const ValueInfo& filter = program.values[window.filter.access->value];
-  if (filter.weight && filter.weight->encoding && element_count(filter.shape) > kLargestEncodedFilter) return false;
   const auto size = [&](const WindowOperand& operand) {
     return static_cast<double>(element_count(program.values[operand.access->value].shape));
   };
+  const ValueInfo& filter = program.values[source];
+  if (filter.weight && filter.weight->encoding && size(window.filter) > kLargestEncodedFilter) return false;
   const auto positions = static_cast<double>(window.position.extent);
   const double growth = static_cast<double>(kPoints * window.signal.tiles) / positions;
-  const double products = static_cast<double>(element_count(program.values[reduce.target.value].shape)) *
-                          static_cast<double>(element_count(extents_of(reduce.over)));
-  const double direct_share = 1 - 2 / (kTaps * positions);  // the two padded taps cost nothing
-  const double saved = products * (direct_share - growth / kTaps);
-  const bool folds = program.values[window.filter.access->value].role == Role::Constant;
   // Each transform is written once and read once. That of a filter has twice its size.
   const double moved_tiles = 2 * growth * (size(window.signal) + size(window.response));
-  const double moved_filter = size(window.filter) * (folds ? 1 : 5);
-  return saved > target.move_cost * (moved_tiles + moved_filter);
+  const double moved_filter = size(window.filter) * (filter.role == Role::Constant ? 1 : 5);
+
+  const double products = static_cast<double>(element_count(program.values[trial.target.value].shape)) *
+                          static_cast<double>(element_count(extents_of(trial.over)));
+  window.filter.access->value = source;
+  const double taken_taps = 1 - 2 / (kTaps * positions);  // the two padded ones cost nothing
+  const double before = products * taken_taps * unit_time(program, trial, target);
+  restate(trial, window, target);
+  const double after = products * growth / kTaps * unit_time(program, trial, target);
+  return before - after > target.move_cost * (moved_tiles + moved_filter);
 }
 
 /// The four results of a tile share six inputs, so a huge value or a NaN reaches results whose own taps miss it. Along
-/// a sequence those are earlier frames, and the value may be padding. So only a centred window over an image is taken.
-bool is_centred_on_image(const Program& program, const ThreeTapWindow& window) {
-  const Access& signal = *window.signal.access;
-  const int64_t extent = program.values[signal.value].shape[window.signal.axis];
-  const auto slides = [](const Index& coordinate) { return !coordinate.simplified().is_injective(); };
-  return window.signal.start == -1 && window.position.extent == extent && std::ranges::count_if(signal.at, slides) > 1;
+/// a sequence those are earlier frames, and the value may be padding. So only centred windows over an image are taken.
+bool is_centred(const Program& program, const ThreeTapWindow& window) {
+  const int64_t extent = program.values[window.signal.access->value].shape[window.signal.axis];
+  return window.signal.start == -1 && window.position.extent == extent;
+}
+
+bool is_image(const Access& signal) {
+  return std::ranges::count_if(signal.at, [](const Index& each) { return !each.simplified().is_injective(); }) > 1;
 }
 
 class WinogradRewriter {
  public:
-  WinogradRewriter(Program& program, std::vector<Command>& commands, Command& site)
-      : program_(program), commands_(commands), site_(site) {}
+  WinogradRewriter(Program& program, std::vector<Command>& commands, Command& site, const Target& target)
+      : program_(program), commands_(commands), site_(site), reduce_(*site.as<Reduce>()), target_(target) {}
 
-  void rewrite(ThreeTapWindow window) {
-    Reduce& reduce = *site_.as<Reduce>();
-    if (program_.values[window.filter.access->value].role == Role::Constant)
-      order_axes(window.filter, *window.signal.access);
-    const Index tile = index(window.signal.tiles).simplified();
-    const Index point = index(kPoints);
-    const ValueId result = reduce.target.value;
+  /// Appends the product, between the transforms along up to so many axes. A third would cost too many digits.
+  void rewrite(int axes = 2) {
+    std::optional<ThreeTapWindow> window = axes > 0 ? best_window() : std::nullopt;
+    if (!window) return commands_.push_back(site_);
+    const bool is_first = source_filter_ == kNoValue;
+    if (is_first) source_filter_ = window->filter.access->value;
+    if (is_first && program_.values[source_filter_].role == Role::Constant)
+      order_axes(window->filter, *window->signal.access);
+    const ValueId result = reduce_.target.value;
     const WindowOperand* back = nullptr;
-    for (const WindowOperand* operand : {&window.signal, &window.filter, &window.response}) {
+    for (const WindowOperand* operand : {&window->signal, &window->filter, &window->response}) {
       Access& access = *operand->access;
       const ValueId plain =
           std::exchange(access.value, with_extent(access.value, operand->axis, operand->tiles * kPoints));
-      access.at[operand->axis] = operand == &window.filter ? point : tile * kPoints + point;
-      if (&access == &reduce.target) {
+      if (&access == &reduce_.target) {
         back = operand;
       } else {
         to_points(*operand, plain, access.value);
       }
     }
-    const bool sums_tiles = contains(reduce.over, window.position);
-    reduce.over = without(reduce.over, {window.position, window.tap});
-    if (sums_tiles) collect_loops(tile, reduce.over);
-    std::erase_if(reduce.guards, [&](const Guard& guard) { return guard.index.factor_of(window.tap) != 0; });
-    commands_.push_back(site_);
-    from_points(*back, reduce.target.value, result);
+    const ValueId at_points = reduce_.target.value;
+    restate(reduce_, *window, target_);
+    rewrite(axes - 1);
+    from_points(*back, at_points, result);
   }
 
  private:
@@ -171,6 +205,23 @@ class WinogradRewriter {
     Loop point;
     Loop entry;
   };
+
+  /// The outermost in memory that pays, so that the transforms work on long contiguous rows.
+  std::optional<ThreeTapWindow> best_window() const {
+    for (size_t factor = 0; factor < 2; ++factor) {
+      if (source_filter_ == kNoValue && !is_image(reduce_.factors[factor])) continue;
+      for (const int64_t axis : program_.values[reduce_.factors[factor].value].layout) {
+        Reduce trial = reduce_;
+        const std::optional<ThreeTapWindow> window = window_on(program_, trial, factor, axis);
+        if (!window || !is_centred(program_, *window)) continue;
+        const bool has_rows = stride_along(program_, *window->signal.access, window->position) > 1;
+        const ValueId filter = source_filter_ != kNoValue ? source_filter_ : window->filter.access->value;
+        if (has_rows && pays(program_, trial, *window, filter, target_))
+          return window_on(program_, reduce_, factor, axis);
+      }
+    }
+    return std::nullopt;
+  }
 
   /// A constant is folded in row-major order. So a copy of it gets the axes in the order in which the product reads
   /// them, which gives the transform and the packing long rows.
@@ -236,21 +287,10 @@ class WinogradRewriter {
   Program& program_;
   std::vector<Command>& commands_;
   Command& site_;
+  Reduce& reduce_;
+  const Target& target_;
+  ValueId source_filter_ = kNoValue;  ///< Known from the first axis on.
 };
-
-/// The outermost window in memory, so that the transforms work on long contiguous rows.
-std::optional<ThreeTapWindow> best_window(const Program& program, Reduce& reduce, const Target& target) {
-  if (reduce.factors.size() != 2 || program.values[reduce.factors[0].value].type != DType::Float32) return std::nullopt;
-  for (size_t factor = 0; factor < 2; ++factor) {
-    for (const int64_t axis : program.values[reduce.factors[factor].value].layout) {
-      const std::optional<ThreeTapWindow> window = window_on(program, reduce, factor, axis);
-      if (!window || !is_centred_on_image(program, *window)) continue;
-      const bool has_rows = stride_along(program, *window->signal.access, window->position) > 1;
-      if (has_rows && pays(program, reduce, *window, target)) return window;
-    }
-  }
-  return std::nullopt;
-}
 
 }  // namespace
 
@@ -258,10 +298,9 @@ bool apply_winograd(Program& program, const Target& target) {
   std::vector<Command> commands;
   commands.reserve(program.commands.size());
   for (Command& command : program.commands) {
-    auto* reduce = command.as<Reduce>();
-    if (const std::optional<ThreeTapWindow> window =
-            reduce != nullptr ? best_window(program, *reduce, target) : std::nullopt) {
-      WinogradRewriter(program, commands, command).rewrite(*window);
+    const auto* reduce = command.as<Reduce>();
+    if (reduce != nullptr && multiplies_floats(program, *reduce)) {
+      WinogradRewriter(program, commands, command, target).rewrite();
     } else {
       commands.push_back(std::move(command));
     }

@@ -1,0 +1,175 @@
+// Products whose factors are rounded to 16 bits.
+#include <cmath>
+
+#include "tests/engine/trial.hpp"
+#include "tests/support/catch.hpp"
+
+namespace regio::test {
+namespace {
+
+/// With every product marked, whatever its size.
+Executable all_rounded(Program program, Backend& backend, const CompileOptions& options = {}) {
+  for (Command& command : program.commands) {
+    if (auto* reduce = command.as<Reduce>()) reduce->precision = Precision::Mixed;
+  }
+  return {std::move(program), backend, options};
+}
+
+std::vector<std::string> sets_that_round() {
+  std::vector<std::string> sets = cpu_instruction_sets();
+  std::erase_if(sets, [](const std::string& set) { return backend_with(1, set).target().rounded_speed == 1; });
+  return sets;
+}
+
+int64_t rounded_steps(Executable& executable) {
+  return std::ranges::count_if(executable.runner_names(), [](const std::string& name) {
+    return name.find("gemm int16") != std::string::npos || name.find("gemm bfloat16") != std::string::npos;
+  });
+}
+
+double distance(std::span<const double> got, std::span<const double> exact) {
+  double errors = 0;
+  double squares = 0;
+  for (size_t i = 0; i < got.size(); ++i) {
+    errors += (got[i] - exact[i]) * (got[i] - exact[i]);
+    squares += exact[i] * exact[i];
+  }
+  return std::sqrt(errors / squares);
+}
+
+/// Each factor errs by at most 2^-9 of an element in bfloat16, or by 2^-16 of a block's norm in int16.
+double tolerance_of(const std::string& set) { return backend_with(1, set).target().rounds_finely ? 4e-4 : 4e-3; }
+
+/// `y` and its gradients are close to those in float32, and have the same bits on any number of threads.
+void check_rounded(Trial& t, Value y, int64_t least_rounded_steps) {
+  const size_t factors = t.inputs.size();
+  Values results = t.gradients_of(y, t.input(y.shape()));
+  results.resize(factors);
+  results.push_back(y);
+  const Program program = extract(t.builder, results);
+  const CompileOptions direct{.winograd = false};
+  const std::vector<Tensor> exact = Executable(program, backend_with(1), direct).run(t.inputs);
+  for (const std::string& set : sets_that_round()) {
+    Executable alone = all_rounded(program, backend_with(1, set), direct);
+    CAPTURE(set, alone.runner_names());
+    CHECK(rounded_steps(alone) >= least_rounded_steps);
+    const std::vector<Tensor> got = alone.run(t.inputs);
+    const std::vector<Tensor> shared = all_rounded(program, backend_with(3, set), direct).run(t.inputs);
+    for (size_t i = 0; i < got.size(); ++i) {
+      CHECK(distance(got[i].to_vector<double>(), exact[i].to_vector<double>()) < tolerance_of(set));
+      CHECK((got[i].to_vector<float>() == shared[i].to_vector<float>()));
+    }
+  }
+}
+
+TEST_CASE("rounded products and their gradients are close to float32's", "[kernels][rounded]") {
+  Trial t;
+  SECTION("several blocks of taps, ragged tiles and panels") {
+    const Value x = t.input({53, 803});
+    check_rounded(t, matmul(x, t.input({803, 83})) + t.weight({83}), 3);
+  }
+  SECTION("more columns than a block holds, with an epilogue that runs apart") {
+    const Value x = t.input({20, 384});
+    check_rounded(t, tanh(matmul(x, t.input({384, 600})) * 0.01), 3);
+  }
+  SECTION("one row by a weight") { check_rounded(t, matmul(t.input({1, 401}), t.weight({401, 70})), 2); }
+  SECTION("a batch of transposed factors") {
+    const Value x = transpose(t.input({3, 37, 50}), {0, 2, 1});
+    check_rounded(t, matmul(x, transpose(t.input({3, 33, 37}), {0, 2, 1})), 3);
+  }
+  SECTION("an encoded weight") {
+    const Value weight = t.builder.encoded({t.random_tensor({400, 70}).cast(DType::Float16)}, "weight");
+    check_rounded(t, matmul(t.input({30, 400}), weight), 2);
+  }
+}
+
+TEST_CASE("rounded convolutions of random geometry are close to float32's", "[kernels][rounded]") {
+  const uint32_t seed = GENERATE(range(0U, 12U));
+  CAPTURE(seed);
+  Trial t(seed);
+  std::vector<Sliding> axes(t.pick(1, 2));
+  const int64_t groups = t.pick(1, 2);
+  const int64_t channels = t.pick(17, 50);
+  Shape image{t.pick(1, 3)};
+  Shape filter{groups * t.pick(17, 40), channels};
+  for (Sliding& axis : axes) {
+    axis = {t.pick(1, 4), t.pick(1, 2), 1, t.pick(0, 2)};
+    axis.dilation = axis.stride == 1 ? t.pick(1, 2) : 1;
+    image.push_back(t.pick(7, 12));
+    filter.push_back(axis.kernel);
+  }
+  image.push_back(groups * channels);
+  const Value x = transpose(t.input(image), axes.size() == 1 ? Axes{0, 2, 1} : Axes{0, 3, 1, 2});
+  check_rounded(t, convolution(x, seed % 2 == 0 ? t.weight(filter) : t.input(filter), groups, axes), 1);
+}
+
+TEST_CASE("each row and column of a rounded product keeps its own range", "[kernels][rounded]") {
+  constexpr int64_t kLines = 40;
+  constexpr int64_t kTaps = 70;
+  const bool as_columns = GENERATE(false, true);
+  const bool is_transposed = GENERATE(false, true);
+  Trial t;
+  const Tensor lines = t.random_tensor({kLines, kTaps});
+  const std::span<float> x = lines.values<float>();
+  for (int64_t at = 0; at < lines.size(); ++at) {
+    const int64_t decade = at / kTaps * 16 / 10 - 32;
+    x[at] *= std::pow(10.0F, static_cast<float>(decade));
+  }
+  std::fill_n(x.begin(), kTaps, 0.0F);
+  x[kTaps + 3] = NAN;
+  x[2 * kTaps + 5] = INFINITY;
+  x[3 * kTaps + 69] = -INFINITY;
+  Trial turner;
+  const Tensor turned = Executable(turner.builder, {transpose(turner.input(lines), {1, 0})}).run(turner.inputs)[0];
+  const Value a = is_transposed ? transpose(t.input(turned), {1, 0}) : t.input(lines);
+  const Value b = t.input(t.random_tensor({kTaps, kLines}, 0.1, 1));
+  const Value y = as_columns ? matmul(transpose(b, {1, 0}), transpose(a, {1, 0})) : matmul(a, b);
+  const Program program = extract(t.builder, {y});
+  const Numbers exact = interpret(program, t.input_numbers()).outputs[0];
+  const auto line_of = [&](const Numbers& all, int64_t line) {
+    Numbers own;
+    for (int64_t j = 0; j < kLines; ++j) own.push_back(all[as_columns ? j * kLines + line : line * kLines + j]);
+    return own;
+  };
+  for (const std::string& set : sets_that_round()) {
+    CAPTURE(set, as_columns, is_transposed);
+    Executable executable = all_rounded(program, backend_with(1, set));
+    CHECK(rounded_steps(executable) == 1);
+    const Numbers got = executable.run(t.inputs)[0].to_vector<double>();
+    for (const int64_t line : {0, 2, 3}) CHECK(line_of(got, line) == line_of(exact, line));
+    CHECK(std::ranges::all_of(line_of(got, 1), [](double each) { return std::isnan(each); }));
+    // The results cancel, by up to a few times.
+    for (int64_t line = 4; line < kLines; ++line)
+      CHECK(distance(line_of(got, line), line_of(exact, line)) < 3 * tolerance_of(set));
+  }
+}
+
+TEST_CASE("rounded sums of the largest terms do not overflow", "[kernels][rounded]") {
+  const int64_t taps = GENERATE(16, 384, 2000);
+  Trial t;
+  const Value y = matmul(t.input(t.random_tensor({7, taps}, -3, -3)), t.input(t.random_tensor({taps, 20}, -2, -2)));
+  for (const std::string& set : sets_that_round()) {
+    Executable executable = all_rounded(extract(t.builder, {y}), backend_with(1, set));
+    CHECK(rounded_steps(executable) == 1);
+    const Numbers got = executable.run(t.inputs)[0].to_vector<double>();
+    CHECK(distance(got, Numbers(got.size(), 6.0 * static_cast<double>(taps))) < 1e-3);
+  }
+}
+
+TEST_CASE("mixed precision rounds large products alone, forward and backward", "[passes][rounded]") {
+  Trial t;
+  const Value x = t.input({300, 320});
+  const Value wide = matmul(x, t.input({320, 310}));
+  const Value y = matmul(tanh(wide), t.input({310, 8}));
+  const Values gradients = t.gradients_of(y, y);
+  for (const std::string& set : sets_that_round()) {
+    CAPTURE(set);
+    Executable mixed(extract(t.builder, gradients), backend_with(1, set), {.precision = Precision::Mixed});
+    Executable exact(extract(t.builder, gradients), backend_with(1, set), {});
+    CHECK(rounded_steps(mixed) == 3);
+    CHECK(rounded_steps(exact) == 0);
+  }
+}
+
+}  // namespace
+}  // namespace regio::test
