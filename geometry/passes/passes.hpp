@@ -42,15 +42,11 @@ void prune(Program& program);
 /// of the outputs.
 void rewrite_with_bodies(Program& program, void (*pass)(Program&));
 
-<<<<<<< HEAD
 /// Computes the gradients of weights last where they take far more room than their factors.
 void defer_gradients(Program& program);
 
-/// Halves the products of three-tap windows, where that outweighs the transforms. Returns whether it did anywhere.
-=======
 /// Halves the products of a three-tap window along each of two axes, where that outweighs the transforms. Returns
 /// whether it did anywhere.
->>>>>>> 0a1ba30 (Apply Winograd along both axes, at points that magnify errors less)
 bool apply_winograd(Program& program, const Target& target);
 
 /// Lets the products round their factors where that saves time.

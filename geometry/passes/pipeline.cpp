@@ -73,6 +73,13 @@ constexpr Pass kPasses[] = {
      [](const Compilation& c) {
        if constexpr (!kIsReduced) defer_gradients(c.program);
      }},
+    // Before Winograd, which saves less of a rounded product. One that is computed again is then rounded alike.
+    {"round", nullptr,
+     [](const Compilation& c) {
+       if constexpr (kMixedPart.is_built) {
+         if (c.options.precision == Precision::Mixed) round_products(c.program, c.backend.target());
+       }
+     }},
     // It takes the window that is outermost in memory.
     {"winograd", &CompileOptions::winograd,
      [](const Compilation& c) {
