@@ -9,8 +9,9 @@
 namespace regio::cpu {
 namespace {
 
-/// Whole tiles and whole vectors on every instruction set.
-constexpr int64_t kStripRows = 48;
+/// Whole tiles and whole vectors on every instruction set. Half as many stay in the first-level cache, but a transposed
+/// LHS gains more from long vectors.
+constexpr int64_t kStripRows = 96;
 constexpr int64_t kWidestPanel = kMostTileVectors * kLineFloats;
 
 struct RoundedScratch {
@@ -19,6 +20,7 @@ struct RoundedScratch {
   float rows[kStripRows * kRowWords];
   float row_scales[kStripRows + kWidestPanel];
   float panels[kBlockFloats];
+  TakenTaps taps;
 };
 static_assert(sizeof(RoundedScratch) <= kPackFloats * sizeof(float));
 
@@ -58,16 +60,19 @@ class RoundedFormat final : public GemmFormat {
   }
 
   int64_t strip_rows(int64_t columns) const override {
-    if (is_transposed_ || !epilogue_.runs_apart()) return kStripRows;
-    return std::min(cached_strip_rows(columns, rounded_.tile_rows), kStripRows);
+    if (is_transposed_) return kStripRows;
+    const int64_t cached = epilogue_.runs_apart() ? cached_strip_rows(columns, rounded_.tile_rows) : kStripRows;
+    return std::min(cached, kStripRows / 2);
   }
 
   void pack_rhs(GemmPass& pass) const override {
-    pass.panels = rhs_.panels_for(*pass.context, pass.span, pass.thread, scratch_of(pass).panels);
+    RoundedScratch& scratch = scratch_of(pass);
+    scratch.taps = TakenTaps(loops_, pass.span);
+    pass.panels = rhs_.panels_for(pass, scratch.taps, scratch.panels);
   }
 
   void multiply(GemmPass& pass, const Span& strip) const override {
-    const TakenTaps taps(loops_, strip);
+    const TakenTaps& taps = scratch_of(pass).taps;
     if (taps.count == 0 && !pass.has_first_taps && !pass.has_last_taps) return;
     Span piece;
     for (const Box& cell : loops_.step.cells) {

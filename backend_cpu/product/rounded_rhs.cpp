@@ -65,8 +65,7 @@ RoundedRhs::RoundedRhs(const GemmLoops& loops, const Setting& setting)
 }
 
 template <class FloatsOf>
-void RoundedRhs::round_block(const Span& span, float* panels, const FloatsOf& floats_of) const {
-  const TakenTaps taps(loops_, span);
+void RoundedRhs::round_block(const Span& span, const TakenTaps& taps, float* panels, const FloatsOf& floats_of) const {
   const int column_loop = loops_.column_loop();
   int64_t offsets[kRoundedTaps];
   Span part = span;
@@ -85,28 +84,29 @@ Tensor RoundedRhs::round_whole(const Tensor& float_packing) const {
   const int64_t block_floats = ceil_div(loops_.whole.points(loops_.columns), width_) * panel_floats_;
   Tensor packing(DType::Float32, {checked_mul(blocks_.count(), block_floats)});
   for (int64_t block = 0; block < blocks_.count(); ++block) {
-    round_block(blocks_[block], &packing.values<float>()[block * block_floats],
+    const Span span = blocks_[block];
+    round_block(span, TakenTaps(loops_, span), &packing.values<float>()[block * block_floats],
                 [&](const Span& part) { return floats_.panels_in(float_packing, part); });
   }
   return packing;
 }
 
-int64_t RoundedRhs::prepacked_offset(const Span& span) const {
+const float* RoundedRhs::prepacked_at(const Span& span) const {
   const int64_t panels = ceil_div(loops_.whole.points(loops_.columns), width_);
-  return (blocks_.number_at(span.begin) * panels + span.begin[loops_.column_loop()] / width_) * panel_floats_;
+  const int64_t panel = blocks_.number_at(span.begin) * panels + span.begin[loops_.column_loop()] / width_;
+  return reinterpret_cast<const float*>(prepacked_.data()) + panel * panel_floats_;
 }
 
-Panels RoundedRhs::panels_for(const Context& context, const Span& span, int thread, float* space) const {
-  if (is_prepacked())
-    return {reinterpret_cast<const float*>(prepacked_.data()) + prepacked_offset(span), 0, panel_floats_};
-  round_block(span, space, [&](const Span& part) { return floats_.panels_for(context, part, thread); });
+Panels RoundedRhs::panels_for(const GemmPass& pass, const TakenTaps& taps, float* space) const {
+  if (is_prepacked()) return {prepacked_at(pass.span), 0, panel_floats_};
+  round_block(pass.span, taps, space,
+              [&](const Span& part) { return floats_.panels_for(*pass.context, part, pass.thread); });
   return {space, 0, panel_floats_};
 }
 
 Lookahead RoundedRhs::lookahead_for(const Context& context, const Span& span) const {
   if (!is_prepacked()) return floats_.lookahead_for(context, span);
-  return lookahead_of(reinterpret_cast<const float*>(prepacked_.data()) + prepacked_offset(span),
-                      ceil_div(span.points(loops_.columns), width_) * panel_floats_, 0, 1);
+  return lookahead_of(prepacked_at(span), ceil_div(span.points(loops_.columns), width_) * panel_floats_, 0, 1);
 }
 
 }  // namespace regio::cpu

@@ -36,15 +36,15 @@ class RoundedRhs {
   std::vector<BufferId> bypassed_constants() const { return floats_.bypassed_constants(); }
 
   /// Unless they are prepacked, the panels go to `space`.
-  Panels panels_for(const Context& context, const Span& span, int thread, float* space) const;
+  Panels panels_for(const GemmPass& pass, const TakenTaps& taps, float* space) const;
   Lookahead lookahead_for(const Context& context, const Span& span) const;
 
  private:
   /// `floats_of(part)` gives the floats of one panel.
   template <class FloatsOf>
-  void round_block(const Span& span, float* panels, const FloatsOf& floats_of) const;
+  void round_block(const Span& span, const TakenTaps& taps, float* panels, const FloatsOf& floats_of) const;
   Tensor round_whole(const Tensor& float_packing) const;
-  int64_t prepacked_offset(const Span& span) const;
+  const float* prepacked_at(const Span& span) const;
 
   const GemmLoops& loops_;
   const RoundedKernels& kernels_;

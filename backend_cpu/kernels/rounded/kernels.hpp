@@ -9,7 +9,7 @@
 
 namespace regio::cpu {
 
-/// The most taps in a block. Its codes err by the root of this, over 2^17, of its norm; 192 was 4% slower (Zen 5).
+/// The most taps in a block. The error of int16 grows with the root of this, and is 2.5e-4 of a product here.
 constexpr int64_t kRoundedTaps = 384;
 /// A micro-kernel takes this many words at a time.
 constexpr int64_t kStepWords = 2;

@@ -23,7 +23,7 @@ struct PortableInt16 : Int16Codes<PortableInt16> {
   }
 };
 
-constexpr RoundedKernels kPortableRounded = rounded_kernels_for<PortableInt16>(portable::kHasWordProducts ? 1.8 : 1);
+constexpr RoundedKernels kPortableRounded = rounded_kernels_for<PortableInt16>(portable::kHasWordProducts ? 2 : 1);
 
 }  // namespace
 

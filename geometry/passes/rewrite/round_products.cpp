@@ -1,14 +1,17 @@
 // Marks the products that gain from factors of 16 bits. A product of R rows, C columns and T taps saves a share of its
 // R * C * T multiply-adds, and pays for rounding R * T and C * T elements and for scaling R * C sums.
+#include <algorithm>
+
 #include "geometry/passes/passes.hpp"
 #include "geometry/passes/rewrite/editing.hpp"
 
 namespace regio {
 namespace {
 
-// In multiply-adds of floats (Zen 5, with AVX-512 and with AVX2).
-constexpr double kRoundingCost = 12;
-constexpr double kScalingCost = 12;
+// In multiply-adds of floats, from products of 16 to 2,048 rows, columns and taps on Zen 5 with AVX-512.
+constexpr double kRoundingCost = 8;
+constexpr double kTransposingCost = 12;
+constexpr double kScalingCost = 8;
 
 /// The points of the target's loops that move `factor` and leave `other` alone.
 double points_of_own_loops(const Reduce& reduce, const Access& factor, const Access& other) {
@@ -27,7 +30,9 @@ double rounding_cost(const Program& program, const Reduce& reduce, size_t factor
   const Loops results = in_memory_order(program, reduce.target, loops_of(reduce.target.at));
   const bool gives_columns = !results.empty() && uses(own, results.back());
   if (value.role == Role::Constant && !is_encoded && gives_columns) return 0;
-  return kRoundingCost / points_of_own_loops(reduce, other, own);
+  const auto is_contiguous = [&](const Loop& tap) { return stride_along(program, own, tap) == 1; };
+  const bool is_transposed = !gives_columns && std::ranges::none_of(reduce.over, is_contiguous);
+  return (kRoundingCost + (is_transposed ? kTransposingCost : 0)) / points_of_own_loops(reduce, other, own);
 }
 
 void mark_products(const Program& program, std::vector<Command>& commands, const Target& target) {

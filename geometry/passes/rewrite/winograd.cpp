@@ -142,7 +142,11 @@ bool pays(const Program& program, Reduce& trial, const ThreeTapWindow& window, V
   const auto positions = static_cast<double>(window.position.extent);
   const double growth = static_cast<double>(kPoints * window.signal.tiles) / positions;
   // Each transform is written once and read once. That of a filter has twice its size.
-  const double moved_tiles = 2 * growth * (size(window.signal) + size(window.response));
+  const double tiles = growth * (size(window.signal) + size(window.response));
+  // Tiles that stay in the last cache move at a quarter of the cost (Zen 5).
+  constexpr double kCachedBands = 64;
+  const double uncached = tiles * sizeof(float) / (kCachedBands * static_cast<double>(target.band_bytes));
+  const double moved_tiles = 2 * tiles * std::clamp(uncached * uncached, 0.25, 1.0);
   const double moved_filter = size(window.filter) * (filter.role == Role::Constant ? 1 : 5);
 
   const double products = static_cast<double>(element_count(program.values[trial.target.value].shape)) *
