@@ -74,6 +74,15 @@ void read_floats(const std::byte* data, DType type, int64_t offset, int64_t stri
   convert(type, data + offset * element_bytes(type), stride, DType::Float32, out, 1, count);
 }
 
+/// Leaves alone the pages of a sparse variable that do not change. A whole tile would straddle more of them.
+void copy_changes(const float* from, float* to, int64_t count) {
+  constexpr int64_t kPiece = 128;
+  for (int64_t j = 0; j < count; j += kPiece) {
+    const size_t size_bytes = std::min(kPiece, count - j) * sizeof(float);
+    if (std::memcmp(to + j, from + j, size_bytes) != 0) std::memcpy(to + j, from + j, size_bytes);
+  }
+}
+
 class TileRunner final : public StepRunner {
  public:
   TileRunner(const TileProgram& program, const Setting& setting)
@@ -425,11 +434,10 @@ void TileInterpreter::store(const Line& line, const Tile& tile, const Rows& resu
     const int64_t at = offset + row * tile.row_stride(line);
     if (line.instruction->type == DType::Float32) {
       float* to = tile.context.floats(line.memory->buffer) + at;
-      const size_t size_bytes = columns * sizeof(float);
       if (columns == 1) {
         *to = *from;
-      } else if (std::memcmp(to, from, size_bytes) != 0) {  // a sparse variable
-        std::memcpy(to, from, size_bytes);
+      } else {
+        copy_changes(from, to, columns);
       }
     } else {
       auto* to = reinterpret_cast<uint8_t*>(tile.context.buffers[line.memory->buffer]) + at;

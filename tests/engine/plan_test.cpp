@@ -308,6 +308,18 @@ TEST_CASE("a large gradient of a weight is computed once the activations are gon
   CHECK(Executable(program, backend_with(1), {}).plan().arena_bytes < 8 * kLayerBytes);  // of ten and more
 }
 
+TEST_CASE("a weight's gradient runs in the bands of the factors that are made for it", "[passes][large]") {
+  Trial t;
+  constexpr int64_t kFactorBytes = int64_t{8} * 256 * 512 * 4;
+  const Value w = t.input({4, 512});
+  const Value y = matmul(t.input({8, 256, 4}), w) * t.input({512});
+  const Value dw = gradients({{y, t.input(y.shape())}}, {w}).front();
+  Executable banded(t.builder, {dw}, {}, {.band_bytes = kFactorBytes / 8});
+  CHECK(banded.plan().arena_bytes < kFactorBytes / 2);
+  const Program program = extract(t.builder, {dw});
+  CHECK(Expected(program, t.input_numbers()).fault_in(banded.run(t.inputs)) == kNoFault);
+}
+
 TEST_CASE("an output that renames a temporary is computed in place", "[passes]") {
   Trial t;
   const Value x = t.input({4, 6});

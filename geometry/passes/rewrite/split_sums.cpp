@@ -13,8 +13,9 @@ namespace {
 
 constexpr int64_t kShortestPart = 2048;
 constexpr int64_t kMostParts = 16;
-/// The partial results together stay this many times smaller than the factors.
-constexpr int64_t kPartialShare = 32;
+/// The partial results together stay this many times smaller than the factors. At 32, the gradient of a filter of 32 by
+/// 64 channels stayed whole, which cost a small network's step a tenth on two threads (Zen 5).
+constexpr int64_t kPartialShare = 16;
 
 /// Threads share the columns of a weight matrix, whose one packing must serve every input shape.
 bool has_weight_columns(const Program& program, const Reduce& reduce) {
@@ -36,10 +37,36 @@ int64_t useful_parts(const Program& program, const Reduce& reduce) {
   return std::min({kMostParts, length / kShortestPart, read / results / kPartialShare});
 }
 
+/// The values that the backward pass makes for one reader, such as Winograd's transforms.
+std::vector<bool> passing_values(const Program& program) {
+  const std::vector<int> readers = reader_counts(program);
+  std::vector<bool> is_passing(readers.size());
+  for (const Command& command : program.commands) {
+    for (const ValueId id : writes_of(command)) is_passing[id] = command.phase == Phase::Backward && readers[id] == 1;
+  }
+  return is_passing;
+}
+
+/// With a part for each example, a sum can run in the bands of its passing factors, which then need little room. That
+/// pays while the parts are much smaller than those factors.
+int64_t parts_for_bands(const Program& program, const Reduce& reduce, const std::vector<bool>& is_passing) {
+  constexpr int64_t kFewestPassing = 1 << 20;
+  const auto size_of = [&](const Access& access) { return element_count(program.values[access.value].shape); };
+  int64_t passing = 0;
+  for (const Access& factor : reduce.factors) passing += is_passing[factor.value] ? size_of(factor) : 0;
+  if (passing < kFewestPassing || reduce.over.empty() || has_weight_columns(program, reduce)) return 1;
+  const Access& first = reduce.factors.front();
+  const Loop outer = in_memory_order(program, first, reduce.over).front();
+  const bool is_over_examples =
+      outer.extent <= kMostParts && stride_along(program, first, outer) * outer.extent == size_of(first);
+  return is_over_examples && 2 * outer.extent * size_of(reduce.target) <= passing ? outer.extent : 1;
+}
+
 /// Makes `command` reduce each part into a new value, and returns the command that joins the parts.
-std::optional<Command> split_sum(Program& program, Command& command) {
+std::optional<Command> split_sum(Program& program, Command& command, const std::vector<bool>& is_passing) {
   Reduce& reduce = *command.as<Reduce>();
   int64_t parts = useful_parts(program, reduce);
+  if constexpr (!kIsReduced) parts = std::max(parts, parts_for_bands(program, reduce, is_passing));
   if (parts < 2 || reduce.winner != kNoValue) return std::nullopt;
   const Loop outer = in_memory_order(program, reduce.factors.front(), reduce.over).front();
   const int64_t length = ceil_div(outer.extent, parts);
@@ -63,10 +90,12 @@ std::optional<Command> split_sum(Program& program, Command& command) {
 }  // namespace
 
 void split_long_sums(Program& program) {
+  const std::vector<bool> is_passing = kIsReduced ? std::vector<bool>() : passing_values(program);
   std::vector<Command> commands;
   commands.reserve(program.commands.size());
   for (Command& command : program.commands) {
-    std::optional<Command> join = command.as<Reduce>() != nullptr ? split_sum(program, command) : std::nullopt;
+    std::optional<Command> join =
+        command.as<Reduce>() != nullptr ? split_sum(program, command, is_passing) : std::nullopt;
     commands.push_back(std::move(command));
     if (join) commands.push_back(std::move(*join));
   }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.hpp"
+#include "core/os/memory.hpp"
 #include "core/parts.hpp"
 #include "core/text.hpp"
 #include "tools/libregio/session/feeds.hpp"
@@ -206,7 +207,10 @@ void TrainStep::prepare(const Objective& objective, const Minibatch& batch, cons
     if (micro_batching_.size != earlier) session_.forget_plans();
     if (session_.batch_layout().fixed_size == 0) stage().memory = MemoryChoice{0, size};
   }
+  // Before the arena fills, so that neither compiling nor what it has freed adds to the peak.
   gradient_plan(objective, batch);
+  if (accumulates(batch)) update_plan(objective);
+  trim_heap();
   prepared_bytes_ = batch_bytes;
   const bool is_forced = (budget > 0 && !stage().memory.value().is_ample) || session_.batch_layout().fixed_size > 0;
   if (!is_forced || !is_cut(batch) || micro_batching_.singly || micro_batching_.size == noted_size_) return;

@@ -12,6 +12,7 @@ namespace {
 
 /// Threads and bands share a batch out by examples.
 constexpr int64_t kFewestEfficientRows = 4;
+/// From so many on, two micro-batches took one thread as long as the whole batch did (Zen 5).
 constexpr int64_t kFewestEfficientResults = 1 << 20;
 
 /// Each micro-batch packs the weights and adds to their gradients' sums, which then live beside its activations. Both
@@ -34,7 +35,7 @@ int64_t efficient_rows_of(const Program& program, int64_t rows) {
       if (multiplies_by_weight(command, weights)) result_size += element_count(program.values[written].shape);
     }
   }
-  const int64_t enough = std::max(weight_size / 4 * 3, kFewestEfficientResults);
+  const int64_t enough = std::max(weight_size, kFewestEfficientResults);
   return result_size == 0 ? 0 : std::max(ceil_div(enough * rows, result_size), kFewestEfficientRows);
 }
 
