@@ -19,13 +19,17 @@ struct Avx2Int16 : Int16Codes<Avx2Int16<kHasVnni>> {
     return _mm256_permute4x64_epi64(_mm256_packs_epi32(nearest(x), nearest(y)), 0b11'01'10'00);
   }
 
-  /// In assembly, since GCC moves the sums of the intrinsics from register to register, and spills them.
+  /// In assembly, since GCC moves the sums of the intrinsics from register to register, and spills them. The
+  /// clobber keeps clang from loading a whole step ahead, for which there are no registers.
   static Ints plus_products(Ints sums, Ints a, Ints b) {
     if constexpr (kHasVnni) {
-      asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+      asm volatile("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b) : "memory");
     } else {
       Ints products;
-      asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
+      asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+                   : "+x"(sums), "=&x"(products)
+                   : "x"(a), "x"(b)
+                   : "memory");
     }
     return sums;
   }

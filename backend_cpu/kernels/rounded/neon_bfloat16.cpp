@@ -1,3 +1,4 @@
+#include "backend_cpu/kernels/integer/in_order.hpp"
 #include "backend_cpu/kernels/neon.hpp"
 #include "backend_cpu/kernels/rounded/product.hpp"
 
@@ -10,6 +11,11 @@ template <int kRows, int kVectors>
 struct MatrixSums {
   static constexpr int kRowPairs = (kRows + 1) / 2;
 
+  static float32x4_t plus_products(float32x4_t square, float32x4_t rows, float32x4_t columns) {
+    asm volatile("bfmmla %0.4s, %1.8h, %2.8h" : "+w"(square) : "w"(rows), "w"(columns));
+    return square;
+  }
+
   void start() {
     REGIO_UNROLL for (int r = 0; r < kRowPairs; ++r) {
       REGIO_UNROLL for (int c = 0; c < 2 * kVectors; ++c) sums[r][c] = vdupq_n_f32(0);
@@ -17,15 +23,19 @@ struct MatrixSums {
   }
 
   void add_step(const float* rows, const float* panel) {
+    const auto column_pair = [&](int64_t c) {
+      return float32x4_t(load_in_order<MatrixSums>(reinterpret_cast<const int8_t*>(panel + 4 * c)));
+    };
+    float32x4_t next = column_pair(0);
     float32x4_t taps[kRowPairs];
     REGIO_UNROLL for (int64_t r = 0; r < kRowPairs; ++r) {
       const float32x2_t lower = 2 * r + 1 < kRows ? vld1_f32(rows + (2 * r + 1) * kRowWords) : vdup_n_f32(0);
       taps[r] = vcombine_f32(vld1_f32(rows + 2 * r * kRowWords), lower);
     }
     REGIO_UNROLL for (int64_t c = 0; c < int64_t{2} * kVectors; ++c) {
-      const float32x4_t columns = vld1q_f32(panel + 4 * c);
-      REGIO_UNROLL for (int r = 0; r < kRowPairs;
-                        ++r) asm volatile("bfmmla %0.4s, %1.8h, %2.8h" : "+w"(sums[r][c]) : "w"(taps[r]), "w"(columns));
+      const float32x4_t columns = next;
+      if (c + 1 < int64_t{2} * kVectors) next = column_pair(c + 1);
+      REGIO_UNROLL for (int r = 0; r < kRowPairs; ++r) sums[r][c] = plus_products(sums[r][c], taps[r], columns);
     }
   }
 

@@ -34,9 +34,9 @@ task_vm_info_data_t memory_of_task() {
 
 }  // namespace
 
+// Apple's cores start one BFMMLA in a cycle, which is no more work than their four FMLA.
 ArmFeatures arm_features() {
-  return {system_number("hw.optional.arm.FEAT_DotProd") != 0, system_number("hw.optional.arm.FEAT_I8MM") != 0,
-          system_number("hw.optional.arm.FEAT_BF16") != 0};
+  return {system_number("hw.optional.arm.FEAT_DotProd") != 0, system_number("hw.optional.arm.FEAT_I8MM") != 0};
 }
 
 int available_processors() {

@@ -144,7 +144,7 @@ bool pays(const Program& program, Reduce& trial, const ThreeTapWindow& window, V
   // Each transform is written once and read once. That of a filter has twice its size.
   const double tiles = growth * (size(window.signal) + size(window.response));
   // Tiles that stay in the last cache move at a quarter of the cost (Zen 5).
-  constexpr double kCachedBands = 64;
+  constexpr double kCachedBands = 26;
   const double uncached = tiles * sizeof(float) / (kCachedBands * static_cast<double>(target.band_bytes));
   const double moved_tiles = 2 * tiles * std::clamp(uncached * uncached, 0.25, 1.0);
   const double moved_filter = size(window.filter) * (filter.role == Role::Constant ? 1 : 5);
