@@ -271,14 +271,16 @@ std::unique_ptr<StepRunner> runner_for(const Step& step, const Setting& setting)
   return match(
       step.body, [&](const RasterStep& raster) { return raster_runner(raster, setting); },
       [&](const TileProgram& tiles) {
-        for (const auto make : {plain_copy_runner, tile_runner}) {
-          if (std::unique_ptr<StepRunner> runner = make(tiles, setting)) return runner;
+        if (std::unique_ptr<StepRunner> runner = plain_copy_runner(tiles, setting)) return runner;
+        if constexpr (kBuildsIntegerProducts) {
+          if (std::unique_ptr<StepRunner> runner = byte_map_runner(tiles, setting)) return runner;
         }
+        if (std::unique_ptr<StepRunner> runner = tile_runner(tiles, setting)) return runner;
         return scalar_map_runner(tiles, setting);
       },
       [&](const ReduceStep& reduce) {
         if constexpr (kBuildsIntegerProducts) {
-          for (const auto make : {integer_gemm_runner, integer_depthwise_runner, byte_extreme_runner}) {
+          for (const auto make : {integer_gemm_runner, integer_depthwise_runner, byte_pool_runner}) {
             if (std::unique_ptr<StepRunner> runner = make(reduce, setting)) return runner;
           }
         }

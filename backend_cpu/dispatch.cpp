@@ -18,15 +18,13 @@
 namespace regio {
 namespace {
 
-using GemmList = const cpu::GemmKernel* (*)();
-
 /// An instruction set that this processor may have.
 struct InstructionSet {
   const char* name;
   bool is_present;
   const cpu::Kernels& (*floats)();
   const cpu::ByteKernels& (*bytes)();
-  GemmList gemm;
+  const cpu::IntegerKernels* (*integers)();
   const cpu::WideningKernels& (*widening)();
   const cpu::NibbleKernels& (*nibbles)();
   const cpu::RoundedKernels& (*rounded)();
@@ -43,7 +41,7 @@ constexpr InstructionSet kPortable{"portable",
                                    true,
                                    cpu::portable_kernels,
                                    cpu::portable_byte_kernels,
-                                   kIfBuilt<cpu::portable_gemm_kernels>,
+                                   kIfBuilt<cpu::portable_integer_kernels>,
                                    cpu::portable_widening_kernels,
                                    kIfBuilt<cpu::portable_nibble_kernels>,
                                    kIfMixed<cpu::portable_rounded_kernels>};
@@ -62,13 +60,13 @@ std::vector<InstructionSet> instruction_sets() {
   const bool avx_vnni = avx2 && (registers[0] & bit_AVXVNNI) != 0;
   InstructionSet sse2 = kPortable;
   sse2.name = "sse2";
-  return {{"avx512-vnni", avx512_vnni, avx512_kernels, avx512_vnni_byte_kernels, kIfBuilt<avx512_vnni_gemm_kernels>,
+  return {{"avx512-vnni", avx512_vnni, avx512_kernels, avx512_vnni_byte_kernels, kIfBuilt<avx512_vnni_integer_kernels>,
            avx2_widening_kernels, kIfBuilt<avx2_nibble_kernels>, kIfMixed<avx512_vnni_rounded_kernels>},
-          {"avx512", avx512, avx512_kernels, avx2_byte_kernels, kIfBuilt<avx2_gemm_kernels>, avx2_widening_kernels,
+          {"avx512", avx512, avx512_kernels, avx2_byte_kernels, kIfBuilt<avx2_integer_kernels>, avx2_widening_kernels,
            kIfBuilt<avx2_nibble_kernels>, kIfMixed<avx512_rounded_kernels>},
-          {"avx2-vnni", avx_vnni, avx2_kernels, avx2_byte_kernels, kIfBuilt<avx_vnni_gemm_kernels>,
+          {"avx2-vnni", avx_vnni, avx2_kernels, avx2_byte_kernels, kIfBuilt<avx_vnni_integer_kernels>,
            avx2_widening_kernels, kIfBuilt<avx2_nibble_kernels>, kIfMixed<avx_vnni_rounded_kernels>},
-          {"avx2", avx2, avx2_kernels, avx2_byte_kernels, kIfBuilt<avx2_gemm_kernels>, avx2_widening_kernels,
+          {"avx2", avx2, avx2_kernels, avx2_byte_kernels, kIfBuilt<avx2_integer_kernels>, avx2_widening_kernels,
            kIfBuilt<avx2_nibble_kernels>, kIfMixed<avx2_rounded_kernels>},
           sse2};
 #elif defined(__aarch64__)
@@ -77,7 +75,7 @@ std::vector<InstructionSet> instruction_sets() {
                             features.int8_matrices && features.dot_product,
                             neon_kernels,
                             neon_byte_kernels,
-                            kIfBuilt<neon_i8mm_gemm_kernels>,
+                            kIfBuilt<neon_i8mm_integer_kernels>,
                             neon_widening_kernels,
                             kIfBuilt<neon_dot_nibble_kernels>};
   InstructionSet bfloat16 = i8mm;
@@ -86,9 +84,9 @@ std::vector<InstructionSet> instruction_sets() {
   bfloat16.rounded = kIfMixed<neon_bfloat16_kernels>;
   return {bfloat16,
           i8mm,
-          {"neon-dot", features.dot_product, neon_kernels, neon_byte_kernels, kIfBuilt<neon_dot_gemm_kernels>,
+          {"neon-dot", features.dot_product, neon_kernels, neon_byte_kernels, kIfBuilt<neon_dot_integer_kernels>,
            neon_widening_kernels, kIfBuilt<neon_dot_nibble_kernels>},
-          {"neon", true, neon_kernels, neon_byte_kernels, kIfBuilt<neon_gemm_kernels>, neon_widening_kernels,
+          {"neon", true, neon_kernels, neon_byte_kernels, kIfBuilt<neon_integer_kernels>, neon_widening_kernels,
            kIfBuilt<neon_nibble_kernels>}};
 #else
   return {kPortable};
@@ -104,7 +102,7 @@ const std::vector<cpu::Kernels>& runnable_kernels() {
       cpu::Kernels& kernels = present.emplace_back(set.floats());
       kernels.name = set.name;
       kernels.bytes = &set.bytes();
-      if (set.gemm != nullptr) kernels.gemm = set.gemm();
+      if (set.integers != nullptr) kernels.integers = set.integers();
       kernels.widening = &set.widening();
       if (set.nibbles != nullptr) kernels.nibbles = &set.nibbles();
       if (set.rounded != nullptr) kernels.rounded = &set.rounded();

@@ -73,6 +73,7 @@ std::string names_of(const std::vector<std::unique_ptr<StepRunner>>& runners);
 
 // Each of these gives null for a step whose types or strides are not its pattern. Steps outlive their runners.
 std::unique_ptr<StepRunner> plain_copy_runner(const TileProgram& program, const Setting& setting);
+std::unique_ptr<StepRunner> byte_map_runner(const TileProgram& program, const Setting& setting);
 std::unique_ptr<StepRunner> tile_runner(const TileProgram& program, const Setting& setting);
 std::unique_ptr<StepRunner> decoding_gather_runner(const RasterStep& step, const Setting& setting);
 std::unique_ptr<StepRunner> nibble_product_runner(const ReduceStep& step, const Setting& setting);
@@ -82,7 +83,7 @@ std::unique_ptr<StepRunner> dot_runner(const ReduceStep& step, const Setting& se
 std::unique_ptr<StepRunner> one_column_runner(const ReduceStep& step, const Setting& setting);
 std::unique_ptr<StepRunner> integer_gemm_runner(const ReduceStep& step, const Setting& setting);
 std::unique_ptr<StepRunner> integer_depthwise_runner(const ReduceStep& step, const Setting& setting);
-std::unique_ptr<StepRunner> byte_extreme_runner(const ReduceStep& step, const Setting& setting);
+std::unique_ptr<StepRunner> byte_pool_runner(const ReduceStep& step, const Setting& setting);
 
 // These take any step.
 std::unique_ptr<StepRunner> scalar_map_runner(const TileProgram& program, const Setting& setting);

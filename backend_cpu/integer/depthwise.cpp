@@ -2,108 +2,157 @@
 #include <cstring>
 
 #include "backend_cpu/integer/integer_product.hpp"
+#include "backend_cpu/integer/sliding_window.hpp"
+#include "backend_cpu/taps.hpp"
 
 namespace regio::cpu {
 namespace {
 
-class IntegerDepthwise final : public IntegerProduct {
+class DepthwiseFormat final : public IntegerFormat {
  public:
-  IntegerDepthwise(const ReduceStep& step, const Setting& setting)
-      : IntegerProduct(step, setting), kernel_(setting.kernels.bytes->depthwise[is_signed_ ? 1 : 0]) {
-    const int group = setting.kernels.bytes->depthwise_group;
-    pack_with(setting, text("integer filters in groups of {}", group),
-              [group](const WeightMatrices& weights) { return PackedFilters::pack(weights, group); });
-    share_out(setting, kByteLanes, kBlockSums / kBlockColumns);
+  DepthwiseFormat(const ReduceStep& step, const Setting& setting)
+      : IntegerFormat(step, setting),
+        kernel_(kernels_.integers->depthwise),
+        slide_(slide_of(loops_, kMostPixels)),
+        groups_(ceil_div(slide_.row_count, kernel_.group)),
+        line_pixels_(std::min(kMostPixels, round_up(loops_.whole.points(pixel_loops()), kMostTilePixels))) {
+    // A line's entries should stay in the first-level cache, unless that leaves too few pixels to share them.
+    while (line_pixels_ > kMostTilePixels && entry_count() > (line_pixels_ > 16 ? kCachedEntries : kMostEntries))
+      line_pixels_ = round_up(line_pixels_ / 2, kMostTilePixels);
+    for (int64_t part = 0; part < PackedFilters::kMostParts; ++part) {
+      for (int64_t term = 0; term < groups_ * slide_.taps; ++term)
+        terms_.push_back(
+            static_cast<int32_t>(term / slide_.taps * group_entries() + term % slide_.taps * slide_.tap_step));
+    }
+    if (!fits_scratch()) return;
+    pack_with(setting, text("integer filters for {} along {}", kernels_.name, slide_.tap_loop - step.target_loops),
+              [this](const WeightMatrices& weights) {
+                return PackedFilters::pack(weights, kernel_, places_of_taps(), groups_ * slide_.taps);
+              });
   }
 
-  std::string name() const override { return "depthwise int8"; }
+  bool fits_scratch() const { return slide_.row_count <= kMostRows && entry_count() <= kMostEntries; }
 
- private:
-  static constexpr int64_t kBlockColumns = 256;
+  const char* name() const override { return "depthwise int8"; }
+  Blocking blocking() const override {
+    // Threads that share columns keep to their own cache lines.
+    return {.tile_rows = kMostTilePixels,
+            .panel_columns = 4 * kByteLanes,
+            .block_taps = tap_count_,
+            .block_columns = kBlockColumns,
+            .packs_lhs = true,
+            .pace = 8};
+  }
+  int64_t strip_rows(int64_t /*columns*/) const override { return loops_.whole.points(loops_.rows); }
 
-  /// A task's tables in its scratch.
-  struct TapTables {
-    uint8_t padding[kMargin + kBlockColumns + kMargin];  ///< What a tap that is guarded out reads.
-    const uint8_t* taps[kMostIntegerTaps];
-    int64_t steps[kMostIntegerTaps];
-  };
-
-  void run_task(const Task& task) const override {
-    static_assert(sizeof(TapTables) <= sizeof task.scratch.rest);
-    auto& tables = *reinterpret_cast<TapTables*>(task.scratch.rest);
-    std::memset(tables.padding, task.zero_point, sizeof tables.padding);
-    const PackedFilters filters(task.packing, step_.sizes[column_loop_], tap_count_);
-    const int64_t first_column = task.span.begin[column_loop_];
-    set_starts(task, filters.column_sums(task.matrix, first_column), task.zero_point ^ (is_signed_ ? 0x80 : 0));
-
-    Blocks blocks(task.span);
-    blocks.fit(loop_bit(column_loop_), kBlockColumns, kByteLanes);
-    // The last block of columns may begin before the first column here, and needs a gap between the rows for that.
-    const int64_t sums_stride = round_up(blocks.length(column_loop_), kByteLanes) + kByteLanes;
-    blocks.fit(rows_, 2 * kBlockSums / sums_stride);
+  void multiply(GemmPass& pass, const Span& strip) const override {
+    const Task task = task_of(pass);
     Span piece;
-    for (int64_t number = 0, count = blocks.count(); number < count; ++number) {
-      const Span block = blocks[number];
-      const int64_t column = block.begin[column_loop_];
-      const DepthwiseLine line{.taps = tables.taps,
-                               .steps = tables.steps,
-                               .tap_pairs = (tap_count_ + 1) / 2,
-                               .columns = block.length(column_loop_),
-                               .last_block = step_.sizes[column_loop_] - kByteLanes - column,
-                               .weights = filters.blocks(task.matrix, column),
-                               .starts = task.starts() + (column - first_column),
-                               .sums_stride = sums_stride};
-      for (const Box& cell : step_.cells) {
-        if (piece.intersect(block, cell, step_.target_loops)) sum_piece(task, tables, block, piece, line);
-      }
-      requantizer_.finish(task.context, block, pass_for(task, block, sums_stride), task.thread);
+    for (const Slide::Stretch& stretch : slide_.stretches) {
+      if (!piece.intersect(strip, stretch.box, step_.target_loops)) continue;
+      Blocks parts(piece);
+      parts.fit(pixel_loops(), line_pixels_, kMostTilePixels);
+      for (int64_t number = 0, count = parts.count(); number < count; ++number)
+        slide_over(task, stretch, parts[number]);
     }
   }
 
-  void sum_piece(const Task& task, TapTables& tables, const Span& block, const Span& piece, DepthwiseLine line) const {
-    const int line_loop = line_loop_of(piece);
-    const Point pitches = row_pitches(block);
-    const int64_t row_stride = line.sums_stride;
-    line.pixels = rows_ == 0 ? 1 : piece.length(line_loop);
-    line.sums_stride = row_stride * pitches[line_loop];
-    Point point = piece.begin;
-    do {
-      int64_t row = 0;
-      for (int loop = 0; loop < column_loop_; ++loop) row += (point[loop] - block.begin[loop]) * pitches[loop];
-      line.sums = task.sums() + row * row_stride;
-      list_taps(task, tables, piece, point, line_loop);
-      kernel_(line);
-    } while (piece.advance(point, rows_ & ~loop_bit(line_loop)));
+ private:
+  static constexpr int64_t kBlockColumns = 256;
+  static constexpr int64_t kMostPixels = Requantizer::kMostResults / kBlockColumns;
+  static constexpr int64_t kMostRows = 1024;
+  static constexpr int64_t kEntryBytes = 64;
+  static constexpr int64_t kCachedEntries = 256;
+  static constexpr int64_t kMostEntries = 7 << 10;
+
+  /// A thread's part of its scratch.
+  struct Tables {
+    uint8_t entries[kMostEntries * kEntryBytes];
+    uint8_t padding[kBlockColumns];  ///< The row of a tap that is guarded out.
+    const uint8_t* rows[kMostRows];
+    int64_t steps[kMostRows];
+  };
+  static_assert(sizeof(Tables) <= kRestBytes);
+
+  LoopSet pixel_loops() const { return slide_.pixel_loop < 0 ? 0 : loop_bit(slide_.pixel_loop); }
+  int64_t group_entries() const { return slide_.positions(line_pixels_); }
+  int64_t entry_count() const { return groups_ * group_entries(); }
+
+  const int32_t* column_sums(const Task& task) const override {
+    return PackedFilters(task.packing).column_sums(task.matrix, task.first_column);
+  }
+  LhsFormat lhs_format(const Task& /*task*/) const override { return kernel_.format; }
+
+  /// Where each tap's weight for the first column goes among the terms.
+  std::vector<int32_t> places_of_taps() const {
+    const int64_t inner =
+        slide_.tap_loop < 0 ? 1 : loops_.whole.points(loop_range(slide_.tap_loop + 1, loops_.whole.loops));
+    std::vector<int32_t> places(tap_count_);
+    for (int64_t tap = 0; tap < tap_count_; ++tap) {
+      const int64_t row = tap / (inner * slide_.taps) * inner + tap % inner;
+      const int64_t term = row / kernel_.group * slide_.taps + tap / inner % slide_.taps;
+      places[tap] = static_cast<int32_t>(term * kByteLanes * kernel_.group + row % kernel_.group);
+    }
+    return places;
   }
 
-  void list_taps(const Task& task, TapTables& tables, const Span& piece, Point point, int line_loop) const {
-    const Strided& factor = step_.factors.front();
-    std::fill_n(tables.taps, round_up(tap_count_, 2), tables.padding + kMargin);
-    std::fill_n(tables.steps, round_up(tap_count_, 2), 0);
-    if (piece.points(taps_) == 0) return;
-    const auto* bytes = reinterpret_cast<const uint8_t*>(task.context.buffers[factor.buffer]);
-    const int last = whole_.loops - 1;
+  /// Takes one line of `part` after another.
+  void slide_over(const Task& task, const Slide::Stretch& stretch, const Span& part) const {
+    auto& tables = *reinterpret_cast<Tables*>(task.scratch.rest);
+    const PackedFilters filters(task.packing);
+    const int64_t first_pixel = slide_.pixel_loop < 0 ? 0 : part.begin[slide_.pixel_loop];
+    const int64_t first_position = first_pixel * slide_.pixel_step;
+    const int64_t positions = slide_.positions(part.points(pixel_loops()));
+    const DepthwiseLine line{.rows = tables.rows,
+                             .steps = tables.steps,
+                             .row_count = slide_.row_count,
+                             .begin = std::clamp<int64_t>(stretch.begin - first_position, 0, positions),
+                             .end = std::clamp<int64_t>(stretch.end - first_position, 0, positions),
+                             .positions = positions,
+                             .padding = task.zero_point,
+                             .flip = flip_for(kernel_.format),
+                             .entries = tables.entries,
+                             .group_entries = group_entries(),
+                             .terms = terms_.data(),
+                             .term_count = filters.terms(),
+                             .pixel_step = slide_.pixel_step,
+                             .weights = filters.blocks(task.matrix, task.first_column),
+                             .starts = task.scratch.starts};
+    std::memset(tables.padding, task.zero_point, sizeof tables.padding);
+    std::fill_n(tables.rows, slide_.row_count, tables.padding);
+    std::fill_n(tables.steps, slide_.row_count, 0);
+
+    const LoopSet outer = loops_.rows & ~pixel_loops();
+    const int64_t width = round_up(part.length(column_loop_), kByteLanes);
+    Span block = part;
     do {
-      int64_t tap = 0;
-      for (int loop = step_.target_loops; loop <= last; ++loop) tap = tap * step_.sizes[loop] + point[loop];
-      const uint8_t* first = bytes + offset_of(factor, point);
-      for (int64_t i = 0; i < piece.length(last); ++i) {
-        tables.taps[tap + i] = first + i * factor.strides[last];
-        tables.steps[tap + i] = factor.strides[line_loop];
+      for (int loop = 0; loop < slide_.pixel_loop; ++loop) block.end[loop] = block.begin[loop] + 1;
+      const int64_t start =
+          offset_before_taps(step_.factors.front(), block.begin, step_.target_loops) + line.begin * slide_.stride;
+      for (const auto& [number, offset] : stretch.rows) {
+        if (line.begin == line.end) break;  // all is padding
+        tables.rows[number] = first_factor(task) + (start + offset);
+        tables.steps[number] = slide_.stride;
       }
-    } while (piece.advance(point, taps_ & ~loop_bit(last)));
+      const Requantization pass = requantizer_.first_pass(task.context, block, width, task.scratch.finishing);
+      kernel_.slide(line, pass);
+      requantizer_.finish(task.context, block, pass, task.scratch.finishing, task.thread);
+    } while (part.advance(block.begin, outer));
   }
 
-  void (*kernel_)(const DepthwiseLine&);
+  const DepthwiseKernel& kernel_;
+  Slide slide_;
+  int64_t groups_;  ///< Of rows.
+  int64_t line_pixels_;
+  std::vector<int32_t> terms_;
 };
 
 }  // namespace
 
 std::unique_ptr<StepRunner> integer_depthwise_runner(const ReduceStep& step, const Setting& setting) {
-  const int column = step.target_loops - 1;
-  const bool fits =
-      IntegerProduct::accepts(step) && step.factors.front().strides[column] == 1 && step.sizes[column] >= kByteLanes;
-  return fits ? std::make_unique<IntegerDepthwise>(step, setting) : nullptr;
+  if (!IntegerFormat::accepts(step) || step.factors.front().strides[step.target_loops - 1] != 1) return nullptr;
+  auto format = std::make_unique<DepthwiseFormat>(step, setting);
+  return format->fits_scratch() ? IntegerFormat::runner_of(std::move(format), setting) : nullptr;
 }
 
 }  // namespace regio::cpu

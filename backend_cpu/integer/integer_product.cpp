@@ -17,7 +17,7 @@ LoopSet integer_row_loops(const ReduceStep& step) {
 
 }  // namespace
 
-bool IntegerProduct::accepts(const ReduceStep& step) {
+bool IntegerFormat::accepts(const ReduceStep& step) {
   if (step.zero_points.empty()) return false;
   const Span whole = Span::of(step.sizes);
   const LoopSet taps = loop_range(step.target_loops, whole.loops);
@@ -25,22 +25,20 @@ bool IntegerProduct::accepts(const ReduceStep& step) {
          loops_moving(step.zero_points.front()) == 0 && (loops_moving(step.zero_points.back()) & taps) == 0;
 }
 
-IntegerProduct::IntegerProduct(const ReduceStep& step, const Setting& setting)
+IntegerFormat::IntegerFormat(const ReduceStep& step, const Setting& setting)
     : step_(step),
-      whole_(Span::of(step.sizes)),
-      column_loop_(step.target_loops - 1),
-      rows_(integer_row_loops(step)),
-      taps_(loop_range(step.target_loops, whole_.loops)),
-      tap_count_(whole_.points(taps_)),
+      kernels_(setting.kernels),
+      loops_(step, integer_row_loops(step), loop_bit(step.target_loops - 1)),
+      column_loop_(loops_.column_loop()),
+      tap_count_(loops_.whole.points(loops_.taps)),
       is_signed_(setting.plan.buffers[step.factors.front().buffer].type == DType::Int8),
-      requantizer_(step, setting, rows_),
-      plan_(setting.plan),
-      tasks_(whole_) {
+      requantizer_(step, setting, loops_.rows),
+      plan_(setting.plan) {
   static_assert(sizeof(Scratch) <= kPackFloats * sizeof(float));
 }
 
-void IntegerProduct::pack_with(const Setting& setting, const std::string& form,
-                               std::function<Tensor(const WeightMatrices&)> pack) {
+void IntegerFormat::pack_with(const Setting& setting, const std::string& form,
+                              std::function<Tensor(const WeightMatrices&)> pack) {
   pack_ = std::move(pack);
   const Buffer& codes = plan_.buffers[step_.factors.back().buffer];
   const Buffer& zero_points = plan_.buffers[step_.zero_points.back().buffer];
@@ -49,7 +47,7 @@ void IntegerProduct::pack_with(const Setting& setting, const std::string& form,
   const Strided& factor = step_.factors.back();
   const Strided& zero = step_.zero_points.back();
   Shape pattern{factor.offset, zero.offset};
-  for (int loop = 0; loop < whole_.loops; ++loop) {
+  for (int loop = 0; loop < loops_.whole.loops; ++loop) {
     if (loop < column_loop_ && factor.strides[loop] == 0 && zero.strides[loop] == 0) continue;
     pattern.insert(pattern.end(), {loop <= column_loop_, step_.sizes[loop], factor.strides[loop], zero.strides[loop]});
   }
@@ -60,80 +58,70 @@ void IntegerProduct::pack_with(const Setting& setting, const std::string& form,
       setting.weights.borrow(*derived_weight({codes.weight, zero_points.weight}, form + to_string(pattern), derive));
 }
 
-std::vector<BufferId> IntegerProduct::bypassed_constants() const {
+std::vector<BufferId> IntegerFormat::bypassed_constants() const {
   if (packing_.size() == 0) return {};
   return {step_.factors.back().buffer, step_.zero_points.back().buffer};
 }
 
-/// Threads share out the rows if those are enough to go round. Otherwise each takes some columns of all rows, and so
-/// reads only its part of the weights.
-void IntegerProduct::share_out(const Setting& setting, int64_t column_granule, int64_t fewest_rows) {
-  const LoopSet batch = loop_range(0, column_loop_) & ~rows_;
-  const int64_t rows = whole_.points(rows_);
-  const int64_t columns = step_.sizes[column_loop_];
-  const int64_t results = whole_.points(loop_range(0, step_.target_loops));
-  const int64_t wanted = ceil_div(setting.tasks_for(results * (1 + tap_count_ / 32)), whole_.points(batch));
-  const int64_t threads = std::min<int64_t>(wanted, setting.threads);
-  const int64_t most_row_parts = std::max<int64_t>(rows / fewest_rows, 1);
-  const bool splits_rows = most_row_parts >= threads || columns < threads * column_granule;
-  const int64_t row_parts = splits_rows ? std::clamp(most_row_parts / threads * threads, threads, wanted) : 1;
-  const int64_t column_parts = round_up(ceil_div(columns, kMostColumns), splits_rows ? 1 : threads);
-  tasks_.fit(batch, 1).fit(rows_, ceil_div(rows, row_parts));
-  tasks_.cut(column_loop_, round_up(ceil_div(columns, column_parts), column_granule));
-}
-
-Tensor IntegerProduct::contents_of(const Context& context, const Strided& operand) const {
-  const Buffer& buffer = plan_.buffers[operand.buffer];
-  return Tensor::borrow(buffer.type, {buffer.size}, context.buffers[operand.buffer]);
-}
-
-void IntegerProduct::run(const Context& context) const {
-  std::optional<Tensor> fresh;
-  if (packing_.size() == 0) {
-    fresh = pack_(WeightMatrices(step_, contents_of(context, step_.factors.back()),
-                                 contents_of(context, step_.zero_points.back())));
-  }
+IntegerFormat::Task IntegerFormat::task_of(const GemmPass& pass) const {
+  const Context& context = *pass.context;
   const Strided& zero = step_.zero_points.front();
-  const auto zero_point = static_cast<uint8_t>(context.buffers[zero.buffer][zero.offset]);
-  context.pool.for_each(tasks_.count(), [&](int64_t number, int thread) {
-    auto& scratch = *reinterpret_cast<Scratch*>(context.pack_space(thread));
-    const Span span = tasks_[number];
-    run_task({context, thread, span, fresh ? *fresh : packing_, WeightMatrices::matrix_at(step_, span.begin),
-              zero_point, scratch, requantizer_.prepare(context, span, scratch.scales, scratch.biases)});
-  });
+  return {context,
+          pass.thread,
+          pass.span.begin[column_loop_],
+          packing_.size() > 0 ? packing_.data() : context.buffers[plan_.buffers.size()],
+          WeightMatrices::matrix_at(step_, pass.span.begin),
+          static_cast<uint8_t>(context.buffers[zero.buffer][zero.offset]),
+          *reinterpret_cast<Scratch*>(context.pack_space(pass.thread))};
 }
 
-void IntegerProduct::set_starts(const Task& task, const int32_t* column_sums, int zero_point) const {
-  int32_t* starts = task.starts();
-  for (int64_t j = 0, columns = task.span.length(column_loop_); j < columns; ++j)
-    starts[j] = static_cast<int32_t>(-int64_t{zero_point} * column_sums[j]);
+void IntegerFormat::pack_rhs(GemmPass& pass) const {
+  const Task task = task_of(pass);
+  requantizer_.prepare(task.context, pass.span, task.scratch.finishing);
+  // Each column's sums start at what the first factor's zero point takes from them.
+  const LhsFormat format = lhs_format(task);
+  const auto flipped = static_cast<uint8_t>(task.zero_point ^ flip_for(format));
+  const int32_t zero_point = format == LhsFormat::Int8 ? (flipped ^ 0x80) - 0x80 : flipped;
+  const Requantization starts{.rows = 1, .columns = pass.span.length(column_loop_), .sums = task.scratch.starts};
+  std::fill_n(starts.sums, round_up(starts.columns, kByteLanes), 0);
+  kernels_.integers->centre(starts, &zero_point, column_sums(task));
 }
 
-Requantization IntegerProduct::pass_for(const Task& task, const Span& block, int64_t sums_stride) const {
-  const int64_t skipped = block.begin[column_loop_] - task.span.begin[column_loop_];
-  Requantization pass = task.pass;
-  pass.sums = task.sums();
-  pass.sums_stride = sums_stride;
-  pass.rows = block.points(rows_);
-  pass.columns = block.length(column_loop_);
-  pass.scales += skipped;
-  pass.biases += skipped;
-  return pass;
-}
+class IntegerFormat::Runner final : public StepRunner {
+ public:
+  Runner(std::unique_ptr<IntegerFormat> format, const Setting& setting)
+      : format_(*format), driver_(gemm_runner(std::move(format), setting)) {}
 
-Point IntegerProduct::row_pitches(const Span& block) const {
-  Point pitches{};
-  int64_t rows = 1;
-  for (int loop = column_loop_; loop-- > 0; rows *= block.length(loop)) pitches[loop] = rows;
-  return pitches;
-}
-
-int IntegerProduct::line_loop_of(const Span& piece) const {
-  int longest = 0;
-  for (int loop = 1; loop < column_loop_; ++loop) {
-    if (piece.length(loop) >= piece.length(longest)) longest = loop;
+  void run(const Context& context) const override {
+    if (format_.packing_.size() > 0) return driver_->run(context);
+    // The packing of this run is one more buffer, after those of the plan.
+    const ReduceStep& step = format_.step_;
+    const Tensor packing = format_.pack_(
+        WeightMatrices(step, contents_of(context, step.factors.back()), contents_of(context, step.zero_points.back())));
+    std::vector<std::byte*> buffers(context.buffers, context.buffers + format_.plan_.buffers.size());
+    buffers.push_back(packing.data());
+    Context with_packing = context;
+    with_packing.buffers = buffers.data();
+    driver_->run(with_packing);
   }
-  return longest;
+
+  std::string name() const override {
+    return text("{}{}", format_.name(), format_.requantizer_.has_rest() ? " and tiles" : "");
+  }
+  std::vector<BufferId> bypassed_constants() const override { return format_.bypassed_constants(); }
+
+ private:
+  Tensor contents_of(const Context& context, const Strided& operand) const {
+    const Buffer& buffer = format_.plan_.buffers[operand.buffer];
+    return Tensor::borrow(buffer.type, {buffer.size}, context.buffers[operand.buffer]);
+  }
+
+  const IntegerFormat& format_;
+  std::unique_ptr<StepRunner> driver_;
+};
+
+std::unique_ptr<StepRunner> IntegerFormat::runner_of(std::unique_ptr<IntegerFormat> format, const Setting& setting) {
+  return std::make_unique<Runner>(std::move(format), setting);
 }
 
 }  // namespace regio::cpu

@@ -6,80 +6,74 @@
 
 #include "backend_cpu/integer/packed_weights.hpp"
 #include "backend_cpu/integer/requantizer.hpp"
+#include "backend_cpu/product/gemm.hpp"
 
 namespace regio::cpu {
 
-/// What GEMMs and depthwise convolutions share: tasks, packed weights, and the way from sums to results.
-class IntegerProduct : public StepRunner {
+/// What the formats of dense and of depthwise products share: packed weights, and the way from sums to results. The
+/// sums are exact, so all taps are one block.
+class IntegerFormat : public GemmFormat {
  public:
   /// Whether the step has bytes for factors, and zero points and cells that the kernels can follow.
   static bool accepts(const ReduceStep& step);
+  /// The driver, which first packs the weights if they are not constant.
+  static std::unique_ptr<StepRunner> runner_of(std::unique_ptr<IntegerFormat> format, const Setting& setting);
 
-  void run(const Context& context) const final;
+  const GemmLoops& loops() const final { return loops_; }
   std::vector<BufferId> bypassed_constants() const final;
+  /// The weights are packed already, so this prepares the starts, the scales and the biases of the columns.
+  void pack_rhs(GemmPass& pass) const final;
 
  protected:
-  /// A block of sums, with the rows that they come from, stays in the first-level cache.
-  static constexpr int64_t kBlockSums = 4096;
-  static constexpr int64_t kMostColumns = 2048;
-  static constexpr int64_t kMargin = 64;
+  /// For a format's own use.
+  static constexpr int64_t kRestBytes = 480 << 10;
 
-  /// A thread's working memory. Kernels work in whole vectors, so they reach into the margins.
+  /// A thread's working memory.
   struct Scratch {
-    int32_t starts[kMargin + kMostColumns + kMargin];
-    float scales[kMostColumns + kMargin];
-    float biases[kMostColumns + kMargin];
-    int32_t sums[kMargin + 4 * kBlockSums];
-    int32_t row_sums[kBlockSums / kByteLanes];
-    uint8_t rest[(512 << 10) + 16 * kMargin];
+    Requantizer::Space finishing;
+    int32_t starts[kMostFoldedColumns + kColumnMargin];
+    alignas(64) uint8_t rest[kRestBytes];
   };
 
   struct Task {
     const Context& context;
     int thread;
-    Span span;
-    const Tensor& packing;
+    int64_t first_column;
+    std::byte* packing;
     int64_t matrix;
     uint8_t zero_point;  ///< Of the first factor, as it is stored.
     Scratch& scratch;
-    Requantization pass;
-
-    int32_t* starts() const { return scratch.starts + kMargin; }
-    int32_t* sums() const { return scratch.sums + kMargin; }
   };
 
-  IntegerProduct(const ReduceStep& step, const Setting& setting);
+  IntegerFormat(const ReduceStep& step, const Setting& setting);
   /// For constructors. `pack` is called at each run if the weights are not constant; `form` names what it makes.
   void pack_with(const Setting& setting, const std::string& form, std::function<Tensor(const WeightMatrices&)> pack);
-  /// For constructors. A task's columns are a multiple of `column_granule`.
-  void share_out(const Setting& setting, int64_t column_granule, int64_t fewest_rows);
 
-  virtual void run_task(const Task& task) const = 0;
-  /// Starts each column's sums at what the first factor's zero point takes from them.
-  void set_starts(const Task& task, const int32_t* column_sums, int zero_point) const;
-  /// The pass from the sums of `block`, a part of the task's span, to its results.
-  Requantization pass_for(const Task& task, const Span& block, int64_t sums_stride) const;
-  /// For each row loop, how many rows of `block` one step of it passes.
-  Point row_pitches(const Span& block) const;
-  /// The row loop along which `piece` is longest.
-  int line_loop_of(const Span& piece) const;
+  Task task_of(const GemmPass& pass) const;
+  /// From the task's first column on, the sums of the weights less their zero points.
+  virtual const int32_t* column_sums(const Task& task) const = 0;
+  /// How the kernel reads the first factor.
+  virtual LhsFormat lhs_format(const Task& task) const = 0;
+  /// The bits to flip for a format: the top one turns int8 into uint8 that is 128 larger, and back.
+  uint8_t flip_for(LhsFormat format) const { return is_signed_ != (format == LhsFormat::Int8) ? 0x80 : 0; }
+  uint8_t* first_factor(const Task& task) const {
+    return reinterpret_cast<uint8_t*>(task.context.buffers[step_.factors.front().buffer]);
+  }
 
   const ReduceStep& step_;
-  const Span whole_;
+  const Kernels& kernels_;
+  const GemmLoops loops_;
   const int column_loop_;
-  const LoopSet rows_;  ///< Neighbours in the target that leave the weights alone.
-  const LoopSet taps_;
   const int64_t tap_count_;
   const bool is_signed_;  ///< The first factor.
   const Requantizer requantizer_;
+  Tensor packing_;  ///< Empty unless the weights are constant.
 
  private:
-  Tensor contents_of(const Context& context, const Strided& operand) const;
+  class Runner;
 
   const Plan& plan_;
   std::function<Tensor(const WeightMatrices&)> pack_;
-  Tensor packing_;
-  Blocks tasks_;
 };
 
 }  // namespace regio::cpu

@@ -156,8 +156,8 @@ PackedPanels::PackedPanels(const Header& header, const GemmKernel* kernels, std:
   carve(repeats_, header.most_repeats * kernel_->columns * kStepTaps);  // last, so that unused pages stay untouched
 }
 
-PackedPanels::PackedPanels(const Tensor& packing, const GemmKernel* kernels)
-    : PackedPanels(*reinterpret_cast<const Header*>(packing.data()), kernels, packing.data()) {}
+PackedPanels::PackedPanels(std::byte* packing, const GemmKernel* kernels)
+    : PackedPanels(*reinterpret_cast<const Header*>(packing), kernels, packing) {}
 
 Tensor PackedPanels::pack(const WeightMatrices& weights, const GemmKernel* kernels) {
   static_assert(sizeof(Header) <= kHeaderBytes);
@@ -220,33 +220,50 @@ void PackedPanels::select(int64_t matrix, int64_t column, GemmTile& tile) const 
   tile.repeat_count = first_repeat[1] - first_repeat[0];
 }
 
-PackedFilters::PackedFilters(const Tensor& packing, int64_t columns, int64_t taps)
-    : bytes_(packing.data()), columns_(round_up(columns, kByteLanes)), taps_(round_up(taps, 2)) {}
-
-int64_t PackedFilters::matrix_bytes(int64_t columns, int64_t taps) {
-  return round_up(columns, kByteLanes) * (round_up(taps, 2) * int64_t{sizeof(int16_t)} + int64_t{sizeof(int32_t)});
-}
-
 int32_t* PackedFilters::column_sums(int64_t matrix, int64_t column) const {
-  return reinterpret_cast<int32_t*>(bytes_ + matrix * matrix_bytes(columns_, taps_)) + column;
+  return reinterpret_cast<int32_t*>(bytes_ + kHeaderBytes) + matrix * header_.columns + column;
 }
 
-int16_t* PackedFilters::blocks(int64_t matrix, int64_t column) const {
-  return reinterpret_cast<int16_t*>(column_sums(matrix, columns_)) + column / kByteLanes * kByteLanes * taps_;
+std::byte* PackedFilters::blocks(int64_t matrix, int64_t column) const {
+  auto* first = reinterpret_cast<std::byte*>(column_sums(header_.matrices, 0));
+  return first + (matrix * header_.columns + column) * header_.column_bytes;
 }
 
-Tensor PackedFilters::pack(const WeightMatrices& weights, int group) {
-  Tensor packing(DType::UInt8, {weights.count() * matrix_bytes(weights.columns(), weights.taps())});
-  const PackedFilters filters(packing, weights.columns(), weights.taps());
-  const std::vector<int32_t> places = places_of_taps(weights.taps(), kByteLanes, group);
+Tensor PackedFilters::pack(const WeightMatrices& weights, const DepthwiseKernel& kernel,
+                           const std::vector<int32_t>& places, int64_t terms) {
+  const int64_t columns = round_up(weights.columns(), kByteLanes);
+  const int64_t block_size = terms * kByteLanes * kernel.group;
+  std::vector<int32_t> sums(weights.count() * columns);
+  std::vector<int16_t> words(std::ssize(sums) / kByteLanes * block_size);
   for (int64_t matrix = 0; matrix < weights.count(); ++matrix) {
-    for (int64_t place = 0; place < filters.columns_; ++place) {
-      // The last block overlaps the one before it, so that no kernel reads beyond the columns.
-      const int64_t lane = place % kByteLanes;
-      const int64_t column = std::min(place - lane, weights.columns() - kByteLanes) + lane;
-      *filters.column_sums(matrix, column) =
-          weights.copy_column(matrix, column, weights.zero_point(matrix, column), places.data(),
-                              filters.blocks(matrix, place) + lane * group);
+    for (int64_t column = 0; column < weights.columns(); ++column) {
+      const int64_t place = matrix * columns + column;
+      int16_t* to = &words[place / kByteLanes * block_size + place % kByteLanes * kernel.group];
+      sums[place] = weights.copy_column(matrix, column, weights.zero_point(matrix, column), places.data(), to);
+    }
+  }
+
+  const bool takes_words = kernel.format == LhsFormat::Int16;
+  const auto [least, most] = std::ranges::minmax(words);
+  const int64_t parts = takes_words ? 1
+                                    : std::max<int64_t>({1, ceil_div(std::max<int>(most, 0), INT8_MAX),
+                                                         ceil_div(std::max(-least, 0), -INT8_MIN)});
+  const Header header{weights.count(), columns, parts * terms, parts * terms * kernel.group * (takes_words ? 2 : 1)};
+  Tensor packing(DType::UInt8, {kHeaderBytes + std::ssize(sums) * (int64_t{sizeof(int32_t)} + header.column_bytes)});
+  std::memcpy(packing.data(), &header, sizeof header);
+  const PackedFilters filters(packing.data());
+  std::ranges::copy(sums, filters.column_sums(0, 0));
+  if (takes_words) {
+    std::ranges::copy(words, reinterpret_cast<int16_t*>(filters.blocks(0, 0)));
+    return packing;
+  }
+  auto* to = reinterpret_cast<int8_t*>(filters.blocks(0, 0));
+  for (int64_t block = 0; block < std::ssize(words); block += block_size) {
+    for (int64_t part = 0; part < parts; ++part) {
+      for (int16_t& word : std::span(words).subspan(block, block_size)) {
+        *to = static_cast<int8_t>(std::clamp<int>(word, INT8_MIN, INT8_MAX));
+        word = static_cast<int16_t>(word - *to++);
+      }
     }
   }
   return packing;

@@ -41,7 +41,7 @@ class WeightMatrices {
 class PackedPanels {
  public:
   static Tensor pack(const WeightMatrices& weights, const GemmKernel* kernels);
-  PackedPanels(const Tensor& packing, const GemmKernel* kernels);
+  PackedPanels(std::byte* packing, const GemmKernel* kernels);
 
   const GemmKernel& kernel() const { return *kernel_; }
   /// Sets the weights of a tile to the panel that begins at `column`.
@@ -80,22 +80,34 @@ class PackedPanels {
   int64_t size_bytes_ = 0;
 };
 
-/// The filters of a depthwise convolution, less their zero points, in blocks of kByteLanes columns.
+/// The filters of a depthwise convolution, less their zero points, as the terms of each block of kByteLanes columns.
+/// Weights that a kernel's int8 cannot hold are split into parts, and all terms are repeated for each.
 class PackedFilters {
  public:
-  static Tensor pack(const WeightMatrices& weights, int group);
-  PackedFilters(const Tensor& packing, int64_t columns, int64_t taps);
+  /// 255 = 127 + 127 + 1
+  static constexpr int64_t kMostParts = 3;
 
-  /// The block that holds `column`, and those after it.
-  int16_t* blocks(int64_t matrix, int64_t column) const;
+  /// `places` gives where each tap of the first column goes among so many terms.
+  static Tensor pack(const WeightMatrices& weights, const DepthwiseKernel& kernel, const std::vector<int32_t>& places,
+                     int64_t terms);
+  explicit PackedFilters(std::byte* packing) : header_(*reinterpret_cast<const Header*>(packing)), bytes_(packing) {}
+
+  /// Of all parts.
+  int64_t terms() const { return header_.terms; }
+  /// The block that begins at `column`, and those after it.
+  std::byte* blocks(int64_t matrix, int64_t column) const;
   int32_t* column_sums(int64_t matrix, int64_t column) const;
 
  private:
-  static int64_t matrix_bytes(int64_t columns, int64_t taps);
+  struct Header {
+    int64_t matrices;
+    int64_t columns;  ///< Of each matrix, in whole blocks.
+    int64_t terms;
+    int64_t column_bytes;
+  };
 
+  Header header_;
   std::byte* bytes_;
-  int64_t columns_;  ///< In whole blocks.
-  int64_t taps_;     ///< In whole pairs.
 };
 
 }  // namespace regio::cpu

@@ -118,7 +118,7 @@ constexpr int kFirstOfPairCount = sizeof kFirstOfPair / sizeof(Op);
 constexpr int kSecondOfPairCount = sizeof kSecondOfPair / sizeof(Op);
 
 struct ByteKernels;
-struct GemmKernel;
+struct IntegerKernels;
 struct NibbleKernels;
 struct RoundedKernels;
 struct WideningKernels;
@@ -150,7 +150,7 @@ struct Kernels {
   void (*spread)(const Block&, bool adds);
 
   const ByteKernels* bytes;
-  const GemmKernel* gemm;  ///< The list of integer micro-kernels.
+  const IntegerKernels* integers;  ///< Null in a build without integer products.
   const WideningKernels* widening;
   const NibbleKernels* nibbles;   ///< Null in a build without integer products.
   const RoundedKernels* rounded;  ///< Null where the processor has none.

@@ -18,16 +18,17 @@ class Epilogue {
   /// What a kernel does with the sums of a block of taps at `corner`; its column counts from the corner's.
   Finish finish(const Context& context, const Point& corner, bool first_taps, bool last_taps) const;
   const float* bias_at(const Context& context, const Point& corner) const {
-    return context.floats(chain_.bias->buffer) + offset_of(*chain_.bias, corner);
+    return context.floats(fused_.bias->buffer) + offset_of(*fused_.bias, corner);
   }
   /// To call when a part of the target is complete.
   void run(const Context& context, const Span& span, int thread) const;
   bool runs_apart() const { return tiles_.has_value(); }
   /// Whether `finish` depends on a loop's coordinate of the corner.
-  bool varies_along(int loop) const { return chain_.bias != nullptr && chain_.bias->strides[loop] != 0; }
+  bool varies_along(int loop) const { return fused_.bias != nullptr && fused_.bias->strides[loop] != 0; }
 
  private:
-  struct Chain {
+  /// The operands of a Finish.
+  struct Fused {
     const Strided* scale = nullptr;
     const Strided* bias = nullptr;
     const Strided* addend = nullptr;
@@ -40,15 +41,15 @@ class Epilogue {
     const Strided* gate_high = nullptr;
     const Strided* result = nullptr;
   };
-  class Matcher;
 
+  void fuse(LoopSet rows);
   bool lies_as_target(const Strided& operand) const;
   /// Restates the rest over one loop. Returns whether that is the same: each operand is a number or lies as the target.
   bool flatten_rest();
   void choose_fetched(const Plan& plan);
 
   const ReduceStep& step_;
-  Chain chain_;
+  Fused fused_;
   TileProgram rest_;
   std::optional<TileInterpreter> tiles_;
   TileProgram flat_rest_;  ///< Has long rows however few the channels are.

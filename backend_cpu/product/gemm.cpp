@@ -14,7 +14,7 @@ class Gemm final : public StepRunner {
         loops_(format_->loops()),
         blocking_(format_->blocking()),
         tap_blocks_(tap_blocks_of(loops_, blocking_.block_taps)),
-        tasks_(partition(loops_, blocking_, setting, loops_.whole.points(~LoopSet{0}) / 16)),
+        tasks_(partition(loops_, blocking_, setting)),
         block_count_(tap_blocks_.count()),
         task_count_(tasks_.count()),
         strip_rows_(format_->strip_rows(tasks_[0].points(loops_.columns))),
@@ -22,7 +22,7 @@ class Gemm final : public StepRunner {
     const int64_t pass_points = loops_.whole.points(~LoopSet{0}) / task_count_ / block_count_;
     looks_ahead_ = pass_points >= kLookaheadPoints;
     const bool has_few_tasks = setting.threads > 1 && task_count_ < 8 * setting.threads;
-    if (has_few_tasks) cut_chunks(pass_points, setting.threads);
+    if (has_few_tasks && !blocking_.strips_pack_rhs) cut_chunks(pass_points, setting.threads);
   }
 
   void run(const Context& context) const override {

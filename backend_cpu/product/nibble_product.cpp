@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backend_cpu/product/epilogue.hpp"
+#include "backend_cpu/product/gemm.hpp"
 #include "backend_cpu/weight_decoder.hpp"
 
 namespace regio::cpu {
@@ -15,7 +16,7 @@ constexpr int64_t kMostNibbleTaps = 16 << 10;
 /// Up to these many rows, a dot product for each is quicker than packing panels (Zen 3).
 constexpr int64_t kMostExactDotRows = 5;
 constexpr int64_t kMostRoundedDotRows = 2;
-/// The prepared rows of a task stay in the second-level cache while all its panels pass over them.
+/// The prepared rows of a strip stay in the second-level cache while all its panels pass over them.
 constexpr int64_t kPreparedFloats = 64 << 10;
 /// The codes that stay in that cache for each of a few rows.
 constexpr int64_t kStripCodes = 512 << 10;
@@ -32,70 +33,69 @@ class ScratchCursor {
   float* next_;
 };
 
-class NibbleProduct final : public StepRunner {
+class NibbleFormat final : public GemmFormat {
  public:
   /// The target's loops before `first_column_loop` give the rows.
-  NibbleProduct(const ReduceStep& step, const Setting& setting, const Encoding& encoding, int first_column_loop)
+  NibbleFormat(const ReduceStep& step, const Setting& setting, const Encoding& encoding, int first_column_loop)
       : step_(step),
         kernels_(setting.kernels),
         decoder_(encoding, setting.kernels),
         dot_(encoding.may_round_activations ? kernels_.nibbles->rounded_dot : kernels_.nibbles->exact_dot),
         epilogue_(step, setting, std::nullopt),
-        whole_(Span::of(step.sizes)),
-        rows_(loop_range(0, first_column_loop)),
-        columns_(loop_range(first_column_loop, step.target_loops)),
+        loops_(step, loop_range(0, first_column_loop), loop_range(first_column_loop, step.target_loops)),
         groups_(ceil_div(step.sizes.back(), kGroupTaps)),
         row_floats_(round_up(groups_, 2) * dot_.floats_per_group),
-        packs_panels_(encoding.may_round_activations && whole_.points(rows_) > kMostRoundedDotRows),
-        tasks_(whole_) {
+        packs_panels_(encoding.may_round_activations && loops_.whole.points(loops_.rows) > kMostRoundedDotRows) {
     if (encoding.zero_points.size() == 1) common_zero_point_ = encoding.zero_points.to_vector<float>().front();
-    share_out(setting);
   }
 
-  void run(const Context& context) const override {
-    context.pool.for_each(tasks_.count(), [&](int64_t task, int thread) { run_task(context, tasks_[task], thread); });
-  }
-
+  const char* name() const override { return "4-bit"; }
+  const GemmLoops& loops() const override { return loops_; }
   std::vector<BufferId> bypassed_constants() const override { return {step_.factors.back().buffer}; }
 
-  std::string name() const override { return "gemm 4-bit"; }
-
- private:
-  /// Each task prepares its own rows and packs its own columns, so threads split whichever there are more of.
-  void share_out(const Setting& setting) {
-    const int64_t rows = whole_.points(rows_);
-    const int64_t columns = whole_.points(columns_);
-    const int64_t threads = std::min<int64_t>(setting.threads, setting.tasks_for(whole_.points(~LoopSet{0}) / 4));
-    int64_t row_parts = packs_panels_ ? ceil_div(rows * row_floats_, kPreparedFloats) : 1;
-    int64_t column_parts = threads;
-    if (packs_panels_ && (row_parts >= threads || 4 * rows >= columns)) {
-      row_parts = round_up(row_parts, threads);
-      column_parts = 1;
-    }
-    tasks_.fit(rows_, ceil_div(rows, row_parts), packs_panels_ ? kNibbleTileRows : 1);
-    tasks_.fit(columns_, ceil_div(columns, column_parts), kColumnGranule);
+  Blocking blocking() const override {
+    return {.tile_rows = tile_rows(),
+            .panel_columns = kColumnGranule,
+            .block_taps = kMostNibbleTaps,
+            .block_columns = round_up(loops_.whole.points(loops_.columns), kColumnGranule),
+            .packs_lhs = true,
+            .strips_pack_rhs = true,
+            .pace = 4};
   }
 
-  void run_task(const Context& context, const Span& span, int thread) const {
+  int64_t strip_rows(int64_t /*columns*/) const override {
+    return std::max<int64_t>(kPreparedFloats / row_floats_ / tile_rows(), 1) * tile_rows();
+  }
+
+  /// A packed block would be larger than the codes, so each strip packs one panel at a time, in the first-level cache.
+  void pack_rhs(GemmPass& /*pass*/) const override {}
+
+  void multiply(GemmPass& pass, const Span& span) const override {
+    const Context& context = *pass.context;
+    const int thread = pass.thread;
     float* prepared = context.tile_space(thread);
     prepare_rows(context, span, prepared);
-    const int64_t rows = span.points(rows_);
-    const int64_t columns = span.points(columns_);
+    const int64_t rows = span.points(loops_.rows);
+    const int64_t columns = span.points(loops_.columns);
     const int64_t first_column = offset_of(step_.factors.back(), span.begin) / decoder_.encoding().columns;
     float* out = context.floats(step_.target.buffer) + offset_of(step_.target, span.begin);
     const int64_t width = packs_panels_ ? 2 * kernels_.nibbles->lanes : kStripCodes / decoder_.encoding().columns;
     for (int64_t column = 0; column < columns; column += width) {
       ScratchCursor scratch(context.pack_space(thread));
-      const NibbleColumns strip = columns_from(first_column + column, std::min(width, columns - column), scratch);
+      const NibbleColumns some = columns_from(first_column + column, std::min(width, columns - column), scratch);
       if (packs_panels_) {
-        multiply_panel(strip, prepared, rows, out + column, scratch);
+        multiply_panel(some, prepared, rows, out + column, scratch);
         continue;
       }
       for (int64_t row = 0; row < rows; ++row)
-        dot_.run(strip, prepared + row * row_floats_, out + row * whole_.points(columns_) + column);
+        dot_.run(some, prepared + row * row_floats_, out + row * loops_.whole.points(loops_.columns) + column);
     }
     epilogue_.run(context, span, thread);
   }
+
+ private:
+  /// The dot kernel takes all rows across a few columns, whose codes it then reads only once.
+  int64_t tile_rows() const { return packs_panels_ ? kNibbleTileRows : loops_.whole.points(loops_.rows); }
 
   void prepare_rows(const Context& context, const Span& span, float* prepared) const {
     const Strided& lhs = step_.factors.front();
@@ -103,7 +103,7 @@ class NibbleProduct final : public StepRunner {
     do {
       dot_.prepare_row(context.floats(lhs.buffer) + offset_of(lhs, point), step_.sizes.back(), prepared);
       prepared += row_floats_;
-    } while (span.advance(point, rows_));
+    } while (span.advance(point, loops_.rows));
   }
 
   /// Elements of the scales or the zero points as floats: where they lie if they are floats, or else in `scratch`.
@@ -154,7 +154,7 @@ class NibbleProduct final : public StepRunner {
                     .scales = transposed(columns.scales, columns.scale_stride, blocks),
                     .block_shift = columns.block_shift,
                     .groups = groups_,
-                    .out_stride = whole_.points(columns_),
+                    .out_stride = loops_.whole.points(loops_.columns),
                     .columns = columns.count};
     if (columns.zero_points != nullptr) {
       tile.zero_points = transposed(columns.zero_points, columns.zero_point_stride, blocks);
@@ -175,14 +175,11 @@ class NibbleProduct final : public StepRunner {
   WeightDecoder decoder_;
   const NibbleDot& dot_;
   Epilogue epilogue_;
-  Span whole_;
-  LoopSet rows_;
-  LoopSet columns_;
+  GemmLoops loops_;
   int64_t groups_;
   int64_t row_floats_;  ///< Of a prepared row.
   bool packs_panels_;
   float common_zero_point_ = 0;
-  Blocks tasks_;
 };
 
 bool has_grouped_rows(const Encoding& encoding) {
@@ -224,7 +221,7 @@ std::unique_ptr<StepRunner> nibble_product_runner(const ReduceStep& step, const 
 
   const int64_t rows = Span::of(step.sizes).points(loop_range(0, first_column_loop));
   if (!encoding->may_round_activations && rows > kMostExactDotRows) return nullptr;
-  return std::make_unique<NibbleProduct>(step, setting, *encoding, first_column_loop);
+  return gemm_runner(std::make_unique<NibbleFormat>(step, setting, *encoding, first_column_loop), setting);
 }
 
 }  // namespace regio::cpu

@@ -47,8 +47,8 @@ Blocks tap_blocks_of(const GemmLoops& loops, int64_t block_taps) {
   return Blocks(loops.whole).fit(loops.taps, block_taps);
 }
 
-Blocks partition(const GemmLoops& loops, const Blocking& blocking, const Setting& setting, int64_t work) {
-  const int64_t wanted = setting.tasks_for(work);
+Blocks partition(const GemmLoops& loops, const Blocking& blocking, const Setting& setting) {
+  const int64_t wanted = setting.tasks_for(loops.whole.points(~LoopSet{0}) / blocking.pace);
   const int64_t products = loops.whole.points(loops.batch);
   Blocks tasks(loops.whole);
   if (blocking.takes_runs) {
@@ -69,7 +69,7 @@ Blocks partition(const GemmLoops& loops, const Blocking& blocking, const Setting
       const int64_t shares = blocking.packs_lhs ? threads : parts_of(columns, 2 * blocking.panel_columns);
       column_parts = round_up(std::max(column_parts, shares), threads);
     } else {
-      row_parts = blocking.packs_rhs ? threads : parts_of(rows, 8 * blocking.tile_rows);
+      row_parts = blocking.packs_rhs || blocking.strips_pack_rhs ? threads : parts_of(rows, 8 * blocking.tile_rows);
     }
   }
   tasks.fit(loops.batch, 1).fit(loops.rows, ceil_div(rows, row_parts));

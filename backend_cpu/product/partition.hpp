@@ -33,14 +33,16 @@ struct Blocking {
   /// Whether each task packs its part of a factor, so that tasks which share that part repeat the work.
   bool packs_lhs;
   bool packs_rhs;
-  bool takes_runs = false;  ///< Whether a task may hold many products along the last loop of the batch.
+  bool takes_runs = false;       ///< Whether a task may hold many products along the last loop of the batch.
+  bool strips_pack_rhs = false;  ///< Whether each strip packs the RHS anew, so that short strips would waste time.
+  int64_t pace = 16;             ///< Its multiply-adds in the time that a simple kernel takes for an element.
 };
 
 /// The loops' taps, cut into blocks of at most so many.
 Blocks tap_blocks_of(const GemmLoops& loops, int64_t block_taps);
 
 /// Cuts the target into tasks, several for each thread where that repeats no packing, so that a fast core can take over
-/// from a slow one. `work` is as for Setting::tasks_for.
-Blocks partition(const GemmLoops& loops, const Blocking& blocking, const Setting& setting, int64_t work);
+/// from a slow one.
+Blocks partition(const GemmLoops& loops, const Blocking& blocking, const Setting& setting);
 
 }  // namespace regio::cpu

@@ -17,7 +17,7 @@ constexpr int64_t kTilePoints = 1536;
 constexpr size_t kMostLines = 192;
 constexpr size_t kMostArguments = 5;
 
-/// Stands for the scale of a rounding that divides by none.
+/// Stands for the scale of a quantisation that divides by none.
 constexpr int kOneLine = kMostLines;
 constexpr float kOnes[kByteLanes] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
 
@@ -119,8 +119,11 @@ TileInterpreter::TileInterpreter(const TileProgram& program, const Setting& sett
   ensure(program.code.size() <= kMostLines, "a tile program is short");
   choose_tile();
   for (size_t number = 0; number < program.code.size(); ++number) lines_.push_back(line_for(number, setting.plan));
-  for (int number = 0; number < std::ssize(lines_); ++number) {
-    if (const std::optional<Rounding> rounding = rounding_from(program, number)) join_rounding(*rounding);
+  const auto count = static_cast<int>(lines_.size());
+  for (int number = 0; number < count; ++number) {
+    if (const std::optional<Stage> stage = quantization_at(program, number)) join_quantization(*stage);
+  }
+  for (int number = 0; number < count; ++number) {
     skip_widening(number);
     skip_narrowing(number);
     join_pair(number);
@@ -165,8 +168,7 @@ TileInterpreter::Line TileInterpreter::line_for(size_t number, const Plan& plan)
         is_written_by_function(program_.code[number + 1], program_, plan))
       operand = program_.code[number + 1].operand;
   } else if (instruction.kind == Kind::Store && is_written_by_function(instruction, program_, plan)) {
-    line.arguments.clear();
-    line.skipped = true;
+    line.skip();
   }
   if (operand >= 0) {
     line.memory = &program_.operands[operand];
@@ -176,51 +178,45 @@ TileInterpreter::Line TileInterpreter::line_for(size_t number, const Plan& plan)
   return line;
 }
 
-/// Lets a line do the work of the function before it, if nothing else reads that.
+/// Lets the next function do the work of this line too, if only loads come between and a kernel has the pair.
 void TileInterpreter::join_pair(int number) {
-  const auto is_plain_function = [](const Line& line) {
-    const Instruction& instruction = *line.instruction;
-    return instruction.kind == Kind::Apply && instruction.type == DType::Float32 && !instruction.per_row &&
-           !line.skipped;
+  const auto is_plain = [&](const Line& line) {
+    const Instruction& function = *line.instruction;
+    const bool is_on_floats = function.kind == Kind::Apply && function.type == DType::Float32 && !function.per_row;
+    return is_on_floats && !line.skipped && line.map == kernels_.map[static_cast<int>(function.op)];
   };
-  int before = number - 1;
-  while (before >= 0 && lines_[before].instruction->kind == Kind::Load) --before;
-  if (before < 0 || sole_reader(program_, before) != number) return;
-  Line& first = lines_[before];
-  Line& second = lines_[number];
-  if (!is_plain_function(first) || !is_plain_function(second)) return;
+  int after = number + 1;
+  while (after < std::ssize(lines_) && lines_[after].instruction->kind == Kind::Load) ++after;
+  const std::optional<Stage> stage = stage_after(program_, number);
+  if (!stage || stage->lines.back() != after) return;
+  Line& first = lines_[number];
+  Line& second = lines_[after];
   const auto i = std::ranges::find(kFirstOfPair, first.instruction->op) - kFirstOfPair;
-  const auto j = std::ranges::find(kSecondOfPair, second.instruction->op) - kSecondOfPair;
-  const bool is_pair_already = first.arguments.size() != 2;
-  const bool is_subtracted = second.instruction->op == Op::Sub && second.arguments.back() == before;
-  if (i == kFirstOfPairCount || j == kSecondOfPairCount || is_pair_already || is_subtracted) return;
-  if (first.map != kernels_.map[static_cast<int>(first.instruction->op)]) return;
+  const auto j = std::ranges::find(kSecondOfPair, stage->op) - kSecondOfPair;
+  if (!is_plain(first) || !is_plain(second) || i == kFirstOfPairCount || j == kSecondOfPairCount) return;
   second.map = kernels_.pairs[i][j];
-  std::erase(second.arguments, before);
+  std::erase(second.arguments, number);
   second.arguments.insert(second.arguments.begin(), first.arguments.begin(), first.arguments.end());
-  first.arguments.clear();
-  first.skipped = true;
+  first.skip();
 }
 
-/// Lets the cast that ends a rounding do all of it, and the division before it.
-void TileInterpreter::join_rounding(const Rounding& rounding) {
-  const int scaled = lines_[rounding.round].arguments.front();
+/// Lets the cast that ends a quantisation do all of it, and the division before it.
+void TileInterpreter::join_quantization(const Stage& stage) {
+  const int last = stage.lines.back();
+  const int scaled = program_.code[stage.lines.front()].arguments.front();
   const Instruction& source = program_.code[scaled];
-  const bool divides = source.kind == Kind::Apply && source.op == Op::Div && !source.per_row &&
-                       sole_reader(program_, scaled) == rounding.round;
-  const int first = divides ? scaled : rounding.round;
+  const bool is_quotient = source.kind == Kind::Apply && source.op == Op::Div && !source.per_row;
+  const bool divides = is_quotient && stage_after(program_, scaled).has_value();
+  const int first = divides ? scaled : stage.lines.front();
   // A store on the way might overwrite what the first line reads.
-  const auto between = std::span(program_.code).subspan(first, rounding.cast - first);
+  const auto between = std::span(program_.code).subspan(first, last - first);
   if (std::ranges::count(between, Kind::Store, &Instruction::kind) > 0) return;
-  Line& cast = lines_[rounding.cast];
-  cast.to_bytes = kernels_.bytes->quantize;
-  cast.arguments = divides ? lines_[scaled].arguments : std::vector{scaled, kOneLine};
-  for (const int line : {rounding.add, rounding.clamp})
-    cast.arguments.insert(cast.arguments.end(), lines_[line].arguments.begin() + 1, lines_[line].arguments.end());
-  for (const int line : {first, rounding.round, rounding.add, rounding.clamp}) {
-    lines_[line].arguments.clear();
-    lines_[line].skipped = true;
-  }
+  std::vector<int> arguments = divides ? source.arguments : std::vector{scaled, kOneLine};
+  arguments.insert(arguments.end(), stage.operands.begin(), stage.operands.end());
+  lines_[first].skip();
+  for (const int line : std::span(stage.lines).first(stage.lines.size() - 1)) lines_[line].skip();
+  lines_[last].to_bytes = kernels_.bytes->quantize;
+  lines_[last].arguments = std::move(arguments);
 }
 
 /// Other types are floats in the tile already, so the readers of a cast to floats can read its operand.
@@ -231,8 +227,7 @@ void TileInterpreter::skip_widening(int number) {
   const int operand = instruction.arguments.front();
   if (program_.code[operand].type == DType::Float32 || is_stored(program_, number)) return;
   for (Line& reader : lines_) std::ranges::replace(reader.arguments, number, operand);
-  cast.arguments.clear();
-  cast.skipped = true;
+  cast.skip();
 }
 
 /// A store rounds to bfloat16 itself, so a cast that nothing else reads need not, if its operand has whole rows.
@@ -242,7 +237,7 @@ void TileInterpreter::skip_narrowing(int number) {
   const Line& operand = lines_[cast.arguments.front()];
   const bool is_broadcast =
       operand.instruction->kind == Kind::Load ? operand.column_stride == 0 : operand.instruction->per_row;
-  if (is_broadcast || !is_stored(program_, number) || sole_reader(program_, number) == kNoLine) return;
+  if (is_broadcast || !is_stored(program_, number) || is_read_after(program_, number, number + 1)) return;
   lines_[number + 1].arguments = std::exchange(cast.arguments, {});
   cast.skipped = true;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backend_cpu/runner.hpp"
-#include "backend_cpu/tile/dataflow.hpp"
+#include "backend_cpu/tile/chain.hpp"
 
 namespace regio::cpu {
 
@@ -31,6 +31,11 @@ class TileInterpreter {
     NarrowKernel to_bytes = nullptr;  ///< For a function that gives bytes, after `map` if there is one.
     bool is_uniform = false;          ///< It loads one number for the whole program.
     bool is_read = false;             ///< By a line that is not skipped.
+
+    void skip() {
+      skipped = true;
+      arguments.clear();
+    }
   };
   struct Tile {
     const Context& context;
@@ -51,7 +56,7 @@ class TileInterpreter {
   int row_loop_for(const Span& span) const;
   Line line_for(size_t number, const Plan& plan) const;
   void join_pair(int number);
-  void join_rounding(const Rounding& rounding);
+  void join_quantization(const Stage& stage);
   void skip_widening(int number);
   void skip_narrowing(int number);
   void assign_slots();

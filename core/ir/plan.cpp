@@ -134,17 +134,19 @@ std::optional<Region> plain_copy_of(const TileProgram& program) {
 }
 
 bool shares_tiles(Op op, DType operand, DType result) {
-  // Loading converts any type to float32. Bools are 0 and 1 there, which arithmetic would not keep.
-  if (op == Op::Cast && result == DType::Float32) return true;
-  if (kMixedPart.is_built && result == DType::BFloat16) return op == Op::Cast && operand == DType::Float32;
   // Floats hold bytes exactly, and also what these functions make of them, which is then wrapped around.
-  const bool is_exact = op < Op::Floor || op == Op::Relu || (op >= Op::Add && op <= Op::Mul) || op == Op::Max ||
-                        op == Op::Min || (op >= Op::Equal && op <= Op::Clamp);
-  if (is_byte(operand)) return is_exact && (is_byte(result) || result == DType::Bool);
-  if (is_byte(result)) return operand == DType::Float32 || operand == DType::Bool;
-  const bool logical = op == Op::Cast || op == Op::Not || op == Op::Select || (op >= Op::And && op <= Op::Xor);
-  return operand == DType::Float32 ? result == DType::Float32 || result == DType::Bool
-                                   : logical && operand == DType::Bool && result == DType::Bool;
+  constexpr Op kExactOnBytes[] = {Op::Cast, Op::Neg, Op::Abs,   Op::Sign, Op::Relu,      Op::Add,    Op::Sub,  Op::Mul,
+                                  Op::Max,  Op::Min, Op::Equal, Op::Less, Op::LessEqual, Op::Select, Op::Clamp};
+  // Bools are 0 and 1 in a tile, which these functions keep, and arithmetic would not.
+  constexpr Op kLogical[] = {Op::Cast, Op::Not, Op::And, Op::Or, Op::Xor, Op::Select};
+  const auto is_among = [&](std::span<const Op> ops) { return std::ranges::count(ops, op) > 0; };
+
+  if (op == Op::Cast && result == DType::Float32) return true;  // loading converts any type
+  if (kMixedPart.is_built && result == DType::BFloat16) return op == Op::Cast && operand == DType::Float32;
+  if (is_byte(operand)) return is_among(kExactOnBytes) && (is_byte(result) || result == DType::Bool);
+  if (operand == DType::Float32) return result == DType::Float32 || result == DType::Bool || is_byte(result);
+  if (operand == DType::Bool) return is_byte(result) || (result == DType::Bool && is_among(kLogical));
+  return false;
 }
 
 int64_t flops_of(const ReduceStep& step) {

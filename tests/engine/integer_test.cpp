@@ -66,6 +66,19 @@ class ByteTrial : public Trial {
     return cast(clamp(apply(Op::Round, {x / scale}) + zero_point, least, least + 255), type);
   }
 
+  /// Bytes less a constant zero point, and times a power of two.
+  Value dequantized(Value bytes, double scale) {
+    const Value zero_point = constant(codes(bytes.dtype(), {}, Spread::Full));
+    return (cast(bytes, DType::Float32) - cast(zero_point, DType::Float32)) * scale;
+  }
+  Value dequantized(const Shape& shape, double scale) {
+    return dequantized(input(codes(byte_type(), shape, Spread::Full)), scale);
+  }
+
+  std::vector<std::string> runners(const Values& outputs) {
+    return Executable(extract(builder, outputs), backend_with(1), {}).runner_names();
+  }
+
   /// The first difference from the interpreter, at one thread and at three.
   std::string inexact(const Values& outputs, int64_t byte_reductions) {
     const Program program = extract(builder, outputs);
@@ -79,7 +92,8 @@ class ByteTrial : public Trial {
         const std::vector<Tensor> results = executable.run(inputs);
         for (size_t i = 0; i < results.size(); ++i) {
           const Numbers got = results[i].to_vector<double>();
-          const auto [wrong, right] = std::ranges::mismatch(got, expected[i]);
+          const auto [wrong, right] = std::ranges::mismatch(
+              got, expected[i], [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); });
           if (wrong == got.end()) continue;
           return text("{} at {} threads: element {} of output {} is {}, not {}, in\n{}", instruction_set, threads,
                       wrong - got.begin(), i, *wrong, *right, to_string(program));
@@ -98,11 +112,19 @@ class ByteTrial : public Trial {
   }
 };
 
+using Names = std::vector<std::string>;
+
+/// Has the form of a quantised swish, with functions that are exact.
+Value gated(ByteTrial& t, Value bytes) {
+  const Value x = t.dequantized(bytes, 0.25);
+  return t.quantized(x * t.dequantized(t.quantized(abs(x), 0.5), 0.125), 4);
+}
+
 /// What may follow a product: each kind ends its pass over the sums at another place.
 Value epilogue_of(ByteTrial& t, Value sums, const Shape& channels) {
   const Value bias = cast(t.constant(t.codes(DType::Int8, channels, Spread::Full)), DType::Float32);
   const Value y = sums * t.scales(channels, -6) + bias;
-  switch (t.pick(0, 5)) {
+  switch (t.pick(0, 9)) {
     case 0:
       return y;
     case 1:
@@ -113,6 +135,14 @@ Value epilogue_of(ByteTrial& t, Value sums, const Shape& channels) {
       return t.quantized(clamp(y, -101, 333), 2);
     case 4:
       return t.quantized(cast(t.quantized(y, 4), DType::Float32) * 0.5 + t.activations(y.shape(), DType::Float32), 2);
+    case 5:
+      return gated(t, t.quantized(y, 4));
+    case 6:
+      return t.dequantized(gated(t, t.quantized(y, 4)), 2);
+    case 7:
+      return t.quantized(relu(t.dequantized(t.quantized(y, 4), 0.5) + t.dequantized(y.shape(), 0.25)), 2);
+    case 8:
+      return t.dequantized(t.quantized(t.dequantized(y.shape(), 1) + t.dequantized(t.quantized(y, 4), 0.5), -2), 1);
     default:
       return abs(y - 3);
   }
@@ -154,14 +184,79 @@ TEST_CASE("integer convolutions are exact, dense, grouped and depthwise", "[inte
   }
 }
 
-TEST_CASE("integer depthwise windows are exact where their taps take several passes", "[integer][kernels]") {
-  ByteTrial t(1);
-  const int64_t channels = GENERATE(37, 261);  // the last block of columns overlaps the one before
-  const Sliding window{5, 1, 1, 2};
-  const Value x = transpose(t.activations({1, 5, 6, channels}, DType::Float32), {0, 3, 1, 2});
-  const Value w = t.weights({channels, 1, 5, 5}, {channels, 1, 1, 1}, DType::Float32);
-  const Value sums = convolution(x * 0.5, w * t.scales({channels, 1, 1, 1}, -1), channels, {window, window});
-  CHECK(t.inexact({sums}, 1) == kNoFault);
+TEST_CASE("integer depthwise windows are exact, whether or not they slide", "[integer][kernels]") {
+  const auto [channels, width, down, across] = GENERATE(table<int64_t, int64_t, Sliding, Sliding>({
+      {37, 6, {5, 1, 1, 2}, {5, 1, 1, 2}},    // two groups of rows, and a narrow last block
+      {261, 6, {3, 2, 1, 1}, {5, 2, 1, 2}},   // two blocks of columns
+      {24, 133, {2, 1, 1, 0}, {3, 1, 2, 2}},  // lines that are cut, and a dilation
+      {16, 9, {3, 1, 1, 4}, {2, 3, 2, 5}},    // windows that lie in the padding alone
+      {16, 5, {3, 1, 1, 1}, {3, 1, 12, 12}},  // nothing to share
+      {19, 7, {3, 1, 1, 1}, {1, 1, 1, 0}},    // across the lines
+      {32, 4, {4, 1, 1, 0}, {4, 1, 1, 0}},    // one pixel wide
+  }));
+  ByteTrial t(static_cast<uint32_t>(channels + width));
+  const Value x = transpose(t.activations({1, 5, width, channels}, DType::Float32), {0, 3, 1, 2});
+  const Value w = t.weights({channels, 1, down.kernel, across.kernel}, {channels, 1, 1, 1}, DType::Float32);
+  const Value sums = convolution(x * 0.5, w * t.scales({channels, 1, 1, 1}, -1), channels, {down, across});
+  for (const Value y : {sums, t.quantized(sums, 256)}) {
+    const Value pixels = transpose(y, {0, 2, 3, 1});
+    CHECK(std::ranges::count(t.runners({pixels}), "depthwise int8") == 1);
+    CHECK(t.inexact({pixels}, 1) == kNoFault);
+  }
+}
+
+TEST_CASE("depthwise weights may lie 255 from their zero point", "[integer][kernels]") {
+  ByteTrial t;
+  const Value x = transpose(t.activations({1, 4, 5, 16}, DType::Float32), {0, 3, 1, 2});
+  const Value w = cast(t.constant(t.codes(DType::Int8, {16, 1, 3, 3}, Spread::Extremes)), DType::Float32);
+  const Value zero_points = cast(t.constant(t.codes(DType::Int8, {16, 1, 1, 1}, Spread::Extremes)), DType::Float32);
+  CHECK(t.inexact({convolution(x, w - zero_points, 16, {{.pad = 1}, {.pad = 1}})}, 1) == kNoFault);
+}
+
+TEST_CASE("activations and residual sums after an integer product stay in bytes", "[integer][kernels]") {
+  for (uint32_t seed = 0; seed < 6; ++seed) {
+    ByteTrial t(seed);
+    const Shape shape{t.pick(9, 21), t.pick(8, 80)};
+    const Value x = t.activations({shape[0], 16}, DType::Float32);
+    const Value bytes = t.quantized(matmul(x, t.weights({16, shape[1]}, {shape[1]}, DType::Float32)), 256);
+    const Value sum = t.quantized(t.dequantized(bytes, 0.5) + t.dequantized(shape, 0.25), 1);
+    for (const Value y : {gated(t, bytes), sum}) {
+      CHECK(t.runners({y}) == Names{"gemm int8"});
+      CHECK(t.inexact({y}, 1) == kNoFault);
+    }
+  }
+}
+
+TEST_CASE("functions of bytes that give bytes need no floats in memory", "[integer][kernels]") {
+  for (const int64_t channels : {8, 37, 80}) {
+    ByteTrial t(static_cast<uint32_t>(channels));
+    const Shape shape{2, 16, channels};
+    const Value bytes = t.input(t.codes(t.byte_type(), shape, Spread::Full));
+    const Value gates = t.input(t.codes(DType::Int8, {2, 1, channels}, Spread::Full).cast(DType::Float32));
+    const Value excited = t.quantized(t.dequantized(bytes, 0.5) * gates, 32);
+    const Value sum = t.quantized(t.dequantized(bytes, 0.5) + t.dequantized(shape, 1), 2);
+    for (const Value y : {gated(t, bytes), excited, sum}) {
+      CHECK(t.runners({y}) == Names{"byte map"});
+      CHECK(t.inexact({y}, 0) == kNoFault);
+    }
+  }
+}
+
+TEST_CASE("zeros, infinities and NaN after an integer product act as they do on floats", "[integer]") {
+  const double odd = GENERATE(0.0, HUGE_VAL, -HUGE_VAL, std::nan(""));
+  ByteTrial t(3);
+  const auto biased = [&] {
+    const Value sums = matmul(t.activations({5, 8}, DType::Float32), t.weights({8, 40}, {40}, DType::Float32));
+    return sums * 0.5 + cast(t.constant(t.codes(DType::Int8, {40}, Spread::Small)), DType::Float32);
+  };
+  std::vector<double> numbers(40, 2);
+  numbers[33] = odd;
+  const Value columns = t.input(Tensor::of({40}, numbers).cast(DType::Float32));
+  const Value number = t.input(Tensor::of<double>({}, {odd}).cast(DType::Float32));
+  for (const Value y : {biased() / number, biased() * number, biased() / columns, biased() * columns + 1,
+                        relu(biased()) / number, (biased() + columns) * 0.25})
+    CHECK(t.inexact({y}, 1) == kNoFault);
+  if (odd == 0) CHECK(t.inexact({t.quantized((biased() + 0.25) / number, 1)}, 1) == kNoFault);
 }
 
 TEST_CASE("integer products are exact across blocks of rows and columns", "[integer][large]") {
@@ -213,6 +308,18 @@ TEST_CASE("pools of dequantised bytes take the extremes of the bytes", "[integer
     const std::vector<Sliding> window{{.stride = 2, .pad = 1}, {.kernel = 2}};
     // A negative scale turns the order around, so that pool stays in floats.
     CHECK(t.inexact({pooling(combine, x * 0.25, window), pooling(combine, x * -0.25, window)}, 1) == kNoFault);
+  }
+}
+
+TEST_CASE("average pools of dequantised bytes add up the bytes", "[integer][kernels]") {
+  for (const int64_t channels : {16, 37, 72}) {
+    ByteTrial t(static_cast<uint32_t>(channels));
+    const Value x = transpose(t.activations({2, 17, 18, channels}, DType::Float32), {0, 3, 1, 2}) * 0.25;
+    const Value windows = transpose(pooling(Combine::Sum, x, {{.stride = 2}, {.kernel = 2}}), {0, 2, 3, 1});
+    for (const Value y : {windows, reduce(Combine::Sum, x, {2, 3}, false)}) {
+      CHECK(std::ranges::count(t.runners({y}), "byte pool") == 1);
+      CHECK(t.inexact({y}, 1) == kNoFault);
+    }
   }
 }
 

@@ -1,10 +1,11 @@
 // The loops of every integer GEMM micro-kernel.
 //
 // A `Tile` is a template over its number of rows. It holds their sums in registers, and its `add_step` takes
-// kStepTaps taps. A Tile is local to its file, and so is every template instance that names it.
+// kStepTaps taps. A Tile is local to its file, and so is every template instance that
+// names it.
 #pragma once
 
-#include "backend_cpu/kernels/integer/vectors.hpp"
+#include "backend_cpu/kernels/integer/requantize.hpp"
 
 namespace regio::cpu {
 
@@ -12,8 +13,9 @@ namespace regio::cpu {
 template <class Isa, int kRows, int kVectors>
 struct ColumnSums {
   using Ints = typename Isa::Ints;
-  static constexpr int kLanes = sizeof(Ints) / sizeof(int32_t);
-  static constexpr int kColumns = kVectors * kLanes;
+  using Finisher = TileFinisher<Isa, kVectors>;
+  static constexpr int kLanes = kIntLanes<Isa>;
+  static constexpr int kColumns = kVectors * kLanes;  ///< Of a panel.
 
   void start(const int32_t* starts) {
     REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -21,25 +23,23 @@ struct ColumnSums {
     }
   }
 
-  void store(int32_t* to, int64_t stride) const {
-    REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
-      REGIO_UNROLL for (int v = 0; v < kVectors; ++v) write_as<Isa>(to + r * stride + v * kLanes, sums[r][v]);
-    }
-  }
+  void finish(const Finisher& finisher, int64_t row) const { finisher.finish(row, kRows, sums); }
 
   Ints sums[kRows][kVectors];
 };
 
-/// For an instruction that adds the products of four taps to each lane, `Isa::dot`.
-template <class Isa, int kRows, int kVectors>
+/// For an instruction that adds the products of four taps to each lane, `Isa::dot`. It may take only the first vectors
+/// of a panel.
+template <class Isa, int kRows, int kVectors, int kPanelVectors = kVectors>
 struct DotTile : ColumnSums<Isa, kRows, kVectors> {
   using Ints = typename Isa::Ints;
+  static constexpr int kColumns = kPanelVectors * kIntLanes<Isa>;
 
   void add_step(const uint8_t* lhs, int64_t stride, const int8_t* rhs) {
     REGIO_UNROLL for (int half = 0; half < 2; ++half) {
       Ints weights[kVectors];
       REGIO_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] =
-          read_as<Ints, Isa>(rhs + (half * kVectors + v) * sizeof(Ints));
+          read_as<Ints, Isa>(rhs + (half * kPanelVectors + v) * sizeof(Ints));
       REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
         const Ints taps = Ints{} + read_as<int32_t, Isa>(lhs + r * stride + 4 * half);
         REGIO_UNROLL for (int v = 0; v < kVectors; ++v) Isa::dot(this->sums[r][v], taps, weights[v]);
@@ -67,7 +67,8 @@ struct WordTile : ColumnSums<Isa, kRows, kVectors> {
 };
 
 template <class Tile, LhsFormat kFormat, bool kRepeats>
-[[gnu::always_inline]] inline void multiply_rows(const GemmTile& work, int64_t row, uintptr_t& upcoming) {
+[[gnu::always_inline]] inline void multiply_rows(const GemmTile& work, const typename Tile::Finisher& finisher,
+                                                 int64_t row, uintptr_t& upcoming) {
   constexpr int64_t kLhsStepBytes = kFormat == LhsFormat::Int16 ? 2 * kStepTaps : kStepTaps;
   constexpr int64_t kRhsStepBytes = Tile::kColumns * kStepTaps;
   const int64_t stride = work.lhs_stride_bytes;
@@ -88,21 +89,26 @@ template <class Tile, LhsFormat kFormat, bool kRepeats>
     for (int64_t i = 0; i < work.repeat_count; ++i)
       tile.add_step(first + work.repeated_steps[i] * kLhsStepBytes, stride, work.repeats + i * kRhsStepBytes);
   }
-  tile.store(work.sums + row * work.sums_stride, work.sums_stride);
+  tile.finish(finisher, row);
 }
 
 /// Covers the rows with tall tiles, and the rest with ever shorter ones.
 template <template <int> class Tile, int kRows, LhsFormat kFormat, bool kRepeats>
-[[gnu::flatten]] void multiply_panel(const GemmTile& given) {
+[[gnu::flatten]] void multiply_panel(const GemmTile& given, const Requantization& block) {
   const GemmTile work = given;  // which no store can change
+  const int64_t rows = block.rows;
+  const typename Tile<1>::Finisher finisher(block, work.column);
   uintptr_t upcoming = reinterpret_cast<uintptr_t>(work.panel) + work.steps * Tile<1>::kColumns * kStepTaps;
   int64_t row = 0;
-  for (; row + kRows <= work.rows; row += kRows) multiply_rows<Tile<kRows>, kFormat, kRepeats>(work, row, upcoming);
+  for (; row + kRows <= rows; row += kRows)
+    multiply_rows<Tile<kRows>, kFormat, kRepeats>(work, finisher, row, upcoming);
   if constexpr (kRows >= 8) {
-    for (; row + 4 <= work.rows; row += 4) multiply_rows<Tile<4>, kFormat, kRepeats>(work, row, upcoming);
+    for (; row + 4 <= rows; row += 4) multiply_rows<Tile<4>, kFormat, kRepeats>(work, finisher, row, upcoming);
   }
-  for (; row + 2 <= work.rows; row += 2) multiply_rows<Tile<2>, kFormat, kRepeats>(work, row, upcoming);
-  if (row < work.rows) multiply_rows<Tile<1>, kFormat, kRepeats>(work, row, upcoming);
+  if constexpr (kRows > 2) {
+    for (; row + 2 <= rows; row += 2) multiply_rows<Tile<2>, kFormat, kRepeats>(work, finisher, row, upcoming);
+  }
+  if (row < rows) multiply_rows<Tile<1>, kFormat, kRepeats>(work, finisher, row, upcoming);
 }
 
 template <template <int> class Tile, int kRows, LhsFormat kFormat, int kGroup, int kShortSum = 0>

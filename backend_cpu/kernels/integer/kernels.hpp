@@ -11,13 +11,47 @@ struct Rows;
 constexpr int64_t kStepTaps = 8;
 /// The other kernels take this many columns at a time.
 constexpr int64_t kByteLanes = 16;
+/// The values of a byte.
+constexpr int kCodeCount = 256;
 
-/// sums[r * sums_stride + j] = starts[j] + the sum over k of lhs[r][k] * panel[k][j], for every column of one panel.
+/// Rows of bytes, with unit stride along them.
+struct ByteRows {
+  uint8_t* data;
+  int64_t stride;
+};
+
+/// Bytes that are read as unsigned once the bits of `flip` have changed.
+struct ByteOperand {
+  ByteRows rows;
+  uint8_t flip;
+};
+
+/// result = clamp(x * scale + bias), as floats or rounded to bytes, where x is a block of sums or of bytes. Scales,
+/// biases and sums go by column, and may be touched in whole vectors.
+struct Requantization {
+  int64_t rows;
+  int64_t columns;
+  int32_t* sums;
+  int64_t sums_stride;
+  bool in_registers;  ///< The product's kernel takes its sums to bytes, and does not store them.
+  ByteOperand bytes;
+  ByteOperand addend;  ///< May come with `bytes`, and is added at a scale of its own.
+  float addend_scale;
+  const float* scales;
+  const float* biases;
+  float low;
+  float high;             ///< For bytes it is whole, and at most 255 above the next.
+  int16_t lowest_number;  ///< Takes the place of `low` for bytes.
+  uint8_t lowest_code;    ///< The byte that stands for it.
+  const uint8_t* table;   ///< If not null, each byte of the result is looked up in it.
+  ByteRows result;        ///< Floats count their stride in floats.
+};
+
+/// sums[r][column + j] = starts[j] + the sum over k of lhs[r][k] * panel[k][j], for every column of one panel.
 /// Sums wrap around, so only their final values need to fit.
 struct GemmTile {
   const uint8_t* lhs;
   int64_t lhs_stride_bytes;
-  int64_t rows;
   const int8_t* panel;  ///< Step after step, each as [kStepTaps / group][columns][group].
   int64_t steps;
   /// Further steps over taps that the panel has taken already: their weights, and the number of the step they repeat.
@@ -26,14 +60,13 @@ struct GemmTile {
   int64_t repeat_count;
   int64_t fetched_bytes;  ///< Each step of each tile fetches so much more of the next panel.
   const int32_t* starts;
-  int32_t* sums;
-  int64_t sums_stride;
+  int64_t column;
 };
 
 enum class LhsFormat : uint8_t { UInt8, Int8, Int16 };
 
 struct GemmKernel {
-  void (*multiply)(const GemmTile&);
+  void (*multiply)(const GemmTile&, const Requantization&);
   LhsFormat lhs_format;
   int rows;     ///< Of its tallest tile.
   int columns;  ///< Of a panel.
@@ -43,52 +76,55 @@ struct GemmKernel {
   int short_sum;
 };
 
-/// sums[p * sums_stride + j] = starts[j] + the sum over t of taps[t][p * steps[t] + j] * weight t of column j.
+/// A depthwise kernel may compute so many pixels at once, and so go past the end of a line.
+constexpr int64_t kMostTilePixels = 8;
+
+/// One line of pixels, along which a window slides over some rows of the input.
+///
+/// The kernel first interleaves each group of rows, so that an *entry* holds a group's bytes at one position for
+/// kByteLanes columns. Every pixel whose window covers the position then takes the entry in one multiplication:
+///
+///     sums[p][j] = starts[j] + the sum over t of entries[terms[t] + p * pixel_step][j] . weights[t][j]
 struct DepthwiseLine {
-  const uint8_t* const* taps;
-  const int64_t* steps;
-  int64_t tap_pairs;
-  int64_t pixels;
-  int64_t columns;
-  int64_t last_block;  ///< No block of kByteLanes columns begins later, so the last may overlap. It may be negative.
-  const int16_t* weights;  ///< For each block, pair after pair of taps, each as [2 / group][kByteLanes][group].
+  const uint8_t* const* rows;  ///< Each at position `begin`.
+  const int64_t* steps;        ///< From one position of a row to the next.
+  int64_t row_count;
+  int64_t begin;  ///< The positions outside [begin, end) read `padding`.
+  int64_t end;
+  int64_t positions;
+  uint8_t padding;
+  uint8_t flip;  ///< Turns the bytes into the kernel's format.
+  void* entries;
+  int64_t group_entries;  ///< From one group to the next.
+  const int32_t* terms;
+  int64_t term_count;
+  int64_t pixel_step;
+  const void* weights;  ///< For each block of columns, an entry for each term.
   const int32_t* starts;
-  int32_t* sums;
-  int64_t sums_stride;
 };
 
-/// result = clamp(sums * scale + bias), as floats or as bytes. All but `result` may be read in whole vectors.
-struct Requantization {
-  int32_t* sums;
-  int64_t sums_stride;
-  int64_t rows;
-  int64_t columns;
-  const float* scales;
-  const float* biases;
-  float low;
-  float high;
-  bool rounds;       ///< Bytes always are. The bounds are then whole, and at most 255 apart.
-  float zero_point;  ///< Added after rounding.
-  void* result;
-  int64_t result_stride;
+struct DepthwiseKernel {
+  void (*slide)(const DepthwiseLine&, const Requantization&);
+  /// Entries are [kByteLanes][group] numbers. The weights are int16 if the bytes are, and otherwise int8.
+  LhsFormat format;
+  int group;
 };
 
-/// Rows of bytes, with unit stride along them.
-struct ByteRows {
-  uint8_t* data;
-  int64_t stride;
+/// What only a build with integer products holds.
+struct IntegerKernels {
+  const GemmKernel* gemm;  ///< A list, the fastest first, that ends in an exact one.
+  DepthwiseKernel depthwise;
+  /// sums[r][j] -= row_sums[r] * zero_points[j]
+  void (*centre)(const Requantization&, const int32_t* row_sums, const int32_t* zero_points);
+  void (*sums_to_floats)(const Requantization&);
+  void (*sums_to_bytes)(const Requantization&);
+  void (*bytes_to_bytes)(const Requantization&);
 };
 
 using NarrowKernel = void (*)(ByteRows out, const Rows* operands, int64_t rows, int64_t columns);
 
+/// The conversions of tile programs.
 struct ByteKernels {
-  void (*depthwise[2])(const DepthwiseLine&);  ///< For uint8 and for int8, which is read as if 128 were added.
-  int depthwise_group;
-  /// sums[r][j] -= row_sums[r] * zero_points[j]
-  void (*centre)(const Requantization&, const int32_t* row_sums, const int32_t* zero_points);
-  void (*to_floats)(const Requantization&);
-  void (*to_bytes)(const Requantization&);
-
   /// out = clamp(round(x / scale) + zero point, low, high), from these five operands.
   NarrowKernel quantize;
   /// Truncates one operand, and keeps the low byte.
@@ -101,13 +137,12 @@ const ByteKernels& avx2_byte_kernels();
 const ByteKernels& avx512_vnni_byte_kernels();
 const ByteKernels& neon_byte_kernels();
 
-// Lists of micro-kernels, the fastest first, that end in an exact one.
-const GemmKernel* portable_gemm_kernels();
-const GemmKernel* avx2_gemm_kernels();
-const GemmKernel* avx_vnni_gemm_kernels();
-const GemmKernel* avx512_vnni_gemm_kernels();
-const GemmKernel* neon_gemm_kernels();
-const GemmKernel* neon_dot_gemm_kernels();
-const GemmKernel* neon_i8mm_gemm_kernels();
+const IntegerKernels* portable_integer_kernels();
+const IntegerKernels* avx2_integer_kernels();
+const IntegerKernels* avx_vnni_integer_kernels();
+const IntegerKernels* avx512_vnni_integer_kernels();
+const IntegerKernels* neon_integer_kernels();
+const IntegerKernels* neon_dot_integer_kernels();
+const IntegerKernels* neon_i8mm_integer_kernels();
 
 }  // namespace regio::cpu

@@ -1,20 +1,16 @@
-#include <arm_neon.h>
+#include "backend_cpu/kernels/integer/neon.hpp"
 
 #include "backend_cpu/kernels/integer/bytes.hpp"
+#include "backend_cpu/kernels/integer/depthwise.hpp"
 #include "backend_cpu/kernels/integer/gemm.hpp"
 
 namespace regio::cpu {
 namespace {
 
-struct NeonIntegers {
-  using Floats = float32x4_t;
-  using Ints = int32x4_t;
-  using Unsigned = uint32x4_t;
-  static constexpr int kDepthwiseGroup = 1;
+struct NeonIntegers : NeonByteLanes<NeonIntegers> {
+  static constexpr LhsFormat kWindowFormat = LhsFormat::Int16;
+  static constexpr int kWindowGroup = 1;
 
-  static Floats fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
-  static Floats at_least(Floats x, Floats low) { return vmaxq_f32(x, low); }
-  static Floats at_most(Floats x, Floats high) { return vminq_f32(x, high); }
   static Floats nearest(Floats x) { return vrndnq_f32(x); }
 
   static ByteVector low_bytes(const Ints (&x)[4]) {
@@ -22,37 +18,19 @@ struct NeonIntegers {
     return ByteVector(vuzp1q_u8(words(0), words(2)));
   }
 
-  static void store_codes(const Floats (&y)[2][4], int16_t low, uint8_t lowest_code, uint8_t* upper, uint8_t* lower) {
-    const auto words = [&](const Floats* half) {
-      return vqsubq_s16(vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(half[0])), vcvtnq_s32_f32(half[1])),
-                        vdupq_n_s16(low));
-    };
-    vst1q_u8(upper, vqmovun_high_s16(vqmovun_s16(words(y[0])), words(y[0] + 2)) + lowest_code);
-    vst1q_u8(lower, vqmovun_high_s16(vqmovun_s16(words(y[1])), words(y[1] + 2)) + lowest_code);
+  template <int kRows>
+  static void interleave(const ByteVector (&rows)[4], uint8_t flip, Ints (&entry)[2]) {
+    const auto bytes = uint8x16_t(rows[0] ^ flip);
+    entry[0] = Ints(vmovl_u8(vget_low_u8(bytes)));
+    entry[1] = Ints(vmovl_high_u8(bytes));
   }
 
-  static void zero_extend(ByteVector x, Ints (&wide)[4]) {
-    const uint16x8_t halves[] = {vmovl_u8(vget_low_u8(uint8x16_t(x))), vmovl_high_u8(uint8x16_t(x))};
+  static void add_entry(Ints (&sums)[4], const Ints (&entry)[2], const Ints (&weights)[2]) {
     REGIO_UNROLL for (int64_t half = 0; half < 2; ++half) {
-      wide[2 * half] = Ints(vmovl_u16(vget_low_u16(halves[half])));
-      wide[2 * half + 1] = Ints(vmovl_high_u16(halves[half]));
-    }
-  }
-
-  template <bool kSigned>
-  static void add_tap_pair(Ints (&sums)[4], const uint8_t* a, const uint8_t* b, const int16_t* weights) {
-    add_tap<kSigned>(sums, a, weights);
-    add_tap<kSigned>(sums, b, weights + kByteLanes);
-  }
-
-  template <bool kSigned>
-  static void add_tap(Ints (&sums)[4], const uint8_t* from, const int16_t* weights) {
-    const uint8x16_t bytes = vld1q_u8(from) ^ vdupq_n_u8(kSigned ? 0x80 : 0);
-    const int16x8_t halves[] = {int16x8_t(vmovl_u8(vget_low_u8(bytes))), int16x8_t(vmovl_high_u8(bytes))};
-    REGIO_UNROLL for (int64_t half = 0; half < 2; ++half) {
-      const int16x8_t factors = vld1q_s16(weights + 8 * half);
-      sums[2 * half] = vmlal_s16(sums[2 * half], vget_low_s16(halves[half]), vget_low_s16(factors));
-      sums[2 * half + 1] = vmlal_high_s16(sums[2 * half + 1], halves[half], factors);
+      const auto taps = int16x8_t(entry[half]);
+      const auto factors = int16x8_t(weights[half]);
+      sums[2 * half] = vmlal_s16(sums[2 * half], vget_low_s16(taps), vget_low_s16(factors));
+      sums[2 * half + 1] = vmlal_high_s16(sums[2 * half + 1], taps, factors);
     }
   }
 };
@@ -83,10 +61,11 @@ struct NeonWordTile : ColumnSums<NeonIntegers, kRows, 4> {
 
 constexpr GemmKernel kNeonGemm = kGemmKernel<NeonWordTile, 4, LhsFormat::Int16, 1>;
 constexpr ByteKernels kNeonBytes = ByteLanes<NeonIntegers>::table();
+constexpr IntegerKernels kNeonIntegers = integer_kernels_of<NeonIntegers>(&kNeonGemm);
 
 }  // namespace
 
-const GemmKernel* neon_gemm_kernels() { return &kNeonGemm; }
+const IntegerKernels* neon_integer_kernels() { return &kNeonIntegers; }
 const ByteKernels& neon_byte_kernels() { return kNeonBytes; }
 
 }  // namespace regio::cpu

@@ -1,11 +1,17 @@
+#include "backend_cpu/kernels/integer/depthwise.hpp"
 #include "backend_cpu/kernels/integer/gemm.hpp"
 #include "backend_cpu/kernels/integer/in_order.hpp"
+#include "backend_cpu/kernels/integer/neon.hpp"
 
 namespace regio::cpu {
 namespace {
 
-struct NeonDot {
-  using Ints = int32x4_t;
+struct NeonDot : NeonDotLanes<NeonDot> {
+  static constexpr LhsFormat kWindowFormat = LhsFormat::Int8;
+
+  static void dot(Ints& sums, Ints taps, Ints weights) {
+    asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(taps), "w"(weights));
+  }
 };
 
 template <int kRows>
@@ -28,9 +34,10 @@ struct NeonDotTile : ColumnSums<NeonDot, kRows, 4> {
 };
 
 constexpr GemmKernel kNeonDotGemm = kGemmKernel<NeonDotTile, 4, LhsFormat::Int8, 4>;
+constexpr IntegerKernels kNeonDotIntegers = integer_kernels_of<NeonDot>(&kNeonDotGemm);
 
 }  // namespace
 
-const GemmKernel* neon_dot_gemm_kernels() { return &kNeonDotGemm; }
+const IntegerKernels* neon_dot_integer_kernels() { return &kNeonDotIntegers; }
 
 }  // namespace regio::cpu

@@ -1,12 +1,23 @@
+#include "backend_cpu/kernels/integer/depthwise.hpp"
 #include "backend_cpu/kernels/integer/gemm.hpp"
 #include "backend_cpu/kernels/integer/in_order.hpp"
+#include "backend_cpu/kernels/integer/neon.hpp"
 
 namespace regio::cpu {
 namespace {
 
+struct NeonMatrix : NeonDotLanes<NeonMatrix> {
+  static constexpr LhsFormat kWindowFormat = LhsFormat::UInt8;
+
+  static void dot(Ints& sums, Ints taps, Ints weights) {
+    asm("usdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(taps), "w"(weights));
+  }
+};
+
 /// Each register holds two columns of one row, and then those of the next. A lone row pairs with zeros.
 template <int kRows>
 struct NeonMatrixTile {
+  using Finisher = TileFinisher<NeonMatrix, 4>;
   static constexpr int kColumns = 16;
   static constexpr int kRowPairs = (kRows + 1) / 2;
   static constexpr int kColumnPairs = kColumns / 2;
@@ -36,23 +47,26 @@ struct NeonMatrixTile {
     }
   }
 
-  void store(int32_t* to, int64_t stride) const {
+  void finish(const Finisher& finisher, int64_t row) const {
+    int32x4_t rows[kRows][4];
     REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
-      REGIO_UNROLL for (int64_t c = 0; c < kColumnPairs; c += 2) {
-        const auto left = int64x2_t(sums[r / 2][c]);
-        const auto right = int64x2_t(sums[r / 2][c + 1]);
-        vst1q_s32(to + r * stride + 2 * c, int32x4_t(r % 2 == 0 ? vzip1q_s64(left, right) : vzip2q_s64(left, right)));
+      REGIO_UNROLL for (int64_t v = 0; v < 4; ++v) {
+        const auto left = int64x2_t(sums[r / 2][2 * v]);
+        const auto right = int64x2_t(sums[r / 2][2 * v + 1]);
+        rows[r][v] = int32x4_t(r % 2 == 0 ? vzip1q_s64(left, right) : vzip2q_s64(left, right));
       }
     }
+    finisher.finish(row, kRows, rows);
   }
 
   int32x4_t sums[kRowPairs][kColumnPairs];
 };
 
 constexpr GemmKernel kNeonMatrixGemm = kGemmKernel<NeonMatrixTile, 6, LhsFormat::UInt8, 8>;
+constexpr IntegerKernels kNeonMatrixIntegers = integer_kernels_of<NeonMatrix>(&kNeonMatrixGemm);
 
 }  // namespace
 
-const GemmKernel* neon_i8mm_gemm_kernels() { return &kNeonMatrixGemm; }
+const IntegerKernels* neon_i8mm_integer_kernels() { return &kNeonMatrixIntegers; }
 
 }  // namespace regio::cpu

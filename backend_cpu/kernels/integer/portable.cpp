@@ -1,17 +1,19 @@
 #include "backend_cpu/kernels/integer/bytes.hpp"
+#include "backend_cpu/kernels/integer/depthwise.hpp"
 #include "backend_cpu/kernels/integer/gemm.hpp"
 #include "backend_cpu/kernels/portable_vectors.hpp"
 
 namespace regio::cpu {
 namespace {
 
-using portable::Bytes;
-
 struct PortableIntegers {
   using Floats = portable::Floats;
   using Ints = portable::Ints;
   using Unsigned = portable::Unsigned;
-  static constexpr int kDepthwiseGroup = 2;
+  using Bytes = portable::Bytes;
+  static constexpr LhsFormat kWindowFormat = LhsFormat::Int16;
+  static constexpr int kWindowGroup = 2;
+  static constexpr int kWindowPixels = 2;
 
   static Floats fma(Floats a, Floats b, Floats c) { return a * b + c; }
   static Floats at_least(Floats x, Floats low) { return portable::at_least(x, low); }
@@ -19,14 +21,22 @@ struct PortableIntegers {
   static Floats nearest(Floats x) { return portable::nearest(x); }
   static Bytes low_bytes(const Ints (&x)[4]) { return portable::low_bytes(x); }
 
-  static void store_codes(const Floats (&y)[2][4], int16_t low, uint8_t lowest_code, uint8_t* upper, uint8_t* lower) {
+  static Bytes codes(const Floats (&y)[4], int16_t low) {
     const Floats lowest = static_cast<float>(low) - Floats{};
-    REGIO_UNROLL for (int row = 0; row < 2; ++row) {
-      Ints whole[4];
-      REGIO_UNROLL for (int v = 0; v < 4; ++v) whole[v] =
-          portable::nearest_small(y[row][v] > lowest ? y[row][v] : lowest);
-      write_as<PortableIntegers>(row == 0 ? upper : lower, low_bytes(whole) + static_cast<uint8_t>(lowest_code - low));
-    }
+    Ints whole[4];
+    REGIO_UNROLL for (int v = 0; v < 4; ++v) whole[v] = portable::nearest_small(y[v] > lowest ? y[v] : lowest);
+    return low_bytes(whole) - static_cast<uint8_t>(low);
+  }
+
+  static Bytes look_up(Bytes x, const uint8_t* table) {
+    using Halves [[gnu::vector_size(16)]] = uint64_t;
+    const auto eight = [&](uint64_t indices) {
+      uint64_t found = 0;
+      REGIO_UNROLL for (int shift = 0; shift < 64; shift += 8) found |= uint64_t{table[indices >> shift & 0xff]}
+                                                                        << shift;
+      return found;
+    };
+    return Bytes(Halves{eight(Halves(x)[0]), eight(Halves(x)[1])});
   }
 
   static void zero_extend(Bytes x, Ints (&wide)[4]) { interleave_as_words(x, Bytes{}, wide); }
@@ -38,13 +48,13 @@ struct PortableIntegers {
 
   static void add_word_products(Ints& sums, Ints a, Ints b) { portable::add_word_products(sums, a, b); }
 
-  template <bool kSigned>
-  static void add_tap_pair(Ints (&sums)[4], const uint8_t* a, const uint8_t* b, const int16_t* weights) {
-    constexpr uint8_t kBias = kSigned ? 0x80 : 0;
-    const auto read = read_as<Bytes, PortableIntegers>;
-    Ints pairs[4];
-    interleave_as_words(read(a) ^ kBias, read(b) ^ kBias, pairs);
-    REGIO_UNROLL for (int64_t v = 0; v < 4; ++v) add_word_products(sums[v], pairs[v], Ints(read(weights + 8 * v)));
+  template <int kRows>
+  static void interleave(const ByteVector (&rows)[4], uint8_t flip, Ints (&entry)[4]) {
+    interleave_as_words(rows[0] ^ flip, kRows > 1 ? rows[1] ^ flip : rows[1], entry);
+  }
+
+  static void add_entry(Ints (&sums)[4], const Ints (&entry)[4], const Ints (&weights)[4]) {
+    REGIO_UNROLL for (int v = 0; v < 4; ++v) add_word_products(sums[v], entry[v], weights[v]);
   }
 
   static void interleave_as_words(Bytes a, Bytes b, Ints (&pairs)[4]) {
@@ -61,10 +71,11 @@ using PortableWordTile = WordTile<PortableIntegers, kRows, 4>;
 
 constexpr GemmKernel kPortableGemm = kGemmKernel<PortableWordTile, 2, LhsFormat::Int16, 2>;
 constexpr ByteKernels kPortableBytes = ByteLanes<PortableIntegers>::table();
+constexpr IntegerKernels kPortableIntegers = integer_kernels_of<PortableIntegers>(&kPortableGemm);
 
 }  // namespace
 
-const GemmKernel* portable_gemm_kernels() { return &kPortableGemm; }
+const IntegerKernels* portable_integer_kernels() { return &kPortableIntegers; }
 const ByteKernels& portable_byte_kernels() { return kPortableBytes; }
 
 }  // namespace regio::cpu

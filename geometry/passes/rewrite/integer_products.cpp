@@ -6,6 +6,7 @@
 //
 // Gradients have been derived by now, from the float form, which stays wherever they read it.
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/convert.hpp"
@@ -18,6 +19,8 @@ namespace {
 /// With fewer columns, floats are as fast: most of each integer vector would be wasted.
 constexpr int64_t kFewestByteColumns = 8;
 constexpr int64_t kFewestByteChannels = 16;
+/// A depthwise kernel keeps a whole window in its working memory.
+constexpr int64_t kMostByteWindowTaps = 1024;
 
 /// A reduction whose factors are followed back to their bytes. Scales and zero points join its list of factors on the
 /// way, so that they too keep up when a view splits a loop.
@@ -121,7 +124,18 @@ bool fills_byte_vectors(const Reduce& reduce) {
       }
     }
   }
-  return columns > 0 ? columns >= kFewestByteColumns : channels >= kFewestByteChannels;
+  if (columns > 0) return columns >= kFewestByteColumns;
+  return channels >= kFewestByteChannels && element_count(extents_of(reduce.over)) <= kMostByteWindowTaps;
+}
+
+/// Whether it adds up a part of each plane, unpadded, as an average pool does. Such a sum of bytes is exact in floats.
+bool sums_planes(const Reduce& reduce) {
+  const std::vector<Index>& at = reduce.factors.front().at;
+  if (reduce.combine != Combine::Sum || !reduce.guards.empty() || reduce.over.size() < 2 || at.size() < 4) return false;
+  const Loops channels = loops_of({at[1]});
+  const bool keeps_channels = channels.size() == 1 && uses(reduce.target, channels.front());
+  return keeps_channels && channels.front().extent >= kFewestByteChannels &&
+         element_count(extents_of(reduce.over)) <= kMostIntegerTaps;
 }
 
 class IntegerRewriter {
@@ -185,25 +199,35 @@ class IntegerRewriter {
     return true;
   }
 
-  /// Dequantising keeps the order, so the extreme of the bytes is that of their numbers.
+  /// Dequantising keeps the order, so the extreme of the bytes is that of their numbers. Their sum holds the zero point
+  /// once for each.
   bool rewrite_pool(const Command& command) {
     const Reduce& original = *command.as<Reduce>();
     const bool is_extreme = original.combine == Combine::Max || original.combine == Combine::Min;
-    if (!is_extreme || original.winner != kNoValue || program_.values[original.target.value].type != DType::Float32)
-      return false;
+    if (original.winner != kNoValue || program_.values[original.target.value].type != DType::Float32) return false;
     Dequantization trace(program_, producers_, command);
     const std::optional<Parts> x = trace.follow(0);
     if (!x || !x->scale || !is_positive_number(trace[*x->scale].value) || !trace.is_one_number(x->zero_point))
       return false;
     Reduce pool = trace.reduce();
     pool.factors.resize(1);
-    if (!fills_byte_vectors(pool)) return false;
+    if (!(is_extreme ? fills_byte_vectors(pool) : sums_planes(original))) return false;
 
-    const Access zero_point{add_value(program_, DType::Float32, {}, {})};
-    commands_.push_back({Map{Op::Cast, {trace.zero_point_of(*x)}, zero_point}, command.origin, command.phase});
-    begin_with(std::move(pool), trace.type_of(0), command);
-    continue_with(Op::Cast, {}, DType::Float32);
-    continue_with(Op::Sub, {zero_point}, DType::Float32);
+    const auto number_from = [&](Op op, std::vector<Access> operands) {
+      Access number{add_value(program_, DType::Float32, {}, {})};
+      commands_.push_back({Map{op, std::move(operands), number}, command.origin, command.phase});
+      return number;
+    };
+    Access offset = number_from(Op::Cast, {trace.zero_point_of(*x)});
+    if (is_extreme) {
+      begin_with(std::move(pool), trace.type_of(0), command);
+      continue_with(Op::Cast, {}, DType::Float32);
+    } else {
+      const auto taps = static_cast<float>(element_count(extents_of(pool.over)));
+      offset = number_from(Op::Mul, {offset, {add_constant(program_, Tensor::of<float>({}, {taps}))}});
+      begin_with(std::move(pool), DType::Float32, command);
+    }
+    continue_with(Op::Sub, {offset}, DType::Float32);
     continue_with(Op::Mul, {trace[*x->scale]}, DType::Float32);
     end_in(command);
     return true;
@@ -211,7 +235,8 @@ class IntegerRewriter {
 
   bool is_positive_number(ValueId value) const {
     const Tensor& constant = program_.values[value].constant;
-    return constant.size() == 1 && constant.to_vector<double>().front() > 0;
+    const double number = constant.size() == 1 ? constant.to_vector<double>().front() : 0;
+    return number > 0 && std::isfinite(number);
   }
 
   // A reduction, and functions of its result in turn. The last writes what the original command did.

@@ -81,8 +81,7 @@ class BandGroup {
 
   /// About the bytes that no longer go through main memory.
   int64_t merit() const {
-    const bool stays_in_cache = one_band_bytes() <= 2 * usage_->band_bytes;
-    if (stays_in_cache) return 2 * passed_bytes_;
+    if (stays_in_cache()) return 2 * passed_bytes_;
     const bool saves_room = std::ranges::any_of(band_.locals, [&](BufferId id) { return is_large(id); });
     return saves_room ? passed_bytes_ : 0;
   }
@@ -105,6 +104,7 @@ class BandGroup {
 
   /// Of the first step's largest result.
   int64_t one_band_bytes() const { return 2 * large_bytes_ / band_.count; }
+  bool stays_in_cache() const { return one_band_bytes() <= 2 * usage_->band_bytes; }
   bool is_huge_tensor() const { return 2 * large_bytes_ > kHugeBands * usage_->band_bytes; }
   bool is_large(BufferId id) const { return usage_->bytes_of(id) >= large_bytes_; }
 
@@ -150,13 +150,18 @@ class BandGroup {
     return keeps_to_band(band_.steps[member], band_.loops[member], id, usage_->size_of(id));
   }
 
-  bool rereads_much(const Step& step, const Axes& loops) const {
+  /// The most that every band may read anew.
+  int64_t most_shared_bytes() const {
     // Bands that leave the cache anyway are formed for their room, and a mask as large as one is no reason against.
-    const int64_t share = one_band_bytes() > 2 * usage_->band_bytes && is_huge_tensor() ? 1 : kSharedShare;
+    const bool is_for_room = !stays_in_cache() && is_huge_tensor();
+    return is_for_room ? one_band_bytes() : one_band_bytes() / kSharedShare;
+  }
+
+  bool rereads_much(const Step& step, const Axes& loops) const {
     bool much = false;
     for_each_operand(step, [&](const Strided& operand, const Shape&, bool) {
       const bool shared = std::ranges::all_of(loops, [&](int64_t loop) { return operand.strides[loop] == 0; });
-      much |= shared && usage_->bytes_of(operand.buffer) * share > one_band_bytes();
+      much |= shared && usage_->bytes_of(operand.buffer) > most_shared_bytes();
     });
     return much;
   }

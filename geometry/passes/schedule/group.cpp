@@ -130,6 +130,8 @@ bool Group::allows(const std::set<int64_t>& cuts, int64_t row_length) const {
 
 bool Group::absorb(Member member) {
   if (!member.shares_tiles || members_.size() >= kMostMembers) return false;
+  // Bytes that an epilogue reads are better made by the product that they come from.
+  if (head_ && is_byte(member.instruction.type)) return false;
   const int64_t results = member.positions / std::max<int64_t>(member.row_length, 1);
   Walk expected = straight_walk(member.result, results);
   int64_t row_length = row_length_;

@@ -196,8 +196,9 @@ std::optional<Evaluation> StageRun::validate_if_due() {
   const bool is_untouched = progress_.stage == 0 && progress_.step == 0;
   // Without held-out examples, only the end of the steps is compared with the solved head that they began with.
   const bool follows_solve = progress_.stage > 0 && progress_.stage_start == 0 && training_.keep_best;
-  const bool is_due = data_.held_out ? is_at_pause() || is_last : follows_solve && (progress_.step == 0 || is_last);
-  if (!is_due) return std::nullopt;
+  const bool judges_held_out = data_.held_out && (is_at_pause() || is_last);
+  const bool judges_against_solve = !data_.held_out && follows_solve && (progress_.step == 0 || is_last);
+  if (!judges_held_out && !judges_against_solve) return std::nullopt;
   const std::shared_ptr<const ReadyNetwork>& unscaled = step_.tuning().unscaled;
   const bool is_as_given = kTablesPart.is_built && unscaled && is_untouched && !step_.state().is_trained;
   const Evaluation evaluation =

@@ -83,7 +83,9 @@ class HeadChoice {
     if (!may_grow || head_->classes() == 1 || known_.size() != head_->classes()) return HeadChange::Replace;
     const size_t shared = named_.size() - classes_missing_from(known_, named_).size();
     const bool is_mostly_known = 2 * shared >= named_.size();
-    return request_.are_own_classes || is_mostly_known || named_.size() == 1 ? HeadChange::Grow : HeadChange::Replace;
+    const bool makes_no_classifier = named_.size() == 1;
+    const bool keeps_classes = request_.are_own_classes || is_mostly_known || makes_no_classifier;
+    return keeps_classes ? HeadChange::Grow : HeadChange::Replace;
   }
 
   void require_no_class_is_lost() const {
