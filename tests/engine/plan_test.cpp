@@ -197,6 +197,20 @@ TEST_CASE("long attention trains in the room of a few heads, whatever its length
   }
 }
 
+TEST_CASE("bands do not hold at once what would follow each other without them", "[passes]") {
+  Trial t;
+  const Value shared = tanh(t.input({64, 32, 8}));
+  Values results;
+  for (int k = 0; k < 4; ++k) {
+    const Value wide = matmul(shared, t.weight({8, 16}));
+    results.push_back(matmul(t.weight({2, 64}), reshape(wide, {64, 512})));
+  }
+  const auto arena_bytes = [&](int64_t band_bytes) {
+    return Executable(t.builder, results, {}, {.band_bytes = band_bytes}).plan().arena_bytes;
+  };
+  CHECK(arena_bytes(8192) <= arena_bytes(0) * 5 / 4);
+}
+
 TEST_CASE("a plan whose bands would read each other is refused", "[verify]") {
   Trial t;
   Plan plan = Executable(t.builder, {attention(t.input({2, 16, 9, 4}))}, {}, {.band_bytes = 1024}).plan();

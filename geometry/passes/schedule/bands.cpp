@@ -35,6 +35,39 @@ struct Usage {
   int64_t bytes_of(BufferId id) const { return size_of(id) * element_bytes(program.values[id].type); }
 };
 
+/// Roughly the room in the arena that is taken at each step, without bands.
+class Occupancy {
+ public:
+  Occupancy(const Usage& usage, size_t steps) : usage_(usage), before_(steps + 1), added_(steps) {
+    for (BufferId id = 0; id < std::ssize(usage.steps); ++id) {
+      const std::vector<size_t>& users = usage.steps[id];
+      const bool is_computed = usage.program.values[id].role == Role::Computed;
+      if (users.empty() || !is_computed || users.back() == SIZE_MAX || usage.updates.contains(id)) continue;
+      added_[users.front()] += usage.bytes_of(id);
+      before_[users.front() + 1] += usage.bytes_of(id);
+      before_[users.back() + 1] -= usage.bytes_of(id);
+    }
+    for (size_t number = 0; number < steps; ++number) {
+      before_[number + 1] += before_[number];
+      peak_bytes_ = std::max(peak_bytes_, before_[number] + added_[number]);
+    }
+  }
+
+  /// Bands hold all that their steps read and write at once, but for their locals. That must not raise the peak much.
+  bool has_room_for(const std::vector<size_t>& members, const BandStep& band) const {
+    int64_t total_bytes = before_[members.front()];
+    for (const size_t member : members) total_bytes += added_[member];
+    for (const BufferId id : band.locals) total_bytes -= usage_.bytes_of(id) - usage_.bytes_of(id) / band.count;
+    return total_bytes <= peak_bytes_ + peak_bytes_ / 4;
+  }
+
+ private:
+  const Usage& usage_;
+  std::vector<int64_t> before_;  ///< The bytes that are live as each step begins.
+  std::vector<int64_t> added_;   ///< Those of its results.
+  int64_t peak_bytes_ = 0;
+};
+
 /// The largest buffer that the step writes, or -1.
 BufferId largest_result(const Step& step, const Usage& usage) {
   BufferId largest = -1;
@@ -226,6 +259,9 @@ std::vector<Step> form_bands(const Program& program, std::vector<Step> steps, in
   for (const ValueId output : program.outputs) usage.steps[output].push_back(SIZE_MAX);
   for (const Update& update : program.updates) usage.updates.insert(update.value);
 
+  std::optional<Occupancy> occupancy;
+  if constexpr (!kIsReduced) occupancy.emplace(usage, steps.size());
+
   std::vector<Step> banded;
   for (size_t first = 0; first < steps.size(); ++first) {
     const int64_t size_bytes =
@@ -235,7 +271,9 @@ std::vector<Step> form_bands(const Program& program, std::vector<Step> steps, in
       for (const int64_t count :
            likely_counts(std::span(steps).subspan(first), std::min(size_bytes / band_bytes, kMostBands))) {
         BandGroup group(steps, usage, first, count);
-        if (best ? group.is_better_than(*best) : group.merit() > 0) best = std::move(group);
+        const bool is_better = best ? group.is_better_than(*best) : group.merit() > 0;
+        if (is_better && (kIsReduced || occupancy->has_room_for(group.members(), group.band())))
+          best = std::move(group);
       }
     }
     if (!best) {

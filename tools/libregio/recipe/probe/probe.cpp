@@ -12,8 +12,8 @@ namespace {
 
 /// Threads and bands share a batch out by examples.
 constexpr int64_t kFewestEfficientRows = 4;
-/// From so many on, two micro-batches took one thread as long as the whole batch did (Zen 5).
-constexpr int64_t kFewestEfficientResults = 1 << 20;
+/// Micro-batches of so many cost one thread nothing, and two threads a tenth of a step of 5 ms (Zen 5).
+constexpr int64_t kFewestEfficientResults = 1 << 19;
 
 /// Each micro-batch packs the weights and adds to their gradients' sums, which then live beside its activations. Both
 /// pay once the layers' results are about as large as the weights.
