@@ -41,15 +41,16 @@ double rounding_error(const Trial& t, const Values& outputs) {
   return worst;
 }
 
-constexpr int kLayers = 6;
+constexpr int kKeptLayers = 6;
 /// Too narrow for a product to round its factors, so that all error comes from what is kept.
-constexpr int64_t kWidth = 8;
-constexpr int64_t kRows = 4099;
+constexpr int64_t kNarrowWidth = 8;
+constexpr int64_t kRaggedRows = 4099;
 
 /// The gradients of layers that each apply `activation` to a product.
 Values gradients_through(Trial& t, const std::function<Value(Value)>& activation) {
-  Value x = t.input({kRows, kWidth});
-  for (int layer = 0; layer < kLayers; ++layer) x = activation(matmul(x, t.input({kWidth, kWidth}, -0.8, 0.8)));
+  Value x = t.input({kRaggedRows, kNarrowWidth});
+  for (int layer = 0; layer < kKeptLayers; ++layer)
+    x = activation(matmul(x, t.input({kNarrowWidth, kNarrowWidth}, -0.8, 0.8)));
   return t.gradients_of(x, t.builder.constant(t.random_tensor(x.shape())));
 }
 
@@ -88,7 +89,7 @@ TEST_CASE("factors, gates and smooth activations are kept in 16 bits", "[passes]
   SECTION("layer normalisation") {
     all = gradients_through(t, [&](Value x) { return standardize(x, {1}, 1e-5).value * t.input({8}) + t.input({8}); });
   }
-  CHECK(rounded_values(t, all) >= kLayers - 1);
+  CHECK(rounded_values(t, all) >= kKeptLayers - 1);
   CHECK(rounded_values(t, all, Precision::Float32) == 0);
   CHECK(rounding_error(t, all) < 1e-2);
   Executable mixed(t.builder, all, {}, {.precision = Precision::Mixed});
