@@ -123,7 +123,7 @@ struct NotZero {
 
 template <class Isa, class F>
 [[gnu::flatten]] void map_kernel(float* out, int64_t out_stride, const Rows* operands, int64_t rows, int64_t columns) {
-  // The processor fetches ahead of loads, but a store to a cold line waits for it.
+  // The processor fetches ahead of loads, but a store to a cold line waits for it, or for another core to give it up.
   constexpr int64_t kAhead = 512;
   const Rows a = operands[0];
   const Rows b = operands[F::kArity > 1 ? 1 : 0];
@@ -144,7 +144,7 @@ template <class Isa, class F>
     if constexpr (kLanes<Isa> >= 8) {
       for (; j + 2 * kLanes<Isa> <= whole; j += 2 * kLanes<Isa>) {
         REGIO_UNROLL for (int64_t line = 0; line < 2 * kLanes<Isa>; line += 16)
-            __builtin_prefetch(out + j + line + kAhead);
+            __builtin_prefetch(out + j + line + kAhead, 1);
         take(j);
         take(j + kLanes<Isa>);
       }
