@@ -197,8 +197,14 @@ class RoundedFormat final : public GemmFormat {
 
 std::unique_ptr<GemmFormat> rounded_format(const ReduceStep& step, const Setting& setting) {
   if (!kMixedPart.is_built || step.precision != Precision::Mixed || setting.kernels.rounded == nullptr) return nullptr;
-  const int vector_loop = lhs_vector_loop(GemmLoops(step), setting.kernels.lanes);
-  return vector_loop >= 0 ? std::make_unique<RoundedFormat>(step, setting, vector_loop) : nullptr;
+  const GemmLoops loops(step);
+  const int vector_loop = lhs_vector_loop(loops, setting.kernels.lanes);
+  if (vector_loop < 0) return nullptr;
+  auto format = std::make_unique<RoundedFormat>(step, setting, vector_loop);
+  // The pass counts on a weight being rounded once, which a budget may forbid.
+  constexpr int64_t kFewestRowsToRepayRounding = 16;
+  if (!format->has_weights() && loops.whole.points(loops.rows) < kFewestRowsToRepayRounding) return nullptr;
+  return format;
 }
 
 }  // namespace regio::cpu

@@ -27,16 +27,6 @@ int64_t rounded_steps(Executable& executable) {
   });
 }
 
-double distance(std::span<const double> got, std::span<const double> exact) {
-  double errors = 0;
-  double squares = 0;
-  for (size_t i = 0; i < got.size(); ++i) {
-    errors += (got[i] - exact[i]) * (got[i] - exact[i]);
-    squares += exact[i] * exact[i];
-  }
-  return std::sqrt(errors / squares);
-}
-
 /// Each factor errs by at most 2^-9 of an element in bfloat16, or by 2^-16 of a block's norm in int16.
 double tolerance_of(const std::string& set) { return backend_with(1, set).target().rounds_finely ? 4e-4 : 4e-3; }
 
@@ -56,7 +46,7 @@ void check_rounded(Trial& t, Value y, int64_t least_rounded_steps) {
     const std::vector<Tensor> got = alone.run(t.inputs);
     const std::vector<Tensor> shared = all_rounded(program, backend_with(3, set), direct).run(t.inputs);
     for (size_t i = 0; i < got.size(); ++i) {
-      CHECK(distance(got[i].to_vector<double>(), exact[i].to_vector<double>()) < tolerance_of(set));
+      CHECK(relative_error(got[i].to_vector<double>(), exact[i].to_vector<double>()) < tolerance_of(set));
       CHECK((got[i].to_vector<float>() == shared[i].to_vector<float>()));
     }
   }
@@ -140,19 +130,19 @@ TEST_CASE("each row and column of a rounded product keeps its own range", "[kern
     CHECK(std::ranges::all_of(line_of(got, 1), [](double each) { return std::isnan(each); }));
     // The results cancel, by up to a few times.
     for (int64_t line = 4; line < kLines; ++line)
-      CHECK(distance(line_of(got, line), line_of(exact, line)) < 3 * tolerance_of(set));
+      CHECK(relative_error(line_of(got, line), line_of(exact, line)) < 3 * tolerance_of(set));
   }
 }
 
 TEST_CASE("rounded sums of the largest terms do not overflow", "[kernels][rounded]") {
   const int64_t taps = GENERATE(16, 384, 2000);
   Trial t;
-  const Value y = matmul(t.input(t.random_tensor({7, taps}, -3, -3)), t.input(t.random_tensor({taps, 20}, -2, -2)));
+  const Value y = matmul(t.input(t.random_tensor({17, taps}, -3, -3)), t.input(t.random_tensor({taps, 20}, -2, -2)));
   for (const std::string& set : sets_that_round()) {
     Executable executable = all_rounded(extract(t.builder, {y}), backend_with(1, set));
     CHECK(rounded_steps(executable) == 1);
     const Numbers got = executable.run(t.inputs)[0].to_vector<double>();
-    CHECK(distance(got, Numbers(got.size(), 6.0 * static_cast<double>(taps))) < 1e-3);
+    CHECK(relative_error(got, Numbers(got.size(), 6.0 * static_cast<double>(taps))) < 1e-3);
   }
 }
 
@@ -168,6 +158,32 @@ TEST_CASE("mixed precision rounds large products alone, forward and backward", "
     Executable exact(extract(t.builder, gradients), backend_with(1, set), {});
     CHECK(rounded_steps(mixed) == 3);
     CHECK(rounded_steps(exact) == 0);
+  }
+}
+
+TEST_CASE("mixed precision leaves a log spectrum exact, and rounds the layers after it", "[passes][rounded]") {
+  Trial t;
+  const Value frames = t.input({100, 400});
+  const Value real = matmul(frames, t.weight({400, 200}));
+  const Value imaginary = matmul(frames, t.weight({400, 200}));
+  const Value bands = matmul(real * real + imaginary * imaginary, t.weight({200, 80}));
+  const Value scores = matmul(log(maximum(bands, 1e-10)), t.weight({80, 200}));
+  const Program program = extract(t.builder, {log(sum(exp(scores), {1}, false))});
+  for (const std::string& set : sets_that_round()) {
+    Executable mixed(program, backend_with(1, set), {.precision = Precision::Mixed});
+    CHECK(rounded_steps(mixed) == 1);
+  }
+}
+
+TEST_CASE("one row takes rounded weights only if they can be kept", "[passes][rounded]") {
+  Trial t;
+  const Program program = extract(t.builder, {matmul(t.input({1, 300}), t.weight({300, 310}))});
+  for (const std::string& set : sets_that_round()) {
+    for (const bool is_lean : {false, true}) {
+      const WeightStore weights = is_lean ? WeightStore().low_memory() : WeightStore();
+      Executable mixed(program, backend_with(1, set), {.precision = Precision::Mixed, .weights = weights});
+      CHECK(rounded_steps(mixed) == (is_lean ? 0 : 1));
+    }
   }
 }
 

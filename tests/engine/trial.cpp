@@ -194,6 +194,16 @@ Slide::Slide(const Shape& shape, const std::vector<Sliding>& axes) {
   }
 }
 
+double relative_error(std::span<const double> got, std::span<const double> exact) {
+  double errors = 0;
+  double squares = 0;
+  for (size_t i = 0; i < got.size(); ++i) {
+    errors += (got[i] - exact[i]) * (got[i] - exact[i]);
+    squares += exact[i] * exact[i];
+  }
+  return std::sqrt(errors / squares);
+}
+
 Value convolution(Value x, Value w, int64_t groups, const std::vector<Sliding>& axes) {
   const Slide slide(x.shape(), axes);
   const Index n = index(x.extent(0));

@@ -27,6 +27,9 @@ struct Expected {
   std::vector<double> tolerances;
 };
 
+/// The length of the error, over that of the exact numbers.
+double relative_error(std::span<const double> got, std::span<const double> exact);
+
 class Trial {
  public:
   explicit Trial(uint32_t seed = 0) : builder(backend_with(1)), random_(seed) {}

@@ -18,6 +18,12 @@ bool apply_winograd_at_any_size(Program& program) {
   return applied;
 }
 
+int64_t flops_of_plan(const Executable& executable) {
+  int64_t flops = 0;
+  for (const Step& step : executable.plan().steps) flops += flops_of(step);
+  return flops;
+}
+
 TEST_CASE("Winograd's algorithm gives the interpreter's convolution and gradients", "[passes]") {
   Trial t;
   const Value x = t.input({2, 8, GENERATE(12, 15), 5});
@@ -38,11 +44,6 @@ TEST_CASE("Winograd's algorithm gives the interpreter's convolution and gradient
 TEST_CASE("Winograd's algorithm is chosen for wide layers, and takes fewer operations", "[passes][large]") {
   Trial t;
   const Value y = convolution(t.input({1, 128, 15, 16}), t.weight({128, 128, 3, 3}), 1, {{3, 1, 1, 1}, {3, 1, 1, 1}});
-  const auto flops_of_plan = [](const Executable& executable) {
-    int64_t flops = 0;
-    for (const Step& step : executable.plan().steps) flops += flops_of(step);
-    return flops;
-  };
   Executable fast(t.builder, {y});
   Executable direct(t.builder, {y}, {}, {.winograd = false});
   CHECK(4 * flops_of_plan(fast) < 3 * flops_of_plan(direct));
@@ -51,6 +52,21 @@ TEST_CASE("Winograd's algorithm is chosen for wide layers, and takes fewer opera
   double worst = 0;
   for (size_t i = 0; i < got.size(); ++i) worst = std::max(worst, std::abs(got[i] - expected[i]));
   CHECK(worst < 1e-3);  // of results that reach 40
+}
+
+TEST_CASE("Winograd's algorithm takes both axes, and rounded it errs less than bfloat16 would", "[passes][large]") {
+  Trial t;
+  const Value x = transpose(t.input({1, 24, 27, 160}), {0, 3, 1, 2});
+  const Value y = convolution(x, t.weight({160, 160, 3, 3}), 1, {{3, 1, 1, 1}, {3, 1, 1, 1}});
+  const Program program = extract(t.builder, {y});
+  Executable direct(program, backend_with(1), {.winograd = false});
+  const Numbers expected = direct.run(t.inputs)[0].to_vector<double>();
+  for (const Precision precision : {Precision::Float32, Precision::Mixed}) {
+    Executable fast(program, backend_with(1), {.precision = precision});
+    const double error = relative_error(fast.run(t.inputs)[0].to_vector<double>(), expected);
+    CHECK(error < (precision == Precision::Mixed ? 2.5e-3 : 3e-6));
+    if (precision == Precision::Float32) CHECK(3 * flops_of_plan(fast) < flops_of_plan(direct));
+  }
 }
 
 TEST_CASE("Winograd's algorithm leaves sequences and causal windows alone", "[passes]") {

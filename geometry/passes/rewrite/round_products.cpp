@@ -35,10 +35,28 @@ double rounding_cost(const Program& program, const Reduce& reduce, size_t factor
   return (kRoundingCost + (is_transposed ? kTransposingCost : 0)) / points_of_own_loops(reduce, other, own);
 }
 
-void mark_products(const Program& program, std::vector<Command>& commands, const Target& target) {
-  for (Command& command : commands) {
-    if (auto* scan = command.as<Scan>()) mark_products(program, scan->body, target);
-    auto* reduce = command.as<Reduce>();
+/// Whether small operands give a small result, whose digits are then theirs.
+bool passes_small_values_on(const Command& command) {
+  constexpr Op kOps[] = {Op::Cast, Op::Neg, Op::Abs, Op::Sqrt, Op::Add,   Op::Sub,
+                         Op::Mul,  Op::Div, Op::Pow, Op::Max,  Op::Clamp, Op::Select};
+  const auto* map = command.as<Map>();
+  return map == nullptr || std::ranges::count(kOps, map->op) > 0;
+}
+
+/// Rounding errs by a share of a row's largest results. A logarithm, as of a spectrum, shows the smallest as clearly,
+/// so what leads to one stays exact.
+void mark_products(const Program& program, std::vector<Command>& commands, const Target& target,
+                   std::vector<bool>& feeds_logarithm) {
+  for (auto command = commands.rbegin(); command != commands.rend(); ++command) {
+    const auto* map = command->as<Map>();
+    const bool is_logarithm = map != nullptr && map->op == Op::Log;
+    const bool stays_exact = feeds_logarithm[writes_of(*command).front()];
+    if (is_logarithm || (stays_exact && passes_small_values_on(*command))) {
+      for (const ValueId read : reads_of(*command)) feeds_logarithm[read] = true;
+    }
+    if (stays_exact) continue;
+    if (auto* scan = command->as<Scan>()) mark_products(program, scan->body, target, feeds_logarithm);
+    auto* reduce = command->as<Reduce>();
     if (reduce != nullptr && multiplies_floats(program, *reduce) && rounded_share(program, *reduce, target) < 1)
       reduce->precision = Precision::Mixed;
   }
@@ -52,6 +70,9 @@ double rounded_share(const Program& program, const Reduce& reduce, const Target&
   return 1 / target.rounded_speed + rounding + kScalingCost / taps;
 }
 
-void round_products(Program& program, const Target& target) { mark_products(program, program.commands, target); }
+void round_products(Program& program, const Target& target) {
+  std::vector<bool> feeds_logarithm(program.values.size());
+  mark_products(program, program.commands, target, feeds_logarithm);
+}
 
 }  // namespace regio
