@@ -85,7 +85,7 @@ TEST_CASE("rounded convolutions of random geometry are close to float32's", "[ke
   for (Sliding& axis : axes) {
     axis = {t.pick(1, 4), t.pick(1, 2), 1, t.pick(0, 2)};
     axis.dilation = axis.stride == 1 ? t.pick(1, 2) : 1;
-    image.push_back(t.pick(7, 12));
+    image.push_back(axes.size() == 1 ? t.pick(40, 60) : t.pick(11, 14));
     filter.push_back(axis.kernel);
   }
   image.push_back(groups * channels);
