@@ -38,10 +38,6 @@ struct Avx2Integers : Avx2ByteLanes<Avx2Integers> {
     entry[1] = Ints(_mm256_unpackhi_epi8(pairs, __m256i{}));
   }
 
-  static void add_entry(Ints (&sums)[2], const Ints (&entry)[2], const Ints (&weights)[2]) {
-    REGIO_UNROLL for (int v = 0; v < 2; ++v) add_word_products(sums[v], entry[v], weights[v]);
-  }
-
   /// Each 16-bit lane gets the sum of two products, which saturates.
   static __m256i pair_sums(Ints taps, Ints weights) { return _mm256_maddubs_epi16(__m256i(taps), __m256i(weights)); }
   static void add_words(Ints& sums, __m256i words) { add_word_products(sums, Ints(words), Ints(_mm256_set1_epi16(1))); }

@@ -69,10 +69,6 @@ struct Avx512Vnni {
     entry[0] = Ints(Bytes(bytes) ^ flip);
   }
 
-  static void add_entry(Ints (&sums)[1], const Ints (&entry)[1], const Ints (&weights)[1]) {
-    dot(sums[0], entry[0], weights[0]);
-  }
-
   /// In assembly, since GCC moves the sums of the intrinsic from register to register.
   static void dot(Ints& sums, Ints taps, Ints weights) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(taps), "v"(weights));

@@ -18,10 +18,6 @@ struct AvxVnni : Avx2ByteLanes<AvxVnni> {
     entry[1] = Ints(_mm256_unpackhi_epi16(upper, lower));
   }
 
-  static void add_entry(Ints (&sums)[2], const Ints (&entry)[2], const Ints (&weights)[2]) {
-    REGIO_UNROLL for (int v = 0; v < 2; ++v) dot(sums[v], entry[v], weights[v]);
-  }
-
   /// In assembly, since GCC moves the sums of the intrinsic from register to register.
   static void dot(Ints& sums, Ints taps, Ints weights) {
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(taps), "x"(weights));

@@ -1,7 +1,7 @@
 // The kernel of depthwise convolutions, and the table of all of an instruction set's integer kernels.
 //
 // `Isa::interleave<n>` makes an entry of the first n of four vectors of bytes, flipped. Its other places meet weights
-// of 0. `Isa::add_entry` adds an entry's products with its weights to the sums of kByteLanes columns.
+// of 0.
 #pragma once
 
 #include "backend_cpu/kernels/integer/requantize.hpp"
@@ -71,8 +71,16 @@ class SlidingWindow {
     for (; to != entries + line.positions; ++to) *to = padding;
   }
 
+  /// For vector `v` of a pixel's sums. A reference to those would make GCC keep them in memory.
+  static Ints add_products(Ints sums, const Entry& taps, const Entry& weights, int v) {
+    if constexpr (kGroup == 4) Isa::dot(sums, taps.vectors[v], weights.vectors[v]);
+    if constexpr (kGroup == 2) Isa::add_word_products(sums, taps.vectors[v], weights.vectors[v]);
+    if constexpr (kGroup == 1) Isa::add_half_products(sums, taps.vectors[v / 2], weights.vectors[v / 2], v % 2);
+    return sums;
+  }
+
   static void multiply(const DepthwiseLine& line, const Entry* weights, const Requantization& block, int64_t column) {
-    const TileFinisher<Isa, kVectors> finisher(block, column);
+    TileFinisher<Isa, kVectors> finisher(block, column);
     const int64_t pixels = block.rows;
     const auto* entries = static_cast<const Entry*>(line.entries);
     for (int64_t pixel = 0; pixel < pixels; pixel += kPixels, entries += kPixels * line.pixel_step) {
@@ -84,10 +92,10 @@ class SlidingWindow {
       int64_t term = 0;
       do {
         const Entry* entry = entries + line.terms[term];
-        const Entry weight = weights[term];
         REGIO_UNROLL for (int p = 0; p < kPixels; ++p, entry += line.pixel_step) {
           asm("" : "+r"(entry));  // one addition, where the compiler would keep an offset for each pixel
-          Isa::add_entry(sums[p], entry->vectors, weight.vectors);
+          REGIO_UNROLL for (int v = 0; v < kVectors; ++v) sums[p][v] =
+              add_products(sums[p][v], *entry, weights[term], v);
         }
       } while (++term < line.term_count);
       finisher.finish(pixel, pixels - pixel, sums);

@@ -97,7 +97,7 @@ template <template <int> class Tile, int kRows, LhsFormat kFormat, bool kRepeats
 [[gnu::flatten]] void multiply_panel(const GemmTile& given, const Requantization& block) {
   const GemmTile work = given;  // which no store can change
   const int64_t rows = block.rows;
-  const typename Tile<1>::Finisher finisher(block, work.column);
+  typename Tile<1>::Finisher finisher(block, work.column);
   uintptr_t upcoming = reinterpret_cast<uintptr_t>(work.panel) + work.steps * Tile<1>::kColumns * kStepTaps;
   int64_t row = 0;
   for (; row + kRows <= rows; row += kRows)

@@ -25,13 +25,10 @@ struct NeonIntegers : NeonByteLanes<NeonIntegers> {
     entry[1] = Ints(vmovl_high_u8(bytes));
   }
 
-  static void add_entry(Ints (&sums)[4], const Ints (&entry)[2], const Ints (&weights)[2]) {
-    REGIO_UNROLL for (int64_t half = 0; half < 2; ++half) {
-      const auto taps = int16x8_t(entry[half]);
-      const auto factors = int16x8_t(weights[half]);
-      sums[2 * half] = vmlal_s16(sums[2 * half], vget_low_s16(taps), vget_low_s16(factors));
-      sums[2 * half + 1] = vmlal_high_s16(sums[2 * half + 1], taps, factors);
-    }
+  static void add_half_products(Ints& sums, Ints a, Ints b, int half) {
+    const auto taps = int16x8_t(a);
+    const auto weights = int16x8_t(b);
+    sums = half == 0 ? vmlal_s16(sums, vget_low_s16(taps), vget_low_s16(weights)) : vmlal_high_s16(sums, taps, weights);
   }
 };
 

@@ -44,7 +44,7 @@ struct NeonByteLanes {
   }
 };
 
-/// With `Isa::dot`, an instruction that adds the products of four bytes to each lane.
+/// For an instruction that adds the products of four bytes to each lane.
 template <class Isa>
 struct NeonDotLanes : NeonByteLanes<Isa> {
   static constexpr int kWindowGroup = 4;
@@ -58,10 +58,6 @@ struct NeonDotLanes : NeonByteLanes<Isa> {
       entry[2 * half] = int32x4_t(vzip1q_u16(uint16x8_t(upper.val[half]), uint16x8_t(lower.val[half])));
       entry[2 * half + 1] = int32x4_t(vzip2q_u16(uint16x8_t(upper.val[half]), uint16x8_t(lower.val[half])));
     }
-  }
-
-  static void add_entry(int32x4_t (&sums)[4], const int32x4_t (&entry)[4], const int32x4_t (&weights)[4]) {
-    REGIO_UNROLL for (int v = 0; v < 4; ++v) Isa::dot(sums[v], entry[v], weights[v]);
   }
 };
 

@@ -53,10 +53,6 @@ struct PortableIntegers {
     interleave_as_words(rows[0] ^ flip, kRows > 1 ? rows[1] ^ flip : rows[1], entry);
   }
 
-  static void add_entry(Ints (&sums)[4], const Ints (&entry)[4], const Ints (&weights)[4]) {
-    REGIO_UNROLL for (int v = 0; v < 4; ++v) add_word_products(sums[v], entry[v], weights[v]);
-  }
-
   static void interleave_as_words(Bytes a, Bytes b, Ints (&pairs)[4]) {
     const Bytes halves[] = {portable::interleave_low(a, b), portable::interleave_high(a, b)};
     REGIO_UNROLL for (int64_t half = 0; half < 2; ++half) {

@@ -9,6 +9,7 @@
 namespace regio::cpu {
 
 /// Finishes the tiles of kVectors vectors' width that lie beneath each other from one column of a block on.
+/// GCC keeps it in registers only if it is not declared const.
 template <class Isa, int kVectors>
 class TileFinisher {
  public:
@@ -131,7 +132,7 @@ class BlockPasses {
     const Floats low = block.low - Floats{};
     const Floats high = block.high - Floats{};
     for (int64_t column = 0; column < block.columns; column += kByteLanes) {
-      const Finisher finisher(block, column);
+      Finisher finisher(block, column);
       const bool is_narrow = block.columns - column < kByteLanes;
       const int32_t* sums = block.sums + column;
       float* result = reinterpret_cast<float*>(block.result.data) + column;
@@ -178,7 +179,7 @@ class BlockPasses {
   template <class ScaleRow>
   static void down_columns(const Requantization& block, int64_t column, const ScaleRow& scale_row) {
     constexpr int kRows = Finisher::kVectorRows;
-    const Finisher finisher(block, column);
+    Finisher finisher(block, column);
     for (int64_t row = 0; row < block.rows; row += kRows) {
       Floats y[kRows][kVectors];
       REGIO_UNROLL for (int r = 0; r < kRows; ++r) scale_row(finisher, row + r < block.rows ? row + r : row, y[r]);
