@@ -23,7 +23,7 @@ struct ColumnSums {
     }
   }
 
-  void finish(const Finisher& finisher, int64_t row) const { finisher.finish(row, kRows, sums); }
+  [[gnu::always_inline]] void finish(const Finisher& finisher, int64_t row) const { finisher.finish(row, kRows, sums); }
 
   Ints sums[kRows][kVectors];
 };

@@ -47,7 +47,7 @@ struct NeonMatrixTile {
     }
   }
 
-  void finish(const Finisher& finisher, int64_t row) const {
+  [[gnu::always_inline]] void finish(const Finisher& finisher, int64_t row) const {
     int32x4_t rows[kRows][4];
     REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
       REGIO_UNROLL for (int64_t v = 0; v < 4; ++v) {
