@@ -17,14 +17,10 @@ class DepthwiseFormat final : public IntegerFormat {
         groups_(ceil_div(slide_.row_count, kernel_.group)),
         line_pixels_(std::min(kMostPixels, round_up(loops_.whole.points(pixel_loops()), kMostTilePixels))) {
     // A line's entries should stay in the first-level cache, unless that leaves too few pixels to share them.
-    while (line_pixels_ > kMostTilePixels && entry_count() > (line_pixels_ > 16 ? kCachedEntries : kMostEntries))
-      line_pixels_ = round_up(line_pixels_ / 2, kMostTilePixels);
-    for (int64_t part = 0; part < PackedFilters::kMostParts; ++part) {
-      for (int64_t term = 0; term < groups_ * slide_.taps; ++term)
-        terms_.push_back(
-            static_cast<int32_t>(term / slide_.taps * group_entries() + term % slide_.taps * slide_.tap_step));
-    }
+    shorten_lines(kCachedEntries, 2 * kMostTilePixels);
+    shorten_lines(kMostEntries, kMostTilePixels);
     if (!fits_scratch()) return;
+    list_terms();
     pack_with(setting, text("integer filters for {} along {}", kernels_.name, slide_.tap_loop - step.target_loops),
               [this](const WeightMatrices& weights) {
                 return PackedFilters::pack(weights, kernel_, places_of_taps(), groups_ * slide_.taps);
@@ -77,6 +73,20 @@ class DepthwiseFormat final : public IntegerFormat {
   LoopSet pixel_loops() const { return slide_.pixel_loop < 0 ? 0 : loop_bit(slide_.pixel_loop); }
   int64_t group_entries() const { return slide_.positions(line_pixels_); }
   int64_t entry_count() const { return groups_ * group_entries(); }
+
+  void shorten_lines(int64_t most_entries, int64_t fewest_pixels) {
+    while (entry_count() > most_entries && line_pixels_ > fewest_pixels)
+      line_pixels_ = round_up(line_pixels_ / 2, kMostTilePixels);
+  }
+
+  /// A term for each group of rows and each tap along them, again for each part that the weights may have.
+  void list_terms() {
+    for (int64_t pass = 0; pass < PackedFilters::kMostParts * groups_; ++pass) {
+      const int64_t first_entry = pass % groups_ * group_entries();
+      for (int64_t tap = 0; tap < slide_.taps; ++tap)
+        terms_.push_back(static_cast<int32_t>(first_entry + tap * slide_.tap_step));
+    }
+  }
 
   const int32_t* column_sums(const Task& task) const override {
     return PackedFilters(task.packing).column_sums(task.matrix, task.first_column);

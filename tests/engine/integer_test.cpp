@@ -227,6 +227,19 @@ TEST_CASE("activations and residual sums after an integer product stay in bytes"
   }
 }
 
+TEST_CASE("the rest of an epilogue finds the bytes, whether or not they are stored", "[integer][kernels]") {
+  for (uint32_t seed = 0; seed < 4; ++seed) {
+    ByteTrial t(seed);
+    const Value sums = matmul(t.activations({7, 16}, DType::Float32), t.weights({16, 21}, {21}, DType::Float32));
+    const Value bytes = t.quantized(sums, 256);
+    const Value larger = maximum(bytes, t.input(t.codes(bytes.dtype(), {7, 21}, Spread::Full)));
+    const Value floats = t.dequantized(bytes, 0.5);
+    for (const Values& outputs :
+         {Values{larger}, {bytes, floats}, {larger, floats}, {floats, gated(t, bytes)}, {sums, bytes}})
+      CHECK(t.inexact(outputs, 1) == kNoFault);
+  }
+}
+
 TEST_CASE("functions of bytes that give bytes need no floats in memory", "[integer][kernels]") {
   for (const int64_t channels : {8, 37, 80}) {
     ByteTrial t(static_cast<uint32_t>(channels));
@@ -235,6 +248,9 @@ TEST_CASE("functions of bytes that give bytes need no floats in memory", "[integ
     const Value gates = t.input(t.codes(DType::Int8, {2, 1, channels}, Spread::Full).cast(DType::Float32));
     const Value excited = t.quantized(t.dequantized(bytes, 0.5) * gates, 32);
     const Value sum = t.quantized(t.dequantized(bytes, 0.5) + t.dequantized(shape, 1), 2);
+    CHECK(
+        t.inexact({t.quantized((t.dequantized(bytes, 1) + 0.5) / t.input(Tensor(DType::Float32, {2, 1, channels})), 1)},
+                  0) == kNoFault);
     for (const Value y : {gated(t, bytes), excited, sum}) {
       CHECK(t.runners({y}) == Names{"byte map"});
       CHECK(t.inexact({y}, 0) == kNoFault);
@@ -321,6 +337,13 @@ TEST_CASE("average pools of dequantised bytes add up the bytes", "[integer][kern
       CHECK(t.inexact({y}, 1) == kNoFault);
     }
   }
+}
+
+TEST_CASE("a pool adds up products of bytes as they have wrapped around", "[integer]") {
+  ByteTrial t;
+  const Value a = t.input(Tensor::of({1, 2, 2, 16}, std::vector<uint8_t>(64, 20)));
+  const Value x = transpose(cast(a * a, DType::Float32), {0, 3, 1, 2}) * 0.25;
+  CHECK(t.run({reduce(Combine::Sum, x, {2, 3}, false)}).front() == Numbers(16, 400 % 256));
 }
 
 TEST_CASE("bytes share tiles with floats, and wrap around as their type does", "[integer][kernels]") {

@@ -1,6 +1,5 @@
 #include "backend_cpu/kernels/integer/bytes.hpp"
-#include "backend_cpu/kernels/integer/depthwise.hpp"
-#include "backend_cpu/kernels/integer/gemm.hpp"
+#include "backend_cpu/kernels/integer/table.hpp"
 #include "backend_cpu/kernels/xsimd.hpp"  // for the intrinsics, without their warnings
 
 namespace regio::cpu {

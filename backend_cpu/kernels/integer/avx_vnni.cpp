@@ -1,6 +1,5 @@
 #include "backend_cpu/kernels/integer/avx2.hpp"
-#include "backend_cpu/kernels/integer/depthwise.hpp"
-#include "backend_cpu/kernels/integer/gemm.hpp"
+#include "backend_cpu/kernels/integer/table.hpp"
 
 namespace regio::cpu {
 namespace {

@@ -1,4 +1,4 @@
-// The kernel of depthwise convolutions, and the table of all of an instruction set's integer kernels.
+// The kernel of integer depthwise convolutions.
 //
 // `Isa::interleave<n>` makes an entry of the first n of four vectors of bytes, flipped. Its other places meet weights
 // of 0.
@@ -102,16 +102,5 @@ class SlidingWindow {
     }
   }
 };
-
-template <class Isa>
-constexpr IntegerKernels integer_kernels_of(const GemmKernel* gemm) {
-  using Passes = BlockPasses<Isa>;
-  return {gemm,
-          {SlidingWindow<Isa>::slide, Isa::kWindowFormat, Isa::kWindowGroup},
-          Passes::centre,
-          Passes::sums_to_floats,
-          Passes::sums_to_bytes,
-          Passes::bytes_to_bytes};
-}
 
 }  // namespace regio::cpu

@@ -1,8 +1,7 @@
 #include "backend_cpu/kernels/integer/neon.hpp"
 
 #include "backend_cpu/kernels/integer/bytes.hpp"
-#include "backend_cpu/kernels/integer/depthwise.hpp"
-#include "backend_cpu/kernels/integer/gemm.hpp"
+#include "backend_cpu/kernels/integer/table.hpp"
 
 namespace regio::cpu {
 namespace {

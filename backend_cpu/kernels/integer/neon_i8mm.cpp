@@ -1,7 +1,6 @@
-#include "backend_cpu/kernels/integer/depthwise.hpp"
-#include "backend_cpu/kernels/integer/gemm.hpp"
 #include "backend_cpu/kernels/integer/in_order.hpp"
 #include "backend_cpu/kernels/integer/neon.hpp"
+#include "backend_cpu/kernels/integer/table.hpp"
 
 namespace regio::cpu {
 namespace {

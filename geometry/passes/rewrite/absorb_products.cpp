@@ -42,6 +42,8 @@ void absorb_products(Program& program) {
     if (reduce == nullptr || reduce->combine != Combine::Sum || reduce->factors.size() != 1) continue;
     const Access& summed = reduce->factors.front();
     if (producers[summed.value] < 0 || readers[summed.value] > 1) continue;
+    // A product of bytes wraps around before a wider sum takes it.
+    if (program.values[summed.value].type != program.values[reduce->target.value].type) continue;
     const Map* map = program.commands[producers[summed.value]].as<Map>();
     if (map != nullptr && is_plain_multiplication(program, *map)) reduce->factors = operands_at(*map, summed.at);
   }
