@@ -90,6 +90,7 @@ struct LaneTile {
   const float* b;
   int64_t a_stride;
   int64_t b_stride;
+  int64_t b_lane_stride;  ///< 1, or 0 where each tap of `b` is one vector that serves all columns.
   int64_t c;
   int64_t c_stride;
   int64_t rows;

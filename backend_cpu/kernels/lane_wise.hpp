@@ -41,17 +41,22 @@ struct LaneWise {
 
   /// Takes all taps of a window that moves by one tap from row to row, so that the rows share what is loaded.
   template <int kRun, int kRows, int kVectors>
-  static const Segment* slide(Floats (&sums)[kRows][kVectors], const float* a, const float* b, const Taps& taps) {
+  static const Segment* slide(Floats (&sums)[kRows][kVectors], const float* a, const float* b, int64_t b_vector,
+                              const Taps& taps) {
     const Segment* segment = taps.segments;
     for (; segment != taps.segments + taps.count; ++segment) {
       REGIO_UNROLL for (int v = 0; v < kVectors; ++v) {
+        // All lines then share one set of offsets, which fits the registers.
+        const float* const line = opaque<Isa>(a + segment->a) + v * kSize;
+        const float* const filter = opaque<Isa>(b + segment->b + v * b_vector);
         Floats weights[kRun];
-        REGIO_UNROLL for (int tap = 0; tap < kRun; ++tap) weights[tap] =
-            load<Isa>(b + segment->b + tap * taps.b_step + v * kSize);
+        REGIO_UNROLL for (int tap = 0; tap < kRun; ++tap) weights[tap] = load<Isa>(filter + tap * taps.b_step);
         REGIO_UNROLL for (int at = 0; at < kRows + kRun - 1; ++at) {
-          const Floats x = load<Isa>(a + segment->a + at * taps.a_step + v * kSize);
+          const Floats x = load<Isa>(line + at * taps.a_step);
           REGIO_UNROLL for (int r = 0; r < kRows; ++r) {
-            if (at >= r && at - r < kRun) add_product<Isa>(sums[r][v], x, weights[at - r]);
+            if (at < r || at - r >= kRun) continue;
+            add_product<Isa>(sums[r][v], x, weights[at - r]);
+            pin<Isa>(sums[r][v]);
           }
         }
       }
@@ -75,12 +80,13 @@ struct LaneWise {
       }
     }
     const float* const first_a = tile.a + (row * tile.a_stride + column);
-    const float* const first_b = tile.b + column;
+    const float* const first_b = tile.b + column * tile.b_lane_stride;
+    const int64_t b_vector = kSize * tile.b_lane_stride;
     const Segment* segment = taps.segments;
     if constexpr (kMode == LaneMode::SharedProducts && kRows > 1 && !kPartial) {
       const bool slides = tile.a_stride == taps.a_step;
-      if (slides && taps.run == 3) segment = slide<3>(sums, first_a, first_b, taps);
-      if (slides && taps.run == 5) segment = slide<5>(sums, first_a, first_b, taps);
+      if (slides && taps.run == 3) segment = slide<3>(sums, first_a, first_b, b_vector, taps);
+      if (slides && taps.run == 5) segment = slide<5>(sums, first_a, first_b, b_vector, taps);
     }
     for (; segment != taps.segments + taps.count; ++segment) {
       const float* a = first_a + segment->a;
@@ -98,7 +104,7 @@ struct LaneWise {
               winners[r][v] = select(loses, winners[r][v], Floats(static_cast<float>(at_b)));
             } else {
               const int64_t b_row = kMode == LaneMode::Products ? (row + r) * tile.b_stride : 0;
-              sums[r][v] = Isa::fma(x, read(first_b + (at_b + b_row + v * kSize)), sums[r][v]);
+              sums[r][v] = Isa::fma(x, read(first_b + (at_b + b_row + v * b_vector)), sums[r][v]);
             }
           }
         }

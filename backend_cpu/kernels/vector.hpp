@@ -39,10 +39,20 @@ void add_product(Floats& sum, Floats a, Floats b) {
 
 /// Hides how a number came about. An unrolled loop would otherwise get a counter for each of its copies, and spill
 /// them.
-template <class Isa>
-int64_t opaque(int64_t number) {
+template <class Isa, class Number>
+Number opaque(Number number) {
   asm("" : "+r"(number));
   return number;
+}
+
+/// Has `x` computed by now. On x86, clang would put off a long chain of multiply-adds, and spill all that they read.
+template <class Isa>
+void pin([[maybe_unused]] typename Isa::Floats& x) {
+#if defined(__clang__) && defined(__SSE2__) && !defined(__wasm__)
+  typename Isa::Floats::register_type held = x;
+  asm volatile("" : "+v"(held));
+  x = held;
+#endif
 }
 
 /// Each lane's number.
