@@ -3,11 +3,13 @@
 #include <cstring>
 
 #include "backend_cpu/scalar.hpp"
+#include "core/uncommon.hpp"
 
 namespace regio::cpu {
 namespace {
 
 constexpr int64_t kLargestCacheBytes = 16 << 20;
+constexpr int64_t kMostPicks = 256;
 
 template <class T>
 void copy_elements(const std::byte* source, int64_t source_stride, std::byte* target, int64_t target_stride,
@@ -28,16 +30,32 @@ bool is_irregular(const Region& region, int loop) {
   return region.expected.strides[loop] != 0 || std::ranges::any_of(region.indirections, looks_up);
 }
 
+bool only_gathers_or_scatters(const Region& region) {
+  const auto scatters = std::ranges::count(region.indirections, true, &Indirection::moves_target);
+  const bool moves_one_side =
+      !region.indirections.empty() && (scatters == 0 || scatters == std::ssize(region.indirections));
+  return moves_one_side && !region.tested && (region.combine == Combine::Assign || region.combine == Combine::Sum);
+}
+
+const int64_t* entry_of(const Context& context, const Indirection& indirection, const Point& point) {
+  const auto* table = reinterpret_cast<const int64_t*>(context.buffers[indirection.table.buffer]);
+  return table + offset_of(indirection.table, point);
+}
+
+[[noreturn]] void refuse_position(int64_t position, int64_t extent) {
+  fail("index {} is out of range for an axis of {} entries, which takes {} to {}", position, extent, -extent,
+       extent - 1);
+}
+
+int64_t checked_position(int64_t position, int64_t extent) {
+  if (position < -extent || position >= extent) refuse_position(position, extent);
+  return position < 0 ? position + extent : position;
+}
+
 }  // namespace
 
 int64_t position_of(const Context& context, const Indirection& indirection, const Point& point) {
-  const auto* table = reinterpret_cast<const int64_t*>(context.buffers[indirection.table.buffer]);
-  const int64_t position = table[offset_of(indirection.table, point)];
-  if (position < -indirection.extent || position >= indirection.extent) {
-    fail("index {} is out of range for an axis of {} entries, which takes {} to {}", position, indirection.extent,
-         -indirection.extent, indirection.extent - 1);
-  }
-  return position < 0 ? position + indirection.extent : position;
+  return checked_position(*entry_of(context, indirection, point), indirection.extent);
 }
 
 int transposed_loop_of(const Region& region, const Setting& setting) {
@@ -66,6 +84,9 @@ RegionCopier::RegionCopier(const Region& region, const Setting& setting)
     piece_ = widest_piece(--line_loop_);
   }
   if ((piece_ == Piece::Rows || piece_ == Piece::SpreadRows) && has_regular_neighbour()) row_loop_ = line_loop_ - 1;
+  if (!kUncommonPart.is_built || type_ != DType::Float32 || !only_gathers_or_scatters(region)) return;
+  if (piece_ == Piece::Element) picked_loop_ = line_loop_;
+  if (piece_ == Piece::Rows && row_loop_ < 0) picked_loop_ = line_loop_ - 1;
 }
 
 RegionCopier::Piece RegionCopier::widest_piece(int loop) const {
@@ -82,6 +103,7 @@ RegionCopier::Piece RegionCopier::widest_piece(int loop) const {
 }
 
 void RegionCopier::run(const Context& context, const Span& span) const {
+  if (kUncommonPart.is_built && picked_loop_ >= 0) return run_picks(context, span);
   const LoopSet inner =
       (row_loop_ < 0 ? 0 : loop_bit(row_loop_)) | (piece_ == Piece::Element ? 0 : loop_bit(line_loop_));
   Point point = span.begin;
@@ -97,6 +119,46 @@ void RegionCopier::run(const Context& context, const Span& span) const {
       copy_block(context, span, point, source, target);
     }
   } while (span.advance(point, ~inner));
+}
+
+void RegionCopier::run_picks(const Context& context, const Span& span) const {
+  const int loop = picked_loop_;
+  Point point = span.begin;
+  do {
+    for (; point[loop] < span.end[loop]; point[loop] += kMostPicks)
+      copy_picks(context, point, std::min(kMostPicks, span.end[loop] - point[loop]), span.length(line_loop_));
+    point[loop] = span.begin[loop];
+  } while (span.advance(point, loop_range(0, loop)));
+}
+
+void RegionCopier::copy_picks(const Context& context, const Point& point, int64_t count, int64_t columns) const {
+  int64_t offsets[kMostPicks];
+  for (bool is_first = true; const Indirection& indirection : region_.indirections) {
+    const int64_t* entry = entry_of(context, indirection, point);
+    const int64_t step = indirection.table.strides[picked_loop_];
+    const int64_t extent = indirection.extent;
+    const int64_t stride = indirection.stride;
+    for (int64_t j = 0; j < count; ++j, entry += step)
+      offsets[j] = (is_first ? 0 : offsets[j]) + checked_position(*entry, extent) * stride;
+    is_first = false;
+  }
+  const auto for_each_pick = [&](auto move) {
+    const float* from = context.floats(region_.source.buffer) + offset_of(region_.source, point);
+    float* to = context.floats(region_.target.buffer) + offset_of(region_.target, point);
+    const int64_t source_step = region_.source.strides[picked_loop_];
+    const int64_t target_step = region_.target.strides[picked_loop_];
+    const bool scatters = region_.indirections.front().moves_target;
+    for (int64_t j = 0; j < count; ++j, from += source_step, to += target_step)
+      scatters ? move(from, to + offsets[j]) : move(from + offsets[j], to);
+  };
+  const bool adds = region_.combine == Combine::Sum;
+  if (piece_ == Piece::Element)
+    return for_each_pick([adds](const float* from, float* to) { *to = adds ? *to + *from : *from; });
+  const MapKernel kernel = kernels_.map[static_cast<int>(adds ? Op::Add : Op::Cast)];
+  for_each_pick([&](const float* from, float* to) {
+    const Rows operands[] = {{from, 0, 1}, {to, 0, 1}};
+    kernel(to, 0, operands, 1, columns);
+  });
 }
 
 void RegionCopier::copy_block(const Context& context, const Span& span, const Point& point, int64_t source,

@@ -29,6 +29,9 @@ class RegionCopier {
 
   /// Along `loop`.
   Piece widest_piece(int loop) const;
+  void run_picks(const Context& context, const Span& span) const;
+  /// Looks up `count` elements or rows from `point` on, and then moves them.
+  void copy_picks(const Context& context, const Point& point, int64_t count, int64_t columns) const;
   void copy_block(const Context& context, const Span& span, const Point& point, int64_t source, int64_t target) const;
   void copy_line(const Context& context, const Point& point, int64_t source, int64_t target, int64_t count) const;
   void add_floats(const Context& context, const Point& point, int64_t source, int64_t target, int64_t count) const;
@@ -41,8 +44,9 @@ class RegionCopier {
   int64_t width_;
   bool outgrows_caches_;
   Piece piece_ = Piece::Element;
-  int row_loop_ = -1;  ///< Of a rectangle, if it has more rows than one.
-  int line_loop_;      ///< The last loop, unless that is too short to be worth a call.
+  int row_loop_ = -1;     ///< Of a rectangle, if it has more rows than one.
+  int line_loop_;         ///< The last loop, unless that is too short to be worth a call.
+  int picked_loop_ = -1;  ///< The one along which floats, or rows of them, are looked up many at a time.
 };
 
 }  // namespace regio::cpu
