@@ -3,11 +3,14 @@
 
 #include "core/convert.hpp"
 #include "core/text.hpp"
+#include "core/uncommon.hpp"
 #include "geometry/builder/element.hpp"
 #include "geometry/builder/ops.hpp"
 
 namespace regio {
 namespace {
+
+constexpr int64_t kMostByteWinners = 256;
 
 Value identity_value(Builder& builder, Combine combine, DType type) {
   return builder.constant(identity_of(combine, type));
@@ -58,6 +61,28 @@ Values emit_reduce(Combine combine, const Indices& out, const Indices& over, std
   return builder.emit({std::move(reduce)}, {{type, shape}});
 }
 
+/// Kernels keep a winner in a byte. With more positions, a second reduction finds the first that holds the extreme.
+Extreme long_extreme(Combine combine, const Indices& out, const Indices& over, const Element& x) {
+  const Indices box = join(out, {merge(over)});
+  const Value points = raster(box, x);
+  const Value top = reduce(combine, stop_gradient(points), {-1}, true);
+  const Value position = iota(points.builder(), points.extent(-1), DType::Float32);
+  const Value holds = logical_or(equal(points, top), logical_not(equal(points, points)));
+  const Value first = reduce(Combine::Min, select(holds, position, static_cast<double>(points.extent(-1))), {-1}, true);
+  const auto gradient = [=](Value dy) { return Values{select(equal(position, first), dy, 0)}; };
+  const Shape shape = extents_of(out);
+  return {reshape(with_gradient(top, {points}, gradient), shape), cast(reshape(first, shape), DType::Int32)};
+}
+
+bool is_long_extreme(const Indices& out, const Indices& over, const Element& x) {
+  constexpr int64_t kMostExactFloats = 1 << 24;
+  const int64_t positions = element_count(extents_of(over));
+  const bool is_plain = x.value.dtype() == DType::Float32 && effective(x.guards).empty() && x.lookups.empty();
+  const bool reads_once = element_count(extents_of(join(out, over))) <= x.value.size();
+  const bool has_room = std::ssize(out) < x.value.builder().limits().rank;
+  return positions > kMostByteWinners && positions <= kMostExactFloats && is_plain && reads_once && has_room;
+}
+
 }  // namespace
 
 Value reduce(Combine combine, const Indices& out, const Indices& over, const Element& x) {
@@ -71,8 +96,11 @@ Value contract(const Indices& out, const Indices& over, const Element& a, const 
 
 Extreme extreme(Combine combine, const Indices& out, const Indices& over, const Element& x) {
   ensure(combine == Combine::Max || combine == Combine::Min, "an extreme is a maximum or a minimum");
+  if (kUncommonPart.is_built && is_long_extreme(out, over, x)) return long_extreme(combine, out, over, x);
   const int64_t positions = element_count(extents_of(over));
-  const DType type = positions <= 256 ? DType::UInt8 : positions <= INT32_MAX ? DType::Int32 : DType::Int64;
+  const DType type = positions <= kMostByteWinners ? DType::UInt8
+                     : positions <= INT32_MAX      ? DType::Int32
+                                                   : DType::Int64;
   const Values results = emit_reduce(combine, out, over, {x}, type);
   const Map* map = x.value.builder().map_behind(x.value.id());
   if (map == nullptr || map->op != Op::Relu || map->operands.front().at != map->target.at)

@@ -71,6 +71,17 @@ Outputs arg_extreme_rule(Rule& r) {
   return last ? static_cast<double>(x.extent(axis) - 1) - winner : winner;
 }
 
+/// Each pass is a window that adds eight of the sums so far, which vector kernels take for floats.
+Value running_sum(Value y, int64_t axis, bool reverse) {
+  constexpr int64_t kTaps = 8;
+  for (int64_t distance = 1; distance < y.extent(axis); distance *= kTaps) {
+    const Indices i = indices(y.shape());
+    const Index tap = index(std::min(kTaps, ceil_div(y.extent(axis), distance)));
+    y = reduce(Combine::Sum, i, {tap}, y.padded(with_entry(i, axis, i[axis] + tap * (reverse ? distance : -distance))));
+  }
+  return y;
+}
+
 /// Doubles the reach of every entry in each round, so an axis of n entries takes log2(n) rounds.
 template <Op kOp>
 Outputs cumulative_rule(Rule& r) {
@@ -84,6 +95,10 @@ Outputs cumulative_rule(Rule& r) {
     return concat(reverse ? Values{kept, fill} : Values{fill, kept}, axis);
   };
   if (r.bool_attr("exclusive") && extent > 0) y = shifted(1);
+  if (kOp == Op::Add && y.dtype() == DType::Float32) {
+    return with_gradient(running_sum(y, axis, reverse), {y},
+                         [=](Value dy) { return Values{running_sum(dy, axis, !reverse)}; });
+  }
   for (int64_t distance = 1; distance < extent; distance *= 2) y = apply(kOp, {y, shifted(distance)});
   return y;
 }

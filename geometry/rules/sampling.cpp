@@ -1,6 +1,7 @@
 // Reading images at computed, fractional positions.
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "geometry/rules/common.hpp"
 #include "geometry/rules/window.hpp"
@@ -41,16 +42,27 @@ Taps zero_outside(Taps taps, int64_t extent) {
 
 /// Combines weight times pixel over every choice of one tap for each spatial axis. `pixel` has 0 on those axes.
 /// Positions outside the image read its border.
-Value blend_taps(Op op, const Indices& out, const Element& pixel, std::span<const Taps> axes, Value weight = {}) {
-  if (axes.empty()) return raster(out, pixel) * weight;
-  const int64_t axis = pixel.value.rank() - std::ssize(axes);
-  const auto last = static_cast<double>(pixel.value.extent(axis) - 1);
-  if (last < 0) fail("cannot sample an empty image of shape {}", to_string(pixel.value.shape()));
+Value blend_taps(Op op, const Indices& out, const Element& pixel, std::span<const Taps> axes) {
+  std::vector<Element> pixels{pixel};
+  Values weights{Value()};
+  for (int64_t axis = pixel.value.rank() - std::ssize(axes); const Taps& taps : axes) {
+    const auto last = static_cast<double>(pixel.value.extent(axis) - 1);
+    if (last < 0) fail("cannot sample an empty image of shape {}", to_string(pixel.value.shape()));
+    const std::vector<Element> chosen = std::exchange(pixels, {});
+    const Values shares = std::exchange(weights, {});
+    for (size_t k = 0; k < chosen.size(); ++k) {
+      for (const Tap& tap : taps) {
+        pixels.push_back(chosen[k].indexed(axis, broadcast_to(cast(clamp(tap.position, 0, last), DType::Int64), out)));
+        weights.push_back(shares[k] ? shares[k] * tap.weight : tap.weight);
+      }
+    }
+    ++axis;
+  }
+  // Stored side by side, the weights are computed in whole vectors, and not pixel by pixel among the channels.
+  if (weights.size() > 1) weights = split(concat(weights, 0), 0, Integers(weights.size(), weights[0].extent(0)));
   Value result;
-  for (const Tap& tap : axes[0]) {
-    const Value position = cast(clamp(tap.position, 0, last), DType::Int64);
-    const Value term = blend_taps(op, out, pixel.indexed(axis, broadcast_to(position, out)), axes.subspan(1),
-                                  weight ? weight * tap.weight : tap.weight);
+  for (size_t k = 0; k < pixels.size(); ++k) {
+    const Value term = raster(out, pixels[k]) * weights[k];
     result = result ? apply(op, {result, term}) : term;
   }
   return result;
