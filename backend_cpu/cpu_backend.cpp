@@ -285,7 +285,7 @@ std::unique_ptr<StepRunner> runner_for(const Step& step, const Setting& setting)
           }
         }
         for (const auto make :
-             {nibble_product_runner, product_runner, lane_wise_runner, dot_runner, one_column_runner}) {
+             {nibble_product_runner, lane_wise_runner, product_runner, dot_runner, one_column_runner}) {
           if (std::unique_ptr<StepRunner> runner = make(reduce, setting)) return runner;
         }
         return scalar_reduce_runner(reduce, setting);

@@ -136,7 +136,8 @@ void TileInterpreter::choose_tile() {
   for (const Strided& operand : program_.operands) {
     const auto unit = std::ranges::find(operand.strides, 1);
     const bool is_transposed = std::abs(operand.strides.back()) > 1 && unit != operand.strides.end();
-    if (is_transposed) transposed_loop_ = static_cast<int>(unit - operand.strides.begin());
+    const auto loop = static_cast<int>(unit - operand.strides.begin());
+    if (is_transposed && program_.sizes[loop] > 2) transposed_loop_ = loop;  // two rows are too few for a tile
   }
   tile_columns_ = program_.sizes.back();
   if (!whole_rows_) tile_columns_ = std::min(tile_columns_, most_columns());

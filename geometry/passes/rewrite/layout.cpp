@@ -7,59 +7,22 @@
 #include <set>
 #include <utility>
 
+#include "core/uncommon.hpp"
 #include "geometry/passes/passes.hpp"
 #include "geometry/passes/rewrite/editing.hpp"
+#include "geometry/passes/rewrite/vector_loop.hpp"
 
 namespace regio {
 namespace {
 
-/// The loop that steps through an axis one by one, if there is one.
-std::optional<Loop> unit_loop(const Index& coordinate) {
-  for (const Index::Term& term : coordinate.terms()) {
-    if (term.factor == 1) return term.loop;
-  }
-  return std::nullopt;
+/// The loop by which a coordinate of several loops advances, if that is too short for a tile's rows.
+std::optional<Loop> short_digit(const Index& coordinate) {
+  const std::optional<Loop> digit = unit_loop(coordinate);
+  return digit && digit->extent < kWideLoop && coordinate.terms().size() > 1 ? digit : std::nullopt;
 }
 
-/// What a kernel does with its factors when its vectors run along a loop of the result. The best comes last.
-enum class Vectorization : uint8_t {
-  None,
-  FirstFactor,  ///< A GEMM with the factors' roles exchanged, which has to pack the activations.
-  LaneWise,     ///< Both factors are vectors, as along the channels of a depthwise convolution or a pool.
-  LastFactor,   ///< A GEMM: the first factor is broadcast over vectors of the packed RHS.
-};
-
-Vectorization vectorization_along(const Reduce& reduce, size_t axis, const Loop& loop, int64_t fewest_lanes) {
-  // A window cannot take vectors along the axes that it slides over, so even two channels are its best choice.
-  const bool slides = has_window(reduce);
-  const bool is_window_channel = slides && axis > 0;
-  if (loop.extent < (is_window_channel ? 2 : fewest_lanes) || is_windowed(reduce, loop)) return Vectorization::None;
-  const bool moves_first = uses(reduce.factors.front(), loop);
-  const bool moves_last = uses(reduce.factors.back(), loop);
-  if (moves_first && moves_last) return is_window_channel ? Vectorization::LaneWise : Vectorization::None;
-  if (moves_last) return Vectorization::LastFactor;
-  return slides ? Vectorization::None : Vectorization::FirstFactor;
-}
-
-/// The loop that a product or a window is best vectorised along; of equals, the last.
-std::optional<Loop> vector_loop(const Reduce& reduce, int64_t fewest_lanes) {
-  std::optional<Loop> best_loop;
-  Vectorization best = Vectorization::FirstFactor;
-  for (size_t axis = 0; axis < reduce.target.at.size(); ++axis) {
-    const std::optional<Loop> loop = unit_loop(reduce.target.at[axis]);
-    const Vectorization way = loop ? vectorization_along(reduce, axis, *loop, fewest_lanes) : Vectorization::None;
-    if (way < best) continue;
-    best = way;
-    best_loop = loop;
-  }
-  return best_loop;
-}
-
-/// `order` with the axis that `loop` walks moved to the end.
-Axes with_innermost(Axes order, const Indices& at, const Loop& loop) {
-  const auto found = std::ranges::find_if(order, [&](int64_t axis) { return at[axis].factor_of(loop) != 0; });
-  if (found != order.end()) std::rotate(found, found + 1, order.end());
-  return order;
+bool ends_axis(const Indices& at, const Loop& loop) {
+  return std::ranges::any_of(at, [&](const Index& coordinate) { return coordinate.factor_of(loop) == 1; });
 }
 
 Axes with_first_outermost(Axes order) {
@@ -108,19 +71,22 @@ class LayoutChooser {
     int64_t stored = 0;           ///< The elements behind it: fewer than its own for a broadcast.
     const Copy* shows = nullptr;  ///< For a view of a weight, which waits for a reader to decide both.
     bool is_output = false;
-    bool is_scanned = false;  ///< Its first axis had better be outermost, where a scan can step through it.
-    bool in_turn = false;     ///< It belongs to the body of a scan.
+    bool is_scanned = false;         ///< Its first axis had better be outermost, where a scan can step through it.
+    bool in_turn = false;            ///< It belongs to the body of a scan.
+    std::vector<ValueId> copies[3];  ///< By phase, those that reductions read.
   };
 
   /// Decides the layouts of all that the command touches, and appends it to the program.
   void visit(Command& command) {
+    std::optional<Map> join;
     match(
         command.body,
         [&](Raster& raster) {
           follow_conditions(raster, command);
+          if (kUncommonPart.is_built && options_.choose_layouts) lay_out_rows(raster, command);
           visit_raster(raster, view_of(command));
         },
-        [&](Map& map) { visit_map(map); }, [&](Reduce& reduce) { visit_reduce(reduce, command); },
+        [&](Map& map) { visit_map(map); }, [&](Reduce& reduce) { join = visit_reduce(reduce, command); },
         [&](Host& host) {
           for (ValueId& input : host.inputs) input = in_layout(input, row_major(input), command);
         },
@@ -132,9 +98,14 @@ class LayoutChooser {
       for (const ValueId read : reads_of(command)) decide(read, row_major(read));
     }
     program_.commands.push_back(command);
+    if (!join) return;
+    visit_map(*join);
+    program_.commands.push_back({std::move(*join), command.origin, command.phase});
   }
 
   Axes row_major(ValueId value) const { return iota(std::ssize(program_.values[value].shape)); }
+
+  int64_t size_of(ValueId value) const { return element_count(program_.values[value].shape); }
 
   /// A loop that only walks an index tensor stands in for the axis that it looks up.
   int64_t stride_or_lookup(const Access& access, const Loop& loop) const {
@@ -197,19 +168,56 @@ class LayoutChooser {
     }
   }
 
-  void decide_result(ValueId value, const Axes& natural) {
+  Axes wanted_order(ValueId value, const Axes& natural) {
     const ValueId model = program_.values[value].layout_like;
-    decide(value, model != kNoValue && is_decided(model) ? program_.values[model].layout : natural);
+    return model != kNoValue && is_decided(model) ? program_.values[model].layout : natural;
   }
 
-  /// The order of the largest operand that has a layout.
-  Axes natural_order(const Indices& at, const std::vector<Access>& operands) {
+  /// A result that interleaves a few elements, as an upsampling does, would have rows of those few. So the axes that
+  /// do this move outwards, if that leaves a long one innermost.
+  Axes with_long_rows(const Axes& order, const Indices& at, const std::vector<const Access*>& sources) const {
+    const auto interleaves = [&](int64_t axis) {
+      const std::optional<Loop> digit = short_digit(at[axis]);
+      const auto jumps = [&](const Access* source) {
+        return std::ranges::any_of(at[axis].terms(), [&](const Index::Term& term) {
+          return stride_along(program_, *source, term.loop) != term.factor * stride_along(program_, *source, *digit);
+        });
+      };
+      return digit && std::ranges::any_of(sources, jumps);
+    };
+    if (order.size() < 3 || !interleaves(order.back())) return order;
+    Axes moved = order;
+    std::stable_partition(moved.begin() + 1, moved.end(), interleaves);
+    return !interleaves(moved.back()) && at[moved.back()].extent() >= kWideLoop ? moved : order;
+  }
+
+  /// For a copy or a function.
+  void decide_result(const Access& target, std::span<const Access> operands) {
+    constexpr int64_t kSmallShare = 64;  // as a mean is of what it normalises
+    const Access* largest = largest_of(operands);
+    Axes order = wanted_order(target.value, natural_order(target.at, largest));
+    if (kUncommonPart.is_built && largest != nullptr) {
+      std::vector<const Access*> large;
+      for (const Access& operand : operands) {
+        if (states_[operand.value].stored * kSmallShare > states_[largest->value].stored) large.push_back(&operand);
+      }
+      order = with_long_rows(order, target.at, large);
+    }
+    decide(target.value, order);
+  }
+
+  /// Of the operands that have a layout; null if none has.
+  const Access* largest_of(std::span<const Access> operands) {
     const Access* largest = nullptr;
     for (const Access& operand : operands) {
       if (!is_decided(operand.value)) continue;
       if (largest == nullptr || states_[operand.value].stored > states_[largest->value].stored) largest = &operand;
     }
-    return largest == nullptr ? iota(std::ssize(at)) : order_like(at, *largest);
+    return largest;
+  }
+
+  Axes natural_order(const Indices& at, const Access* model) const {
+    return model == nullptr ? iota(std::ssize(at)) : order_like(at, *model);
   }
 
   /// `value` itself if it lies as `layout` says, or else a copy that does.
@@ -219,7 +227,7 @@ class LayoutChooser {
     const bool fits = strides_of(shape, layout) == strides_of(shape, program_.values[value].layout);
     if ((fits && !always_copy) || element_count(shape) == 0) return value;
     program_.commands.push_back(copy_of(program_, value, layout, site));
-    states_.push_back({.decided = true, .stored = element_count(shape), .in_turn = states_[value].in_turn});
+    add_state_like(value);
     return writes_of(program_.commands.back()).front();
   }
 
@@ -236,6 +244,40 @@ class LayoutChooser {
     }
   }
 
+  /// Of a copy that looks up much of a tensor, the nearest loop of its source that could give it rows.
+  std::optional<Loop> row_loop(const Copy& copy) {
+    const int64_t larger = std::max(size_of(copy.source.value), size_of(copy.target.value));
+    Loops loops = in_memory_order(program_, copy.source, loops_of(copy));
+    if (!is_decided(copy.source.value) || 2 * element_count(extents_of(loops)) < larger) return std::nullopt;
+    for (const Access* access : {&copy.source, &copy.target}) {
+      for (const Lookup& lookup : access->lookups) loops = without(loops, loops_of(lookup.at));
+      std::erase_if(loops, [&](const Loop& loop) { return loop.extent < kWideLoop || !ends_axis(access->at, loop); });
+    }
+    return loops.empty() ? std::nullopt : std::optional(loops.back());
+  }
+
+  /// Gathers, scatters and the many offsets of a pool's gradient are quick where they move whole rows. That outweighs
+  /// a transposition before and after.
+  void lay_out_rows(Raster& raster, const Command& site) {
+    constexpr int64_t kManyOffsets = 4;
+    const auto source_of = [](const Copy& copy) { return copy.source.value; };
+    const Copy& last = raster.copies.back();
+    const bool adds_offsets =
+        last.combine == Combine::Sum && std::ranges::count(raster.copies, last.source.value, source_of) >= kManyOffsets;
+    if (adds_offsets && is_decided(last.source.value) && !last.target.at.empty()) {
+      const Axes order = order_like(last.target.at, last.source);
+      if (last.target.at[order.back()].extent() >= kWideLoop) decide(last.target.value, order);
+    }
+    for (Copy& copy : raster.copies) {
+      const bool looks_up = !copy.source.lookups.empty() || !copy.target.lookups.empty();
+      const std::optional<Loop> rows = looks_up && !copy.condition ? row_loop(copy) : std::nullopt;
+      if (!rows || program_.values[copy.source.value].role == Role::Constant) continue;
+      put_innermost(copy.source, *rows, site);
+      const Axes order = wanted_order(copy.target.value, order_like(copy.target.at, copy.source));
+      decide(copy.target.value, with_innermost(order, copy.target.at, *rows));
+    }
+  }
+
   void visit_raster(const Raster& raster, const Copy* view) {
     const Copy* largest = &raster.copies.front();
     for (const Copy& copy : raster.copies) {
@@ -249,12 +291,12 @@ class LayoutChooser {
     } else if (view != nullptr && !is_decided(view->source.value)) {
       state.shows = view;
     } else {
-      decide_result(largest->target.value, natural_order(largest->target.at, {largest->source}));
+      decide_result(largest->target, {&largest->source, 1});
     }
   }
 
   void visit_map(const Map& map) {
-    decide_result(map.target.value, natural_order(map.target.at, map.operands));
+    decide_result(map.target, map.operands);
     for (const Access& operand : map.operands) {
       if (!is_decided(operand.value)) decide(operand.value, order_like(operand.at, map.target));
     }
@@ -267,12 +309,13 @@ class LayoutChooser {
 
   /// Whether a window could still be vectorised with its result laid out as `model`. Turning the result around
   /// afterwards costs far less than a window that cannot.
-  bool suits(const Reduce& reduce, ValueId model) {
+  bool suits(const Reduce& reduce, const Loop& lanes, ValueId model) {
     if (model == kNoValue || !is_decided(model) || !has_window(reduce)) return true;
     Axes layout = program_.values[model].layout;
     std::erase_if(layout, [&](int64_t axis) { return program_.values[model].shape[axis] == 1; });
     const std::optional<Loop> loop = layout.empty() ? std::nullopt : unit_loop(reduce.target.at[layout.back()]);
-    return !loop || !is_windowed(reduce, *loop);
+    const bool is_lane_wise = uses(reduce.factors.front(), lanes) && uses(reduce.factors.back(), lanes);
+    return !loop || (is_lane_wise ? *loop == lanes : !is_windowed(reduce, *loop));
   }
 
   /// A long summed loop of a window whose first factor lies along a sliding axis, which gives runs of a few taps only.
@@ -293,9 +336,11 @@ class LayoutChooser {
   std::optional<Loop> lanes_for(const Reduce& reduce, const Axes& natural) const {
     const Access& last = reduce.factors.back();
     const std::optional<Loop> lanes = vector_loop(reduce, fewest_lanes_);
-    if (!lanes || uses(last, *lanes)) return lanes;
+    const bool is_pool = reduce.factors.size() == 1;
+    if (!lanes || (uses(last, *lanes) && !is_pool)) return lanes;
     const std::optional<Loop> contiguous = unit_loop(reduce.target.at[natural.back()]);
-    const bool serves = contiguous && contiguous->extent >= fewest_lanes_ && !uses(last, *contiguous);
+    const bool serves = contiguous && contiguous->extent >= fewest_lanes_ &&
+                        (is_pool ? !is_windowed(reduce, *contiguous) : !uses(last, *contiguous));
     return serves ? contiguous : lanes;
   }
 
@@ -314,7 +359,29 @@ class LayoutChooser {
 
   /// Has the access read its value with `loop` innermost, from a copy if need be.
   void put_innermost(Access& access, const Loop& loop, const Command& site) {
-    access.value = in_layout(access.value, with_innermost(program_.values[access.value].layout, access.at, loop), site);
+    const ValueId source = access.value;
+    decide(source, with_innermost(program_.values[source].layout, access.at, loop));
+    const bool is_apart = uses(access, loop) && stride_along(program_, access, loop) != 1;
+    if (!is_apart || !can_lie_along(program_, access, loop)) return;
+    Command copy{copy_along(program_, access, loop), site.origin, site.phase};
+    add_state_like(source);
+    // Both gradients of a product want the same copy. One that a turn makes is for that scan alone.
+    const auto lies_alike = [&](ValueId other) {
+      const ValueInfo& info = program_.values[access.value];
+      return program_.values[other].shape == info.shape && program_.values[other].layout == info.layout;
+    };
+    std::vector<ValueId>& earlier = states_[source].copies[static_cast<int>(site.phase)];
+    if (const auto same = std::ranges::find_if(earlier, lies_alike); same != earlier.end()) {
+      access.value = *same;
+      return;
+    }
+    if (!states_[source].in_turn) earlier.push_back(access.value);
+    program_.commands.push_back(std::move(copy));
+  }
+
+  /// For the copy that was just added.
+  void add_state_like(ValueId source) {
+    states_.push_back({.decided = true, .stored = size_of(source), .in_turn = states_[source].in_turn});
   }
 
   /// For a reduction whose vectors run along `lanes` of its result and its last factor.
@@ -323,8 +390,7 @@ class LayoutChooser {
     const Access& last = reduce.factors.back();
     const bool lane_wise = uses(first, lanes);
     if (options_.choose_layouts && lane_wise) {
-      const bool is_contiguous = is_decided(first.value) && stride_along(program_, first, lanes) == 1;
-      if (!is_contiguous) put_innermost(first, lanes, site);
+      put_innermost(first, lanes, site);
     } else if (options_.choose_layouts) {
       if (const std::optional<Loop> depth = deep_loop(reduce)) put_innermost(first, *depth, site);
     }
@@ -332,23 +398,64 @@ class LayoutChooser {
     const bool is_packed = !lane_wise && shows_constant(last.value);
     if (!is_decided(last.value) && is_decided(first.value) && !is_packed)
       decide(last.value, with_innermost(order_like(last.at, first), last.at, lanes));
-    // Rather than be transposed in every turn of a scan, it is copied once.
+    // Rather than be transposed in every turn of a scan, the RHS is copied once.
     const bool serves_every_turn = states_[first.value].in_turn && !states_[last.value].in_turn;
-    if (options_.choose_layouts && serves_every_turn && !shows_constant(last.value))
-      put_innermost(reduce.factors.back(), lanes, site);
+    const bool needs_lanes =
+        lane_wise ? is_float_product(program_, reduce) : serves_every_turn && !shows_constant(last.value);
+    if (options_.choose_layouts && needs_lanes) put_innermost(reduce.factors.back(), lanes, site);
   }
 
-  void visit_reduce(Reduce& reduce, const Command& site) {
+  /// Lays out a product with its vectors along any loop. If that is the leading digit of an axis of the result, it
+  /// returns the copy that joins the digits again.
+  std::optional<Map> lay_out_along(Reduce& reduce, const Loop& lanes, const Axes& order, const Command& site) {
+    for (Access& factor : reduce.factors) put_innermost(factor, lanes, site);
     const ValueId result = reduce.target.value;
-    const Axes natural = natural_order(reduce.target.at, {reduce.factors.front()});
-    const std::optional<Loop> lanes = lanes_for(reduce, natural);
+    if (ends_axis(reduce.target.at, lanes)) {
+      decide(result, with_innermost(order, reduce.target.at, lanes));
+      return std::nullopt;
+    }
+    program_.values[result].layout = order;
+    Map join = copy_along(program_, reduce.target, lanes);
+    add_state_like(result);
+    std::swap(join.operands.front(), join.target);
+    return join;
+  }
+
+  /// The loop along which the first factor lies, if the two are multiplied element by element.
+  std::optional<Loop> elementwise_loop(const Reduce& reduce) {
+    const Access& first = reduce.factors.front();
+    const Indices& last = reduce.factors.back().at;
+    if (!is_float_product(program_, reduce) || !is_decided(first.value)) return std::nullopt;
+    const Loops loops = in_memory_order(program_, first, loops_of(first.at));
+    if (loops.empty() || !std::ranges::is_permutation(loops, loops_of(last))) return std::nullopt;
+    const bool serves = stride_along(program_, first, loops.back()) == 1 && ends_axis(last, loops.back());
+    return serves ? std::optional(loops.back()) : std::nullopt;
+  }
+
+  /// Returns a copy that has to follow it, if any.
+  std::optional<Map> visit_reduce(Reduce& reduce, const Command& site) {
+    const ValueId result = reduce.target.value;
+    const Axes natural = natural_order(reduce.target.at, largest_of({reduce.factors.data(), 1}));
+    std::optional<Loop> lanes = lanes_for(reduce, natural);
+    if (kUncommonPart.is_built && options_.choose_layouts) {
+      if (const std::optional<Loop> wider = wider_loop(program_, reduce, lanes))
+        return lay_out_along(reduce, *wider, natural, site);
+      // Where the result has no loop for the vectors, the factors must share one.
+      std::optional<Loop> shared = summed_lanes(program_, reduce);
+      if (!shared && !lanes) shared = elementwise_loop(reduce);
+      if (shared) {
+        for (Access& factor : reduce.factors) put_innermost(factor, *shared, site);
+        lanes.reset();
+      }
+    }
     Axes order = with_batch_outermost(reduce, natural);
     if (lanes) order = with_innermost(order, reduce.target.at, *lanes);
-    if (lanes && !suits(reduce, program_.values[result].layout_like)) decide(result, order);
-    decide_result(result, order);
+    const bool may_follow = !lanes || suits(reduce, *lanes, program_.values[result].layout_like);
+    decide(result, may_follow ? wanted_order(result, order) : order);
     if (reduce.winner != kNoValue) decide(reduce.winner, program_.values[result].layout);
     if (lanes && stride_along(program_, reduce.target, *lanes) == 1 && uses(reduce.factors.back(), *lanes))
       lay_out_factors(reduce, *lanes, site);
+    return std::nullopt;
   }
 
   /// Marks what scans read, and the operands of the elementwise commands that lead there, so that these still fuse.

@@ -5,8 +5,10 @@
 #include <algorithm>
 
 #include "core/arithmetic.hpp"
+#include "core/uncommon.hpp"
 #include "geometry/passes/passes.hpp"
 #include "geometry/passes/rewrite/editing.hpp"
+#include "geometry/passes/rewrite/vector_loop.hpp"
 
 namespace regio {
 namespace {
@@ -63,8 +65,23 @@ int64_t parts_for_bands(const Program& program, const Reduce& reduce, const std:
 }
 
 /// Makes `command` reduce each part into a new value, and returns the command that joins the parts.
+Command keep_parts(Program& program, Command& command, const Index& part, bool is_innermost) {
+  Reduce& reduce = *command.as<Reduce>();
+  reduce.over = without(reduce.over, loops_of({part}));
+  const Access result = reduce.target;
+  ValueInfo partial = program.values[result.value];
+  partial.shape.push_back(part.extent());
+  partial.layout.insert(is_innermost ? partial.layout.end() : partial.layout.begin(), std::ssize(result.at));
+  reduce.target.value = add_value(program, partial.type, partial.shape, partial.layout);
+  reduce.target.at.push_back(part);
+  return Command{Reduce{reduce.combine, {reduce.target}, result, loops_of({part})}, command.origin, command.phase};
+}
+
 std::optional<Command> split_sum(Program& program, Command& command, const std::vector<bool>& is_passing) {
   Reduce& reduce = *command.as<Reduce>();
+  const std::optional<Loop> lanes = kUncommonPart.is_built ? summed_lanes(program, reduce) : std::nullopt;
+  const auto lies_along = [&](const Access& factor) { return stride_along(program, factor, *lanes) == 1; };
+  if (lanes && std::ranges::all_of(reduce.factors, lies_along)) return keep_parts(program, command, *lanes, true);
   int64_t parts = useful_parts(program, reduce);
   if constexpr (!kIsReduced) parts = std::max(parts, parts_for_bands(program, reduce, is_passing));
   if (parts < 2 || reduce.winner != kNoValue) return std::nullopt;
@@ -75,16 +92,8 @@ std::optional<Command> split_sum(Program& program, Command& command, const std::
   const Index part = index(parts);
   const Index position = merge({part, index(length)}).simplified();
   for_each_index(command, [&](Index& each) { each = each.substituted(outer, position); });
-  reduce.over = without(reduce.over, loops_of({part}));
   if (parts * length != outer.extent) reduce.guards.push_back({position, 0, outer.extent});
-
-  const Access result = reduce.target;
-  ValueInfo partial = program.values[result.value];
-  partial.shape.push_back(parts);
-  partial.layout.insert(partial.layout.begin(), std::ssize(result.at));
-  reduce.target.value = add_value(program, partial.type, partial.shape, partial.layout);
-  reduce.target.at.push_back(part);
-  return Command{Reduce{reduce.combine, {reduce.target}, result, loops_of({part})}, command.origin, command.phase};
+  return keep_parts(program, command, part, false);
 }
 
 }  // namespace
