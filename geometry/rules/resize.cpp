@@ -17,6 +17,60 @@ struct ResizedAxis {
   double roi_end = 1;
 };
 
+/// The input entry just before each output entry, as a line in fixed point, which a guard can state.
+struct Band {
+  static constexpr int64_t kOne = int64_t{1} << 40;
+  int64_t start = 0;
+  int64_t slope = 0;
+
+  /// For evenly spaced sources. None if they leave the axis, or if the plan would need too many cells.
+  static std::optional<Band> through(const std::vector<double>& sources, int64_t from) {
+    constexpr int64_t kMostCells = 4096;
+    constexpr int64_t kLongestAxis = 1 << 20;  // times kOne, it fits 64 bits
+    const int64_t to = std::ssize(sources);
+    if (std::min(from, to) > kMostCells || std::max(from, to) > kLongestAxis) return std::nullopt;
+    if (sources.front() < -0.5 || sources.back() > static_cast<double>(from) - 0.5) return std::nullopt;
+    const auto fixed = [](double number) { return static_cast<int64_t>(std::ceil(number * kOne)); };
+    const double steps = std::max(static_cast<double>(to - 1), 1.0);
+    return Band{fixed(sources.front()), fixed((sources.back() - sources.front()) / steps)};
+  }
+
+  int64_t left_of(int64_t entry) const { return floor_div(start + slope * entry, kOne); }
+};
+
+/// For each output entry of an axis, `taps` input entries and their weights.
+struct Blend {
+  int64_t axis = 0;
+  int64_t taps = 0;
+  Integers positions;
+  std::vector<double> weights;
+
+  int64_t entries() const { return std::ssize(weights) / taps; }
+
+  /// A product with a band matrix, which reads `x` where it lies. Its rows are stored `taps` apart.
+  Value within(const Band& band, Value x) const {
+    std::vector<double> matrix(weights.size() + x.extent(axis));
+    for (int64_t k = 0; k < std::ssize(weights); ++k) matrix[k / taps * taps + positions[k]] += weights[k];
+    const Value factors = x.builder().constant(Tensor::of({std::ssize(matrix)}, matrix).cast(x.dtype()));
+    const Indices i = indices(x.shape());
+    const Index entry = index(entries());
+    const int64_t reach = taps / 2 * Band::kOne;
+    const Guard is_near{band.start + band.slope * entry - Band::kOne * i[axis], -reach, reach};
+    return contract(with_entry(i, axis, entry), {i[axis]}, x(i).guard({is_near}), factors({entry * taps + i[axis]}));
+  }
+
+  Value gathered(Value x) const {
+    const Shape table{entries(), taps};
+    const Value near = gather(x, x.builder().constant(Tensor::of(table, positions)), axis);
+    const Value factors = x.builder().constant(Tensor::of(table, weights).cast(x.dtype()));
+    const Indices i = indices(near.shape());
+    const Index& tap = i[axis + 1];
+    Indices out = i;
+    out.erase(out.begin() + axis + 1);
+    return contract(out, {tap}, near(i), factors({i[axis], tap}));
+  }
+};
+
 class Resampler {
  public:
   explicit Resampler(const Rule& r)
@@ -101,27 +155,21 @@ class Resampler {
   Value blended(Value x, const ResizedAxis& axis, const std::vector<double>& sources) const {
     const double shrink = antialias_ ? std::min(axis.scale, 1.0) : 1;
     const auto reach = static_cast<int64_t>(std::ceil((mode_ == "cubic" ? 2 : 1) / shrink));
-    const Shape table{axis.to, 2 * reach};
-    Integers positions;
-    std::vector<double> weights;
-    for (const double source : sources) {
-      const auto left = static_cast<int64_t>(std::floor(source));
+    const std::optional<Band> band = crops() ? std::nullopt : Band::through(sources, axis.from);
+    Blend blend{axis.axis, 2 * reach};
+    for (int64_t entry = 0; entry < axis.to; ++entry) {
+      const double source = sources[entry];
+      const auto left = band ? band->left_of(entry) : static_cast<int64_t>(std::floor(source));
       double total = 0;
       for (int64_t at = left - reach + 1; at <= left + reach; ++at) {
-        positions.push_back(std::clamp<int64_t>(at, 0, axis.from - 1));
-        const bool dropped = exclude_outside_ && at != positions.back();
-        weights.push_back(dropped ? 0 : weight_at(std::abs(static_cast<double>(at) - source) * shrink));
-        total += weights.back();
+        blend.positions.push_back(std::clamp<int64_t>(at, 0, axis.from - 1));
+        const bool dropped = exclude_outside_ && at != blend.positions.back();
+        blend.weights.push_back(dropped ? 0 : weight_at(std::abs(static_cast<double>(at) - source) * shrink));
+        total += blend.weights.back();
       }
-      for (auto weight = weights.end() - table[1]; total != 0 && weight != weights.end(); ++weight) *weight /= total;
+      for (double& weight : std::span(blend.weights).last(blend.taps)) weight /= total != 0 ? total : 1;
     }
-    const Value taps = gather(x, x.builder().constant(Tensor::of(table, positions)), axis.axis);
-    const Value factors = x.builder().constant(Tensor::of(table, weights).cast(x.dtype()));
-    const Indices i = indices(taps.shape());
-    const Index& tap = i[axis.axis + 1];
-    Indices out = i;
-    out.erase(out.begin() + axis.axis + 1);
-    return contract(out, {tap}, taps(i), factors({i[axis.axis], tap}));
+    return band ? blend.within(*band, x) : blend.gathered(x);
   }
 
   std::string_view mode_;
@@ -205,6 +253,8 @@ Outputs resize_rule(Rule& r) {
 
   const bool rounds = resample.blends() && !is_float(x.dtype());
   Value y = rounds ? cast(x, DType::Float64) : x;
+  // The last axis has the shortest rows, so it has its turn while the tensor is small.
+  if (blank.size() > x.size()) std::ranges::reverse(axes);
   for (const ResizedAxis& axis : axes) y = resample(y, axis);
   if (rounds) return saturated(y, x.dtype());
   // The tables hide how the result depends on roi and scales, which must not pass for a gradient of 0.

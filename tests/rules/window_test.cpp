@@ -1,5 +1,6 @@
 // Pools, convolutions and reductions against plain loops that share no code with the rules.
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 #include "core/text.hpp"
@@ -285,6 +286,35 @@ TEST_CASE("Reductions over any axes equal plain loops, at ties and zeros too", "
       check_against(expected, text("y = Reduce{}<keepdims={}>(x, {})", op, keep, to_string(axes)), {{"x", x}});
     }
   }
+}
+
+TEST_CASE("Resize blends alike through a band matrix and through a gather", "[rules]") {
+  // A crop of everything has the coordinates of aligned corners, and takes the gather.
+  const std::string mode = GENERATE("mode='linear'", "mode='cubic'", "mode='cubic', exclude_outside=1");
+  const int64_t size = GENERATE(2, 7, 19, 20, 73);
+  const Tensors inputs{{"x", uniform({3, 19})}};
+  const auto resized = [&](const char* transform) {
+    return run(text("y = Resize<{}, antialias=1, coordinate_transformation_mode='{}'>(x, [0.0, 0, 1, 1], _, [3, {}])",
+                    mode, transform, size),
+               inputs);
+  };
+  CHECK(difference(resized("align_corners"), resized("tf_crop_and_resize")) == kNoDifference);
+}
+
+TEST_CASE("an infinity spoils only the entries of a Resize that blend it", "[rules]") {
+  const Tensor x = reals({6}, {0, 0, HUGE_VAL, 0, 0, 0});
+  const std::vector<double> y = run("y = Resize<mode='linear'>(x, _, f32:[2])", {{"x", x}}).to_vector<double>();
+  CHECK(y == std::vector<double>{0, 0, 0, HUGE_VAL, HUGE_VAL, HUGE_VAL, HUGE_VAL, 0, 0, 0, 0, 0});
+}
+
+TEST_CASE("CumSum of floats adds all earlier entries, and its gradient all later ones", "[rules]") {
+  const int64_t length = GENERATE(2, 8, 9, 70);
+  const Tensor x = uniform({length, 5});
+  const std::string node = GENERATE("y = CumSum(x, 0)", "y = CumSum<reverse=1, exclusive=1>(x, 0)");
+  const Tensor floats = x.cast(DType::Float32);
+  CHECK(difference(run(node, {{"x", floats}}), run(node, {{"x", x}}).cast(DType::Float32), 1e-5) == kNoDifference);
+  const auto slopes = [&](const Tensor& at) { return run_gradients(parse_network(node), {{"x", at}}, {at}).at("x"); };
+  CHECK(difference(slopes(floats), slopes(x).cast(DType::Float32), 1e-5) == kNoDifference);
 }
 
 }  // namespace
