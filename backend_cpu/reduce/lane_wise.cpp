@@ -3,7 +3,6 @@
 
 #include "backend_cpu/product/epilogue.hpp"
 #include "backend_cpu/taps.hpp"
-#include "core/uncommon.hpp"
 
 namespace regio::cpu {
 namespace {
@@ -15,7 +14,7 @@ constexpr int64_t kCachedFloats = 16 << 10;
 constexpr int64_t kCachedChannels = 128;
 
 bool broadcasts(const ReduceStep& step) {
-  return kUncommonPart.is_built && step.factors.front().strides[step.target_loops - 1] == 0;
+  return !kIsReduced && step.factors.front().strides[step.target_loops - 1] == 0;
 }
 
 /// The kernel's `a`, which the rows of a tile do not share.

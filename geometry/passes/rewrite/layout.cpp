@@ -7,7 +7,6 @@
 #include <set>
 #include <utility>
 
-#include "core/uncommon.hpp"
 #include "geometry/passes/passes.hpp"
 #include "geometry/passes/rewrite/editing.hpp"
 #include "geometry/passes/rewrite/vector_loop.hpp"
@@ -83,7 +82,7 @@ class LayoutChooser {
         command.body,
         [&](Raster& raster) {
           follow_conditions(raster, command);
-          if (kUncommonPart.is_built && options_.choose_layouts) lay_out_rows(raster, command);
+          if (!kIsReduced && options_.choose_layouts) lay_out_rows(raster, command);
           visit_raster(raster, view_of(command));
         },
         [&](Map& map) { visit_map(map); }, [&](Reduce& reduce) { join = visit_reduce(reduce, command); },
@@ -196,7 +195,7 @@ class LayoutChooser {
     constexpr int64_t kSmallShare = 64;  // as a mean is of what it normalises
     const Access* largest = largest_of(operands);
     Axes order = wanted_order(target.value, natural_order(target.at, largest));
-    if (kUncommonPart.is_built && largest != nullptr) {
+    if (!kIsReduced && largest != nullptr) {
       std::vector<const Access*> large;
       for (const Access& operand : operands) {
         if (states_[operand.value].stored * kSmallShare > states_[largest->value].stored) large.push_back(&operand);
@@ -437,7 +436,7 @@ class LayoutChooser {
     const ValueId result = reduce.target.value;
     const Axes natural = natural_order(reduce.target.at, largest_of({reduce.factors.data(), 1}));
     std::optional<Loop> lanes = lanes_for(reduce, natural);
-    if (kUncommonPart.is_built && options_.choose_layouts) {
+    if (!kIsReduced && options_.choose_layouts) {
       if (const std::optional<Loop> wider = wider_loop(program_, reduce, lanes))
         return lay_out_along(reduce, *wider, natural, site);
       // Where the result has no loop for the vectors, the factors must share one.

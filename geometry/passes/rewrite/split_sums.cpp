@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "core/arithmetic.hpp"
-#include "core/uncommon.hpp"
 #include "geometry/passes/passes.hpp"
 #include "geometry/passes/rewrite/editing.hpp"
 #include "geometry/passes/rewrite/vector_loop.hpp"
@@ -79,7 +78,7 @@ Command keep_parts(Program& program, Command& command, const Index& part, bool i
 
 std::optional<Command> split_sum(Program& program, Command& command, const std::vector<bool>& is_passing) {
   Reduce& reduce = *command.as<Reduce>();
-  const std::optional<Loop> lanes = kUncommonPart.is_built ? summed_lanes(program, reduce) : std::nullopt;
+  const std::optional<Loop> lanes = kIsReduced ? std::nullopt : summed_lanes(program, reduce);
   const auto lies_along = [&](const Access& factor) { return stride_along(program, factor, *lanes) == 1; };
   if (lanes && std::ranges::all_of(reduce.factors, lies_along)) return keep_parts(program, command, *lanes, true);
   int64_t parts = useful_parts(program, reduce);
