@@ -47,8 +47,9 @@ const int64_t* entry_of(const Context& context, const Indirection& indirection, 
 }
 
 int64_t checked_position(int64_t position, int64_t extent) {
-  if (position < -extent || position >= extent) refuse_position(position, extent);
-  return position < 0 ? position + extent : position;
+  const int64_t from_start = position + (position < 0 ? extent : 0);
+  if (static_cast<uint64_t>(from_start) >= static_cast<uint64_t>(extent)) refuse_position(position, extent);
+  return from_start;
 }
 
 }  // namespace
@@ -146,13 +147,15 @@ void RegionCopier::copy_picks(const Context& context, const Point& point, int64_
     float* to = context.floats(region_.target.buffer) + offset_of(region_.target, point);
     const int64_t source_step = region_.source.strides[picked_loop_];
     const int64_t target_step = region_.target.strides[picked_loop_];
-    const bool scatters = region_.indirections.front().moves_target;
-    for (int64_t j = 0; j < count; ++j, from += source_step, to += target_step)
-      scatters ? move(from, to + offsets[j]) : move(from + offsets[j], to);
+    if (region_.indirections.front().moves_target) {
+      for (int64_t j = 0; j < count; ++j) move(from + j * source_step, to + j * target_step + offsets[j]);
+    } else {
+      for (int64_t j = 0; j < count; ++j) move(from + j * source_step + offsets[j], to + j * target_step);
+    }
   };
   const bool adds = region_.combine == Combine::Sum;
-  if (piece_ == Piece::Element)
-    return for_each_pick([adds](const float* from, float* to) { *to = adds ? *to + *from : *from; });
+  if (piece_ == Piece::Element && adds) return for_each_pick([](const float* from, float* to) { *to += *from; });
+  if (piece_ == Piece::Element) return for_each_pick([](const float* from, float* to) { *to = *from; });
   const MapKernel kernel = kernels_.map[static_cast<int>(adds ? Op::Add : Op::Cast)];
   for_each_pick([&](const float* from, float* to) {
     const Rows operands[] = {{from, 0, 1}, {to, 0, 1}};
