@@ -248,7 +248,10 @@ class LaneWise final : public StepRunner {
 /// Whether a product that broadcasts one factor would make a poor GEMM: guards cut its columns, or it has few rows to
 /// a tile, and either few taps or other loops that give more rows here.
 bool suits_no_gemm(const ReduceStep& step, const Setting& setting) {
-  constexpr int64_t kEnoughRows = 8;
+  // Winograd's transforms are just quicker as a GEMM, with four rows of 64 results.
+  constexpr int64_t kEnoughRows = 4;
+  constexpr int64_t kTileResults = 256;
+  constexpr int64_t kEnoughTaps = 16;
   const int lanes = step.target_loops - 1;
   const Strided& vectors = step.factors.back();
   const bool is_packed_once = setting.plan.buffers[vectors.buffer].storage == Storage::Constant;
@@ -256,8 +259,9 @@ bool suits_no_gemm(const ReduceStep& step, const Setting& setting) {
   const Span usual = largest_cell(step, ~LoopSet{0});
   if (!is_whole_in_cells(step, lanes)) return usual.length(lanes) >= kFewestLanes;
   const int64_t gemm_rows = usual.points(loop_range(0, lanes) & ~loops_moving(vectors));
-  const bool has_few_rows = gemm_rows < (step.cells.size() > 1 ? kEnoughRows : 2);
-  const bool has_few_taps = usual.points(loop_range(step.target_loops, usual.loops)) < 2 * kEnoughRows;
+  const bool is_small_tile = gemm_rows < kEnoughRows || gemm_rows * usual.length(lanes) < kTileResults;
+  const bool has_few_rows = step.cells.size() > 1 ? is_small_tile : gemm_rows == 1;
+  const bool has_few_taps = usual.points(loop_range(step.target_loops, usual.loops)) < kEnoughTaps;
   return has_few_rows && (has_few_taps || usual.points(sharing_loops(step)) > gemm_rows);
 }
 
