@@ -97,7 +97,7 @@ class LayoutChooser {
       for (const ValueId read : reads_of(command)) decide(read, row_major(read));
     }
     program_.commands.push_back(command);
-    if (!join) return;
+    if (kIsReduced || !join) return;
     visit_map(*join);
     program_.commands.push_back({std::move(*join), command.origin, command.phase});
   }
@@ -359,12 +359,21 @@ class LayoutChooser {
   /// Has the access read its value with `loop` innermost, from a copy if need be.
   void put_innermost(Access& access, const Loop& loop, const Command& site) {
     const ValueId source = access.value;
-    decide(source, with_innermost(program_.values[source].layout, access.at, loop));
-    const bool is_apart = uses(access, loop) && stride_along(program_, access, loop) != 1;
-    if (!is_apart || !can_lie_along(program_, access, loop)) return;
+    const Axes layout = with_innermost(program_.values[source].layout, access.at, loop);
+    decide(source, layout);
+    if (!uses(access, loop) || stride_along(program_, access, loop) == 1) return;
+    if constexpr (kIsReduced) {
+      access.value = in_layout(source, layout, site);
+    } else if (can_lie_along(program_, access, loop)) {
+      read_shared_copy(access, loop, site);
+    }
+  }
+
+  /// Both gradients of a product want the same copy. One that a turn makes is for that scan alone.
+  void read_shared_copy(Access& access, const Loop& loop, const Command& site) {
+    const ValueId source = access.value;
     Command copy{copy_along(program_, access, loop), site.origin, site.phase};
     add_state_like(source);
-    // Both gradients of a product want the same copy. One that a turn makes is for that scan alone.
     const auto lies_alike = [&](ValueId other) {
       const ValueInfo& info = program_.values[access.value];
       return program_.values[other].shape == info.shape && program_.values[other].layout == info.layout;
