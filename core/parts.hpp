@@ -36,6 +36,7 @@ inline constexpr Part kRequantisePart{"requantise"};
 inline constexpr Part kSequencesPart{"sequences"};
 inline constexpr Part kSolvingPart{"solving"};
 inline constexpr Part kTablesPart{"tables"};
+inline constexpr Part kWinogradPart{"winograd"};
 
 /// Opens each way into a part. If it is left out, the compiler drops what follows, and the linker what only that used.
 template <const Part& kPart>

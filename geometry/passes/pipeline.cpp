@@ -83,7 +83,7 @@ constexpr Pass kPasses[] = {
     // It takes the window that is outermost in memory.
     {"winograd", &CompileOptions::winograd,
      [](const Compilation& c) {
-       winograd_and_fold(c);
+       if (kWinogradPart.is_built) winograd_and_fold(c);
        prune(c.program);
      }},
     // After all that changes which values the backward pass reads.
