@@ -21,6 +21,7 @@ inline constexpr Part kBuffersPart{"buffers"};
 inline constexpr Part kCountsPart{"counts"};
 inline constexpr Part kCustomPart{"custom"};
 inline constexpr Part kDatasetsPart{"datasets"};
+inline constexpr Part kFastPathsPart{"fast_paths"};
 inline constexpr Part kFleetsPart{"fleets"};
 inline constexpr Part kFoldersPart{"folders"};
 inline constexpr Part kImagesPart{"images"};
@@ -36,7 +37,6 @@ inline constexpr Part kRequantisePart{"requantise"};
 inline constexpr Part kSequencesPart{"sequences"};
 inline constexpr Part kSolvingPart{"solving"};
 inline constexpr Part kTablesPart{"tables"};
-inline constexpr Part kWinogradPart{"winograd"};
 
 /// Opens each way into a part. If it is left out, the compiler drops what follows, and the linker what only that used.
 template <const Part& kPart>

@@ -84,7 +84,7 @@ RegionCopier::RegionCopier(const Region& region, const Setting& setting)
     piece_ = widest_piece(--line_loop_);
   }
   if ((piece_ == Piece::Rows || piece_ == Piece::SpreadRows) && has_regular_neighbour()) row_loop_ = line_loop_ - 1;
-  if (kIsReduced || type_ != DType::Float32 || !only_gathers_or_scatters(region)) return;
+  if (!kFastPathsPart.is_built || type_ != DType::Float32 || !only_gathers_or_scatters(region)) return;
   if (piece_ == Piece::Element) picked_loop_ = line_loop_;
   if (piece_ == Piece::Rows && row_loop_ < 0) picked_loop_ = line_loop_ - 1;
 }
@@ -103,7 +103,7 @@ RegionCopier::Piece RegionCopier::widest_piece(int loop) const {
 }
 
 void RegionCopier::run(const Context& context, const Span& span) const {
-  if (!kIsReduced && picked_loop_ >= 0) return run_picks(context, span);
+  if (kFastPathsPart.is_built && picked_loop_ >= 0) return run_picks(context, span);
   const LoopSet inner =
       (row_loop_ < 0 ? 0 : loop_bit(row_loop_)) | (piece_ == Piece::Element ? 0 : loop_bit(line_loop_));
   Point point = span.begin;

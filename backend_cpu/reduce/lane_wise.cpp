@@ -14,7 +14,7 @@ constexpr int64_t kCachedFloats = 16 << 10;
 constexpr int64_t kCachedChannels = 128;
 
 bool broadcasts(const ReduceStep& step) {
-  return !kIsReduced && step.factors.front().strides[step.target_loops - 1] == 0;
+  return kFastPathsPart.is_built && step.factors.front().strides[step.target_loops - 1] == 0;
 }
 
 /// The kernel's `a`, which the rows of a tile do not share.

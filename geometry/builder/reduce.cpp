@@ -95,7 +95,7 @@ Value contract(const Indices& out, const Indices& over, const Element& a, const 
 
 Extreme extreme(Combine combine, const Indices& out, const Indices& over, const Element& x) {
   ensure(combine == Combine::Max || combine == Combine::Min, "an extreme is a maximum or a minimum");
-  if (!kIsReduced && is_long_extreme(out, over, x)) return long_extreme(combine, out, over, x);
+  if (kFastPathsPart.is_built && is_long_extreme(out, over, x)) return long_extreme(combine, out, over, x);
   const int64_t positions = element_count(extents_of(over));
   const DType type = positions <= kMostByteWinners ? DType::UInt8
                      : positions <= INT32_MAX      ? DType::Int32

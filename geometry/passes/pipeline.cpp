@@ -71,7 +71,7 @@ constexpr Pass kPasses[] = {
     // While each gradient is still one command.
     {"defer", nullptr,
      [](const Compilation& c) {
-       if constexpr (!kIsReduced) defer_gradients(c.program);
+       if constexpr (kFastPathsPart.is_built) defer_gradients(c.program);
      }},
     // Before Winograd, which saves less of a rounded product. One that is computed again is then rounded alike.
     {"round", nullptr,
@@ -83,7 +83,7 @@ constexpr Pass kPasses[] = {
     // It takes the window that is outermost in memory.
     {"winograd", &CompileOptions::winograd,
      [](const Compilation& c) {
-       if (kWinogradPart.is_built) winograd_and_fold(c);
+       if (kFastPathsPart.is_built) winograd_and_fold(c);
        prune(c.program);
      }},
     // After all that changes which values the backward pass reads.

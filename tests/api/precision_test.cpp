@@ -81,6 +81,23 @@ TEST_CASE("Steps and the features of a solve are in mixed precision by default",
   check_rounding(distance(mixed, exact), distance(exact, model.weight(name)));
 }
 
+TEST_CASE("Inputs whose numbers differ much in size train in float32, unless mixed is asked for", "[api][precision]") {
+  const Batch batch = wide_examples();
+  const std::span<float> x = batch.inputs.at("x").values<float>();
+  for (size_t at = 7; at < x.size(); at += 500) x[at] = -9999;
+  const bool gives_gradients = GENERATE(false, true);
+  const auto weight_after = [&](std::optional<Precision> precision) {
+    TrainOptions options = plain_sgd();
+    options.precision = precision;
+    Trainer trainer(wide_model(), options);
+    gives_gradients ? trainer.step(batch.inputs, {{"y", noise({kWideRows, 3}, 5)}}) : trainer.step(batch);
+    return trainer.weight("w1");
+  };
+  const Tensor exact = weight_after(Precision::Float32);
+  CHECK(distance(weight_after(std::nullopt), exact) == 0);
+  if (processor_rounds()) CHECK(distance(weight_after(Precision::Mixed), exact) > 0);
+}
+
 TEST_CASE("A fit in mixed precision validates in float32", "[api][precision]") {
   const bool caches_prefix = GENERATE(false, true);
   TensorDataset data(wide_examples());

@@ -175,6 +175,23 @@ TEST_CASE("mixed precision leaves a log spectrum exact, and rounds the layers af
   }
 }
 
+TEST_CASE("mixed precision leaves exact what becomes a whole number, an angle or a high root", "[passes][rounded]") {
+  Trial t;
+  const Value x = relu(matmul(t.input({100, 400}), t.weight({400, 200})));
+  const std::pair<Value, int64_t> cases[] = {{cast(x, DType::Int64), 0},
+                                             {apply(Op::Floor, {x}), 0},
+                                             {apply(Op::Sin, {x * 100}), 0},
+                                             {apply(Op::Pow, {x, t.builder.scalar(0.1)}), 0},
+                                             {apply(Op::Pow, {x, t.builder.scalar(1.5)}), 1},
+                                             {cast(less(x, 1), DType::Int64), 1}};
+  for (const std::string& set : sets_that_round()) {
+    for (const auto& [y, rounded] : cases) {
+      Executable mixed(extract(t.builder, {y}), backend_with(1, set), {.precision = Precision::Mixed});
+      CHECK(rounded_steps(mixed) == rounded);
+    }
+  }
+}
+
 TEST_CASE("one row takes rounded weights only if they can be kept", "[passes][rounded]") {
   Trial t;
   const Program program = extract(t.builder, {matmul(t.input({1, 300}), t.weight({300, 310}))});

@@ -69,12 +69,15 @@ TEST_CASE("Winograd's algorithm takes both axes, and rounded it errs less than b
   }
 }
 
-TEST_CASE("Winograd's algorithm leaves sequences and causal windows alone", "[passes]") {
+TEST_CASE("Winograd's algorithm leaves sequences, causal windows and depthwise ones alone", "[passes]") {
   Trial t;
   Value y;
   SECTION("one axis") { y = convolution(t.input({2, 8, 32}), t.weight({8, 8, 3}), 1, {{3, 1, 1, 1}}); }
   SECTION("one axis of two") {
     y = convolution(t.input({2, 8, 32, 4}), t.weight({8, 8, 3, 1}), 1, {{3, 1, 1, 1}, {1, 1, 1, 0}});
+  }
+  SECTION("depthwise") {
+    y = convolution(t.input({2, 8, 12, 12}), t.weight({8, 1, 3, 3}), 8, {{3, 1, 1, 1}, {3, 1, 1, 1}});
   }
   SECTION("padded before, or cut off afterwards") {
     const int64_t pad = GENERATE(0, 2);

@@ -57,7 +57,9 @@ template <class Codes, int kRows, int kVectors>
   using Isa = typename Codes::Isa;
   using Floats = typename Isa::Floats;
   constexpr int64_t kWidth = kVectors * kLanes<Isa>;
-  constexpr bool kIsCommon = kRows + 1 >= Codes::kTileRows && (kVectors == Codes::kTileVectors || kLanes < Isa >> 8);
+  // With narrow vectors, nearly all columns fall into the widest tile.
+  constexpr bool kIsCommonWidth = kVectors == Codes::kTileVectors || kLanes<Isa> == kLineFloats;
+  constexpr bool kIsCommon = kIsCommonWidth && kRows + 1 >= Codes::kTileRows;
   fetch_tile<Isa, kRows, kVectors>(*tile.finish, tile.c_rows, tile.column);
   Lookahead ahead = *tile.lookahead;
   typename Codes::template Sums<kRows, kVectors> sums;

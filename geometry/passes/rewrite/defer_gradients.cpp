@@ -60,7 +60,8 @@ void defer_gradients(Program& program) {
     }
     const std::vector<ValueId> results = writes_of(command);
     const bool saves_room = results.size() == 1 && waits[results[0]] && size_of(results[0]) > kDeferredGrowth * held;
-    const bool defers = command.phase != Phase::Update && (follows || (command.phase == Phase::Backward && saves_room));
+    const bool starts_chain = command.phase == Phase::Backward && saves_room;
+    const bool defers = starts_chain || (follows && command.phase != Phase::Update);
     for (const ValueId result : results) is_deferred[result] = defers;
     if (command.phase == Phase::Update) {
       std::ranges::move(deferred, std::back_inserter(commands));

@@ -91,6 +91,12 @@ bool multiplies_floats(const Program& program, const Reduce& reduce) {
          program.values[reduce.target.value].type == DType::Float32;
 }
 
+std::optional<float> number_in(const Program& program, ValueId value) {
+  const ValueInfo& info = program.values[value];
+  if (info.role != Role::Constant || info.type != DType::Float32 || info.constant.size() != 1) return std::nullopt;
+  return info.constant.values<const float>().front();
+}
+
 bool has_window(const Reduce& reduce) {
   return !reduce.guards.empty() ||
          std::ranges::any_of(loops_of(reduce.target.at), [&](const Loop& loop) { return is_windowed(reduce, loop); });

@@ -11,6 +11,8 @@ std::vector<ValueId> results_of(const Program& program);
 std::vector<int64_t> producers_of(const Program& program);
 /// For each value, how often it is read, as a result of the program too.
 std::vector<int> reader_counts(const Program& program);
+/// Its contents, if it is a constant of one float.
+std::optional<float> number_in(const Program& program, ValueId value);
 ValueId add_constant(Program& program, const Tensor& tensor);
 ValueId add_value(Program& program, DType type, const Shape& shape, const Axes& layout);
 /// A new loop for each axis that is longer than 1, and 0 for the others.

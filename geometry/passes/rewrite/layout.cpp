@@ -82,7 +82,7 @@ class LayoutChooser {
         command.body,
         [&](Raster& raster) {
           follow_conditions(raster, command);
-          if (!kIsReduced && options_.choose_layouts) lay_out_rows(raster, command);
+          if (kFastPathsPart.is_built && options_.choose_layouts) lay_out_rows(raster, command);
           visit_raster(raster, view_of(command));
         },
         [&](Map& map) { visit_map(map); }, [&](Reduce& reduce) { join = visit_reduce(reduce, command); },
@@ -97,7 +97,7 @@ class LayoutChooser {
       for (const ValueId read : reads_of(command)) decide(read, row_major(read));
     }
     program_.commands.push_back(command);
-    if (kIsReduced || !join) return;
+    if (!kFastPathsPart.is_built || !join) return;
     visit_map(*join);
     program_.commands.push_back({std::move(*join), command.origin, command.phase});
   }
@@ -195,7 +195,7 @@ class LayoutChooser {
     constexpr int64_t kSmallShare = 64;  // as a mean is of what it normalises
     const Access* largest = largest_of(operands);
     Axes order = wanted_order(target.value, natural_order(target.at, largest));
-    if (!kIsReduced && largest != nullptr) {
+    if (kFastPathsPart.is_built && largest != nullptr) {
       std::vector<const Access*> large;
       for (const Access& operand : operands) {
         if (states_[operand.value].stored * kSmallShare > states_[largest->value].stored) large.push_back(&operand);
@@ -362,7 +362,7 @@ class LayoutChooser {
     const Axes layout = with_innermost(program_.values[source].layout, access.at, loop);
     decide(source, layout);
     if (!uses(access, loop) || stride_along(program_, access, loop) == 1) return;
-    if constexpr (kIsReduced) {
+    if constexpr (!kFastPathsPart.is_built) {
       access.value = in_layout(source, layout, site);
     } else if (can_lie_along(program_, access, loop)) {
       read_shared_copy(access, loop, site);
@@ -445,7 +445,7 @@ class LayoutChooser {
     const ValueId result = reduce.target.value;
     const Axes natural = natural_order(reduce.target.at, largest_of({reduce.factors.data(), 1}));
     std::optional<Loop> lanes = lanes_for(reduce, natural);
-    if (!kIsReduced && options_.choose_layouts) {
+    if (kFastPathsPart.is_built && options_.choose_layouts) {
       if (const std::optional<Loop> wider = wider_loop(program_, reduce, lanes))
         return lay_out_along(reduce, *wider, natural, site);
       // Where the result has no loop for the vectors, the factors must share one.

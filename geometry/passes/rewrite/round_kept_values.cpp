@@ -110,9 +110,9 @@ class Needs {
   void note_gate(const Map& gate, Need of_result) {
     const ValueId smaller = gate.operands[1].value;
     const ValueId larger = gate.operands[2].value;
-    const std::optional<float> ceiling = number_in(larger);
+    const std::optional<float> ceiling = number_in(program_, larger);
     ask(gate.operands[0].value, of_result);
-    ask(larger, number_in(smaller) == 0.0F ? Need::Sign : Need::Exactly);
+    ask(larger, number_in(program_, smaller) == 0.0F ? Need::Sign : Need::Exactly);
     const bool is_bfloat16 = ceiling && *ceiling > 0 && std::bit_cast<uint32_t>(*ceiling) % kBFloat16Step == 0;
     const bool is_only_ceiling = is_bfloat16 && ceilings_.emplace(smaller, *ceiling).first->second == *ceiling;
     if (!is_only_ceiling) ask(smaller, Need::Exactly);
@@ -130,12 +130,6 @@ class Needs {
     const bool is_batch = std::ranges::count(loops, 2, factors_along) > 0;
     const bool is_of_matrices = std::ranges::count(loops, 1, factors_along) >= 2 && reduce.over.size() == 1;
     return !is_batch || !is_of_matrices;
-  }
-
-  std::optional<float> number_in(ValueId value) const {
-    const ValueInfo& info = program_.values[value];
-    if (info.role != Role::Constant || info.type != DType::Float32 || info.constant.size() != 1) return std::nullopt;
-    return info.constant.values<const float>().front();
   }
 
   /// Whether it is a multiple of something less its mean, as in a layer normalisation.
@@ -176,20 +170,40 @@ class KeptValueRounder {
   /// Returns whether that frees more than a widened copy takes.
   bool choose_values() {
     const std::vector<int64_t> producers = producers_of(program_);
-    int64_t total = 0;
-    int64_t largest = 0;
+    // What follows the last layer is read again at once, so it is no part of the peak. It is also where a gradient that
+    // is nearly parallel to a normalised output would cancel against the rounded one.
+    int64_t last_layer = 0;
+    for (size_t number = 0; number < program_.commands.size(); ++number) {
+      if (is_forward_layer(program_.commands[number])) last_layer = static_cast<int64_t>(number);
+    }
     for (const Command& command : program_.commands) {
       if (command.phase == Phase::Forward) continue;
       for (const ValueId read : reads_of(command)) {
-        const int64_t size = element_count(program_.values[read].shape);
-        const bool is_kept = producers[read] >= 0 && program_.commands[producers[read]].phase == Phase::Forward;
-        const bool is_large = program_.values[read].type == DType::Float32 && size >= kFewestRoundedElements;
-        if (!is_kept || !is_large || !needs_.bears_rounding(read) || !rounded_.emplace(read, kNoValue).second) continue;
-        total += size;
-        largest = std::max(largest, size);
+        const int64_t producer = producers[read];
+        const bool is_kept =
+            producer >= 0 && producer < last_layer && program_.commands[producer].phase == Phase::Forward;
+        const bool is_large = program_.values[read].type == DType::Float32 && size_of(read) >= kFewestRoundedElements;
+        if (is_kept && is_large && needs_.bears_rounding(read)) rounded_.emplace(read, kNoValue);
       }
     }
+    int64_t total = 0;
+    int64_t largest = 0;
+    for (const auto& [value, rounded] : rounded_) {
+      total += size_of(value);
+      largest = std::max(largest, size_of(value));
+    }
     return total / 2 > largest;
+  }
+
+  int64_t size_of(ValueId value) const { return element_count(program_.values[value].shape); }
+
+  /// A product with a weight or another matrix, unlike the sum of a row's squares.
+  static bool is_forward_layer(const Command& command) {
+    const auto* reduce = command.as<Reduce>();
+    if (command.phase != Phase::Forward || reduce == nullptr || reduce->factors.size() != 2) return false;
+    return std::ranges::any_of(loops_of(reduce->target.at), [&](const Loop& loop) {
+      return uses(reduce->factors.front(), loop) != uses(reduce->factors.back(), loop);
+    });
   }
 
   ValueId round(ValueId value, const Command& site) {

@@ -35,27 +35,37 @@ double rounding_cost(const Program& program, const Reduce& reduce, size_t factor
   return (kRoundingCost + (is_transposed ? kTransposingCost : 0)) / points_of_own_loops(reduce, other, own);
 }
 
-/// Whether small operands give a small result, whose digits are then theirs.
-bool passes_small_values_on(const Command& command) {
-  constexpr Op kOps[] = {Op::Cast, Op::Neg, Op::Abs, Op::Sqrt, Op::Add,   Op::Sub,
-                         Op::Mul,  Op::Div, Op::Pow, Op::Max,  Op::Clamp, Op::Select};
+/// Rounding errs by a small share of a row's largest results. These functions turn that into a large error: a logarithm
+/// or a root shows the smallest results as clearly, a whole number jumps, and an angle counts only by its remainder.
+bool magnifies_errors(const Program& program, const Command& command) {
+  constexpr Op kOps[] = {Op::Log, Op::Floor, Op::Ceil, Op::Round, Op::Rem, Op::Sin, Op::Cos, Op::Tan};
+  const auto* map = command.as<Map>();
+  if (map == nullptr) return false;
+  const DType result = program.values[map->target.value].type;
+  if (map->op == Op::Cast) return !is_float(result) && result != DType::Bool;
+  if (map->op != Op::Pow) return std::ranges::count(kOps, map->op) > 0;
+  const float exponent = number_in(program, map->operands.back().value).value_or(1);
+  return exponent > 0 && exponent < 0.5F;
+}
+
+/// Whether the digits of its result are those of its operands, and not hidden by an exponential or a comparison.
+bool passes_errors_on(const Command& command) {
+  constexpr Op kOps[] = {Op::Cast, Op::Neg, Op::Abs, Op::Sqrt, Op::Relu, Op::Add,   Op::Sub,
+                         Op::Mul,  Op::Div, Op::Pow, Op::Max,  Op::Min,  Op::Clamp, Op::Select};
   const auto* map = command.as<Map>();
   return map == nullptr || std::ranges::count(kOps, map->op) > 0;
 }
 
-/// Rounding errs by a share of a row's largest results. A logarithm, as of a spectrum, shows the smallest as clearly,
-/// so what leads to one stays exact.
+/// Walks backwards, so that what leads to such a function stays exact.
 void mark_products(const Program& program, std::vector<Command>& commands, const Target& target,
-                   std::vector<bool>& feeds_logarithm) {
+                   std::vector<bool>& must_be_exact) {
   for (auto command = commands.rbegin(); command != commands.rend(); ++command) {
-    const auto* map = command->as<Map>();
-    const bool is_logarithm = map != nullptr && map->op == Op::Log;
-    const bool stays_exact = feeds_logarithm[writes_of(*command).front()];
-    if (is_logarithm || (stays_exact && passes_small_values_on(*command))) {
-      for (const ValueId read : reads_of(*command)) feeds_logarithm[read] = true;
+    const bool stays_exact = must_be_exact[writes_of(*command).front()];
+    if (magnifies_errors(program, *command) || (stays_exact && passes_errors_on(*command))) {
+      for (const ValueId read : reads_of(*command)) must_be_exact[read] = is_float(program.values[read].type);
     }
     if (stays_exact) continue;
-    if (auto* scan = command->as<Scan>()) mark_products(program, scan->body, target, feeds_logarithm);
+    if (auto* scan = command->as<Scan>()) mark_products(program, scan->body, target, must_be_exact);
     auto* reduce = command->as<Reduce>();
     if (reduce != nullptr && multiplies_floats(program, *reduce) && rounded_share(program, *reduce, target) < 1)
       reduce->precision = Precision::Mixed;
@@ -71,8 +81,8 @@ double rounded_share(const Program& program, const Reduce& reduce, const Target&
 }
 
 void round_products(Program& program, const Target& target) {
-  std::vector<bool> feeds_logarithm(program.values.size());
-  mark_products(program, program.commands, target, feeds_logarithm);
+  std::vector<bool> must_be_exact(program.values.size());
+  mark_products(program, program.commands, target, must_be_exact);
 }
 
 }  // namespace regio

@@ -78,11 +78,11 @@ Command keep_parts(Program& program, Command& command, const Index& part, bool i
 
 std::optional<Command> split_sum(Program& program, Command& command, const std::vector<bool>& is_passing) {
   Reduce& reduce = *command.as<Reduce>();
-  const std::optional<Loop> lanes = kIsReduced ? std::nullopt : summed_lanes(program, reduce);
+  const std::optional<Loop> lanes = !kFastPathsPart.is_built ? std::nullopt : summed_lanes(program, reduce);
   const auto lies_along = [&](const Access& factor) { return stride_along(program, factor, *lanes) == 1; };
   if (lanes && std::ranges::all_of(reduce.factors, lies_along)) return keep_parts(program, command, *lanes, true);
   int64_t parts = useful_parts(program, reduce);
-  if constexpr (!kIsReduced) parts = std::max(parts, parts_for_bands(program, reduce, is_passing));
+  if constexpr (kFastPathsPart.is_built) parts = std::max(parts, parts_for_bands(program, reduce, is_passing));
   if (parts < 2 || reduce.winner != kNoValue) return std::nullopt;
   const Loop outer = in_memory_order(program, reduce.factors.front(), reduce.over).front();
   const int64_t length = ceil_div(outer.extent, parts);
@@ -98,7 +98,7 @@ std::optional<Command> split_sum(Program& program, Command& command, const std::
 }  // namespace
 
 void split_long_sums(Program& program) {
-  const std::vector<bool> is_passing = kIsReduced ? std::vector<bool>() : passing_values(program);
+  const std::vector<bool> is_passing = !kFastPathsPart.is_built ? std::vector<bool>() : passing_values(program);
   std::vector<Command> commands;
   commands.reserve(program.commands.size());
   for (Command& command : program.commands) {

@@ -170,6 +170,12 @@ bool is_image(const Access& signal) {
   return std::ranges::count_if(signal.at, [](const Index& each) { return !each.simplified().is_injective(); }) > 1;
 }
 
+/// Otherwise, as in a depthwise convolution, each transform would serve a single product.
+bool has_several_filters(const ThreeTapWindow& window) {
+  return std::ranges::any_of(loops_of(window.response.access->at),
+                             [&](const Loop& loop) { return !uses(*window.signal.access, loop); });
+}
+
 class WinogradRewriter {
  public:
   WinogradRewriter(Program& program, std::vector<Command>& commands, Command& site, const Target& target)
@@ -217,7 +223,7 @@ class WinogradRewriter {
       for (const int64_t axis : program_.values[reduce_.factors[factor].value].layout) {
         Reduce trial = reduce_;
         const std::optional<ThreeTapWindow> window = window_on(program_, trial, factor, axis);
-        if (!window || !is_centred(program_, *window)) continue;
+        if (!window || !is_centred(program_, *window) || !has_several_filters(*window)) continue;
         const bool has_rows = stride_along(program_, *window->signal.access, window->position) > 1;
         const ValueId filter = source_filter_ != kNoValue ? source_filter_ : window->filter.access->value;
         if (has_rows && pays(program_, trial, *window, filter, target_))

@@ -260,7 +260,7 @@ std::vector<Step> form_bands(const Program& program, std::vector<Step> steps, in
   for (const Update& update : program.updates) usage.updates.insert(update.value);
 
   std::optional<Occupancy> occupancy;
-  if constexpr (!kIsReduced) occupancy.emplace(usage, steps.size());
+  if constexpr (kFastPathsPart.is_built) occupancy.emplace(usage, steps.size());
 
   std::vector<Step> banded;
   for (size_t first = 0; first < steps.size(); ++first) {
@@ -272,7 +272,7 @@ std::vector<Step> form_bands(const Program& program, std::vector<Step> steps, in
            likely_counts(std::span(steps).subspan(first), std::min(size_bytes / band_bytes, kMostBands))) {
         BandGroup group(steps, usage, first, count);
         const bool is_better = best ? group.is_better_than(*best) : group.merit() > 0;
-        if (is_better && (kIsReduced || occupancy->has_room_for(group.members(), group.band())))
+        if (is_better && (!kFastPathsPart.is_built || occupancy->has_room_for(group.members(), group.band())))
           best = std::move(group);
       }
     }

@@ -246,6 +246,7 @@ StepReport Trainer::step(const Tensors& inputs, const Tensors& output_gradients,
   const Tensors conformed = conformed_inputs(network.graph(), inputs, &network.batch_layout());
   const int64_t rows = network.batch_layout().rows_of(conformed);
   if (rows == 0) fail("the batch has no examples");
+  state_->step.settle_precision(conformed);
   Tensors gradients;
   std::vector<std::unique_ptr<Term>> terms;
   terms.push_back(gradient_term(feed_gradients(network.graph(), output_gradients, gradients)));

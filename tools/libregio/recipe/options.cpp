@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstring>
 
 #include "core/text.hpp"
 #include "regio/regio.h"
@@ -16,13 +15,24 @@ namespace {
 template <class Value>
 OptionField field_at(Value& value) {
   if constexpr (std::is_enum_v<Value>) {
-    static_assert(sizeof(Value) == sizeof(int));
-    return ChoiceField{&value};
-  } else if constexpr (std::is_same_v<Value, std::optional<Precision>>) {
-    return ChoiceField{&value, true};
+    return ChoiceField{&value, [](const void* at) { return static_cast<int>(*static_cast<const Value*>(at)); },
+                       [](void* at, int number) { *static_cast<Value*>(at) = static_cast<Value>(number); }};
   } else {
     return &value;
   }
+}
+
+template <class Choice, class = std::enable_if_t<std::is_enum_v<Choice>>>
+OptionField field_at(std::optional<Choice>& value) {
+  using Value = std::optional<Choice>;
+  const auto read = [](const void* at) {
+    const Value& choice = *static_cast<const Value*>(at);
+    return choice ? 1 + static_cast<int>(*choice) : 0;
+  };
+  const auto write = [](void* at, int number) {
+    *static_cast<Value*>(at) = number > 0 ? Value(static_cast<Choice>(number - 1)) : std::nullopt;
+  };
+  return ChoiceField{&value, read, write};
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
@@ -203,25 +213,6 @@ void rename_option(std::string& message, std::string_view field, std::string_vie
 }
 
 }  // namespace
-
-int ChoiceField::get() const {
-  if (is_precision) {
-    const auto& precision = *static_cast<std::optional<Precision>*>(address);
-    return precision ? 1 + static_cast<int>(*precision) : 0;
-  }
-  int number = 0;
-  std::memcpy(&number, address, sizeof number);
-  return number;
-}
-
-void ChoiceField::set(int number) const {
-  if (is_precision) {
-    *static_cast<std::optional<Precision>*>(address) =
-        number > 0 ? std::optional(static_cast<Precision>(number - 1)) : std::nullopt;
-  } else {
-    std::memcpy(address, &number, sizeof number);
-  }
-}
 
 std::vector<std::string> TrainOption::choices() const {
   std::vector<std::string> names(1);

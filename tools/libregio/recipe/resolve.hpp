@@ -38,6 +38,9 @@ struct Resolution {
 /// those of the caller's own loop. `backend` is forked where a shape or a constant has to be computed.
 Resolution resolve(const Request& request, const Backend& backend, const CancelCheck& cancelled = {});
 
+/// The default of mixed precision becomes float32 if the first examples would not bear it.
+Precision resolve_precision(Precision so_far, const TrainOptions& options, const Tensors& inputs, const Note& note);
+
 /// The output that the options name, or that a fine-tune recorded, or else the first that can hold scores.
 std::string scored_output(const Network& network, const LossOptions& options = {});
 

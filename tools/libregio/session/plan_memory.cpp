@@ -86,7 +86,7 @@ PlanMemory memory_of(const Executable& executable, bool prepared, const WeightSt
       const int64_t packed_bytes = prepared ? 0 : packed_bytes_in(step, operand, buffer);
       if (packed_bytes > 0 && weights.affords(packed_bytes)) {
         // Forward and backward each pack a weight their own way, and so does each precision.
-        const auto precision = static_cast<int>(std::get_if<ReduceStep>(&step.body)->precision);
+        const auto precision = static_cast<int>(std::get<ReduceStep>(step.body).precision);
         memory.copy_bytes[text("{} by {} in {}", buffer.weight->key, operand.strides.back(), precision)] = packed_bytes;
       } else if (!buffer.weight->derive || buffer.encoding() != nullptr) {
         for (const Tensor& tensor : buffer.weight->sources) {

@@ -95,18 +95,15 @@ std::optional<FrozenPrefix> find_frozen_prefix(TrainStep& step, const Objective&
   if (cacheable.empty()) return std::nullopt;
   const int64_t step_flops = flops_of(step.gradient_plan(objective, sample).plan());
   const Tensors part = step.micro_batching().cut(sample.rows)[0].of_inputs(session.batch_layout(), sample.inputs);
-  if (flops_of(session.forward_plan(part, prefix.values, step.precision()).plan()) <= step_flops / 10)
-    return std::nullopt;
+  if (flops_of(session.forward_plan(part, prefix.values).plan()) <= step_flops / 10) return std::nullopt;
   return prefix;
 }
 
-PrefixCache::PrefixCache(TrainStep& step, FrozenPrefix prefix, const Examples& examples, std::vector<int64_t> order,
-                         Precision precision)
+PrefixCache::PrefixCache(TrainStep& step, FrozenPrefix prefix, const Examples& examples, std::vector<int64_t> order)
     : step_(step),
       prefix_(std::move(prefix)),
       examples_(examples),
       order_(std::move(order)),
-      precision_(precision),
       block_at_(order_.size()),
       filled_(ceil_div(examples.size(), step.recipe().training.batch_size)),
       file_(File::scratch(step.options().scratch_directory)) {
@@ -131,8 +128,7 @@ void PrefixCache::fill(int64_t block, const CancelCheck& cancelled) {
     for (const MicroBatch& part : step_.micro_batching().cut(group.labels.shape()[0])) {
       stop_if(cancelled);
       const Tensors feeds = part.of_inputs(session.batch_layout(), group.inputs);
-      std::vector<Tensor> columns =
-          session.run(session.forward_plan(feeds, prefix_.values, precision_), feeds, cancelled);
+      std::vector<Tensor> columns = session.run(session.forward_plan(feeds, prefix_.values), feeds, cancelled);
       columns.push_back(group.labels.rows(part.begin, part.end));
       store(positions.first(part.end - part.begin), columns);
       positions = positions.subspan(part.end - part.begin);

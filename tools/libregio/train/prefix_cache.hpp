@@ -22,10 +22,8 @@ std::optional<FrozenPrefix> find_frozen_prefix(TrainStep& step, const Objective&
 class PrefixCache {
  public:
   /// Throws ErrorKind::Io unless the scratch directory has room to spare for it.
-  PrefixCache(TrainStep& step, FrozenPrefix prefix, const Examples& examples, std::vector<int64_t> order,
-              Precision precision);
+  PrefixCache(TrainStep& step, FrozenPrefix prefix, const Examples& examples, std::vector<int64_t> order);
 
-  Precision precision() const { return precision_; }
   /// The prefix's values beside the inputs. An input whose elements only the prefix reads holds zeros.
   Batch read(Positions positions, const CancelCheck& cancelled);
   /// The time that the prefix has taken to compute since the last call.
@@ -40,7 +38,6 @@ class PrefixCache {
   FrozenPrefix prefix_;
   const Examples& examples_;
   std::vector<int64_t> order_;
-  Precision precision_;
   std::vector<int64_t> block_at_;  ///< By position.
   std::vector<bool> filled_;       ///< By block.
   std::shared_ptr<File> file_;

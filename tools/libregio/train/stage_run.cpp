@@ -15,8 +15,6 @@ namespace {
 constexpr int64_t kMostSkippedInARow = 5;
 /// Enough training examples to show that the weights have collapsed, and few enough to cost next to nothing.
 constexpr int64_t kMostSampled = 96;
-/// That sample is judged in float32. Up to this many examples, a cache in float32 costs less than computing it anew.
-constexpr int64_t kMostCachedExactly = 4 * kMostSampled;
 
 /// Where 1 is the error of guessing. A solved head fits its own examples better than steps that generalise better do,
 /// so these have collapsed only if they lose this much more.
@@ -103,12 +101,9 @@ void StageRun::start_caching(StageRun* earlier) {
       held_out_cache_ = std::move(earlier->held_out_cache_);
       return;
     }
-    const bool serves_sample = !data_.held_out && data_.training.size() <= kMostCachedExactly;
-    const Precision precision = serves_sample ? Precision::Float32 : step_.precision();
-    if (caches_training) cache_ = std::make_unique<PrefixCache>(step_, *prefix, data_.training, order_of(0), precision);
+    if (caches_training) cache_ = std::make_unique<PrefixCache>(step_, *prefix, data_.training, order_of(0));
     if (caches_validation)
-      held_out_cache_ = std::make_unique<PrefixCache>(step_, *prefix, *data_.held_out, iota(data_.held_out->size()),
-                                                      Precision::Float32);
+      held_out_cache_ = std::make_unique<PrefixCache>(step_, *prefix, *data_.held_out, iota(data_.held_out->size()));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Io && error.kind() != ErrorKind::Limit) throw;
     cache_.reset();
@@ -253,7 +248,7 @@ Evaluation StageRun::evaluate(const CancelCheck& cancelled) {
   int64_t batches = ceil_div(kMostSampled, training_.batch_size);
   if (step_.stage().method == Stage::Method::Steps) batches = std::min(batches, 1 + step_.stage().steps / 8);
   const std::vector<int64_t> drawn = data_.drawn(batches * training_.batch_size, training_.seed);
-  if (cache_ && cache_->precision() == Precision::Float32) {
+  if (cache_) {
     cached = [&](Positions positions) {
       std::vector<int64_t> own;
       for (const int64_t position : positions) own.push_back(drawn[position]);

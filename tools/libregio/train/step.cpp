@@ -103,7 +103,13 @@ const Objective& TrainStep::objective(const std::function<Batch()>& sample) {
     resolved.loss = resolve_loss(probe_, resolved.edits, options_.loss, batch, LossUse::Training, note_);
   objective_ = objective_of(resolved, tuning_, options_.loss, batch);
   state_.recipe.loss = resolved.loss;
+  settle_precision(batch.inputs);
   return *objective_;
+}
+
+void TrainStep::settle_precision(const Tensors& inputs) {
+  if (!kMixedPart.is_built || state_.is_trained) return;
+  state_.recipe.training.precision = resolve_precision(precision(), options_, inputs, note_);
 }
 
 void TrainStep::restate_loss(LossRecipe loss) {

@@ -49,6 +49,8 @@ class TrainStep {
   Mode mode() const { return recipe().edits.train_mode ? Mode::Train : Mode::Eval; }
   /// Of steps and of the features that they and a solve read. The session's other plans, which judge, are in float32.
   Precision precision() const { return recipe().training.precision; }
+  /// Until the weights have trained, inputs may still turn the default to float32. `objective` does so for its sample.
+  void settle_precision(const Tensors& inputs);
   /// Keeps the present weights as the best. Those that are still as stored take no room.
   void keep_as_best();
   void restore_best();

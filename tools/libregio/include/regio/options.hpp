@@ -9,12 +9,14 @@
 
 namespace regio {
 
-/// An enumeration among the options, by the number of its value.
-struct REGIO_API ChoiceField {
+/// An enumeration among the options, by the number of its value. For an optional one, 0 is none and the values follow.
+struct ChoiceField {
   void* address;
-  bool is_precision = false;  ///< A std::optional<Precision>: 0 leaves it unset, and its values follow.
-  int get() const;
-  void set(int number) const;
+  int (*read)(const void* address);
+  void (*write)(void* address, int number);
+
+  int get() const { return read(address); }
+  void set(int number) const { write(address, number); }
 };
 
 using OptionField =
