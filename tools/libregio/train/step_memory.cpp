@@ -224,6 +224,7 @@ StepCost TrainStep::dry_run(const Objective& objective, const Minibatch& batch, 
   const int64_t budget = options_.memory_budget_bytes;
   update_facts(objective, batch);
   stage().memory = fit_budget(objective, batch, workload);
+  trim_heap();  // as `prepare` does
   const MemoryForecast need = session_.measure();
   const int64_t roomy_bytes = need.roomy_bytes + (session_.backend().threads() - 1) * need.worker_bytes;
   const std::vector<MicroBatch> parts = micro_batching_.cut(batch.rows);
