@@ -29,14 +29,8 @@ double rounding_error(const Trial& t, const Values& outputs) {
   const std::vector<Tensor> rounded = mixed_run(t, outputs, backend_with(1));
   double worst = 0;
   for (size_t k = 0; k < exact.size(); ++k) {
-    double error = 0;
-    double length = 0;
-    for (int64_t i = 0; i < exact[k].size(); ++i) {
-      const double wanted = exact[k].values<const float>()[i];
-      error += std::pow(rounded[k].values<const float>()[i] - wanted, 2);
-      length += wanted * wanted;
-    }
-    if (!(error <= worst * worst * length)) worst = std::sqrt(error / length);
+    const double error = relative_error(rounded[k].to_vector<double>(), exact[k].to_vector<double>());
+    if (!(error <= worst)) worst = error;
   }
   return worst;
 }
@@ -52,6 +46,18 @@ Values gradients_through(Trial& t, const std::function<Value(Value)>& activation
   for (int layer = 0; layer < kKeptLayers; ++layer)
     x = activation(matmul(x, t.input({kNarrowWidth, kNarrowWidth}, -0.8, 0.8)));
   return t.gradients_of(x, t.builder.constant(t.random_tensor(x.shape())));
+}
+
+TEST_CASE("a gradient that is nearly parallel to a normalised output keeps its digits", "[passes][mixed]") {
+  Trial t;
+  Value x = t.input({kRaggedRows, kNarrowWidth});
+  for (int layer = 0; layer < kKeptLayers; ++layer)
+    x = matmul(apply(Op::Gelu, {x}), t.input({kNarrowWidth, kNarrowWidth}, -0.8, 0.8));
+  const Value y = x / sqrt(sum(x * x, {1}, true) + 1e-12);
+  const Tensor dy = Executable(t.builder, {y + t.weight(y.shape()) * 0.003}).run(t.inputs).front();
+  const Values gradients = t.gradients_of(y, t.builder.constant(dy));
+  CHECK(rounded_values(t, gradients) > 0);
+  CHECK(rounding_error(t, gradients) < 0.01);
 }
 
 TEST_CASE("tiles round to bfloat16 as a tensor's cast does", "[kernels][mixed]") {
