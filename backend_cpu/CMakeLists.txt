@@ -25,6 +25,10 @@ endif()
 # Kernels are optimised in every build: a helper that is not inlined could reach a narrower processor through the
 # linker. They fuse a multiply and an add only where they say so, which keeps a tile's bits independent of its shape.
 set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS -O2 -ffp-contract=off -fno-sanitize=undefined)
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  # Its `flatten` inlines one level only. A helper that is left over would keep a tile's sums on the stack.
+  set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS -mllvm -inline-threshold=3000)
+endif()
 set_property(SOURCE ${kernels} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(regio_backend_cpu OBJECT ${sources} ${kernels})
