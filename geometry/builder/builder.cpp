@@ -83,10 +83,15 @@ Value Builder::constant(const Tensor& tensor, const std::string& name) {
       {.constant = true});
 }
 
-Value Builder::scalar(double number, DType type) {
-  std::vector<ValueId>& known = shared_[text("{} {}", static_cast<int>(type), std::bit_cast<uint64_t>(number))];
-  if (known.empty()) known.push_back(constant(Tensor::of<double>({}, {number}).cast(type)).id());
+Value Builder::shared_constant(const std::string& key, const std::function<Tensor()>& make) {
+  std::vector<ValueId>& known = shared_[key];
+  if (known.empty()) known.push_back(constant(make()).id());
   return {this, known.front()};
+}
+
+Value Builder::scalar(double number, DType type) {
+  return shared_constant(text("{} {}", static_cast<int>(type), std::bit_cast<uint64_t>(number)),
+                         [&] { return Tensor::of<double>({}, {number}).cast(type); });
 }
 
 Value Builder::variable(const std::shared_ptr<Variable>& variable, const std::string& name) {

@@ -41,6 +41,8 @@ class Builder {
   Value constant(const Tensor& tensor, const std::string& name = "");
   /// A float32 constant, in the shape of the codes, that stays encoded in memory.
   Value encoded(Encoding encoding, const std::string& name);
+  /// The constant that `make` gives, which is called once for each `key`.
+  Value shared_constant(const std::string& key, const std::function<Tensor()>& make);
   Value scalar(double number, DType type = DType::Float32);
   Value variable(const std::shared_ptr<Variable>& variable, const std::string& name);
   /// Stands for a state or an entry while the body of a scan is built.

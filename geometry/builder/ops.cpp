@@ -84,9 +84,11 @@ Value full(Builder& builder, const Shape& shape, double number, DType type) {
 
 Value iota(Builder& builder, int64_t count, DType type) {
   if (count > builder.limits().tensor_bytes / 8) fail(ErrorKind::Limit, "a range of {} elements is too large", count);
-  const Tensor numbers(DType::Int64, {count});
-  std::iota(numbers.values<int64_t>().begin(), numbers.values<int64_t>().end(), int64_t{0});
-  return builder.constant(numbers.cast(type));
+  return builder.shared_constant(text("iota {} {}", static_cast<int>(type), count), [&] {
+    const Tensor numbers(DType::Int64, {count});
+    std::iota(numbers.values<int64_t>().begin(), numbers.values<int64_t>().end(), int64_t{0});
+    return numbers.cast(type);
+  });
 }
 
 Value reshape(Value x, const Shape& shape) {
