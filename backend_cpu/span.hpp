@@ -33,6 +33,15 @@ inline int64_t offset_of(const Strided& operand, const Point& point) {
   return offset;
 }
 
+/// Whether the results lie side by side, in the order of their loops. A band may have dropped one from between them.
+inline bool has_dense_target(const ReduceStep& step) {
+  int64_t stride = 1;
+  for (int loop = step.target_loops; loop-- > 0; stride *= step.sizes[loop]) {
+    if (step.sizes[loop] > 1 && step.target.strides[loop] != stride) return false;
+  }
+  return true;
+}
+
 struct Span {
   int loops = 0;
   Point begin{};

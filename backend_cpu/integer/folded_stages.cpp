@@ -30,8 +30,8 @@ FoldedStages::FoldedStages(const Shape& sizes, const Strided& layout, LoopSet ro
       rows_(rows) {}
 
 void FoldedStages::take(Chain& chain, const Setting& setting) {
-  const bool is_from_bytes = is_byte(chain.type());
-  if (is_from_bytes) {
+  is_from_bytes_ = is_byte(chain.type());
+  if (is_from_bytes_) {
     flip_ = flip_of(chain.type());
     table_ = take_table(chain, setting);
     // The bytes reach the table unchanged.
@@ -39,7 +39,7 @@ void FoldedStages::take(Chain& chain, const Setting& setting) {
     if (!table_.empty() || !chain.take_widening()) return;
   }
   take_affine(chain);
-  if (is_from_bytes) take_addend(chain, setting);
+  if (is_from_bytes_) take_addend(chain, setting);
   take_clamp(chain);
   take_divisions(chain);
   take_quantization(chain, setting);
@@ -131,9 +131,11 @@ void FoldedStages::take_quantization(Chain& chain, const Setting& setting) {
 /// Folding distributes each factor over a sum, which holds for finite numbers only: (x + b) / 0 is infinite, where
 /// x / 0 + b / 0 may be NaN. This bounds the value after each stage. It looks at all columns, so that the answer does
 /// not depend on how threads share them.
-bool FoldedStages::stays_finite(std::byte* const* buffers, Point corner) const {
+bool FoldedStages::is_safe_to_fold(std::byte* const* buffers, Point corner) const {
   corner[column_loop_] = 0;
-  double bound = 0x1p31;
+  double bound = is_from_bytes_ ? kCodeCount : 0x1p31;
+  // The zero point of bytes becomes a bias, which must cancel to well within a code.
+  const double most = is_from_bytes_ ? 0x1p20 : FLT_MAX;
   for (const Folded& stage : stages_) {
     if (!is_affine(stage.op)) continue;
     if (stage.operand == nullptr) {
@@ -153,7 +155,7 @@ bool FoldedStages::stays_finite(std::byte* const* buffers, Point corner) const {
       const double smallest = std::max({low, -high, 0.0});
       bound = stage.op == Op::Mul ? bound * largest : stage.op == Op::Div ? bound / smallest : bound + largest;
     }
-    if (!(bound < FLT_MAX)) return false;
+    if (!(bound < most)) return false;
   }
   return true;
 }
@@ -170,7 +172,7 @@ void FoldedStages::fold_constants(const Setting& setting) {
     }
   }
   const FlushDenormals as_when_steps_run;
-  if (!stays_finite(buffers.data(), {})) return;
+  if (!is_safe_to_fold(buffers.data(), {})) return;
   constant_terms_.resize(2 * (columns_ + kColumnMargin));
   constant_pass_ =
       folded(buffers.data(), {}, columns_, constant_terms_.data(), &constant_terms_[columns_ + kColumnMargin]);
@@ -183,7 +185,7 @@ bool FoldedStages::fold(const Context& context, const Span& span, Folding& foldi
     folding.pass.scales = constant_terms_.data();
     folding.pass.biases = &constant_terms_[columns_ + kColumnMargin];
   } else {
-    if (!stays_finite(context.buffers, span.begin)) return false;
+    if (!is_safe_to_fold(context.buffers, span.begin)) return false;
     folding.first_column = span.begin[column_loop_];
     folding.pass = folded(context.buffers, span.begin, span.length(column_loop_), folding.scales, folding.biases);
   }

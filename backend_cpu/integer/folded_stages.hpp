@@ -68,7 +68,7 @@ class FoldedStages {
   void take_divisions(Chain& chain);
   void take_quantization(Chain& chain, const Setting& setting);
   void fold_constants(const Setting& setting);
-  bool stays_finite(std::byte* const* buffers, Point corner) const;
+  bool is_safe_to_fold(std::byte* const* buffers, Point corner) const;
   /// Fills a scale and a bias for each of the columns that begin at `corner`.
   Requantization folded(std::byte* const* buffers, const Point& corner, int64_t columns, float* scales,
                         float* biases) const;
@@ -78,6 +78,7 @@ class FoldedStages {
   int column_loop_;
   int64_t columns_;
   LoopSet rows_;
+  bool is_from_bytes_ = false;
   uint8_t flip_ = 0;  ///< Of the bytes that it begins with.
   std::vector<Folded> stages_;
   std::optional<Addend> addend_;

@@ -3,13 +3,16 @@
 namespace regio::cpu {
 namespace {
 
-/// The innermost stretch of target loops that move neither the weights nor their zero points.
+/// The innermost stretch of target loops that move neither the weights nor their zero points, and walk the target as
+/// one.
 LoopSet integer_row_loops(const ReduceStep& step) {
   const LoopSet moving = loops_moving(step.factors.back()) | loops_moving(step.zero_points.back());
   LoopSet rows = 0;
   for (int loop = step.target_loops - 1; loop-- > 0;) {
     const bool is_row = (moving & loop_bit(loop)) == 0;
-    if (!is_row && rows != 0) break;
+    const Strides& strides = step.target.strides;
+    const bool continues = is_row && strides[loop] == strides[loop + 1] * step.sizes[loop + 1];
+    if (rows != 0 && !continues) break;
     if (is_row) rows |= loop_bit(loop);
   }
   return rows;

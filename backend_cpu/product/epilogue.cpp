@@ -69,6 +69,7 @@ bool Epilogue::lies_as_target(const Strided& operand) const {
 }
 
 bool Epilogue::flatten_rest() {
+  if (!has_dense_target(step_)) return false;
   flat_rest_ = {{element_count(rest_.sizes)}, rest_.operands, rest_.code};
   for (Strided& operand : flat_rest_.operands) operand.strides = {lies_as_target(operand) ? 1 : 0};
   return std::ranges::all_of(rest_.code, [&](const Instruction& line) {

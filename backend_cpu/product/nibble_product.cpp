@@ -217,7 +217,7 @@ std::unique_ptr<StepRunner> nibble_product_runner(const ReduceStep& step, const 
   const bool one_product =
       first_column_loop < taps &&
       std::count(rhs.strides.begin(), rhs.strides.begin() + first_column_loop, 0) == first_column_loop;
-  if (!plain_taps || !unguarded || !from_row_start || !one_product) return nullptr;
+  if (!plain_taps || !unguarded || !from_row_start || !one_product || !has_dense_target(step)) return nullptr;
 
   const int64_t rows = Span::of(step.sizes).points(loop_range(0, first_column_loop));
   if (!encoding->may_round_activations && rows > kMostExactDotRows) return nullptr;

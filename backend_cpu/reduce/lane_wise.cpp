@@ -117,8 +117,8 @@ class LaneWise final : public StepRunner {
     const int64_t lanes = step_.sizes[lane_loop_];
     const int64_t even_share = ceil_div(whole.points(target), wanted_tasks);
     const int64_t share = std::clamp(even_share, 2 * kLineFloats, std::max(2 * kCachedFloats, lanes));
-    const bool is_depthwise = step_.factors.size() == 2 && step_.cells.size() > 1 && !broadcasts(step_);
-    if (is_depthwise)
+    const bool slides_two_factors = step_.factors.size() == 2 && step_.cells.size() > 1 && !broadcasts(step_);
+    if (slides_two_factors)
       tasks_.cut(lane_loop_, round_up(ceil_div(lanes, ceil_div(lanes, kCachedChannels)), 2 * kLineFloats));
     const bool cuts_lanes = share < lanes;
     tasks_.fit(target, share, cuts_lanes ? kLineFloats : 1);

@@ -82,7 +82,7 @@ Value running_sum(Value y, int64_t axis, bool reverse) {
   return y;
 }
 
-/// Doubles the reach of every entry in each round, so an axis of n entries takes log2(n) rounds.
+/// Each round multiplies the reach of every entry, so the rounds grow with the logarithm of the axis.
 template <Op kOp>
 Outputs cumulative_rule(Rule& r) {
   Value y = r.input(0, 1);

@@ -327,6 +327,15 @@ TEST_CASE("pools of dequantised bytes take the extremes of the bytes", "[integer
   }
 }
 
+TEST_CASE("a sum of bytes that cancels keeps its zero point at a tiny scale", "[integer]") {
+  ByteTrial t(1);
+  const Tensor codes = t.codes(DType::UInt8, {8, 64}, Spread::Small);
+  const auto numbers = [&](double scale) { return (cast(t.input(codes), DType::Float32) - 117) * scale; };
+  const Value sum = numbers(0.03) + numbers(-0.03);
+  const Value y = cast(clamp(apply(Op::Round, {sum / 1e-9}) + 100, 0, 255), DType::UInt8);
+  CHECK(t.run({y}).front() == Numbers(codes.size(), 100));
+}
+
 TEST_CASE("average pools of dequantised bytes add up the bytes", "[integer][kernels]") {
   for (const int64_t channels : {16, 37, 72}) {
     ByteTrial t(static_cast<uint32_t>(channels));

@@ -44,6 +44,25 @@ TEST_CASE("convolutions with few results in a group run lane-wise, along the gro
   for (const char* slow : {"gemm", "dot", "scalar"}) CHECK(!has_runner(runners, slow));
 }
 
+TEST_CASE("a deep convolution with few results stays a GEMM", "[layers]") {
+  Trial t;
+  const Value y = convolution(t.input({1, 128, 20, 20}), t.weight({4, 128, 3, 3}), 1, {{3, 1, 1, 1}, {3, 1, 1, 1}});
+  CHECK(std::ranges::count(Executable(t.builder, {y}).runner_names(), "gemm float32") > 0);
+}
+
+TEST_CASE("an epilogue keeps to its group where bands run over the groups", "[kernels][layers]") {
+  Trial t;
+  const Value x = relu(t.input({1, 64, 12, 12}));
+  const Value y = tanh(convolution(x, t.weight({128, 16, 1, 1}), 4, {{1, 1, 1, 0}, {1, 1, 1, 0}}));
+  const Program program = extract(t.builder, {y});
+  const Expected expected(program, t.input_numbers());
+  for (const int threads : {1, 3}) {
+    Executable banded(program, backend_with(threads), {.band_bytes = 9 << 10});
+    CHECK(banded.runner_names().front() == "bands [tiles, gemm float32]");
+    CHECK(expected.fault_in(banded.run(t.inputs)) == kNoFault);
+  }
+}
+
 TEST_CASE("narrow convolutions of any stride, dilation and padding agree with the interpreter", "[layers]") {
   const uint32_t seed = GENERATE(range(0U, 24U));
   CAPTURE(seed);

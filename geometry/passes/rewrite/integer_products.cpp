@@ -211,7 +211,7 @@ class IntegerRewriter {
       return false;
     Reduce pool = trace.reduce();
     pool.factors.resize(1);
-    if (!(is_extreme ? fills_byte_vectors(pool) : sums_planes(original))) return false;
+    if (!(is_extreme ? fills_byte_vectors(pool) : sums_planes(original) && pool.guards.empty())) return false;
 
     const auto number_from = [&](Op op, std::vector<Access> operands) {
       Access number{add_value(program_, DType::Float32, {}, {})};

@@ -70,9 +70,9 @@ class LayoutChooser {
     int64_t stored = 0;           ///< The elements behind it: fewer than its own for a broadcast.
     const Copy* shows = nullptr;  ///< For a view of a weight, which waits for a reader to decide both.
     bool is_output = false;
-    bool is_scanned = false;         ///< Its first axis had better be outermost, where a scan can step through it.
-    bool in_turn = false;            ///< It belongs to the body of a scan.
-    std::vector<ValueId> copies[3];  ///< By phase, those that reductions read.
+    bool is_scanned = false;  ///< Its first axis had better be outermost, where a scan can step through it.
+    bool in_turn = false;     ///< It belongs to the body of a scan.
+    std::vector<ValueId> copies[static_cast<int>(Phase::Update) + 1];  ///< By phase, those that reductions read.
   };
 
   /// Decides the layouts of all that the command touches, and appends it to the program.

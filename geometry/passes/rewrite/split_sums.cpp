@@ -78,7 +78,7 @@ Command keep_parts(Program& program, Command& command, const Index& part, bool i
 
 std::optional<Command> split_sum(Program& program, Command& command, const std::vector<bool>& is_passing) {
   Reduce& reduce = *command.as<Reduce>();
-  const std::optional<Loop> lanes = !kFastPathsPart.is_built ? std::nullopt : summed_lanes(program, reduce);
+  const std::optional<Loop> lanes = kFastPathsPart.is_built ? summed_lanes(program, reduce) : std::nullopt;
   const auto lies_along = [&](const Access& factor) { return stride_along(program, factor, *lanes) == 1; };
   if (lanes && std::ranges::all_of(reduce.factors, lies_along)) return keep_parts(program, command, *lanes, true);
   int64_t parts = useful_parts(program, reduce);
@@ -98,7 +98,7 @@ std::optional<Command> split_sum(Program& program, Command& command, const std::
 }  // namespace
 
 void split_long_sums(Program& program) {
-  const std::vector<bool> is_passing = !kFastPathsPart.is_built ? std::vector<bool>() : passing_values(program);
+  const std::vector<bool> is_passing = kFastPathsPart.is_built ? passing_values(program) : std::vector<bool>();
   std::vector<Command> commands;
   commands.reserve(program.commands.size());
   for (Command& command : program.commands) {

@@ -105,7 +105,10 @@ std::optional<Loop> vector_loop(const Reduce& reduce, int64_t fewest_lanes) {
 std::optional<Loop> wider_loop(const Program& program, const Reduce& reduce, const std::optional<Loop>& lanes) {
   if (!is_float_product(program, reduce) || !overlaps(reduce)) return std::nullopt;
   const int64_t present = lanes && !is_gemm_without_rows(reduce, *lanes) ? lanes->extent : 0;
-  if (present >= kWideLoop) return std::nullopt;
+  // Over this many taps, a GEMM of three columns is as quick as vectors along the pixels with their margins (Zen 5).
+  constexpr int64_t kDeepSum = 600;
+  const bool is_deep = element_count(extents_of(reduce.over)) > kDeepSum;
+  if (present >= (is_deep ? 3 : kWideLoop)) return std::nullopt;
   const std::optional<Loop> best = best_of(program, reduce, loops_of(reduce.target.at), present + 1);
   return best != lanes ? best : std::nullopt;
 }
