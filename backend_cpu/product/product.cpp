@@ -39,6 +39,7 @@ bool is_few_dot_products(const ReduceStep& step, const Setting& setting) {
 }  // namespace
 
 std::unique_ptr<StepRunner> one_column_runner(const ReduceStep& step, const Setting& setting) {
+  if constexpr (!kFastPathsPart.is_built) return nullptr;
   const int last = step.target_loops - 1;
   if (!is_float32(step, setting) || step.factors.size() != 2 || step.sizes.size() >= kMaxLoops || step.sizes[last] < 4)
     return nullptr;
