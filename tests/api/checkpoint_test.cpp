@@ -31,7 +31,7 @@ int64_t steps_of_fit(Trainer& trainer, Dataset& data) {
 /// As the recipe in the checkpoint's header names it.
 std::string stored_precision(const Folder& folder) {
   const std::string file = contents_of(folder / "checkpoint/checkpoint.safetensors");
-  for (const std::string name : {"float32", "mixed"}) {
+  for (std::string name : {"float32", "mixed"}) {
     if (file.find(R"(\"precision\": \")" + name) != std::string::npos) return name;
   }
   return "";
