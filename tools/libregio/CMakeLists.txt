@@ -13,7 +13,7 @@ set_source_files_properties(api/dataset.cpp PROPERTIES COMPILE_OPTIONS -frtti SK
 set_source_files_properties(images/shrinking.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>
                                                             SKIP_UNITY_BUILD_INCLUSION ON)
 # These read every element of the data or of a weight.
-set_source_files_properties(session/feeds.cpp edit/lora/lora_merge.cpp
+set_source_files_properties(session/feeds.cpp edit/lora/low_rank.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_UNITY_BUILD_INCLUSION ON)
 
 find_package(Threads REQUIRED)
