@@ -15,9 +15,8 @@ struct MovingBuffer {
 
 /// With too few bands to go round, the threads share each step of one band instead.
 bool runs_apart(const BandStep& step, int threads) {
-  const bool divide_evenly = step.count % threads == 0;
-  const bool last_round_is_small_share = step.count >= 4 * threads;
-  return !step.is_huge && (divide_evenly || last_round_is_small_share);
+  const int64_t idle_turns = round_up(step.count, threads) - step.count;
+  return !step.is_huge && 4 * idle_turns <= step.count;
 }
 
 class BandRunner final : public StepRunner {

@@ -133,7 +133,8 @@ void fetch_next(Lookahead& ahead) {
   ahead.left_in_row = ahead.per_row;
 }
 
-/// Starts to fetch what `finish_tile` will touch, so that it arrives while the sums are taken.
+/// Starts to fetch what `finish_tile` will touch, so that it arrives while the sums are taken. It asks as a writer,
+/// since another core may hold the lines from a tensor that lay there before.
 template <class Isa, int kRows, int kVectors>
 void fetch_tile(const Finish& finish, const int64_t* rows, int64_t column) {
   for (const float* const* operand = finish.fetched; *operand != nullptr; ++operand) {
@@ -141,7 +142,7 @@ void fetch_tile(const Finish& finish, const int64_t* rows, int64_t column) {
 #pragma GCC unroll 1
     for (int r = 0; r < kRows; ++r) {
       REGIO_UNROLL for (int64_t line = 0; line < kVectors * kLanes<Isa>; line += 16)
-          __builtin_prefetch(corner + rows[r] + line, 0, 2);
+          __builtin_prefetch(corner + rows[r] + line, 1);
     }
   }
 }

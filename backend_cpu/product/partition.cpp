@@ -3,6 +3,9 @@
 namespace regio::cpu {
 namespace {
 
+/// So many tiles of rows are worth a pass over the RHS.
+constexpr int64_t kTilesPerPass = 8;
+
 bool batch_occupies(const GemmLoops& loops, int64_t threads) {
   const int64_t products = loops.whole.points(loops.batch);
   const bool divides_evenly = products % threads == 0 && !loops.cells_cut(loops.batch);
@@ -14,6 +17,8 @@ bool splits_columns(const GemmLoops& loops, const Blocking& blocking, int64_t th
   constexpr int64_t kPackingWeight = 4;
   const int64_t rows = loops.whole.points(loops.rows);
   const int64_t columns = loops.whole.points(loops.columns);
+  // The steps around a product share out rows too, and results cost more to move between cores than weights to read.
+  if (!blocking.packs_rhs && rows >= threads * kTilesPerPass * blocking.tile_rows) return false;
   const int64_t panels = ceil_div(columns, blocking.panel_columns);
   const bool divides_evenly = panels % threads == 0 || panels >= 4 * threads;
   const bool has_too_few_rows = rows <= (threads - 1) * blocking.tile_rows && panels > 1;
@@ -69,7 +74,8 @@ Blocks partition(const GemmLoops& loops, const Blocking& blocking, const Setting
       const int64_t shares = blocking.packs_lhs ? threads : parts_of(columns, 2 * blocking.panel_columns);
       column_parts = round_up(std::max(column_parts, shares), threads);
     } else {
-      row_parts = blocking.packs_rhs || blocking.strips_pack_rhs ? threads : parts_of(rows, 8 * blocking.tile_rows);
+      row_parts =
+          blocking.packs_rhs || blocking.strips_pack_rhs ? threads : parts_of(rows, kTilesPerPass * blocking.tile_rows);
     }
   }
   tasks.fit(loops.batch, 1).fit(loops.rows, ceil_div(rows, row_parts));
