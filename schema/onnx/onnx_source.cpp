@@ -13,6 +13,9 @@ namespace {
 
 constexpr int64_t kCopyAlignment = 64;
 constexpr int64_t kLeastScratchBytes = 64 << 10;
+/// Linux caches a write as one block, and maps all of it at the first touch. A lookup in a table should bring in
+/// little.
+constexpr int64_t kWriteBytes = 64 << 10;
 
 }  // namespace
 
@@ -42,7 +45,10 @@ const FileBytes* OnnxSource::aligned_copy(const FileBytes& file, std::string_vie
     if (!scratch_) scratch_ = File::scratch(*scratch_directory_);
     const int64_t start = round_up(scratch_->size_bytes(), kCopyAlignment);
     file.stream(part, [&](std::string_view piece) {
-      scratch_->write(start + (piece.data() - part.data()), piece.data(), std::ssize(piece));
+      for (int64_t done = 0; done < std::ssize(piece); done += kWriteBytes) {
+        const std::string_view block = piece.substr(done, kWriteBytes);
+        scratch_->write(start + (block.data() - part.data()), block.data(), std::ssize(block));
+      }
     });
     return &aligned_copies_.emplace_back(
         FileBytes::map_unwatched(scratch_->descriptor(), start, std::ssize(part), scratch_->name()));
