@@ -211,6 +211,20 @@ TEST_CASE("bands do not hold at once what would follow each other without them",
   CHECK(arena_bytes(8192) <= arena_bytes(0) * 5 / 4);
 }
 
+TEST_CASE("steps that wait between the members of a group form bands of their own", "[passes]") {
+  Trial t;
+  const Value wide = matmul(t.input({96, 8, 4}), t.weight({4, 16}));
+  const Value first = reshape(matmul(wide, t.weight({16, 4})), {768, 4});
+  const Value mixed = matmul(t.weight({768, 2}), matmul(t.weight({2, 768}), first));  // needs every band
+  const Value waiting = matmul(tanh(matmul(mixed, t.weight({4, 128}))), t.weight({128, 4}));
+  const Values outputs{waiting, matmul(wide, t.weight({16, 2}))};
+  Executable banded(t.builder, outputs, {}, {.band_bytes = 16384});
+  constexpr int64_t kWidestBytes = int64_t{768} * 128 * 4;
+  CHECK(banded.plan().arena_bytes < kWidestBytes / 2);
+  const Program program = extract(t.builder, outputs);
+  CHECK(Expected(program, t.input_numbers()).fault_in(banded.run(t.inputs)) == kNoFault);
+}
+
 TEST_CASE("a plan whose bands would read each other is refused", "[verify]") {
   Trial t;
   Plan plan = Executable(t.builder, {attention(t.input({2, 16, 9, 4}))}, {}, {.band_bytes = 1024}).plan();

@@ -30,6 +30,7 @@ struct Usage {
   std::vector<std::vector<size_t>> steps;  ///< That touch each, in order. An output ends with SIZE_MAX.
   std::set<BufferId> updates;              ///< Their steps stay alone, where they can write the variable itself.
   int64_t band_bytes;
+  std::vector<bool> has_run;  ///< For each step, whether a group has taken it ahead of its turn.
 
   int64_t size_of(BufferId id) const { return element_count(program.values[id].shape); }
   int64_t bytes_of(BufferId id) const { return size_of(id) * element_bytes(program.values[id].type); }
@@ -87,6 +88,7 @@ class BandGroup {
     size_t useful = 0;
     size_t reach = first;
     for (size_t number = first; number <= reach && number < steps.size(); ++number) {
+      if (usage.has_run[number]) continue;
       const int64_t before = passed_bytes_;
       const bool joins = take(steps[number]);
       if (!joins && number > first && can_go_first(steps[number])) {
@@ -219,7 +221,7 @@ class BandGroup {
 std::set<int64_t> likely_counts(std::span<const Step> steps, int64_t enough) {
   const int64_t most = 4 * enough;
   std::set<int64_t> counts;
-  for (const Step& step : steps.first(std::min<size_t>(steps.size(), 2))) {
+  for (const Step& step : steps) {
     int64_t outer = 1;  // the bands that the loops so far give when taken whole
     for (const int64_t extent : result_loops(step)) {
       if (outer >= enough) break;
@@ -251,6 +253,7 @@ void sum_in_result(Step& step, const Usage& usage, std::vector<BufferId>& locals
 
 std::vector<Step> form_bands(const Program& program, std::vector<Step> steps, int64_t band_bytes) {
   Usage usage{program, std::vector<std::vector<size_t>>(program.values.size()), {}, band_bytes};
+  usage.has_run.resize(steps.size());
   for (size_t number = 0; number < steps.size(); ++number) {
     for_each_operand(steps[number], [&](const Strided& operand, const Shape&, bool) {
       usage.steps[operand.buffer].push_back(number);
@@ -264,12 +267,14 @@ std::vector<Step> form_bands(const Program& program, std::vector<Step> steps, in
 
   std::vector<Step> banded;
   for (size_t first = 0; first < steps.size(); ++first) {
+    if (usage.has_run[first]) continue;
     const int64_t size_bytes =
         result_loops(steps[first]).empty() ? 0 : usage.bytes_of(largest_result(steps[first], usage));
     std::optional<BandGroup> best;
     if (size_bytes >= 3 * band_bytes) {
-      for (const int64_t count :
-           likely_counts(std::span(steps).subspan(first), std::min(size_bytes / band_bytes, kMostBands))) {
+      const bool has_second = first + 1 < steps.size() && !usage.has_run[first + 1];
+      const auto leaders = std::span(steps).subspan(first, has_second ? 2 : 1);
+      for (const int64_t count : likely_counts(leaders, std::min(size_bytes / band_bytes, kMostBands))) {
         BandGroup group(steps, usage, first, count);
         const bool is_better = best ? group.is_better_than(*best) : group.merit() > 0;
         if (is_better && (!kFastPathsPart.is_built || occupancy->has_room_for(group.members(), group.band())))
@@ -281,15 +286,13 @@ std::vector<Step> form_bands(const Program& program, std::vector<Step> steps, in
       continue;
     }
     for (Step& step : best->band().steps) sum_in_result(step, usage, best->band().locals);
-    for (const size_t number : best->forerunners()) banded.push_back(std::move(steps[number]));
-    banded.push_back({std::move(best->band()), steps[first].origin});
-    for (const size_t member : best->members()) {
-      for (; first < member; ++first) {
-        if (!std::ranges::binary_search(best->forerunners(), first)) banded.push_back(std::move(steps[first]));
-      }
-      ++first;
+    for (const size_t number : best->forerunners()) {
+      banded.push_back(std::move(steps[number]));
+      usage.has_run[number] = true;
     }
-    --first;
+    banded.push_back({std::move(best->band()), steps[first].origin});
+    // The steps that wait between the members may form bands of their own.
+    for (const size_t member : best->members()) usage.has_run[member] = true;
   }
   return banded;
 }
