@@ -33,9 +33,9 @@ Model linear_model(int64_t features, int64_t outputs) {
 }
 
 /// The cluster model, with a body that is `scale` times as large and gives the same features.
-Model rescaled_body(float scale) {
+Model rescaled_body(float scale, int64_t width = 64) {
   OnnxBuilder model = OnnxBuilder().input("x", {-1, kClusterFeatures}).output("y", {-1, 7});
-  model.weight("body", noise({kClusterFeatures, 64}, 2, 0.4F * scale)).weight("head", noise({64, 7}, 3));
+  model.weight("body", noise({kClusterFeatures, width}, 2, 0.4F * scale)).weight("head", noise({width, 7}, 3));
   model.weight("scale", Tensor::of<float>({}, {scale})).node("MatMul", "x body", "h").node("Div", "h scale", "g");
   return model.node("Relu", "g", "f").node("MatMul", "f head", "y").model();
 }
@@ -136,6 +136,30 @@ TEST_CASE("The rate follows what the model bears", "[api][defaults]") {
   CHECK(delicate.rate < 2e-4);
   CHECK(tuned(1e-5F).rate == Approx(delicate.rate / 10).epsilon(0.3));
   CHECK(tuned(1).rate == Approx(1e-3));
+}
+
+TEST_CASE("A short run on a large model takes its share of the rate that was found", "[api][defaults]") {
+  const auto rate_for = [](int64_t steps) {
+    return Tuned(rescaled_body(1e-5F, 1 << 15), clusters("abcd", 10, 1), {.batch_size = 40, .steps = steps}).rate;
+  };
+  CHECK(rate_for(4) == Approx(rate_for(16) / 4).epsilon(0.05));
+}
+
+TEST_CASE("A forecast counts the moments of a table as far as the run can touch them", "[api][defaults]") {
+  constexpr int64_t kTableBytes = int64_t{1 << 15} * 64 * 4;
+  const bool is_tied = GENERATE(false, true);
+  OnnxBuilder builder = OnnxBuilder().input("ids", {-1}, DType::Int64).output("y", {-1, is_tied ? 1 << 15 : 4});
+  builder.weight("table", noise({1 << 15, 64}, 1)).node("Gather", "table ids", "rows");
+  is_tied ? builder.node("Transpose", "table", "head") : builder.weight("head", noise({64, 4}, 2));
+  const Model model = builder.node("MatMul", "rows head", "y").model();
+  const Tensor numbers = Tensor::of<int64_t>({4}, {0, 1, 2, 3});
+  TensorDataset data({{{"ids", numbers}}, numbers});
+  const auto peak_for = [&](int64_t steps) {
+    return inspect(model, {.learning_rate = 1e-3, .steps = steps}, {&data}).peak_bytes;
+  };
+  peak_for(1);  // the first call reads code
+  const auto added_bytes = static_cast<double>(peak_for(10'000) - peak_for(1));
+  CHECK(added_bytes == Approx(is_tied ? 0 : 2 * kTableBytes).margin(kTableBytes / 2.0));
 }
 
 TEST_CASE("No length and no rate throws the solved head away", "[api][defaults]") {

@@ -61,6 +61,27 @@ int64_t packed_bytes_in(const Step& step, const Strided& operand, const Buffer& 
 
 }  // namespace
 
+std::map<const Variable*, int64_t> looked_up_bytes(const Plan& plan) {
+  constexpr int64_t kPageBytes = 4096;
+  std::map<const Variable*, int64_t> tables;
+  std::set<const Variable*> others;
+  for (const Step& step : std::span(plan.steps).first(std::min(plan.first_update, plan.steps.size()))) {
+    const auto* raster = std::get_if<RasterStep>(&step.body);
+    const Region* lookup = raster != nullptr ? row_lookup_of(*raster, plan) : nullptr;
+    if (lookup != nullptr && lookup->source.strides.back() == 1) {
+      const Buffer& table = plan.buffers[lookup->source.buffer];
+      const int64_t points = element_count(lookup->sizes);
+      tables[table.variable.get()] += points * element_bytes(table.type) + points / lookup->sizes.back() * kPageBytes;
+      continue;
+    }
+    for_each_operand(step, [&](const Strided& operand, const Shape&, bool) {
+      others.insert(plan.buffers[operand.buffer].variable.get());
+    });
+  }
+  std::erase_if(tables, [&](const auto& table) { return others.contains(table.first); });
+  return tables;
+}
+
 PlanMemory memory_of(const Executable& executable, bool prepared, const WeightStore& weights,
                      const OnnxSource& source) {
   prepared |= !kCountsPart.is_built && !kInspectPart.is_built;

@@ -6,6 +6,7 @@
 #include "core/parts.hpp"
 #include "core/text.hpp"
 #include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/session/plan_memory.hpp"
 #include "tools/libregio/train/class_features.hpp"
 #include "tools/libregio/train/evaluation.hpp"
 #include "tools/libregio/train/head_solver.hpp"
@@ -55,6 +56,27 @@ MemoryChoice fastest_choice(const MemoryChoice& ample, int64_t rows, const Count
     size = evened(1 + static_cast<int64_t>(share * static_cast<double>(size - 1)), rows);
   }
   return choice;
+}
+
+/// The moments of a table take memory only where rows are looked up, so a short run leaves much of them untouched.
+int64_t untouched_moment_bytes(const TrainStep& step, const Plan& plan, int64_t runs_per_step) {
+  const Recipe& recipe = step.recipe();
+  const bool decays_into_moments = recipe.training.optimizer == Optimizer::Sgd && recipe.training.weight_decay != 0;
+  int64_t steps = 0;
+  for (const Stage& stage : recipe.stages) steps += stage.steps;
+  if (steps == 0 || decays_into_moments) return 0;
+  const std::map<const Variable*, int64_t> tables = looked_up_bytes(plan);
+  int64_t total_bytes = 0;
+  for (const Parameter& parameter : step.parameters()) {
+    const auto table = tables.find(parameter.weight.get());
+    if (table == tables.end()) continue;
+    const int64_t size_bytes = parameter.weight->size_bytes();
+    const int64_t step_bytes = table->second * runs_per_step;
+    if (step_bytes > size_bytes / steps) continue;
+    for (const auto& moment : parameter.moments)
+      total_bytes += moment->is_sparse() ? size_bytes - steps * step_bytes : 0;
+  }
+  return total_bytes;
 }
 
 }  // namespace
@@ -229,6 +251,7 @@ StepCost TrainStep::dry_run(const Objective& objective, const Minibatch& batch, 
   const int64_t roomy_bytes = need.roomy_bytes + (session_.backend().threads() - 1) * need.worker_bytes;
   const std::vector<MicroBatch> parts = micro_batching_.cut(batch.rows);
   StepCost cost{.peak_bytes = roomy_bytes, .micro_batch = parts[0].rows};
+  cost.peak_bytes -= untouched_moment_bytes(*this, gradient_plan(objective, batch).plan(), std::ssize(parts));
   if (budget > 0) cost.peak_bytes = std::max(need.least_bytes, std::min(budget, roomy_bytes));
   if (budget > 0 && need.least_bytes > budget) cost.blockers = {shortfall(need, objective)};
   cost.flops = flops_of(gradient_plan(objective, batch).plan()) * std::ssize(parts);

@@ -74,7 +74,7 @@ class StageChoice {
     // Such a run is short, and does best at its end.
     if (stage.judges_by_errors && !has_length() && options_.patience == TrainOptions().patience) stage.patience = 0;
     stage.tries_rate = tries_rate();
-    stage.learning_rate = options_.learning_rate.value_or(suited_rate());
+    stage.learning_rate = options_.learning_rate.value_or(suited_rate(stage.steps));
     const bool head_is_blank = !edits_.new_head.empty() && !solves_ && !options_.learning_rate;
     stage.head_rate = options_.head_learning_rate.value_or(head_is_blank ? kNewHeadRate : stage.learning_rate);
     const bool is_auto = options_.schedule == Schedule::Auto;
@@ -127,16 +127,18 @@ class StageChoice {
   bool has_risky_rate() const {
     if (!solves_ || !options_.keep_best || !has_rate()) return false;
     if (!can_try_rate() || options_.head_learning_rate) return true;
-    return fit_.safe_rate && options_.learning_rate > kRiskyRateFactor * suited_rate();
+    return fit_.safe_rate && options_.learning_rate > kRiskyRateFactor * suited_rate(kStepsAfterSolve);
   }
-  double suited_rate() const {
+  double suited_rate(int64_t steps) const {
     const double highest = recipe_.training.optimizer == Optimizer::Sgd ? 1e-2 : 1e-3;
     if (!can_try_rate()) return edits_.trains_body || solves_ ? highest / 10 : highest;
     const double safe = fit_.safe_rate.value_or(highest);
     if (!edits_.trains_body || is_small()) return std::min(highest, safe);  // seldom pretrained
     const double bound = highest / (fit_.takes_tokens ? 20 : 10);  // one for text bears more than is good for it
     const double plenty = std::min(std::sqrt(fit_.examples / kUsualExamples), kMostPlenty);
-    return std::min(bound * std::min(plenty, 1.0), safe * plenty);
+    // The safe rate first harms the features, and a short run has no time to mend them.
+    const double length = steps > 0 ? std::min(static_cast<double>(steps) / kStepsAfterSolve, 1.0) : 1;
+    return std::min(bound * std::min(plenty, 1.0), safe * plenty * length);
   }
 
   Stage settling(int64_t examples) const {
