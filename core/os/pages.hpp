@@ -11,6 +11,12 @@ namespace regio {
 void* allocate_pages(size_t size_bytes);
 /// Says that much of them may never be touched, so that the rest should become resident in small steps.
 void expect_sparse_use(void* pages, size_t size_bytes);
+/// Whether new pages take no memory while they are only read.
+#ifdef __linux__
+constexpr bool kUnwrittenPagesAreFree = true;
+#else
+constexpr bool kUnwrittenPagesAreFree = false;
+#endif
 void free_pages(void* pages, size_t size_bytes);
 
 /// The offset in a file of what is mapped must be a multiple of this.

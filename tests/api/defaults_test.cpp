@@ -1,6 +1,7 @@
 // What a fit does when it is told little: the solved head, the rate that it finds, its length and its summary.
 #include <cmath>
 
+#include "core/os/pages.hpp"
 #include "core/variable.hpp"
 #include "tests/api/clusters.hpp"
 #include "tests/support/catch.hpp"
@@ -159,7 +160,7 @@ TEST_CASE("A forecast counts the moments of a table as far as the run can touch 
   };
   peak_for(1);  // the first call reads code
   const auto added_bytes = static_cast<double>(peak_for(10'000) - peak_for(1));
-  CHECK(added_bytes == Approx(is_tied ? 0 : 2 * kTableBytes).margin(kTableBytes / 2.0));
+  CHECK(added_bytes == Approx(is_tied || !kUnwrittenPagesAreFree ? 0 : 2 * kTableBytes).margin(kTableBytes / 2.0));
 }
 
 TEST_CASE("No length and no rate throws the solved head away", "[api][defaults]") {

@@ -6,6 +6,7 @@
 #include "core/arithmetic.hpp"
 #include "core/convert.hpp"
 #include "core/ir/row_lookup.hpp"
+#include "core/os/pages.hpp"
 #include "core/parts.hpp"
 #include "core/text.hpp"
 #include "schema/onnx/onnx_source.hpp"
@@ -62,7 +63,7 @@ int64_t packed_bytes_in(const Step& step, const Strided& operand, const Buffer& 
 }  // namespace
 
 std::map<const Variable*, int64_t> looked_up_bytes(const Plan& plan) {
-  constexpr int64_t kPageBytes = 4096;
+  const int64_t page_bytes = mapping_alignment_bytes();
   std::map<const Variable*, int64_t> tables;
   std::set<const Variable*> others;
   for (const Step& step : std::span(plan.steps).first(std::min(plan.first_update, plan.steps.size()))) {
@@ -71,7 +72,7 @@ std::map<const Variable*, int64_t> looked_up_bytes(const Plan& plan) {
     if (lookup != nullptr && lookup->source.strides.back() == 1) {
       const Buffer& table = plan.buffers[lookup->source.buffer];
       const int64_t points = element_count(lookup->sizes);
-      tables[table.variable.get()] += points * element_bytes(table.type) + points / lookup->sizes.back() * kPageBytes;
+      tables[table.variable.get()] += points * element_bytes(table.type) + points / lookup->sizes.back() * page_bytes;
       continue;
     }
     for_each_operand(step, [&](const Strided& operand, const Shape&, bool) {

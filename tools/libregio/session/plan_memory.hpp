@@ -29,7 +29,7 @@ struct PlanMemory {
 /// read, and by where the files are mapped.
 PlanMemory memory_of(const Executable& executable, bool prepared, const WeightStore& weights, const OnnxSource& source);
 
-/// The variables that a plan only looks rows up in, each with the most that the pages under those rows can take.
+/// The variables that a plan only looks rows up in, each with about what the pages under those rows take.
 std::map<const Variable*, int64_t> looked_up_bytes(const Plan& plan);
 
 }  // namespace regio

@@ -3,6 +3,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/os/memory.hpp"
+#include "core/os/pages.hpp"
 #include "core/parts.hpp"
 #include "core/text.hpp"
 #include "tools/libregio/session/feeds.hpp"
@@ -64,7 +65,8 @@ int64_t untouched_moment_bytes(const TrainStep& step, const Plan& plan, int64_t 
   const bool decays_into_moments = recipe.training.optimizer == Optimizer::Sgd && recipe.training.weight_decay != 0;
   int64_t steps = 0;
   for (const Stage& stage : recipe.stages) steps += stage.steps;
-  if (steps == 0 || decays_into_moments) return 0;
+  const bool may_load_moments = !step.options().checkpoint_directory.empty();
+  if (!kUnwrittenPagesAreFree || steps == 0 || decays_into_moments || may_load_moments) return 0;
   const std::map<const Variable*, int64_t> tables = looked_up_bytes(plan);
   int64_t total_bytes = 0;
   for (const Parameter& parameter : step.parameters()) {

@@ -74,7 +74,7 @@ class StageChoice {
     // Such a run is short, and does best at its end.
     if (stage.judges_by_errors && !has_length() && options_.patience == TrainOptions().patience) stage.patience = 0;
     stage.tries_rate = tries_rate();
-    stage.learning_rate = options_.learning_rate.value_or(suited_rate(stage.steps));
+    stage.learning_rate = options_.learning_rate.value_or(suited_rate(has_length() ? stage.steps : kStepsAfterSolve));
     const bool head_is_blank = !edits_.new_head.empty() && !solves_ && !options_.learning_rate;
     stage.head_rate = options_.head_learning_rate.value_or(head_is_blank ? kNewHeadRate : stage.learning_rate);
     const bool is_auto = options_.schedule == Schedule::Auto;
@@ -137,7 +137,7 @@ class StageChoice {
     const double bound = highest / (fit_.takes_tokens ? 20 : 10);  // one for text bears more than is good for it
     const double plenty = std::min(std::sqrt(fit_.examples / kUsualExamples), kMostPlenty);
     // The safe rate first harms the features, and a short run has no time to mend them.
-    const double length = steps > 0 ? std::min(static_cast<double>(steps) / kStepsAfterSolve, 1.0) : 1;
+    const double length = std::min(static_cast<double>(steps) / kStepsAfterSolve, 1.0);
     return std::min(bound * std::min(plenty, 1.0), safe * plenty * length);
   }
 
