@@ -108,6 +108,17 @@ TEST_CASE("factors, gates and smooth activations are kept in 16 bits", "[passes]
   CHECK(std::ranges::equal(plain, mixed_run(t, all, backend_with(1), {.arena_target_bytes = 0}), have_same_bits));
 }
 
+TEST_CASE("a table of constants is kept exactly, whether or not it is folded", "[passes][mixed]") {
+  Trial t;
+  const Value table = tanh(t.weight({kRaggedRows, kNarrowWidth}));
+  const Values gradients = gradients_through(t, [&](Value x) { return x * table; });
+  const std::vector<Tensor> folded = mixed_run(t, gradients, backend_with(1), {.recompute = false});
+  const std::vector<Tensor> unfolded =
+      mixed_run(t, gradients, backend_with(1), {.fold_constants = false, .recompute = false});
+  CHECK(rounded_values(t, gradients) > 0);
+  CHECK(std::ranges::equal(folded, unfolded, have_same_bits));
+}
+
 TEST_CASE("rounding moves no gate", "[passes][mixed]") {
   Trial t;
   const double ceiling = GENERATE(1.0, 1.5, 1.1);

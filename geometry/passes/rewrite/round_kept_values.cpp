@@ -176,14 +176,19 @@ class KeptValueRounder {
     for (size_t number = 0; number < program_.commands.size(); ++number) {
       if (is_forward_layer(program_.commands[number])) last_layer = static_cast<int64_t>(number);
     }
+    // What follows from constants alone is folded unless memory is short, and a budget should not change it.
+    std::vector<bool> is_fixed(program_.values.size());
+    const auto fixed = [&](ValueId id) { return is_fixed[id] || program_.values[id].role == Role::Constant; };
     for (const Command& command : program_.commands) {
+      for (const ValueId written : writes_of(command))
+        is_fixed[written] = std::ranges::all_of(reads_of(command), fixed);
       if (command.phase == Phase::Forward) continue;
       for (const ValueId read : reads_of(command)) {
         const int64_t producer = producers[read];
         const bool is_kept =
             producer >= 0 && producer < last_layer && program_.commands[producer].phase == Phase::Forward;
         const bool is_large = program_.values[read].type == DType::Float32 && size_of(read) >= kFewestRoundedElements;
-        if (is_kept && is_large && needs_.bears_rounding(read)) rounded_.emplace(read, kNoValue);
+        if (is_kept && is_large && !is_fixed[read] && needs_.bears_rounding(read)) rounded_.emplace(read, kNoValue);
       }
     }
     int64_t total = 0;
