@@ -150,7 +150,8 @@ TEST_CASE("the gradient of a weight that many short products share is one produc
 
 TEST_CASE("a convolution's gradient keeps its channels innermost, however its input lies", "[passes]") {
   Trial t;
-  const Value y = convolution(t.input({2, 16, 9, 9}), t.weight({32, 16, 3, 3}), 1, {{3, 1, 1, 1}, {3, 1, 1, 1}});
+  // Five taps, since three are Winograd's on some processors.
+  const Value y = convolution(t.input({2, 16, 9, 9}), t.weight({32, 16, 5, 5}), 1, {{5, 1, 1, 2}, {5, 1, 1, 2}});
   const Executable backward(t.builder, t.gradients_of(y, y));
   const auto is_gradient = [](const Step& step) { return describe(step).starts_with("contract 2x9x9x16"); };
   CHECK(std::ranges::any_of(backward.plan().steps, is_gradient));
