@@ -180,6 +180,36 @@ TEST_CASE("No length and no rate throws the solved head away", "[api][defaults]"
   CHECK(accuracy_on(Tuned(cluster_model(), data, options[number]).model, "abcd") >= head_alone - 0.02);
 }
 
+TEST_CASE("Steps at a ruinous rate are kept only if they clearly beat the solved head", "[api][defaults]") {
+  const int64_t each = GENERATE(8, 30);
+  const uint32_t seed = GENERATE(range(2, 6));
+  const TrainOptions options[] = {{.learning_rate = 30},
+                                  {.optimizer = Optimizer::Sgd, .learning_rate = 1000, .steps = 5},
+                                  {.steps = 5, .train = kHeadAlone, .head_learning_rate = 10}};
+  const int number = GENERATE(range(0, 3));
+  CAPTURE(each, seed, number);
+  CHECK(Tuned(cluster_model(), clusters("abcd", each, seed), options[number]).result.kept_step == 0);
+}
+
+TEST_CASE("Steps at a high rate are kept where the solved head cannot do the job", "[api][defaults]") {
+  const int64_t count = GENERATE(40, 300);
+  const double rate = GENERATE(0.15, 0.3, 1.0);
+  CAPTURE(count, rate);
+  const Tensor x = noise({count, 1}, 5);
+  const Tensor labels(DType::Int64, {count});
+  for (int64_t row = 0; row < count; ++row)
+    labels.values<int64_t>()[row] = std::abs(x.values<float>()[row]) > 0.5F ? 1 : 0;
+  // Its features start out linear in x, so no head tells the middle from both ends.
+  OnnxBuilder model = OnnxBuilder().input("x", {-1, 1}).output("y", {-1, 7});
+  model.weight("body", noise({1, 16}, 2, 0.9F)).weight("bias", Tensor::of<float>({16}, std::vector<float>(16, 1)));
+  model.weight("head", noise({16, 7}, 3)).weight("offset", noise({7}, 4)).node("Gemm", "x body bias", "h");
+  model.node("Abs", "h", "f").node("Gemm", "f head offset", "y");
+  TensorDataset data({{{"x", x}}, labels}, {"middle", "end"});
+  const Tuned tuned(model.model(), data, {.learning_rate = rate, .steps = 300, .patience = 0});
+  CHECK(tuned.result.kept_step > 0);
+  CHECK(evaluate(tuned.model, data).accuracy > 0.9);
+}
+
 TEST_CASE("Steps that fit their own examples a little worse than the solved head are kept", "[api][defaults]") {
   // So strong a decay shrinks every score, which raises the loss and changes no class.
   const TrainOptions options{.learning_rate = 1e-6, .weight_decay = 1e5, .schedule = Schedule::Constant, .steps = 2};

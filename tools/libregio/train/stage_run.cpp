@@ -29,6 +29,15 @@ double training_error(const Evaluation& found, bool is_solved) {
   return found.loss + (is_solved ? std::abs(found.loss) : 0);
 }
 
+/// Steps at over a hundred times the highest default rate wipe out a solved head, yet may fit a few examples by chance.
+bool wipes_out_solve(const Recipe& recipe, const Stage& stage) {
+  const double bound = recipe.training.optimizer == Optimizer::Sgd ? 1 : 0.1;
+  return recipe.stages[0].method == Stage::Method::Solve && std::max(stage.learning_rate, stage.head_rate) > bound;
+}
+
+/// About one standard error of a share of wrong examples, and never 0.
+double chance_in(double error, int64_t examples) { return std::sqrt(error * examples + 1) / examples; }
+
 }  // namespace
 
 Workload workload_of_fit(const Examples& examples, int64_t batch_size) {
@@ -214,11 +223,14 @@ bool StageRun::compete(const Evaluation& evaluation) {
   const Stage& stage = step_.stage();
   double loss = evaluation.balanced_loss.value_or(evaluation.loss);
   const LossTerm& term = objective_.measured();
-  const bool by_errors = kSolvingPart.is_built && stage.judges_by_errors;
+  const bool must_win_clearly = kSolvingPart.is_built && wipes_out_solve(step_.recipe(), stage);
+  const bool by_errors = kSolvingPart.is_built && (stage.judges_by_errors || must_win_clearly);
   const bool by_accuracy =
       by_errors && evaluation.accuracy && term.task() == TaskKind::Classification && term.class_weights.empty();
   if (by_accuracy) loss = 1 - evaluation.accuracy.value();
-  if (by_errors && !data_.held_out) loss = training_error(evaluation, progress_.step == 0);
+  const bool is_solved = progress_.step == 0;
+  if (must_win_clearly && by_accuracy && is_solved) loss -= chance_in(loss, evaluation.examples);
+  if (!must_win_clearly && by_errors && !data_.held_out) loss = training_error(evaluation, is_solved);
   const bool improves = loss < progress_.best_loss || (by_accuracy && loss == progress_.best_loss);
   const bool is_judged_again = data_.held_out || progress_.step == 0;
   if (improves && training_.keep_best) is_judged_again ? step_.keep_as_best() : step_.state().best.clear();
