@@ -146,6 +146,8 @@ TEST_CASE("A short run on a large model takes its share of the rate that was fou
   CHECK(rate_for(4) == Approx(rate_for(16) / 4).epsilon(0.05));
 }
 
+// A forecast starts from the resident memory, which a sanitizer keeps changing.
+#ifndef REGIO_SANITIZED
 TEST_CASE("A forecast counts the moments of a table as far as the run can touch them", "[api][defaults]") {
   constexpr int64_t kTableBytes = int64_t{1 << 15} * 64 * 4;
   const bool is_tied = GENERATE(false, true);
@@ -162,6 +164,7 @@ TEST_CASE("A forecast counts the moments of a table as far as the run can touch 
   const auto added_bytes = static_cast<double>(peak_for(10'000) - peak_for(1));
   CHECK(added_bytes == Approx(is_tied || !kUnwrittenPagesAreFree ? 0 : 2 * kTableBytes).margin(kTableBytes / 2.0));
 }
+#endif
 
 TEST_CASE("No length and no rate throws the solved head away", "[api][defaults]") {
   const int64_t each = GENERATE(8, 30);
