@@ -153,7 +153,8 @@ struct Plan {
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
   int64_t arena_bytes = 0;
-  size_t first_update = 0;  ///< The first step that writes a variable. From there on a run cannot be cancelled.
+  size_t first_update = 0;   ///< The first step that writes a variable. From there on a run cannot be cancelled.
+  int64_t spared_flops = 0;  ///< As Program::spared_flops.
 };
 
 /// Visits each operand of a step, with the box that walks it and whether the step writes it.

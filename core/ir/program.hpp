@@ -182,6 +182,7 @@ struct Program {
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   std::vector<Update> updates;  ///< Take effect after the run: every command sees the old contents.
+  int64_t spared_flops = 0;     ///< What Winograd's algorithm has taken off the products.
 };
 
 /// Every value that the command reads, with repeats.

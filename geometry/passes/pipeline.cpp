@@ -111,7 +111,9 @@ Plan scheduled(const Program& program, const CompileOptions& options, const Targ
   std::vector<Step> steps = schedule(program, options.fuse, target);
   const int64_t band_bytes = options.band_bytes.value_or(target.band_bytes);
   if (band_bytes > 0) steps = form_bands(program, std::move(steps), band_bytes);
-  return place(program, std::move(steps));
+  Plan plan = place(program, std::move(steps));
+  plan.spared_flops = program.spared_flops;
+  return plan;
 }
 
 /// Only a finished plan shows what fusion, bands and packing leave of a saving. So each try asks for what the one

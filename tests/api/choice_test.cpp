@@ -72,6 +72,17 @@ TEST_CASE("Parameters train by default, and constants do not", "[api][trainables
         Strings{"c2", "head", "head_bias"});
 }
 
+TEST_CASE("A step counts all of its forward pass, whichever algorithm computes that", "[api][inspect]") {
+  OnnxBuilder net = OnnxBuilder().input("x", {-1, 64, 16, 16}).output("y", {-1, 4});
+  net.weight("w", noise({64, 64, 3, 3}, 2)).node("Conv", "x w", "c", {{"pads", {1, 1, 1, 1}}});
+  net.node("Relu", "c", "r").node("GlobalAveragePool", "r", "p").node("Flatten", "p", "f");
+  const Model model = net.weight("head", noise({64, 4}, 3)).node("MatMul", "f head", "y").model();
+  const Inspection found = inspect(model, {.train = {.head = true}});
+  CHECK(found.forward_flops == Approx(16 * 2 * 64 * 64 * 46 * 46).epsilon(0.01));  // 46 taps in a row meet the image
+  CHECK(found.step_flops > found.forward_flops);
+  CHECK(found.step_flops < found.forward_flops * 3 / 2);
+}
+
 TEST_CASE("Inspection counts the work, and lists every blocker at once", "[api][inspect]") {
   const Model model = convolutional(8, 4).model();
   const Inspection all = inspect(model, {}, {.lowered = true});

@@ -125,6 +125,11 @@ void restate(Reduce& reduce, const ThreeTapWindow& window, const Target& target)
   if (!target.rounds_finely) reduce.precision = Precision::Float32;
 }
 
+double multiply_adds(const Program& program, const Reduce& reduce) {
+  return static_cast<double>(element_count(program.values[reduce.target.value].shape)) *
+         static_cast<double>(element_count(extents_of(reduce.over)));
+}
+
 /// The time of a multiply-add of the product, in those of float32.
 double unit_time(const Program& program, const Reduce& reduce, const Target& target) {
   return reduce.precision == Precision::Mixed ? std::min(rounded_share(program, reduce, target), 1.0) : 1;
@@ -149,8 +154,7 @@ bool pays(const Program& program, Reduce& trial, const ThreeTapWindow& window, V
   const double moved_tiles = 2 * tiles * std::clamp(uncached * uncached, 0.25, 1.0);
   const double moved_filter = size(window.filter) * (filter.role == Role::Constant ? 1 : 5);
 
-  const double products = static_cast<double>(element_count(program.values[trial.target.value].shape)) *
-                          static_cast<double>(element_count(extents_of(trial.over)));
+  const double products = multiply_adds(program, trial);
   window.filter.access->value = source;
   const double taken_taps = 1 - 2 / (kTaps * positions);  // the two padded ones cost nothing
   const double before = products * taken_taps * unit_time(program, trial, target);
@@ -310,7 +314,9 @@ bool apply_winograd(Program& program, const Target& target) {
   for (Command& command : program.commands) {
     const auto* reduce = command.as<Reduce>();
     if (reduce != nullptr && multiplies_floats(program, *reduce)) {
+      const double direct = multiply_adds(program, *reduce);
       WinogradRewriter(program, commands, command, target).rewrite();
+      program.spared_flops += static_cast<int64_t>(2 * (direct - multiply_adds(program, *reduce)));
     } else {
       commands.push_back(std::move(command));
     }

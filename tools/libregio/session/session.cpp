@@ -280,7 +280,7 @@ std::string key_of(const std::vector<std::string>& names) {
 }
 
 int64_t flops_of(const Plan& plan) {
-  int64_t flops = 0;
+  int64_t flops = plan.spared_flops;
   for (const Step& step : plan.steps) flops += flops_of(step);
   return flops;
 }
