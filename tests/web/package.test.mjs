@@ -44,7 +44,7 @@ test("a tuned model, its file and its adapter agree, and name their classes", as
   const trainer = await base.trainer(photos, { epochs: 20, loraRank: 2, headChange: "replace" });
   const validated = [];
   await trainer.fit(photos, { validation: photos, onValidation: (step) => validated.push(step) });
-  assert.deepEqual(validated.slice(0, 3), [0, 1, 2]);
+  assert.deepEqual(validated.slice(0, 4), [0, 0, 1, 2]); // as it was, once solved, and after each epoch
   const { accuracy, classes } = await trainer.evaluate(photos);
   assert.equal(accuracy, 1);
   assert.deepEqual(classes[1], { name: photos.classNames[1], labelled: 8, predicted: 8, correct: 8 });
