@@ -138,7 +138,7 @@ class Blocks {
   }
 
   Span operator[](int64_t number) const {
-    Span span = whole_;
+    Span span{whole_.loops, whole_.begin, whole_.end};  // copied whole, it gets a string instruction, slow to start
     narrow(number, span);
     return span;
   }

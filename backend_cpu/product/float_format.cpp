@@ -24,7 +24,8 @@ class FloatFormat final : public GemmFormat {
         tiling_(step, setting, loops_.rows),
         epilogue_(step, setting, loops_.rows),
         rhs_(loops_, setting, tiling_.width(), reads_rhs_seldom() ? Rhs::Reads::Seldom : Rhs::Reads::Often),
-        takes_runs_(is_batch_of_tiles(setting.threads)) {
+        takes_runs_(is_batch_of_tiles(setting.threads)),
+        has_edges_(!is_one_whole_cell()) {
     if (takes_runs_) tiling_.repeat_along(last_loop_of(loops_.batch));
   }
 
@@ -53,21 +54,13 @@ class FloatFormat final : public GemmFormat {
   void multiply(GemmPass& pass, const Span& strip) const override {
     const Context& context = *pass.context;
     const Finish finish = epilogue_.finish(context, strip.begin, pass.has_first_taps, pass.has_last_taps);
-    const Strided& a = step_.factors.front();
-    const int64_t shortest_run = tiling_.packs_rows() ? 1 : kShortestRun;
-    TapList taps;
-    Span piece;
-    for (const Box& cell : step_.cells) {
-      if (!piece.intersect(strip, cell, step_.target_loops)) continue;
-      ProductTile tile;
-      tile.a = context.floats(a.buffer);
-      tile.finish = &finish;
-      tile.taps = taps.list(piece, step_.target_loops, a.strides.data(), pass.panels.strides.data(), shortest_run);
-      if (tile.taps.count > 0 && tiling_.packs_rows()) {
-        tiling_.cover_packed(piece, pass, tile);
-      } else if (tile.taps.count > 0 || pass.has_first_taps || pass.has_last_taps) {
-        tiling_.cover(piece, pass, tile);
+    if (has_edges_) {
+      Span piece;
+      for (const Box& cell : step_.cells) {
+        if (piece.intersect(strip, cell, step_.target_loops)) multiply_piece(pass, piece, finish);
       }
+    } else {
+      multiply_piece(pass, strip, finish);
     }
     if (pass.has_last_taps) epilogue_.run(context, strip, pass.thread);
   }
@@ -82,6 +75,28 @@ class FloatFormat final : public GemmFormat {
   bool has_weights() const override { return rhs_.source() == Rhs::Source::Prepacked; }
 
  private:
+  /// `piece` lies in one cell.
+  void multiply_piece(GemmPass& pass, const Span& piece, const Finish& finish) const {
+    const Strided& a = step_.factors.front();
+    const int64_t shortest_run = tiling_.packs_rows() ? 1 : kShortestRun;
+    TapList taps;
+    ProductTile tile;
+    tile.a = pass.context->floats(a.buffer);
+    tile.finish = &finish;
+    tile.taps = taps.list(piece, step_.target_loops, a.strides.data(), pass.panels.strides.data(), shortest_run);
+    if (tile.taps.count > 0 && tiling_.packs_rows()) {
+      tiling_.cover_packed(piece, pass, tile);
+    } else if (tile.taps.count > 0 || pass.has_first_taps || pass.has_last_taps) {
+      tiling_.cover(piece, pass, tile);
+    }
+  }
+
+  bool is_one_whole_cell() const {
+    Span piece;
+    if (step_.cells.size() != 1 || !piece.intersect(loops_.whole, step_.cells[0], loops_.whole.loops)) return false;
+    return piece.points(~LoopSet{0}) == loops_.whole.points(~LoopSet{0});
+  }
+
   int64_t row_count() const { return loops_.whole.points(loops_.rows); }
 
   /// Packing costs about a tile's pass over the RHS. One that stays in the cache is not much slower to read in place.
@@ -117,6 +132,7 @@ class FloatFormat final : public GemmFormat {
   Epilogue epilogue_;
   Rhs rhs_;
   bool takes_runs_;
+  bool has_edges_;  ///< Whether guards leave out any taps.
 };
 
 }  // namespace

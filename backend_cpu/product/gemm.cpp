@@ -79,7 +79,7 @@ class Gemm final : public StepRunner {
   }
 
   Span span_of(int64_t task, int64_t block) const {
-    Span span = task_count_ > 1 ? tasks_[task] : loops_.whole;
+    Span span = tasks_[task];
     if (block_count_ > 1) tap_blocks_.narrow(block, span);
     return span;
   }
@@ -87,7 +87,8 @@ class Gemm final : public StepRunner {
   Blocks strips_of(const Span& span) const { return Blocks(span).fit(loops_.rows, strip_rows_, blocking_.tile_rows); }
 
   GemmPass begin_pass(const Context& context, int64_t task, int64_t block, int thread) const {
-    GemmPass pass{&context, thread, span_of(task, block), block == 0, block + 1 == block_count_};
+    GemmPass pass{&context,   thread,        span_of(task, block), block == 0, block + 1 == block_count_,
+                  no_panels_, no_lookaheads_};
     format_->pack_rhs(pass);
     if (!looks_ahead_) return pass;
     const bool ends_share = task + 1 == task_count_ || task + 1 == context.pool.first_task(task_count_, thread + 1);
@@ -129,6 +130,9 @@ class Gemm final : public StepRunner {
   int64_t chunk_rows_ = 0;
   int64_t chunk_count_ = 1;  ///< The most in one task.
   mutable std::vector<HeldPass> held_;
+  // Copying these is quicker than clearing a pass, which a scan's small products would feel.
+  Panels no_panels_{};
+  Lookaheads no_lookaheads_{};
 };
 
 }  // namespace

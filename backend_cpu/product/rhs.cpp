@@ -15,7 +15,7 @@ Rhs::Rhs(const GemmLoops& loops, const Setting& setting, int64_t width, Reads re
       batch_(loops.batch),
       width_(width),
       size_(setting.plan.buffers[factor_.buffer].size),
-      whole_panel_size_(layout_of(whole_, whole_).panel_stride) {
+      whole_layout_(layout_of(whole_, whole_)) {
   const Buffer& buffer = setting.plan.buffers[factor_.buffer];
   if (const Encoding* encoding = kept_encoding(buffer)) decoder_.emplace(*encoding, kernels_);
   source_ = choose_source(buffer, setting.weights, reads);
@@ -88,7 +88,7 @@ std::string Rhs::packing_name() const {
 }
 
 int64_t Rhs::whole_packing_size() const {
-  return checked_mul(whole_.points(batch_) * panel_count(), whole_panel_size_);
+  return checked_mul(whole_.points(batch_) * panel_count(), whole_layout_.panel_stride);
 }
 
 Tensor Rhs::pack_floats(const Tensor& constant) const {
@@ -100,7 +100,7 @@ Tensor Rhs::pack_floats(const Tensor& constant) const {
     for (int64_t product = 0; product < products.count(); ++product) {
       const Span span = products[product];
       pack_panels(kernels_, step, source, span, width_, &packing.values<float>()[prepacked_offset(span)],
-                  whole_panel_size_);
+                  whole_layout_.panel_stride);
     }
   };
   // Where neither the columns nor the last taps are contiguous, but a column's elements lie together, as in a filter,
@@ -109,7 +109,7 @@ Tensor Rhs::pack_floats(const Tensor& constant) const {
   const int64_t column_stride = factor_.strides[column_loop_];
   const bool is_strided = column_stride > 1 && factor_.strides.back() != 1;
   const bool columns_lie_together = stays_in_column() && size_ == column_stride * columns;
-  const bool reads_most = column_stride <= 2 * whole_.points(batch_) * whole_panel_size_ / width_;
+  const bool reads_most = column_stride <= 2 * whole_.points(batch_) * whole_layout_.panel_stride / width_;
   if (!is_strided || !columns_lie_together || !reads_most) {
     pack(step_, factor, whole_);
     return packing;
@@ -157,7 +157,7 @@ void Rhs::decode_prepacked(const Span& span, float* panels, int64_t panel_stride
       }
       decoder_->kernels().scale_columns(panels, panel_stride / width_, width_, scales, zero_points);
     }
-    codes += whole_panel_size_;
+    codes += whole_layout_.panel_stride;
     panels += panel_stride;
   }
 }
@@ -180,12 +180,12 @@ int64_t Rhs::first_panel(const Span& span) const {
 }
 
 int64_t Rhs::prepacked_offset(const Span& span) const {
-  return first_panel(span) * whole_panel_size_ + layout_of(whole_, span).origin;
+  return first_panel(span) * whole_layout_.panel_stride + layout_of(whole_, span).origin;
 }
 
 Panels Rhs::panels_in(const Tensor& packing, const Span& span) const {
-  Panels panels = layout_of(whole_, span);
-  panels.data = reinterpret_cast<const float*>(packing.data()) + first_panel(span) * whole_panel_size_;
+  Panels panels = whole_layout_;
+  panels.data = reinterpret_cast<const float*>(packing.data()) + first_panel(span) * whole_layout_.panel_stride;
   panels.origin = 0;
   return panels;
 }
@@ -218,7 +218,8 @@ Lookahead Rhs::lookahead_for(const Context& context, const Span& span) const {
   const int64_t per_float = int64_t{sizeof(float)} / element_bytes(prepacked_.dtype());
   const int64_t length = span.points(loop_range(step_.target_loops, span.loops)) * width_;
   return lookahead_of(reinterpret_cast<const float*>(prepacked_.data()) + prepacked_offset(span) / per_float,
-                      length / per_float, whole_panel_size_ / per_float, ceil_div(span.length(column_loop_), width_));
+                      length / per_float, whole_layout_.panel_stride / per_float,
+                      ceil_div(span.length(column_loop_), width_));
 }
 
 }  // namespace regio::cpu

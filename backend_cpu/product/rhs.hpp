@@ -72,7 +72,7 @@ class Rhs {
   LoopSet batch_;
   int64_t width_;
   int64_t size_;
-  int64_t whole_panel_size_;  ///< Of a panel that holds all taps.
+  Panels whole_layout_;  ///< Of panels that hold all taps.
   std::optional<WeightDecoder> decoder_;
   Source source_;
   Tensor prepacked_;

@@ -92,10 +92,11 @@ class TileRunner final : public StepRunner {
     const int64_t share = ceil_div(points, setting.tasks_for(points * std::ssize(program.code) / 4));
     const bool cuts_rows = share < row && !interpreter_.needs_whole_rows();
     tasks_.fit(~LoopSet{0}, cuts_rows ? share : std::max(share, row), cuts_rows ? kLineFloats : 1);
+    task_count_ = tasks_.count();
   }
 
   void run(const Context& context) const override {
-    context.pool.for_each(tasks_.count(),
+    context.pool.for_each(task_count_,
                           [&](int64_t task, int thread) { interpreter_.run(context, tasks_[task], thread); });
   }
 
@@ -104,6 +105,7 @@ class TileRunner final : public StepRunner {
  private:
   TileInterpreter interpreter_;
   Blocks tasks_;
+  int64_t task_count_ = 0;
 };
 
 }  // namespace
