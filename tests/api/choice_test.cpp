@@ -80,7 +80,7 @@ TEST_CASE("A step counts all of its forward pass, whichever algorithm computes t
   const Inspection found = inspect(model, {.train = {.head = true}});
   CHECK(found.forward_flops == Approx(16 * 2 * 64 * 64 * 46 * 46).epsilon(0.01));  // 46 taps in a row meet the image
   CHECK(found.step_flops > found.forward_flops);
-  CHECK(found.step_flops < found.forward_flops * 3 / 2);
+  CHECK(found.step_flops < found.forward_flops * 1.15);  // with the transforms
 }
 
 TEST_CASE("Inspection counts the work, and lists every blocker at once", "[api][inspect]") {

@@ -130,6 +130,11 @@ double multiply_adds(const Program& program, const Reduce& reduce) {
          static_cast<double>(element_count(extents_of(reduce.over)));
 }
 
+/// The share of the taps that a direct product takes: the two padded ones cost nothing.
+double taken_taps(const ThreeTapWindow& window) {
+  return 1 - 2 / (kTaps * static_cast<double>(window.position.extent));
+}
+
 /// The time of a multiply-add of the product, in those of float32.
 double unit_time(const Program& program, const Reduce& reduce, const Target& target) {
   return reduce.precision == Precision::Mixed ? std::min(rounded_share(program, reduce, target), 1.0) : 1;
@@ -156,8 +161,7 @@ bool pays(const Program& program, Reduce& trial, const ThreeTapWindow& window, V
 
   const double products = multiply_adds(program, trial);
   window.filter.access->value = source;
-  const double taken_taps = 1 - 2 / (kTaps * positions);  // the two padded ones cost nothing
-  const double before = products * taken_taps * unit_time(program, trial, target);
+  const double before = products * taken_taps(window) * unit_time(program, trial, target);
   restate(trial, window, target);
   const double after = products * growth / kTaps * unit_time(program, trial, target);
   return before - after > target.move_cost * (moved_tiles + moved_filter);
@@ -189,6 +193,7 @@ class WinogradRewriter {
   void rewrite(int axes = 2) {
     std::optional<ThreeTapWindow> window = axes > 0 ? best_window() : std::nullopt;
     if (!window) return commands_.push_back(site_);
+    taken_share_ *= taken_taps(*window);
     const bool is_first = source_filter_ == kNoValue;
     if (is_first) source_filter_ = window->filter.access->value;
     if (is_first && program_.values[source_filter_].role == Role::Constant)
@@ -210,6 +215,9 @@ class WinogradRewriter {
     rewrite(axes - 1);
     from_points(*back, at_points, result);
   }
+
+  /// As `taken_taps`, along the axes that were rewritten.
+  double taken_share() const { return taken_share_; }
 
  private:
   struct Transform {
@@ -304,6 +312,7 @@ class WinogradRewriter {
   Reduce& reduce_;
   const Target& target_;
   ValueId source_filter_ = kNoValue;  ///< Known from the first axis on.
+  double taken_share_ = 1;
 };
 
 }  // namespace
@@ -315,8 +324,10 @@ bool apply_winograd(Program& program, const Target& target) {
     const auto* reduce = command.as<Reduce>();
     if (reduce != nullptr && multiplies_floats(program, *reduce)) {
       const double direct = multiply_adds(program, *reduce);
-      WinogradRewriter(program, commands, command, target).rewrite();
-      program.spared_flops += static_cast<int64_t>(2 * (direct - multiply_adds(program, *reduce)));
+      WinogradRewriter rewriter(program, commands, command, target);
+      rewriter.rewrite();
+      const double spared = direct * rewriter.taken_share() - multiply_adds(program, *reduce);
+      program.spared_flops += static_cast<int64_t>(2 * spared);
     } else {
       commands.push_back(std::move(command));
     }
