@@ -188,10 +188,21 @@ TEST_CASE("Steps at a ruinous rate are kept only if they clearly beat the solved
   const uint32_t seed = GENERATE(range(2, 6));
   const TrainOptions options[] = {{.learning_rate = 30},
                                   {.optimizer = Optimizer::Sgd, .learning_rate = 1000, .steps = 5},
-                                  {.steps = 5, .train = kHeadAlone, .head_learning_rate = 10}};
-  const int number = GENERATE(range(0, 3));
+                                  {.steps = 5, .train = kHeadAlone, .head_learning_rate = 10},
+                                  {.loss = {.class_weights = {1, 2, 1, 2}}, .learning_rate = 30}};
+  const int number = GENERATE(range(0, 4));
   CAPTURE(each, seed, number);
   CHECK(Tuned(cluster_model(), clusters("abcd", each, seed), options[number]).result.kept_step == 0);
+}
+
+TEST_CASE("Steps at a ruinous rate run out of patience, and a rate that nothing takes is none", "[api][defaults]") {
+  const TensorDataset data = clusters("abcd", 8, 1);
+  TensorDataset validation = clusters("abcd", 8, 2, 0.1F);
+  const FitResult hopeless = Tuned(cluster_model(), data, {.learning_rate = 1, .epochs = 50}, &validation).result;
+  CHECK(hopeless.steps == 3 * 2);
+  CHECK(hopeless.kept_step == 0);
+  const TrainOptions head_alone{.learning_rate = 1, .steps = 5, .train = kHeadAlone, .head_learning_rate = 1e-4};
+  CHECK(Tuned(cluster_model(), data, head_alone).result.kept_step == 5);
 }
 
 TEST_CASE("Steps at a high rate are kept where the solved head cannot do the job", "[api][defaults]") {

@@ -155,6 +155,8 @@ struct Stage {
   /// Steps on a pretrained body make a model too sure of itself, so its loss rises while it gets better. It is then
   /// judged by its errors, where the task counts any.
   bool judges_by_errors = false;
+  /// Its rate wipes out the solved head, and what it learns instead may fit a few examples by chance.
+  bool must_win_clearly = false;
 
   int64_t views = 1;              ///< Of each example, for a solve: all but the first are augmented.
   std::optional<double> penalty;  ///< On the change of the head. The first solve finds it.

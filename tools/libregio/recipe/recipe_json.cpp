@@ -111,6 +111,7 @@ void list_fields(Fields& field, Stage& x) {
   REGIO_FIELD(steps), REGIO_FIELD(learning_rate), REGIO_FIELD(head_rate), REGIO_FIELD(tries_rate);
   REGIO_FIELD(schedule), REGIO_FIELD(warmup_steps), REGIO_FIELD(validation_epochs), REGIO_FIELD(patience);
   REGIO_FIELD(least_gain), REGIO_FIELD(defers_patience), REGIO_FIELD(judges_by_errors);
+  if (field.reads() || x.must_win_clearly) REGIO_FIELD(must_win_clearly);
 }
 void list_fields(Fields& field, Recipe& x) {
   REGIO_FIELD(edits), REGIO_FIELD(training), REGIO_FIELD(loss), REGIO_FIELD(stages);

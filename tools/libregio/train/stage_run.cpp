@@ -29,14 +29,21 @@ double training_error(const Evaluation& found, bool is_solved) {
   return found.loss + (is_solved ? std::abs(found.loss) : 0);
 }
 
-/// Steps at over a hundred times the highest default rate wipe out a solved head, yet may fit a few examples by chance.
-bool wipes_out_solve(const Recipe& recipe, const Stage& stage) {
-  const double bound = recipe.training.optimizer == Optimizer::Sgd ? 1 : 0.1;
-  return recipe.stages[0].method == Stage::Method::Solve && std::max(stage.learning_rate, stage.head_rate) > bound;
+/// The share of wrong examples or, `by_class`, its mean over the classes. The solved head's is a standard error less,
+/// which is never 0.
+double error_to_beat_clearly(const Evaluation& found, bool by_class, bool is_solved) {
+  double examples = 0;
+  double classes = 0;
+  double class_accuracies = 0;
+  for (const ClassResult& each : found.classes) {
+    if (each.labelled == 0) continue;
+    examples += each.labelled;
+    classes += 1;
+    class_accuracies += static_cast<double>(each.correct) / each.labelled;
+  }
+  const double error = 1 - (by_class ? class_accuracies / classes : found.accuracy.value());
+  return is_solved ? error - std::sqrt(examples * error * (1 - error) + 1) / examples : error;
 }
-
-/// About one standard error of a share of wrong examples, and never 0.
-double chance_in(double error, int64_t examples) { return std::sqrt(error * examples + 1) / examples; }
 
 }  // namespace
 
@@ -223,14 +230,15 @@ bool StageRun::compete(const Evaluation& evaluation) {
   const Stage& stage = step_.stage();
   double loss = evaluation.balanced_loss.value_or(evaluation.loss);
   const LossTerm& term = objective_.measured();
-  const bool must_win_clearly = kSolvingPart.is_built && wipes_out_solve(step_.recipe(), stage);
-  const bool by_errors = kSolvingPart.is_built && (stage.judges_by_errors || must_win_clearly);
-  const bool by_accuracy =
-      by_errors && evaluation.accuracy && term.task() == TaskKind::Classification && term.class_weights.empty();
+  const bool by_errors = kSolvingPart.is_built && stage.judges_by_errors;
+  const bool classifies = evaluation.accuracy && term.task() == TaskKind::Classification;
+  const bool by_accuracy = by_errors && classifies && term.class_weights.empty();
   if (by_accuracy) loss = 1 - evaluation.accuracy.value();
-  const bool is_solved = progress_.step == 0;
-  if (must_win_clearly && by_accuracy && is_solved) loss -= chance_in(loss, evaluation.examples);
-  if (!must_win_clearly && by_errors && !data_.held_out) loss = training_error(evaluation, is_solved);
+  if (by_errors && stage.must_win_clearly) {
+    if (classifies) loss = error_to_beat_clearly(evaluation, !by_accuracy, progress_.step == 0);
+  } else if (by_errors && !data_.held_out) {
+    loss = training_error(evaluation, progress_.step == 0);
+  }
   const bool improves = loss < progress_.best_loss || (by_accuracy && loss == progress_.best_loss);
   const bool is_judged_again = data_.held_out || progress_.step == 0;
   if (improves && training_.keep_best) is_judged_again ? step_.keep_as_best() : step_.state().best.clear();

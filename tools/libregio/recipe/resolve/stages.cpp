@@ -13,6 +13,8 @@ namespace {
 constexpr double kNewHeadRate = 1e-2;
 /// A given rate this far above the safe one may ruin the features while the training loss falls.
 constexpr double kRiskyRateFactor = 4;
+/// One this far above the highest default wipes out a solved head.
+constexpr double kRuinousRateFactor = 100;
 /// A pretrained model does better at a lower rate on fewer, and bears a higher one on more.
 constexpr double kUsualExamples = 150;
 constexpr double kMostPlenty = 2;
@@ -77,6 +79,11 @@ class StageChoice {
     stage.learning_rate = options_.learning_rate.value_or(suited_rate(has_length() ? stage.steps : kStepsAfterSolve));
     const bool head_is_blank = !edits_.new_head.empty() && !solves_ && !options_.learning_rate;
     stage.head_rate = options_.head_learning_rate.value_or(head_is_blank ? kNewHeadRate : stage.learning_rate);
+    stage.must_win_clearly = solves_ && options_.keep_best && has_ruinous_rate(stage);
+    if (stage.must_win_clearly) {
+      stage.judges_by_errors = true;
+      stage.defers_patience = false;  // it may never win
+    }
     const bool is_auto = options_.schedule == Schedule::Auto;
     stage.schedule = is_auto ? Schedule::Cosine : options_.schedule;
     stage.warmup_steps = options_.warmup_steps.value_or(is_auto ? stage.steps / 10 : 0);
@@ -129,8 +136,13 @@ class StageChoice {
     if (!can_try_rate() || options_.head_learning_rate) return true;
     return fit_.safe_rate && options_.learning_rate > kRiskyRateFactor * suited_rate(kStepsAfterSolve);
   }
+  bool has_ruinous_rate(const Stage& stage) const {
+    const double rate = fit_.changes_features ? std::max(stage.learning_rate, stage.head_rate) : stage.head_rate;
+    return rate > kRuinousRateFactor * highest_rate();
+  }
+  double highest_rate() const { return recipe_.training.optimizer == Optimizer::Sgd ? 1e-2 : 1e-3; }
   double suited_rate(int64_t steps) const {
-    const double highest = recipe_.training.optimizer == Optimizer::Sgd ? 1e-2 : 1e-3;
+    const double highest = highest_rate();
     if (!can_try_rate()) return edits_.trains_body || solves_ ? highest / 10 : highest;
     const double safe = fit_.safe_rate.value_or(highest);
     if (!edits_.trains_body || is_small()) return std::min(highest, safe);  // seldom pretrained
@@ -151,7 +163,8 @@ class StageChoice {
     stage.warmup_steps = options_.warmup_steps.value_or(kEnoughSteps / 10);
     stage.patience = checked_mul(2, options_.patience);  // at a constant rate, the loss wanders
     stage.least_gain = recipe_.loss.terms[0].classifies() ? kLeastEntropyGain : 0;
-    stage.defers_patience = stage.judges_by_errors = false;
+    stage.defers_patience = false;
+    stage.judges_by_errors = stage.must_win_clearly;
     return stage;
   }
 
