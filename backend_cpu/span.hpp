@@ -96,8 +96,9 @@ class Blocks {
   }
 
   /// Cuts the loops of `set`, outer ones first and evenly, so that a block has about `points` of their points at most.
-  /// The loop that is cut part-way gets a multiple of `granule`.
-  Blocks& fit(LoopSet set, int64_t points, int64_t granule = 1) {
+  /// The loop that is cut part-way gets a multiple of `granule`. Its divisions cost more than a call, and it has many
+  /// callers.
+  [[gnu::noinline]] Blocks& fit(LoopSet set, int64_t points, int64_t granule = 1) {
     for (int loop = whole_.loops; loop-- > 0;) {
       if ((set & loop_bit(loop)) == 0) continue;
       const int64_t pieces = ceil_div(length_[loop], std::max<int64_t>(points, 1));
