@@ -268,6 +268,9 @@ std::string names_of(const std::vector<std::unique_ptr<StepRunner>>& runners) {
 }
 
 std::unique_ptr<StepRunner> runner_for(const Step& step, const Setting& setting) {
+  if constexpr (kBuildsAttention) {
+    if (std::unique_ptr<StepRunner> runner = live_range_runner(step, setting)) return runner;
+  }
   return match(
       step.body, [&](const RasterStep& raster) { return raster_runner(raster, setting); },
       [&](const TileProgram& tiles) {

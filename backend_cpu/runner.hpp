@@ -72,6 +72,7 @@ std::unique_ptr<StepRunner> runner_for(const Step& step, const Setting& setting)
 std::string names_of(const std::vector<std::unique_ptr<StepRunner>>& runners);
 
 // Each of these gives null for a step whose types or strides are not its pattern. Steps outlive their runners.
+std::unique_ptr<StepRunner> live_range_runner(const Step& step, const Setting& setting);
 std::unique_ptr<StepRunner> plain_copy_runner(const TileProgram& program, const Setting& setting);
 std::unique_ptr<StepRunner> byte_map_runner(const TileProgram& program, const Setting& setting);
 std::unique_ptr<StepRunner> tile_runner(const TileProgram& program, const Setting& setting);

@@ -33,6 +33,8 @@ constexpr bool builds_any_like(Parts... parts) {
 
 /// A language model looks its tokens up.
 constexpr bool kBuildsGeneration = builds_any_like("Gather", "Embed", "OneHot");
+/// Attention is an operator, or is spelt with a softmax.
+constexpr bool kBuildsAttention = builds_any_like("Attention", "Softmax");
 /// The CTC loss is a scan too.
 constexpr bool kBuildsScans = builds_any_like("GRU", "LSTM", "Loop", "RNN", "Scan") || kLossesPart.is_built;
 

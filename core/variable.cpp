@@ -100,13 +100,18 @@ Variable::Variable(Tensor initial, DType type, std::function<void(const Tensor&)
       initial_(std::move(initial)),
       copied_(std::move(copied)) {}
 
+std::shared_ptr<Variable> Variable::zeros(DType type, const Shape& shape) {
+  auto variable = std::make_shared<Variable>(Tensor(), type);
+  variable->shape_ = shape;
+  variable->initial_.reset();
+  return variable;
+}
+
 std::shared_ptr<Variable> Variable::zeros_like(const Variable& model) {
-  auto zeros = std::make_shared<Variable>(Tensor(), model.type_);
-  zeros->shape_ = model.shape_;
-  zeros->layout_ = model.layout_;
-  zeros->initial_.reset();
-  zeros->is_sparse_ = model.size_bytes() >= kLeastSparseBytes;
-  return zeros;
+  std::shared_ptr<Variable> variable = zeros(model.type_, model.shape_);
+  variable->layout_ = model.layout_;
+  variable->is_sparse_ = model.size_bytes() >= kLeastSparseBytes;
+  return variable;
 }
 
 Tensor Variable::read() const {
@@ -159,8 +164,8 @@ std::byte* Variable::storage() {
   return storage_.emplace(std::move(elements)).data();
 }
 
-void Variable::move_to(void* copy, std::shared_ptr<const void> owner) {
-  storage_ = Tensor::borrow(type_, shape_, copy, std::move(owner));
+void Variable::move_to(void* place, std::shared_ptr<const void> owner) {
+  storage_ = Tensor::borrow(type_, shape_, place, std::move(owner));
 }
 
 }  // namespace regio

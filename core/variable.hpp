@@ -28,6 +28,7 @@ class Variable {
  public:
   /// Starts as `initial`, converted to `type`. `initial` is never written; `copied` hears when it has been read.
   Variable(Tensor initial, DType type, std::function<void(const Tensor&)> copied = {});
+  static std::shared_ptr<Variable> zeros(DType type, const Shape& shape);
   /// Zeros of the type and shape of `model`, always in the same layout as it.
   static std::shared_ptr<Variable> zeros_like(const Variable& model);
 
@@ -54,8 +55,8 @@ class Variable {
   void choose_layout(const Axes& layout);
   /// The elements in the chosen layout.
   std::byte* storage();
-  /// Frees that memory, and uses `copy` instead, which holds the same bytes and lives as long as `owner`.
-  void move_to(void* copy, std::shared_ptr<const void> owner);
+  /// Frees that memory, and has its elements at `place` instead, which lives as long as `owner`.
+  void move_to(void* place, std::shared_ptr<const void> owner);
 
  private:
   DType type_;

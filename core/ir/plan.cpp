@@ -106,6 +106,7 @@ std::string steps_summary(const std::vector<Step>& steps) {
 
 void for_each_operand(const Step& step, const OperandVisitor& visit) {
   std::visit([&](const auto& body) { visit_operands(body, visit); }, step.body);
+  if (step.live) visit({step.live.bounds, 0, Strides(kMaxLoops)}, {2}, false);
 }
 
 int64_t worker_band_bytes(const Plan& plan) {
@@ -167,6 +168,8 @@ int64_t flops_of(const Step& step) {
       [](const BandStep& bands) { return total_flops(bands.steps); },
       [](const ScanStep& scan) { return scan.length * total_flops(scan.steps); });
 }
+
+int64_t flops_of(const Plan& plan) { return plan.spared_flops + total_flops(plan.steps); }
 
 int64_t traffic_bytes(const Plan& plan, const Step& step) {
   std::map<BufferId, int64_t> touched;

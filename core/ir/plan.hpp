@@ -147,6 +147,10 @@ inline constexpr bool kBuildsKind<ScanStep> = kBuildsScans;
 struct Step {
   std::variant<RasterStep, TileProgram, ReduceStep, HostStep, BandStep, ScanStep> body;
   std::string origin;
+  /// A tile program or a reduction that has one runs only over that part of its last loop: the summed one if
+  /// `sums_live`, and else that of its results, whose other elements nothing reads.
+  LiveRange live;
+  bool sums_live = false;
 };
 
 struct Plan {
@@ -173,8 +177,13 @@ std::vector<Strided*> operands_of(ReduceStep& step);
 void split_loop(Step& step, int loop, int64_t inner);
 /// Keeps the loop's first point.
 void drop_loop(Step& step, int loop);
+/// The loop that Step::live is a part of.
+int live_loop_of(const Step& step);
+/// Keeps that loop's points from `begin` to before `end`.
+void confine_live_loop(Step& step, int64_t begin, int64_t end);
 
-/// Arithmetic operations of a step.
+/// Arithmetic operations. A plan's include those that Winograd's algorithm spares, so that fast and lean plans compare.
+int64_t flops_of(const Plan& plan);
 int64_t flops_of(const Step& step);
 int64_t flops_of(const ReduceStep& step);
 /// Bytes of the distinct elements that a step reads and writes.

@@ -69,6 +69,7 @@ void for_each_read(Command& command, const std::function<void(ValueId&)>& visit)
       [&](Reduce& reduce) {
         for (Access& factor : reduce.factors) visit(factor.value);
         for (Access& zero_point : reduce.zero_points) visit(zero_point.value);
+        if (reduce.live) visit(reduce.live.bounds);
       },
       [&](Host& host) {
         for (ValueId& input : host.inputs) visit(input);

@@ -64,6 +64,15 @@ struct Map {
   Access target;
 };
 
+/// The part of a loop that matters, which only a run knows.
+struct LiveRange {
+  ValueId bounds = kNoValue;  ///< Two int64: its first point, and the one after its last.
+  int64_t extent = 0;         ///< Of the whole loop.
+
+  explicit operator bool() const { return kBuildsAttention && bounds != kNoValue; }
+  bool operator==(const LiveRange&) const = default;
+};
+
 /// Combines one factor, or sums the product of two, over the loops `over`. Points that fail a guard are skipped.
 /// A guard names at most one loop of `over`.
 struct Reduce {
@@ -78,6 +87,9 @@ struct Reduce {
   /// the target is int32 or float32. Only a pass makes such a product, so it has no gradient.
   std::vector<Access> zero_points;
   Precision precision = Precision::Float32;  ///< Under Mixed, the backend may round the two factors.
+  /// A promise that the points of its one summed loop outside this range change nothing. Whoever cuts that loop
+  /// leaves it void.
+  LiveRange live;
 };
 
 /// So many products of two differences of bytes cannot overflow an int32.

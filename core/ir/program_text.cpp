@@ -56,6 +56,7 @@ std::string body_text(const Reduce& reduce) {
   for (const Guard& guard : reduce.guards) {
     result += text(" if {}<={}<{}", guard.low, to_string(guard.index), guard.high);
   }
+  if (reduce.live) result += text(" within %{}", reduce.live.bounds);
   if (reduce.winner != kNoValue) result += text(", winner %{} = {}", reduce.winner, to_string(reduce.position));
   return result;
 }

@@ -65,4 +65,22 @@ void drop_loop(Step& step, int loop) {
   if (auto* reduce = std::get_if<ReduceStep>(&step.body)) --reduce->target_loops;
 }
 
+int live_loop_of(const Step& step) {
+  const auto* reduce = std::get_if<ReduceStep>(&step.body);
+  if (reduce == nullptr) return static_cast<int>(std::get<TileProgram>(step.body).sizes.size()) - 1;
+  return (step.sums_live ? static_cast<int>(reduce->sizes.size()) : reduce->target_loops) - 1;
+}
+
+void confine_live_loop(Step& step, int64_t begin, int64_t end) {
+  const int loop = live_loop_of(step);
+  // An epilogue lacks the summed loops.
+  for (Shape* sizes : bounds_of(step).first) {
+    if (loop < std::ssize(*sizes)) (*sizes)[loop] = end - begin;
+  }
+  for (Strided* operand : operands_of(step)) {
+    if (loop < std::ssize(operand->strides)) operand->offset += begin * operand->strides[loop];
+  }
+  step.live = {};
+}
+
 }  // namespace regio

@@ -18,6 +18,8 @@ struct GradientOverride {
   std::vector<ValueId> inputs;
   GradientFunction function;  ///< Empty where there is no gradient.
   std::string obstacle;       ///< Why there is none.
+  /// If the value is a softmax of its input along the last axis: takes that of another, with a promise for its rows.
+  Value (*softmax)(Value x, const LiveRange& live) = nullptr;
 };
 
 /// Numbers the loops of a command, or of each copy of a raster, from 0 in order of appearance, and drops those that
@@ -50,6 +52,8 @@ class Builder {
 
   /// Whether the value depends on no input and no variable.
   bool is_constant(Value value) const;
+  /// Whether `evaluate` knows the value without computing it: it is an input with a sample, or was evaluated.
+  bool has_contents(Value value) const { return facts_[value.id()].contents.has_value(); }
   /// Computes the value now, from the inputs' samples. The program then holds only while the value comes out so.
   Tensor evaluate(Value value);
   /// Computes several at once. Later calls start from these results.

@@ -42,6 +42,8 @@ Value cast(Value x, DType type);
 Value reduce(Combine combine, const Indices& out, const Indices& over, const Element& x);
 /// result(out) = the sum of a * b over the loops of `over`: every matrix product and convolution.
 Value contract(const Indices& out, const Indices& over, const Element& a, const Element& b);
+/// The result of a reduction over one loop, with the promise of Reduce::live.
+Value with_live_range(Value reduced, const LiveRange& live);
 
 struct Extreme {
   Value value;   ///< Its gradient goes to the winner alone.

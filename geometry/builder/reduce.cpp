@@ -93,6 +93,13 @@ Value contract(const Indices& out, const Indices& over, const Element& a, const 
   return emit_reduce(Combine::Sum, out, over, {a, b}, std::nullopt).front();
 }
 
+Value with_live_range(Value reduced, const LiveRange& live) {
+  if (!live) return reduced;
+  Command command = *reduced.builder().command_behind(reduced.id());
+  command.as<Reduce>()->live = live;
+  return reduced.builder().emit(std::move(command), {{reduced.dtype(), reduced.shape()}}).front();
+}
+
 Extreme extreme(Combine combine, const Indices& out, const Indices& over, const Element& x) {
   ensure(combine == Combine::Max || combine == Combine::Min, "an extreme is a maximum or a minimum");
   if (kFastPathsPart.is_built && is_long_extreme(out, over, x)) return long_extreme(combine, out, over, x);

@@ -70,6 +70,9 @@ void split_long_sums(Program& program);
 /// Flattens commands into steps, fusing those that walk memory alike.
 std::vector<Step> schedule(const Program& program, bool fuse, const Target& target);
 
+/// Confines the steps that lead to a sum over a live range to that range, where nothing reads more of their results.
+void spread_live_ranges(const Program& program, std::vector<Step>& steps);
+
 /// Joins steps that pass large tensors to each other into steps that run band by band.
 std::vector<Step> form_bands(const Program& program, std::vector<Step> steps, int64_t band_bytes);
 

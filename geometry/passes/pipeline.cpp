@@ -109,6 +109,7 @@ void rewrite_through(const Pass& last, const Compilation& c) {
 
 Plan scheduled(const Program& program, const CompileOptions& options, const Target& target) {
   std::vector<Step> steps = schedule(program, options.fuse, target);
+  if constexpr (kBuildsAttention) spread_live_ranges(program, steps);
   const int64_t band_bytes = options.band_bytes.value_or(target.band_bytes);
   if (band_bytes > 0) steps = form_bands(program, std::move(steps), band_bytes);
   Plan plan = place(program, std::move(steps));

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "geometry/builder/softmax.hpp"
+#include "geometry/rules/visible_keys.hpp"
 
 namespace regio::rules {
 namespace {
@@ -69,7 +70,7 @@ Outputs attention_rule(Rule& r) {
   const Value capped = soft_capped(r, scores);
   const Value masked = within_reach(r, with_given_mask(r, capped));
   const Value weights = safe_softmax(masked, 3);
-  const Value y = weighted_values(cast(weights, v.dtype()), v);
+  const Value y = weighted_values(r, cast(weights, v.dtype()), v);
 
   const int64_t shown = r.int_attr("qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3) fail("qk_matmul_output_mode = {} must lie between 0 and 3", shown);
@@ -127,15 +128,9 @@ Value attention_scores(const Rule& r, Value q, Value k) {
   return contract({n, head, query, key}, {d}, scaled({n, head, query, d}), for_each_head(k, q)({n, head, key, d}));
 }
 
-Value weighted_values(Value weights, Value v) {
+Value weighted_values(const Rule& r, Value weights, Value v) {
   if (weights.extent(3) != v.extent(2)) fail("there are {} keys, but {} values", weights.extent(3), v.extent(2));
-  const Index n = index(v.extent(0));
-  const Index head = index(weights.extent(1));
-  const Index query = index(weights.extent(2));
-  const Index key = index(v.extent(2));
-  const Index e = index(v.extent(3));
-  return contract({n, head, query, e}, {key}, weights({n, head, query, key}),
-                  for_each_head(v, weights)({n, head, key, e}));
+  return matmul_over_visible_keys(r, weights, for_each_head(v, weights));
 }
 
 Value soft_capped(const Rule& r, Value scores) {

@@ -13,7 +13,7 @@ Value join_heads(Value x);
 /// attribute `scale`, where it is absent or 0, is one over the root of a head's features.
 Value attention_scores(const Rule& r, Value q, Value k);
 /// Each query's sum of the values, by weights in the shape of the scores.
-Value weighted_values(Value weights, Value v);
+Value weighted_values(const Rule& r, Value weights, Value v);
 /// The scores, kept within the attribute `softcap` if there is one.
 Value soft_capped(const Rule& r, Value scores);
 

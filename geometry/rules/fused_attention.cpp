@@ -175,7 +175,7 @@ Outputs group_query_attention_rule(Rule& r) {
     scores = scores + fitted(over_cache, scores.shape(), "attention_bias");
   }
   const Value weights = softmax_with_sink(r, select(visible_slots(r, scores, slots), scores, -kInfinity));
-  const Value y = join_heads(weighted_values(weights, values));
+  const Value y = join_heads(weighted_values(r, weights, values));
   if (!slides) return {y, keys, values};
 
   const Value lengths = reshape(cast(r.input(kLastPositions), DType::Int64), dropped.shape()) + 1;
@@ -216,7 +216,7 @@ Values padded_attention(const Rule& r, const Projections& heads, size_t mask_num
     const Value own = coordinate(r.builder(), scores.shape(), 2, DType::Float32) + static_cast<double>(past);
     scores = select(less_equal(key_numbers(scores), own), scores, -kInfinity);
   }
-  return {join_heads(weighted_values(softmax_in_mode(r, scores, 3), heads.v)), scores};
+  return {join_heads(weighted_values(r, softmax_in_mode(r, scores, 3), heads.v)), scores};
 }
 
 Projections multi_head_projections(const Rule& r) {

@@ -2,13 +2,14 @@
 #include <algorithm>
 
 #include "geometry/rules/common.hpp"
+#include "geometry/rules/visible_keys.hpp"
 
 namespace regio::rules {
 namespace {
 
 Outputs matmul_rule(Rule& r) {
   const Value a = r.input(0, 1);
-  return matmul(a, r.input(1, 1));
+  return matmul_over_visible_keys(r, a, r.input(1, 1));
 }
 
 Outputs gemm_rule(Rule& r) { return gemm(r); }

@@ -32,6 +32,8 @@ struct RunContext {
   Value random_key;
   /// The size of the micro-batch.
   int64_t examples = 1;
+  /// Whether attention may look at its mask, to leave out the keys that it hides.
+  bool skips_hidden_keys = true;
 
   // Filled by lowering.
   /// How often each node has drawn, by its first output. Every turn of a loop draws anew.

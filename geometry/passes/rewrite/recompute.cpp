@@ -71,16 +71,19 @@ class Recomputer {
     const auto* reduce = command.as<Reduce>();
     if (reduce == nullptr) return command.as<Map>() != nullptr || view_of(command) != nullptr;
     if (reduce->factors.size() != 2) return false;
-    int64_t read = 0;
-    for (const Access& factor : reduce->factors)
-      read += std::min(size_of(factor.value), element_count(extents_of(loops_of(factor.at))));
-    const double growth = static_cast<double>(size_of(reduce->target.value)) / static_cast<double>(read);
+    const auto read_of = [&](const Access& factor) {
+      return static_cast<double>(std::min(size_of(factor.value), element_count(extents_of(loops_of(factor.at)))));
+    };
+    const double first = read_of(reduce->factors.front());
+    const double last = read_of(reduce->factors.back());
+    const auto results = static_cast<double>(size_of(reduce->target.value));
     const bool is_short = element_count(extents_of(reduce->over)) <= kShortProduct;
     const bool is_batch = std::ranges::any_of(loops_of(reduce->target.at), [&](const Loop& loop) {
       return uses(reduce->factors.front(), loop) && uses(reduce->factors.back(), loop);
     });
-    if (is_batch) return growth >= (is_short ? 1.5 : 2.5);
-    return is_short && growth >= 2.5;
+    // A block of queries shares its keys with the other blocks, so the larger factor does not count in full.
+    if (is_batch) return results >= (is_short ? 1.5 : 2.5) * 2 * std::min(first, last);
+    return is_short && results >= 2.5 * (first + last);
   }
 
   void read_recomputed(Command& reader, std::vector<Command>& commands) {

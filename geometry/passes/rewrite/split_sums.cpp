@@ -78,6 +78,7 @@ Command keep_parts(Program& program, Command& command, const Index& part, bool i
 
 std::optional<Command> split_sum(Program& program, Command& command, const std::vector<bool>& is_passing) {
   Reduce& reduce = *command.as<Reduce>();
+  if (reduce.live) return std::nullopt;
   const std::optional<Loop> lanes = kFastPathsPart.is_built ? summed_lanes(program, reduce) : std::nullopt;
   const auto lies_along = [&](const Access& factor) { return stride_along(program, factor, *lanes) == 1; };
   if (lanes && std::ranges::all_of(reduce.factors, lies_along)) return keep_parts(program, command, *lanes, true);

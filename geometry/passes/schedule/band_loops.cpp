@@ -14,7 +14,7 @@ bool is_cut_by_cells(const Step& step, int64_t loop) {
 /// The last loop of the results is where kernels find their vectors and rows.
 bool may_split_last(const Step& step) {
   const auto* tiles = std::get_if<TileProgram>(&step.body);
-  return tiles != nullptr && std::ranges::none_of(tiles->code, &Instruction::per_row);
+  return tiles != nullptr && !step.live && std::ranges::none_of(tiles->code, &Instruction::per_row);
 }
 
 /// A band moves each buffer as a whole, and forwards.

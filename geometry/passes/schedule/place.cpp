@@ -20,15 +20,15 @@ SharedWeight weight_in_layout(const ValueInfo& value) {
       [weight, layout = value.layout](const WeightStore& store) { return laid_out(store.borrow(*weight), layout); });
 }
 
-/// If `step` is a raster that copies all of `old` and then only edits that copy, drops the copying. The edits must then
-/// be made in `old` itself.
-bool reduce_to_edits(Step& step, BufferId old, int64_t size) {
+/// If `step` is a raster that starts by copying elements of `old` to the same places, and reads no more of it, drops
+/// that copy. The others must then be made into `old` itself.
+bool reduce_to_edits(Step& step, BufferId old) {
   auto* raster = std::get_if<RasterStep>(&step.body);
   if (raster == nullptr || raster->starts_at_zero || raster->regions.size() < 2) return false;
   const Region& first = raster->regions.front();
   const bool is_plain = first.combine == Combine::Assign && first.indirections.empty() && !first.tested;
   const bool keeps_places = first.source.offset == first.target.offset && first.source.strides == first.target.strides;
-  if (first.source.buffer != old || !is_plain || !keeps_places || element_count(first.sizes) != size) return false;
+  if (first.source.buffer != old || !is_plain || !keeps_places) return false;
   int reads = 0;
   for_each_operand(step, [&](const Strided& operand, const Shape&, bool) { reads += operand.buffer == old ? 1 : 0; });
   if (reads > 1) return false;
@@ -122,7 +122,7 @@ class Placer {
     const Life old = lives_[update.variable];
     if (!is_used(update.variable) || old.last < writer ||
         (old.last == writer && (may_overwrite(plan_.steps[writer], update.value, update.variable) ||
-                                reduce_to_edits(plan_.steps[writer], update.variable, size)))) {
+                                reduce_to_edits(plan_.steps[writer], update.variable)))) {
       plan_.buffers[update.value].storage = Storage::Variable;
       plan_.buffers[update.value].variable = program_.values[update.variable].variable;
       plan_.first_update = std::min(plan_.first_update, writer);

@@ -79,10 +79,31 @@ class Scheduler {
       // Within a scan, its own origin stands for all.
       if (&commands == &program_.commands) steps.back().origin = program_.origins[origin[number]];
     }
+    if (kBuildsAttention && &commands == &program_.commands) mark_live_sums(place, steps);
     return steps;
   }
 
  private:
+  /// A step sums over a live range if all its reductions promise that one. `place` says where each command went.
+  void mark_live_sums(const std::vector<size_t>& place, std::vector<Step>& steps) const {
+    std::map<size_t, LiveRange> promised;
+    for (size_t number = 0; number < place.size(); ++number) {
+      const auto* reduce = program_.commands[number].as<Reduce>();
+      if (reduce == nullptr) continue;
+      const bool is_uncut = reduce->over.size() == 1 && reduce->over[0].extent == reduce->live.extent;
+      const LiveRange own = is_uncut && reduce->guards.empty() ? reduce->live : LiveRange();
+      LiveRange& shared = promised.emplace(place[number], own).first->second;
+      if (shared != own) shared = {};
+    }
+    auto step = steps.begin();
+    for (size_t number = 0; number < place.size(); ++number) {
+      if (place[number] != number) continue;
+      step->live = promised[number];
+      step->sums_live = static_cast<bool>(step->live);
+      ++step;
+    }
+  }
+
   /// Whether the operands that would live until `place` for this command alone far outweigh its result.
   bool holds_more_by_waiting(const Command& command, const std::vector<Readers>& readers, size_t place) const {
     int64_t held = 0;

@@ -21,16 +21,7 @@ constexpr int64_t kCapacityMultiple = 64;  // of a cache that is made to measure
 /// Sampling takes at most this many times the size of the logits, with the last step's.
 constexpr int64_t kSamplingFactor = 8;
 
-constexpr const char* kPastSlots = "regio.past_slots";
-constexpr const char* kNewSlots = "regio.new_slots";
 constexpr const char* kLastRow = "regio.last_row";
-
-/// first, first + 1, ..., but none below 0.
-Tensor slots_from(int64_t first, int64_t count) {
-  Tensor slots(DType::Int64, {count});
-  for (int64_t& slot : slots.values<int64_t>()) slot = std::max<int64_t>(first++, 0);
-  return slots;
-}
 
 Tensor mask_of(int64_t width, int64_t begin, int64_t end) {
   Tensor mask(DType::Int64, {1, width});
@@ -38,28 +29,16 @@ Tensor mask_of(int64_t width, int64_t begin, int64_t end) {
   return mask;
 }
 
-/// `cache`, with the last rows of `present` at `slots`.
-Value with_new_rows(Value cache, Value present, Value slots) {
-  Shape shape = cache.shape();
-  shape[kTokenAxis] = slots.size();
-  const Indices at = indices(shape);
-  Indices source = at;
-  source[kTokenAxis] = at[kTokenAxis] + (present.extent(kTokenAxis) - slots.size());
-  return assemble(cache.shape(),
-                  {whole(cache), Piece{present(source), at}.indexed(kTokenAxis, slots({at[kTokenAxis]}))});
-}
-
-std::shared_ptr<Variable> enlarged(const Variable& cache, int64_t capacity) {
-  const Tensor old = cache.read();
-  Shape shape = old.shape();
-  shape[kTokenAxis] = capacity;
-  const Tensor larger(old.dtype(), shape);
-  const int64_t heads = shape[1];
-  for (int64_t head = 0; head < heads; ++head) {
-    std::copy_n(old.data() + head * (old.size_bytes() / heads), old.size_bytes() / heads,
-                larger.data() + head * (larger.size_bytes() / heads));
-  }
-  return std::make_shared<Variable>(larger, larger.dtype());
+/// `cache`, with the `count` rows that `present` adds to `past` from slot `first` on.
+Value with_new_rows(Value cache, Value past, Value present, int64_t first, int64_t count) {
+  // Where the graph itself appends to all the other slots, it does so in place.
+  const Command* command = cache.builder().command_behind(present.id());
+  const Raster* joined = command == nullptr ? nullptr : command->as<Raster>();
+  if (joined != nullptr && joined->copies[0].source.value == past.id() && present.shape() == cache.shape())
+    return present;
+  Piece rows = whole(slice(present, kTokenAxis, present.extent(kTokenAxis) - count, count));
+  rows.at[kTokenAxis] = rows.at[kTokenAxis] + first;
+  return assemble(cache.shape(), {whole(cache), rows});
 }
 
 }  // namespace
@@ -128,19 +107,18 @@ void Decoder::study_past() {
 /// One cache at a time, so that each old one goes before the next is made.
 void Decoder::enlarge_cache(int64_t capacity) {
   session_.forget_plans();
-  std::vector<std::shared_ptr<Variable>> caches = std::exchange(caches_, {});
+  std::vector<TokenCache> caches = std::exchange(caches_, {});
   std::vector<int64_t> tokens = std::exchange(cached_tokens_, {});
   capacity_ = 0;  // should it fail
-  caches.resize(ports_.caches.size());
-  for (size_t k = 0; const TokenPorts::Cache& cache : ports_.caches) {
-    std::shared_ptr<Variable>& variable = caches[k++];
-    if (variable && !cache.has_tokens) continue;
-    const Shape shape = shape_of(cache, capacity);
-    if (variable) session_.require_room(2 * element_count(shape) * element_bytes(cache.type()));
-    variable = variable ? enlarged(*variable, capacity)
-                        : std::make_shared<Variable>(Tensor(cache.type(), shape), cache.type());
-    // Scores are vectorised along the tokens, so keys that lie this way are not transposed again in every step.
-    if (past_ == Past::Buffer && cache.holds_keys()) variable->choose_layout({0, 1, 3, kTokenAxis});
+  for (size_t k = 0; k < ports_.caches.size(); ++k) {
+    const TokenPorts::Cache& port = ports_.caches[k];
+    const Shape shape = shape_of(port, capacity);
+    if (k == caches.size()) {
+      caches.emplace_back(port, shape, past_ != Past::Buffer);
+    } else if (port.has_tokens) {
+      session_.require_room(element_count(shape) * element_bytes(port.type()));
+      caches[k].enlarge(capacity);
+    }
   }
   caches_ = std::move(caches);
   cached_tokens_ = std::move(tokens);
@@ -231,6 +209,7 @@ Executable& Decoder::plan_for(const Window& window, const Tensors& feeds) {
 
 void Decoder::run(std::span<const int64_t> tokens, const Window& window, const CancelCheck& cancelled) {
   const Tensors feeds = feeds_for(tokens, window);
+  for (const TokenCache& cache : caches_) cache.end_after(window.first + window.width);
   try {
     stop_if(cancelled);
     const Session::Watch watch(session_, cancelled);
@@ -254,46 +233,48 @@ Tensors Decoder::feeds_for(std::span<const int64_t> tokens, const Window& window
   return feeds;
 }
 
+/// With the window, a padded past stays within the context: a graph may cut its mask out of a table of that size.
+int64_t Decoder::past_length(const Window& window) const {
+  return past_ == Past::Exact || window.first == 0 ? window.first : room() - window.width;
+}
+
 /// Padding follows the real tokens, which therefore never see it. Its rows in the cache are written over later.
 Tensors Decoder::token_feeds(std::span<const int64_t> tokens, const Window& window) const {
   const Tensor ids(DType::Int64, {1, window.width});
   std::copy_n(tokens.begin() + window.first, window.count, ids.values<int64_t>().begin());
   if (past_ == Past::None) {
     Tensors feeds = ports_.feeds(ids, mask_of(window.width, 0, window.count), 0, false);
-    feeds[kLastRow] = slots_from(window.count - 1, 1);
+    feeds[kLastRow] = Tensor::of<int64_t>({1}, {window.count - 1});
     return feeds;
   }
   if (writes_itself(window))
     return ports_.feeds(ids, mask_of(capacity_, 0, window.first + window.width), window.first, true);
 
-  // With the window, a padded past stays within the context: a graph may cut its mask out of a table of that size.
-  const int64_t past = past_ == Past::Exact || window.first == 0 ? window.first : room() - window.width;
+  const int64_t past = past_length(window);
   const int64_t total = past + window.width;
-  Tensors feeds = ports_.feeds(ids, mask_of(total, past - window.first, total), window.first, past > 0);
-  if (head_size_ == 0) return feeds;  // there are no keys
-  feeds[kPastSlots] = slots_from(window.first - past, past);
-  feeds[kNewSlots] = slots_from(window.first, window.width);
-  return feeds;
+  return ports_.feeds(ids, mask_of(total, past - window.first, total), window.first, past > 0);
 }
 
 Values Decoder::define(Trace& trace, const Window& window) const {
   const auto is_whole = [&](const TokenPorts::Cache& cache) { return !cache.has_tokens || writes_itself(window); };
+  const int64_t new_slot = past_ == Past::Buffer ? 0 : capacity_ - window.width;
+  const int64_t length = past_length(window);
   Values stored;
   std::vector<std::string> wanted;
   for (const TokenPorts::Cache& cache : ports_.caches) {
-    const Value variable = trace.builder.variable(caches_[stored.size()], cache.past->name);
+    const Value variable = trace.builder.variable(caches_[stored.size()].variable(), cache.past->name);
     stored.push_back(variable);
-    const Value past = is_whole(cache) ? variable : gather(variable, trace.bindings.at(kPastSlots), kTokenAxis);
+    const Value past = is_whole(cache) ? variable : slice(variable, kTokenAxis, new_slot - length, length);
     trace.bindings.try_emplace(cache.past->name, past);  // the first window feeds the states
     wanted.push_back(cache.present);
   }
   if (window.gives_logits) wanted.push_back(logits_name_);
   const Values results = trace.lower(wanted);
   for (size_t k = 0; k < stored.size(); ++k) {
-    const Value present = results[k];
-    trace.assignments.push_back({stored[k], is_whole(ports_.caches[k])
-                                                ? present
-                                                : with_new_rows(stored[k], present, trace.bindings.at(kNewSlots))});
+    const TokenPorts::Cache& cache = ports_.caches[k];
+    const Value past = trace.bindings.at(cache.past->name);
+    trace.assignments.push_back(
+        {stored[k], is_whole(cache) ? results[k] : with_new_rows(stored[k], past, results[k], new_slot, window.width)});
   }
   if (!window.gives_logits) return {};
 

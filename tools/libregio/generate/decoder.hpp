@@ -2,13 +2,15 @@
 #pragma once
 
 #include "tools/libregio/generate/length_switches.hpp"
+#include "tools/libregio/generate/token_cache.hpp"
 #include "tools/libregio/generate/token_ports.hpp"
 #include "tools/libregio/session/session.hpp"
 
 namespace regio {
 
 /// Keys and values stay in variables of a fixed capacity, and each step writes its rows there. The model's own mask
-/// hides the slots that are not filled yet, so a plan is made only when the capacity or the width of a step changes.
+/// hides the slots that are not filled yet, and attention skips what its mask hides. So a token costs by its position,
+/// and a plan is made only when the capacity or the width of a step changes.
 /// A state of a fixed size sums up all tokens so far. It must see no padding, and cannot go back to fewer tokens.
 class Decoder {
  public:
@@ -59,6 +61,8 @@ class Decoder {
   Executable& plan_for(const Window& window, const Tensors& feeds);
   void run(std::span<const int64_t> tokens, const Window& window, const CancelCheck& cancelled);
   Tensors feeds_for(std::span<const int64_t> tokens, const Window& window) const;
+  /// The slots of the past that the graph is given, unless it writes itself.
+  int64_t past_length(const Window& window) const;
   Tensors token_feeds(std::span<const int64_t> tokens, const Window& window) const;
   Values define(Trace& trace, const Window& window) const;
 
@@ -73,7 +77,7 @@ class Decoder {
   int64_t context_length_ = 0;  ///< Of the latest call.
   int64_t head_size_ = 0;       ///< Of the caches that do not declare theirs.
   int64_t capacity_ = 0;
-  std::vector<std::shared_ptr<Variable>> caches_;
+  std::vector<TokenCache> caches_;
   std::vector<int64_t> cached_tokens_;
   Tensor logits_;
 };

@@ -279,12 +279,6 @@ std::string key_of(const std::vector<std::string>& names) {
   return key;
 }
 
-int64_t flops_of(const Plan& plan) {
-  int64_t flops = plan.spared_flops;
-  for (const Step& step : plan.steps) flops += flops_of(step);
-  return flops;
-}
-
 void stop_if(const CancelCheck& cancelled) {
   if (cancelled && cancelled()) fail(ErrorKind::Cancelled, "cancelled");
 }

@@ -187,8 +187,6 @@ class Session {
 DType delivered_type(const Port& port, DType computed);
 /// The names, each after its length, so that different lists give different texts.
 std::string key_of(const std::vector<std::string>& names);
-/// With those that Winograd's algorithm spares, so that fast and lean plans compare.
-int64_t flops_of(const Plan& plan);
 /// Throws ErrorKind::Cancelled if the caller asks for it.
 void stop_if(const CancelCheck& cancelled);
 

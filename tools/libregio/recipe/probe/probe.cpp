@@ -74,6 +74,7 @@ ModelFacts facts_of(Trace& trace, const ProbeRequest& request, int64_t rows) {
     names.push_back(before_rounding(index, name));
   }
   trace.context.mode = request.mode;
+  trace.context.skips_hidden_keys = false;  // which would look like examples that mix, and shapes that follow the data
   const Values values = trace.lower(names);
   const Program& program = trace.builder.program();
 
