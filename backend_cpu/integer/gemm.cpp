@@ -128,7 +128,7 @@ class DenseFormat final : public IntegerFormat {
 
   bool has_plain_rows() const {
     if (run_loop_ != step_.target_loops || row_bytes_ != tap_count_) return false;
-    if (step_.cells.size() != 1 || lengths_of(step_.cells.front()) != step_.sizes) return false;
+    if (!has_all_points(step_)) return false;
     const Strides& strides = step_.factors.front().strides;
     for (int loop = 0; loop < column_loop_; ++loop) {
       const bool has_inner_row = (loops_.rows & loop_bit(loop)) != 0 && (loops_.rows & loop_bit(loop + 1)) != 0;

@@ -84,6 +84,20 @@ using ProductKernel = void (*)(const ProductTile&);
 /// A tile of one row takes as many whole panels at once as give this many sums, which hides the latency of each.
 constexpr int kRowSums = 8;
 
+/// A few rows times a matrix that comes from main memory: out[r][j] = sum over taps t of a[r][t * a_step] *
+/// b[t * b_step + j]. The taps are a multiple of kStreams, and the columns of two vectors.
+constexpr int kStreams = 8;
+constexpr int kMostStreamedRows = 4;
+struct StreamedTile {
+  const float* a[kMostStreamedRows];
+  float* out[kMostStreamedRows];
+  const float* b;
+  int64_t a_step;
+  int64_t b_step;
+  int64_t taps;
+  int64_t columns;
+};
+
 /// result[c + r * c_stride + j] = combination over taps of a[r * a_stride + tap.a + j] (* b[r * b_stride + tap.b + j]).
 struct LaneTile {
   const float* a;
@@ -137,6 +151,7 @@ struct Kernels {
   ProductKernel product[kMostTileVectors + 1][kMostTileRows + 1];
   /// One row by kRowSums / tile_vectors of the widest panels.
   void (*row_product)(const ProductTile&, int64_t panel_stride);
+  void (*streamed_product[kMostStreamedRows + 1])(const StreamedTile&);  ///< By rows. Null without attention.
 
   LaneKernel lane_wise[5];      ///< By Combine; Assign's place holds the sum of products.
   LaneKernel lane_wise_shared;  ///< The sum of products where all rows share `b`.

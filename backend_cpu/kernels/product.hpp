@@ -82,4 +82,33 @@ template <class Isa, int kVectors>
   finish_tile<Isa, Combine::Sum>(sums, *tile.finish, tile.c_rows, tile.column, Isa::tail(kLanes<Isa>));
 }
 
+/// Reads `b` as several streams that each go forwards, which one core fetches three times as fast as a single one
+/// (Zen 3). The sums wait in the first-level cache meanwhile.
+template <class Isa, int kRows>
+[[gnu::flatten]] void streamed_product_kernel(const StreamedTile& given) {
+  using Floats = typename Isa::Floats;
+  const StreamedTile tile = given;  // which the stores cannot change
+  const int64_t length = tile.taps / kStreams;
+  for (int64_t first = 0; first < length; ++first) {
+    float factors[kStreams][kRows];
+    for (int s = 0; s < kStreams; ++s) {
+      REGIO_UNROLL for (int r = 0; r < kRows; ++r) factors[s][r] = tile.a[r][(first + s * length) * tile.a_step];
+    }
+    for (int64_t column = 0; column < tile.columns; column += 2 * kLanes<Isa>) {
+      Floats sums[kRows][2];
+      REGIO_UNROLL for (int k = 0; k < 2 * kRows; ++k) sums[k / 2][k % 2] =
+          first == 0 ? Floats(0.0F) : load<Isa>(tile.out[k / 2] + column + k % 2 * kLanes<Isa>);
+      const float* b = tile.b + first * tile.b_step + column;
+      for (int s = 0; s < kStreams; ++s, b += length * tile.b_step) {
+        const Floats row[2] = {load<Isa>(b), load<Isa>(b + kLanes<Isa>)};
+        __builtin_prefetch(b + 4 * kLineFloats);
+        REGIO_UNROLL for (int k = 0; k < 2 * kRows; ++k)
+            add_product<Isa>(sums[k / 2][k % 2], Floats(factors[s][k / 2]), row[k % 2]);
+      }
+      REGIO_UNROLL for (int k = 0; k < 2 * kRows; ++k) sums[k / 2][k % 2].store_unaligned(tile.out[k / 2] + column +
+                                                                                          k % 2 * kLanes<Isa>);
+    }
+  }
+}
+
 }  // namespace regio::cpu

@@ -5,6 +5,7 @@
 #include "backend_cpu/kernels/map.hpp"
 #include "backend_cpu/kernels/movement.hpp"
 #include "backend_cpu/kernels/product.hpp"
+#include "core/built.hpp"
 
 namespace regio::cpu {
 
@@ -33,6 +34,11 @@ constexpr void enrol_products(Kernels& table) {
   }
 }
 
+template <class Isa, int... kRow>
+constexpr void enrol_streamed(Kernels& table, std::integer_sequence<int, kRow...> /*rows*/) {
+  ((table.streamed_product[kRow + 1] = streamed_product_kernel<Isa, kRow + 1>), ...);
+}
+
 template <class Isa, Combine kCombine>
 constexpr void enrol_reductions(Kernels& table) {
   constexpr auto kPlace = static_cast<int>(kCombine);
@@ -52,6 +58,7 @@ constexpr Kernels kernels_for(const char* name) {
   table.tile_vectors = std::size(Isa::kTileRows) - 1;
   enrol_products<Isa, std::size(Isa::kTileRows) - 1>(table);
   table.row_product = row_product_kernel<Isa, std::size(Isa::kTileRows) - 1>;
+  if constexpr (kBuildsAttention) enrol_streamed<Isa>(table, std::make_integer_sequence<int, kMostStreamedRows>());
   enrol_reductions<Isa, Combine::Sum>(table);
   enrol_reductions<Isa, Combine::Product>(table);
   enrol_reductions<Isa, Combine::Max>(table);

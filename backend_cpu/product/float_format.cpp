@@ -25,7 +25,7 @@ class FloatFormat final : public GemmFormat {
         epilogue_(step, setting, loops_.rows),
         rhs_(loops_, setting, tiling_.width(), reads_rhs_seldom() ? Rhs::Reads::Seldom : Rhs::Reads::Often),
         takes_runs_(is_batch_of_tiles(setting.threads)),
-        has_edges_(!is_one_whole_cell()) {
+        has_edges_(!has_all_points(step)) {
     if (takes_runs_) tiling_.repeat_along(last_loop_of(loops_.batch));
   }
 
@@ -89,12 +89,6 @@ class FloatFormat final : public GemmFormat {
     } else if (tile.taps.count > 0 || pass.has_first_taps || pass.has_last_taps) {
       tiling_.cover(piece, pass, tile);
     }
-  }
-
-  bool is_one_whole_cell() const {
-    Span piece;
-    if (step_.cells.size() != 1 || !piece.intersect(loops_.whole, step_.cells[0], loops_.whole.loops)) return false;
-    return piece.points(~LoopSet{0}) == loops_.whole.points(~LoopSet{0});
   }
 
   int64_t row_count() const { return loops_.whole.points(loops_.rows); }

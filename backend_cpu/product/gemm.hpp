@@ -70,7 +70,8 @@ class GemmFormat {
   virtual bool has_weights() const { return false; }
 };
 
-// For floats whose columns are as GemmLoops finds them. The first gives null unless it may round them, and that pays.
+// For floats whose columns are as GemmLoops finds them. The first two give null unless they suit, and pay.
+std::unique_ptr<GemmFormat> streamed_format(const ReduceStep& step, const Setting& setting);
 std::unique_ptr<GemmFormat> rounded_format(const ReduceStep& step, const Setting& setting);
 std::unique_ptr<GemmFormat> float_format(const ReduceStep& step, const Setting& setting);
 

@@ -65,8 +65,9 @@ std::unique_ptr<StepRunner> product_runner(const ReduceStep& step, const Setting
     return nullptr;
   if (!is_whole_in_cells(step, column)) return nullptr;
   if (is_few_dot_products(step, setting)) return nullptr;
-  std::unique_ptr<GemmFormat> rounded = rounded_format(step, setting);
-  return gemm_runner(rounded ? std::move(rounded) : float_format(step, setting), setting);
+  std::unique_ptr<GemmFormat> format = kBuildsAttention ? streamed_format(step, setting) : nullptr;
+  if (!format) format = rounded_format(step, setting);
+  return gemm_runner(format ? std::move(format) : float_format(step, setting), setting);
 }
 
 }  // namespace regio::cpu

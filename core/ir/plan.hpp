@@ -170,6 +170,8 @@ int64_t worker_band_bytes(const Plan& plan);
 
 /// Whether every cell that has points takes all of the loop.
 bool is_whole_in_cells(const ReduceStep& step, size_t loop);
+/// Whether no guard leaves out any point.
+bool has_all_points(const ReduceStep& step);
 
 // For tile programs and reductions. A loop must be one of the results', and whole in every cell.
 std::vector<Strided*> operands_of(Step& step);

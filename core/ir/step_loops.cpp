@@ -27,6 +27,10 @@ bool is_whole_in_cells(const ReduceStep& step, size_t loop) {
   });
 }
 
+bool has_all_points(const ReduceStep& step) {
+  return step.cells.size() == 1 && lengths_of(step.cells.front()) == step.sizes;
+}
+
 std::vector<Strided*> operands_of(ReduceStep& step) {
   std::vector<Strided*> operands{&step.target, &step.position};
   for (Strided& factor : step.factors) operands.push_back(&factor);

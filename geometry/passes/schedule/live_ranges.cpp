@@ -41,7 +41,7 @@ void confine(Step& step, const Demands& demands) {
     if (wanted.value_or(step.live) != step.live) step.live = {};
     return;
   }
-  if (!wanted || !*wanted || (reduce != nullptr && (reduce->cells.size() != 1 || reduce->winner))) return;
+  if (!wanted || !*wanted || (reduce != nullptr && (!has_all_points(*reduce) || reduce->winner))) return;
   const int last = live_loop_of(step);
   const int64_t length = result_loops(step).back();
   if (length != wanted->extent) {

@@ -1,7 +1,6 @@
 #include "tools/libregio/generate/decoder.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "core/arithmetic.hpp"
 #include "core/text.hpp"
@@ -14,14 +13,16 @@ namespace regio {
 namespace {
 
 constexpr int64_t kTokenAxis = TokenPorts::kTokenAxis;
-constexpr int64_t kLeastCapacity = 256;
+constexpr int64_t kLeastSpareTokens = 256;
 constexpr int64_t kWidestWindow = 256;  // bounds the memory that a long prompt takes
 constexpr int64_t kWindowMultiple = 8;
-constexpr int64_t kCapacityMultiple = 64;  // of a cache that is made to measure
 /// Sampling takes at most this many times the size of the logits, with the last step's.
 constexpr int64_t kSamplingFactor = 8;
 
 constexpr const char* kLastRow = "regio.last_row";
+
+/// An odd multiple of 32. The features of a key lie that far apart, and so do not evict each other from the caches.
+int64_t capacity_for(int64_t tokens) { return round_up(tokens - 32, 64) + 32; }
 
 Tensor mask_of(int64_t width, int64_t begin, int64_t end) {
   Tensor mask(DType::Int64, {1, width});
@@ -125,13 +126,13 @@ void Decoder::enlarge_cache(int64_t capacity) {
   capacity_ = capacity;
 }
 
-/// Whether a cache that grows by doubling is sure to fit, beside the weights and their copies.
+/// Whether a cache that grows as it fills is sure to fit, beside the weights and their copies.
 bool Decoder::has_ample_budget(int64_t tokens) const {
   constexpr int64_t kFactor = 4;
   constexpr int64_t kPlansBytes = 64 << 20;
   int64_t size_bytes = total_bytes(session_.network().graph().initializers);
   for (const TokenPorts::Cache& cache : ports_.caches)
-    size_bytes += element_count(shape_of(cache, std::max(tokens, kLeastCapacity))) * element_bytes(cache.type());
+    size_bytes += element_count(shape_of(cache, tokens + kLeastSpareTokens)) * element_bytes(cache.type());
   return size_bytes < (session_.budget_bytes() - session_.start_bytes() - kPlansBytes) / kFactor;
 }
 
@@ -140,9 +141,9 @@ void Decoder::plan_ahead(int64_t prompt_length, int64_t final_length, int64_t co
   if (session_.budget_bytes() == 0) return;
   context_length_ = context_length;
   if (past_ != Past::None) {
-    // A large cache slows every step, so it is made at once only where it must be.
+    // The answer may well be shorter, so the whole cache is made at once only where it must be.
     if (final_length <= capacity_ || has_ample_budget(final_length)) return;
-    enlarge_cache(std::min(round_up(final_length, kCapacityMultiple), context_length));
+    enlarge_cache(std::min(capacity_for(final_length), context_length));
   }
   // The prompt's first window has no past, its last has the longest, and the one before may be wider.
   std::vector<Window> windows = past_ == Past::None ? std::vector<Window>() : windows_for(0, prompt_length);
@@ -168,10 +169,8 @@ std::span<const float> Decoder::logits_after(std::span<const int64_t> tokens, in
   text_length_ = count;
   context_length_ = context_length;
   keep_shared_start(tokens.first(count - 1));
-  if (past_ != Past::None && count > capacity_) {
-    const auto doubled = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::max(count, kLeastCapacity))));
-    enlarge_cache(std::min(doubled, context_length));
-  }
+  if (past_ != Past::None && count > capacity_)
+    enlarge_cache(std::min(capacity_for(count + std::max(count / 2, kLeastSpareTokens)), context_length));
   for (const Window& window : windows_for(std::ssize(cached_tokens_), count)) run(tokens, window, cancelled);
   return logits_.values<float>();
 }
