@@ -109,6 +109,12 @@ void for_each_operand(const Step& step, const OperandVisitor& visit) {
   if (step.live) visit({step.live.bounds, 0, Strides(kMaxLoops)}, {2}, false);
 }
 
+int64_t points_of(const Strided& operand, const Shape& sizes) {
+  int64_t points = 1;
+  for (size_t loop = 0; loop < sizes.size(); ++loop) points *= operand.strides[loop] != 0 ? sizes[loop] : 1;
+  return points;
+}
+
 int64_t worker_band_bytes(const Plan& plan) {
   int64_t most_bytes = 0;
   for (const Step& step : plan.steps) {
@@ -174,9 +180,7 @@ int64_t flops_of(const Plan& plan) { return plan.spared_flops + total_flops(plan
 int64_t traffic_bytes(const Plan& plan, const Step& step) {
   std::map<BufferId, int64_t> touched;
   for_each_operand(step, [&](const Strided& operand, const Shape& sizes, bool) {
-    int64_t points = 1;
-    for (size_t loop = 0; loop < sizes.size(); ++loop) points *= operand.strides[loop] != 0 ? sizes[loop] : 1;
-    touched[operand.buffer] += points;
+    touched[operand.buffer] += points_of(operand, sizes);
   });
   int64_t total_bytes = 0;
   for (const auto& [id, points] : touched) {

@@ -163,6 +163,8 @@ struct Plan {
 
 /// Visits each operand of a step, with the box that walks it and whether the step writes it.
 void for_each_operand(const Step& step, const std::function<void(const Strided&, const Shape&, bool)>& visit);
+/// The points of the loops that move an operand.
+int64_t points_of(const Strided& operand, const Shape& sizes);
 /// The room for one of `count` bands of a buffer.
 int64_t band_bytes(const Buffer& buffer, int64_t count);
 /// The room for its own bands that each thread but the first needs, beside the arena.

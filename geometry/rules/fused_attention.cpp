@@ -92,7 +92,8 @@ Value cache_slots(const Rule& r, int64_t batch, int64_t tokens, int64_t length) 
 
 /// The cache of an input, grown to `length`, with `rows` written at their slots.
 Value written_cache(const Rule& r, size_t past_number, Value rows, Value slots, int64_t length) {
-  if (length == rows.extent(2)) return rows;
+  // A copy: for the sake of a view, the backward pass would keep all of a packed projection.
+  if (length == rows.extent(2)) return apply(Op::Cast, {rows});
   std::vector<Piece> pieces;
   if (r.has_input(past_number) && r.input(past_number).size() != 0) {
     const int64_t past = r.input(past_number, 4, 4).extent(2);

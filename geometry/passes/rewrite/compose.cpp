@@ -90,9 +90,16 @@ void compose_map(Command& command, const Views& views) {
   }
 }
 
+void compose_factor(const Copy& view, Command& command, size_t factor, bool may_cut) {
+  read_through(
+      view, command, [&](Command& each) -> Access& { return each.as<Reduce>()->factors[factor]; }, may_cut);
+}
+
 void compose_reduce(Command& command, const Views& views) {
+  // A window's kernels need its loops whole. Heads and their features look like one once they share an axis.
+  const bool may_cut = !has_window(*command.as<Reduce>());
   for (size_t i = 0; i < command.as<Reduce>()->factors.size(); ++i) {
-    if (const Copy* view = views[command.as<Reduce>()->factors[i].value]) read_factor_through(*view, command, i);
+    if (const Copy* view = views[command.as<Reduce>()->factors[i].value]) compose_factor(*view, command, i, may_cut);
   }
 }
 
@@ -113,9 +120,7 @@ void compose_commands(std::vector<Command>& commands, Views& views) {
 }  // namespace
 
 void read_factor_through(const Copy& view, Command& command, size_t factor) {
-  read_through(
-      view, command, [&](Command& each) -> Access& { return each.as<Reduce>()->factors[factor]; },
-      !has_window(*command.as<Reduce>()));  // a window's kernels need its loops whole
+  compose_factor(view, command, factor, !has_window(*command.as<Reduce>()));
 }
 
 void compose_views(Program& program) {

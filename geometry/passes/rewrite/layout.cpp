@@ -347,8 +347,10 @@ class LayoutChooser {
   Axes with_batch_outermost(const Reduce& reduce, Axes order) const {
     const Access& first = reduce.factors.front();
     const Access& last = reduce.factors.back();
-    const int64_t size = states_[reduce.target.value].stored;
-    if (size <= states_[first.value].stored || size <= states_[last.value].stored) return order;
+    const auto read_of = [&](const Access& factor) {
+      return std::min(states_[factor.value].stored, element_count(extents_of(loops_of(factor.at))));
+    };
+    if (states_[reduce.target.value].stored <= std::max(read_of(first), read_of(last))) return order;
     std::stable_partition(order.begin(), order.end(), [&](int64_t axis) {
       const auto moves_both = [&](const Loop& loop) { return uses(first, loop) && uses(last, loop); };
       return std::ranges::any_of(loops_of({reduce.target.at[axis]}), moves_both);

@@ -125,9 +125,8 @@ class BandGroup {
   /// room for all bands, which a huge tensor must not have.
   bool is_better_than(const BandGroup& other) const {
     if (merit() == 0) return false;
-    if (!is_huge_tensor()) return merit() > other.merit();
-    if (local_bytes() != other.local_bytes()) return local_bytes() > other.local_bytes();
-    return merit() > other.merit() || (merit() == other.merit() && other.band_.is_huge);
+    if (is_huge_tensor() && local_bytes() != other.local_bytes()) return local_bytes() > other.local_bytes();
+    return merit() > other.merit() || (merit() == other.merit() && !other.stays_in_cache());
   }
 
   const std::vector<size_t>& forerunners() const { return forerunners_; }
@@ -194,9 +193,10 @@ class BandGroup {
 
   bool rereads_much(const Step& step, const Axes& loops) const {
     bool much = false;
-    for_each_operand(step, [&](const Strided& operand, const Shape&, bool) {
+    for_each_operand(step, [&](const Strided& operand, const Shape& sizes, bool) {
       const bool shared = std::ranges::all_of(loops, [&](int64_t loop) { return operand.strides[loop] == 0; });
-      much |= shared && usage_->bytes_of(operand.buffer) > most_shared_bytes();
+      const int64_t read = std::min(points_of(operand, sizes), usage_->size_of(operand.buffer));
+      much |= shared && read * element_bytes(usage_->program.values[operand.buffer].type) > most_shared_bytes();
     });
     return much;
   }
@@ -216,6 +216,23 @@ class BandGroup {
   std::map<BufferId, int64_t> writer_;  ///< The member that writes a buffer.
   int64_t passed_bytes_ = 0;
 };
+
+/// Each band that cuts the rows of a product packs its RHS again. In a batch of products, such as attention scores, a
+/// band so keeps results of twice that size.
+int64_t most_bands_for(const Step& step) {
+  const auto* product = std::get_if<ReduceStep>(&step.body);
+  if (!kBuildsAttention || product == nullptr || product->factors.size() != 2) return kMostBands;
+  int64_t batch = 1;
+  int64_t rows = 1;
+  for (int loop = 0; loop < product->target_loops; ++loop) {
+    if (product->factors.front().strides[loop] == 0) continue;
+    (product->factors.back().strides[loop] == 0 ? rows : batch) *= product->sizes[loop];
+  }
+  const bool has_columns = product->factors.front().strides[product->target_loops - 1] == 0;
+  const int64_t taps = element_count({product->sizes.begin() + product->target_loops, product->sizes.end()});
+  if (batch == 1 || !has_columns || !has_all_points(*product)) return kMostBands;
+  return std::min(batch * std::max<int64_t>(rows / (2 * taps), 1), kMostBands);
+}
 
 /// The numbers of bands that the outer loops of the first steps suggest, as far as the first whose bands fit the cache.
 std::set<int64_t> likely_counts(std::span<const Step> steps, int64_t enough) {
@@ -274,7 +291,8 @@ std::vector<Step> form_bands(const Program& program, std::vector<Step> steps, in
     if (size_bytes >= 3 * band_bytes) {
       const bool has_second = first + 1 < steps.size() && !usage.has_run[first + 1];
       const auto leaders = std::span(steps).subspan(first, has_second ? 2 : 1);
-      for (const int64_t count : likely_counts(leaders, std::min(size_bytes / band_bytes, kMostBands))) {
+      for (const int64_t count :
+           likely_counts(leaders, std::min(size_bytes / band_bytes, most_bands_for(steps[first])))) {
         BandGroup group(steps, usage, first, count);
         const bool is_better = best ? group.is_better_than(*best) : group.merit() > 0;
         if (is_better && (!kFastPathsPart.is_built || occupancy->has_room_for(group.members(), group.band())))
