@@ -178,6 +178,58 @@ TEST_CASE("decoding gives what one run of the whole text gives", "[generator]") 
   CHECK(answer.tokens == likeliest_along(model, prompt, answer.tokens));
 }
 
+/// Two heads with keys and values of their own.
+Model appending_decoder(bool has_mask) {
+  OnnxBuilder model;
+  model.input("input_ids", {-1, -1}, DType::Int64)
+      .output("logits", {-1, -1, kVocabulary})
+      .weight("split", Tensor::of<int64_t>({4}, {1, -1, 2, 16}))
+      .weight("joined", Tensor::of<int64_t>({3}, {1, -1, 32}))
+      .weight("head", noise({32, kVocabulary}, 9));
+  for (uint32_t seed = 1; const std::string part : {"query", "key", "value"}) {
+    model.weight(part + "_words", noise({kVocabulary, 32}, seed++))
+        .node("Gather", part + "_words input_ids", part + "_rows")
+        .node("Reshape", part + "_rows split", part + "_heads")
+        .node("Transpose", part + "_heads", part, {{"perm", {0, 2, 1, 3}}});
+    if (part == "query") continue;
+    model.input("past.0." + part, {-1, 2, -1, 16})
+        .output("present.0." + part, {-1, 2, -1, 16})
+        .node("Concat", "past.0." + part + " " + part, "present.0." + part, {{"axis", {2}}});
+  }
+  model.node("Transpose", "present.0.key", "keys", {{"perm", {0, 1, 3, 2}}})
+      .node("MatMul", "query keys", "scores")
+      .weight("hidden", Tensor::of<float>({}, {-1e9F}))
+      .weight("yes", Tensor::of<bool>({}, {true}))
+      .node("Shape", "scores", "matrix", {{"start", {2}}})
+      .node("Shape", "past.0.key", "earlier", {{"start", {2}}, {"end", {3}}})
+      .node("Expand", "yes matrix", "all")
+      .node("Trilu", "all earlier", has_mask ? "causal" : "visible", {{"upper", {0}}});
+  if (has_mask) {
+    model.input("attention_mask", {-1, -1}, DType::Int64)
+        .input("position_ids", {-1, -1}, DType::Int64)
+        .node("Cast", "attention_mask", "real", {{"to", {9}}})
+        .node("And", "causal real", "visible");
+  }
+  return model.node("Where", "visible scores hidden", "masked")
+      .node("Softmax", "masked", "shares")
+      .node("MatMul", "shares present.0.value", "mixed")
+      .node("Transpose", "mixed", "by_token", {{"perm", {0, 2, 1, 3}}})
+      .node("Reshape", "by_token joined", "state")
+      .node("MatMul", "state head", "logits")
+      .model();
+}
+
+TEST_CASE("a cache that slides keeps each head's tokens, as it grows and when the text is shortened", "[generator]") {
+  const Model model = appending_decoder(GENERATE(false, true));
+  Generator generator(model, {.threads = 2});
+  for (const int64_t length : {5, 28, 284, 700, 40}) {
+    CAPTURE(length);
+    const Ids prompt = some_tokens(length);
+    const Ids answer = generator.generate(prompt, {.max_tokens = 9}).tokens;
+    CHECK(answer == likeliest_along(model, prompt, answer));
+  }
+}
+
 TEST_CASE("one plan serves every token", "[generator]") {
   int lowered = 0;
   const auto counted = [&](const custom::Node& node) {

@@ -202,8 +202,8 @@ std::vector<Decoder::Window> Decoder::windows_for(int64_t cached, int64_t length
 }
 
 Executable& Decoder::plan_for(const Window& window, const Tensors& feeds) {
-  return session_.plan(window.gives_logits ? "decode" : "prefill", feeds,
-                       [&](Trace& trace) { return define(trace, window); });
+  const std::string purpose = text("{} after {}", window.gives_logits ? "decode" : "prefill", past_length(window));
+  return session_.plan(purpose, feeds, [&](Trace& trace) { return define(trace, window); });
 }
 
 void Decoder::run(std::span<const int64_t> tokens, const Window& window, const CancelCheck& cancelled) {
