@@ -17,10 +17,8 @@ import scaling
 import whole_models
 from regio_cli import Regio
 from results import Contest, Results
-from workbench import Workbench
+from workbench import ROOT, Workbench
 from workloads import WORKLOADS
-
-ROOT = Path(__file__).resolve().parents[3]
 
 # The contests of each section, and its usual number of rounds.
 SECTIONS: dict[str, tuple[Callable[[Workbench], Iterator[Contest]], int]] = {

@@ -11,7 +11,7 @@ from measuring import PeerFailure
 
 # These take many seconds to import, so their users are forked from a server that has done it once.
 SLOW_IMPORTS = ["torch._dynamo", "timm", "torchvision", "transformers.models.bert.modeling_bert"]
-THEIR_USERS = {"networks", "peer_pytorch"}
+THEIR_USERS = {"networks", "peer_peft", "peer_pytorch"}
 
 
 def call_quietly(module: str, function: str, *arguments: object) -> Any:

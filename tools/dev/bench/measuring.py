@@ -1,8 +1,11 @@
 """The rules of measurement that every engine shares."""
 
+import ctypes
+import gc
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,6 +44,28 @@ def steady_ms(run: Callable[[], object]) -> float:
 
 def step_ms(warmed_up_step: Callable[[], object]) -> float:
     return statistics.median(times_ms(warmed_up_step, 0, STEPS))
+
+
+def generation_ms(tokens: Iterator[int], count: int) -> Figures:
+    """Times as `regio generate` does, so `tokens` must load its model only when asked for the first."""
+    first, *later = times_ms(lambda: next(tokens), 0, count)
+    return {"first_ms": first, "token_ms": statistics.mean(later)}
+
+
+def own_status_mib(field: str) -> float:
+    fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(fields[field].removesuffix("kB")) / 1024
+
+
+def added_mib(module: Any, train: Callable[[], object]) -> float:
+    """The weights of a PyTorch module, and all that training it adds to this process."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # freed memory that stayed resident would hide what training takes
+    Path("/proc/self/clear_refs").write_text("5")  # the peak counts from here
+    before = own_status_mib("VmRSS")
+    train()
+    weights: int = sum(weight.nbytes for weight in module.parameters())
+    return own_status_mib("VmHWM") - before + weights / 2**20
 
 
 def require_agreement(engine: str, output: Any, expected: Any) -> None:

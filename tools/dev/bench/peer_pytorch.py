@@ -1,15 +1,12 @@
 """PyTorch's training step: its time, eager and compiled, and its memory. Also the gradients of its pools."""
 
 import copy
-import ctypes
-import gc
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
-from measuring import SECONDS, STEPS, Figures, step_ms, times_ms
+from measuring import SECONDS, Figures, added_mib, step_ms, times_ms
 from networks import network
 from workloads import MOMENTUM, RATE, WORKLOADS, Arrays, Workload
 
@@ -70,22 +67,9 @@ def pool_gradient(operator: str, side: int, padding: int, images: Any, channels_
     return {"ms": min(times_ms(lambda: torch.autograd.grad(pool(x) if is_max else y, x, arriving, True), SECONDS, 2))}
 
 
-def own_status_mib(field: str) -> float:
-    fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return int(fields[field].removesuffix("kB")) / 1024
-
-
 def added_memory(workload: Workload) -> Figures:
-    """The weights and all that training takes. Start-up includes a tiny step, which loads more of the library."""
+    """Start-up includes a tiny step, which loads more of the library."""
     configure(1)
     module, tiny = network(workload), Workload(WORKLOADS[0].name, WORKLOADS[0].example, batch=1)
     warmed_up_step(network(tiny), tiny.examples())
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)  # freed memory that stayed resident would hide what training takes
-    Path("/proc/self/clear_refs").write_text("5")  # the peak counts from here
-    before = own_status_mib("VmRSS")
-    step = warmed_up_step(module, workload.examples())
-    for _ in range(STEPS):
-        step()
-    weights = sum(weight.nbytes for weight in module.parameters()) / 2**20
-    return {"mib": own_status_mib("VmHWM") - before + weights}
+    return {"mib": added_mib(module, lambda: step_ms(warmed_up_step(module, workload.examples())))}

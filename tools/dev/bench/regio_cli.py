@@ -20,7 +20,10 @@ class Regio:
     precision: str = "float32"
 
     def command(self, *words: object, under: Sequence[object] = ()) -> str:
-        line = [str(word) for word in (*under, self.binary, *words, "--precision", self.precision)]
+        return self.plain_command(*words, "--precision", self.precision, under=under)
+
+    def plain_command(self, *words: object, under: Sequence[object] = ()) -> str:
+        line = [str(word) for word in (*under, self.binary, *words)]
         done = subprocess.run(line, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(f"`{' '.join(line)}` ended with status {done.returncode}: {done.stderr}")
@@ -50,16 +53,20 @@ class Regio:
         report = json.loads(subprocess.run([timer, model], check=True, stdout=subprocess.PIPE).stdout)
         return {"ms": max(report["ms"] - report["baseline_ms"], 0)}
 
-    def steps_ms(self, model: Path, examples: Arrays, threads: int, under: Sequence[object] = ()) -> list[float]:
-        """Trains on all the examples as one batch, and leaves out a first step that warms up."""
+    def finetune(self, *words: object, under: Sequence[object] = ()) -> list[float]:
+        """Gives the time of each step."""
         log = self.scratch / "log.jsonl"
         log.unlink(missing_ok=True)
-        files = ["--data", self.saved(examples), "--out", self.scratch / "tuned.onnx", "--log", log]
+        self.command("finetune", *words, "--log", log, under=under)
+        records = [json.loads(line) for line in log.read_text().splitlines()]
+        return [record["step_ms"] for record in records if "step_ms" in record]
+
+    def steps_ms(self, model: Path, examples: Arrays, threads: int, under: Sequence[object] = ()) -> list[float]:
+        """Trains on all the examples as one batch, and leaves out a first step that warms up."""
+        files = ["--data", self.saved(examples), "--out", self.scratch / "tuned.onnx"]
         recipe = ["--optimizer", "sgd", "--schedule", "constant", "--lr", RATE, "--momentum", MOMENTUM]
         length = ["--batch", len(examples["labels"]), "--steps", STEPS + 1]
-        self.command("finetune", model, *files, *recipe, *length, "--threads", threads, under=under)
-        records = [json.loads(line) for line in log.read_text().splitlines()]
-        return [record["step_ms"] for record in records if "step_ms" in record][1:]
+        return self.finetune(model, *files, *recipe, *length, "--threads", threads, under=under)[1:]
 
     def training(self, model: Path, examples: Arrays, threads: int) -> Figures:
         return {"ms": statistics.median(self.steps_ms(model, examples, threads))}

@@ -8,6 +8,7 @@ from isolation import isolated
 from regio_cli import Regio
 from workloads import Arrays, Workload
 
+ROOT = Path(__file__).resolve().parents[3]
 THREADS = (1, 2)
 
 
