@@ -6,10 +6,12 @@ set_property(SOURCE kernels/portable.cpp kernels/rounded/portable.cpp
              PROPERTY COMPILE_OPTIONS -fno-math-errno) # or square roots stay scalar
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)")
   set(kernels kernels/neon.cpp kernels/integer/neon.cpp kernels/integer/neon_dot.cpp kernels/integer/neon_i8mm.cpp)
-  list(APPEND kernels kernels/decoding/neon.cpp kernels/decoding/neon_dot.cpp kernels/rounded/neon_bfloat16.cpp)
+  list(APPEND kernels kernels/decoding/neon.cpp kernels/decoding/neon_dot.cpp kernels/decoding/neon_i8mm.cpp)
+  list(APPEND kernels kernels/rounded/neon_bfloat16.cpp)
   set_property(SOURCE kernels/integer/neon_dot.cpp kernels/decoding/neon_dot.cpp
                PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod)
-  set_property(SOURCE kernels/integer/neon_i8mm.cpp PROPERTY COMPILE_OPTIONS -march=armv8.2-a+i8mm)
+  set_property(SOURCE kernels/integer/neon_i8mm.cpp kernels/decoding/neon_i8mm.cpp
+               PROPERTY COMPILE_OPTIONS -march=armv8.2-a+i8mm)
   set_property(SOURCE kernels/rounded/neon_bfloat16.cpp PROPERTY COMPILE_OPTIONS -march=armv8.2-a+bf16)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64|x64)")
   list(APPEND kernels kernels/avx2.cpp kernels/avx512.cpp kernels/decoding/avx2.cpp)
@@ -19,8 +21,11 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64|x64)")
                PROPERTY COMPILE_OPTIONS -mavx512f -mavx512cd -mavx512dq -mavx512bw -mfma -mprfchw)
   set_property(SOURCE kernels/decoding/avx2.cpp PROPERTY COMPILE_OPTIONS -mavx2 -mfma -mf16c)
   list(APPEND kernels kernels/integer/avx2.cpp kernels/integer/avx_vnni.cpp kernels/integer/avx512_vnni.cpp)
-  set_property(SOURCE kernels/integer/avx2.cpp kernels/integer/avx_vnni.cpp PROPERTY COMPILE_OPTIONS -mavx2 -mfma)
-  set_property(SOURCE kernels/integer/avx512_vnni.cpp PROPERTY COMPILE_OPTIONS -mavx512f -mavx512bw)
+  list(APPEND kernels kernels/decoding/avx_vnni.cpp kernels/decoding/avx512_vnni.cpp)
+  set_property(SOURCE kernels/integer/avx2.cpp kernels/integer/avx_vnni.cpp kernels/decoding/avx_vnni.cpp
+               PROPERTY COMPILE_OPTIONS -mavx2 -mfma)
+  set_property(SOURCE kernels/integer/avx512_vnni.cpp kernels/decoding/avx512_vnni.cpp
+               PROPERTY COMPILE_OPTIONS -mavx512f -mavx512bw)
 endif()
 # Kernels are optimised in every build: a helper that is not inlined could reach a narrower processor through the
 # linker. They fuse a multiply and an add only where they say so, which keeps a tile's bits independent of its shape.

@@ -61,11 +61,11 @@ std::vector<InstructionSet> instruction_sets() {
   InstructionSet sse2 = kPortable;
   sse2.name = "sse2";
   return {{"avx512-vnni", avx512_vnni, avx512_kernels, avx512_vnni_byte_kernels, kIfBuilt<avx512_vnni_integer_kernels>,
-           avx2_widening_kernels, kIfBuilt<avx2_nibble_kernels>, kIfMixed<avx512_vnni_rounded_kernels>},
+           avx2_widening_kernels, kIfBuilt<avx512_vnni_nibble_kernels>, kIfMixed<avx512_vnni_rounded_kernels>},
           {"avx512", avx512, avx512_kernels, avx2_byte_kernels, kIfBuilt<avx2_integer_kernels>, avx2_widening_kernels,
            kIfBuilt<avx2_nibble_kernels>, kIfMixed<avx512_rounded_kernels>},
           {"avx2-vnni", avx_vnni, avx2_kernels, avx2_byte_kernels, kIfBuilt<avx_vnni_integer_kernels>,
-           avx2_widening_kernels, kIfBuilt<avx2_nibble_kernels>, kIfMixed<avx_vnni_rounded_kernels>},
+           avx2_widening_kernels, kIfBuilt<avx_vnni_nibble_kernels>, kIfMixed<avx_vnni_rounded_kernels>},
           {"avx2", avx2, avx2_kernels, avx2_byte_kernels, kIfBuilt<avx2_integer_kernels>, avx2_widening_kernels,
            kIfBuilt<avx2_nibble_kernels>, kIfMixed<avx2_rounded_kernels>},
           sse2};
@@ -77,7 +77,7 @@ std::vector<InstructionSet> instruction_sets() {
                             neon_byte_kernels,
                             kIfBuilt<neon_i8mm_integer_kernels>,
                             neon_widening_kernels,
-                            kIfBuilt<neon_dot_nibble_kernels>};
+                            kIfBuilt<neon_i8mm_nibble_kernels>};
   InstructionSet bfloat16 = i8mm;
   bfloat16.name = "neon-bf16";
   bfloat16.is_present &= features.bfloat16_matrices;

@@ -18,7 +18,9 @@ bool splits_columns(const GemmLoops& loops, const Blocking& blocking, int64_t th
   const int64_t rows = loops.whole.points(loops.rows);
   const int64_t columns = loops.whole.points(loops.columns);
   // The steps around a product share out rows too, and results cost more to move between cores than weights to read.
-  if (!blocking.packs_rhs && rows >= threads * kTilesPerPass * blocking.tile_rows) return false;
+  const bool repacks = kBuildsIntegerProducts && blocking.strips_pack_rhs;
+  const int64_t ample_rows = kTilesPerPass * blocking.tile_rows * (repacks ? kPackingWeight : 1);
+  if (!blocking.packs_rhs && rows >= threads * ample_rows) return false;
   const int64_t panels = ceil_div(columns, blocking.panel_columns);
   const bool divides_evenly = panels % threads == 0 || panels >= 4 * threads;
   const bool has_too_few_rows = rows <= (threads - 1) * blocking.tile_rows && panels > 1;

@@ -68,7 +68,10 @@ Value Builder::input(const std::string& name, const Tensor& sample) {
 Value Builder::encoded(Encoding encoding, const std::string& name) {
   ValueInfo info{.shape = encoding.codes.shape(), .role = Role::Constant, .name = name};
   info.weight = encoded_weight(std::move(encoding));
-  std::vector<ValueId>& known = shared_[info.weight->key + name];
+  std::string key = info.weight->key + name;
+  // Products that may round need a value of their own. Its contents are the same, so the store still makes one copy.
+  if (kBuildsIntegerProducts && info.weight->encoding->may_round_activations) key.insert(0, "rounding ");
+  std::vector<ValueId>& known = shared_[std::move(key)];
   if (known.empty()) known.push_back(add_value(std::move(info), {.constant = true}).id());
   return {this, known.front()};
 }

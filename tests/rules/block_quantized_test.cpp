@@ -55,6 +55,19 @@ TEST_CASE("MatMulNBits reads codes lowest bits first, and zero points in padded 
                     mentions("power of two"));
 }
 
+TEST_CASE("Two MatMulNBits on one weight each keep their accuracy_level", "[rules][quantized]") {
+  std::vector<double> a(32, 0.25);  // rounded in steps of 1, these vanish
+  a[0] = 127;
+  Network network = parse_network(
+      "rounded = com.microsoft.MatMulNBits<K=32, N=2, block_size=32, accuracy_level=4>(a, b, s) "
+      "exact = com.microsoft.MatMulNBits<K=32, N=2, block_size=32>(a, b, s) "
+      "y = Sub(exact, rounded)");
+  network.graph.initializers["b"] = bytes_from({2, 1, 16}, std::vector<int64_t>(32, 0x99));
+  network.graph.initializers["s"] = floats_from({2}, {1, 2});
+  CHECK(difference(run(network, {{"a", floats_from({1, 32}, a)}}).front(), reals({1, 2}, {7.75, 15.5})) ==
+        kNoDifference);
+}
+
 TEST_CASE("GatherBlockQuantized centres bytes on the middle code, and int4 on zero", "[rules][quantized]") {
   const std::string nodes =
       "g = com.microsoft.GatherBlockQuantized<block_size=16>(t, [-1, 0], s) y = Gather<axis=1>(g, [1, 32])";

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend_cpu/kernels/decoding/nibble_product.hpp"
+#include "backend_cpu/kernels/decoding/widening.hpp"
 
 namespace regio::cpu {
 
@@ -13,8 +13,12 @@ struct FourLanes {
   static constexpr int64_t kLanes = 4;
   using Floats = FourFloats;
   using Ints = FourInts;
+  using Bytes [[gnu::vector_size(16)]] = int8_t;
+  static constexpr int8_t kRowOffset = 0;
 
-  static Floats by_group(float first, float /*last*/) { return Floats{first, first, first, first}; }
+  static Floats by_column(const float* first, int64_t stride, bool /*has_two*/) {
+    return Floats{first[0], first[stride], first[2 * stride], first[3 * stride]};
+  }
   static Ints read_groups(const std::byte* from, int64_t /*count*/) { return read_as<Ints, Isa>(from); }
   static FourInts to_shorts(Ints first, Ints last) {
     using Shorts [[gnu::vector_size(16)]] = int16_t;

@@ -35,6 +35,15 @@ double rounding_cost(const Program& program, const Reduce& reduce, size_t factor
   return (kRoundingCost + (is_transposed ? kTransposingCost : 0)) / points_of_own_loops(reduce, other, own);
 }
 
+/// Rows of 4-bit codes are multiplied as bytes, which is quicker than decoding them at any size and on any processor.
+bool has_four_bit_factor(const Program& program, const Reduce& reduce) {
+  return kBuildsIntegerProducts && std::ranges::any_of(reduce.factors, [&](const Access& factor) {
+           const SharedWeight& weight = program.values[factor.value].weight;
+           return weight && weight->encoding && weight->encoding->codes.dtype() == DType::UInt4 &&
+                  weight->encoding->block_rows == 1;
+         });
+}
+
 /// Rounding errs by a small share of a row's largest results. These functions turn that into a large error: a logarithm
 /// or a root shows the smallest results as clearly, a whole number jumps, and an angle counts only by its remainder.
 bool magnifies_errors(const Program& program, const Command& command) {
@@ -67,7 +76,8 @@ void mark_products(const Program& program, std::vector<Command>& commands, const
     if (stays_exact) continue;
     if (auto* scan = command->as<Scan>()) mark_products(program, scan->body, target, must_be_exact);
     auto* reduce = command->as<Reduce>();
-    if (reduce != nullptr && multiplies_floats(program, *reduce) && rounded_share(program, *reduce, target) < 1)
+    if (reduce == nullptr || !multiplies_floats(program, *reduce)) continue;
+    if (has_four_bit_factor(program, *reduce) || rounded_share(program, *reduce, target) < 1)
       reduce->precision = Precision::Mixed;
   }
 }
