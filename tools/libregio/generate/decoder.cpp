@@ -30,15 +30,15 @@ Tensor mask_of(int64_t width, int64_t begin, int64_t end) {
   return mask;
 }
 
-/// `cache`, with the `count` rows that `present` adds to `past` from slot `first` on.
-Value with_new_rows(Value cache, Value past, Value present, int64_t first, int64_t count) {
+/// `cache`, with the `count` rows that `present` adds to `past` in its last slots.
+Value with_new_rows(Value cache, Value past, Value present, int64_t count) {
   // Where the graph itself appends to all the other slots, it does so in place.
   const Command* command = cache.builder().command_behind(present.id());
   const Raster* joined = command == nullptr ? nullptr : command->as<Raster>();
   if (joined != nullptr && joined->copies[0].source.value == past.id() && present.shape() == cache.shape())
     return present;
   Piece rows = whole(slice(present, kTokenAxis, present.extent(kTokenAxis) - count, count));
-  rows.at[kTokenAxis] = rows.at[kTokenAxis] + first;
+  rows.at[kTokenAxis] = rows.at[kTokenAxis] + (cache.extent(kTokenAxis) - count);
   return assemble(cache.shape(), {whole(cache), rows});
 }
 
@@ -145,7 +145,7 @@ void Decoder::plan_ahead(int64_t prompt_length, int64_t final_length, int64_t co
     if (final_length <= capacity_ || has_ample_budget(final_length)) return;
     enlarge_cache(std::min(capacity_for(final_length), context_length));
   }
-  // The prompt's first window has no past, its last has the longest, and the one before may be wider.
+  // The prompt's first window may have no past, its last has the longest, and the one before may be wider.
   std::vector<Window> windows = past_ == Past::None ? std::vector<Window>() : windows_for(0, prompt_length);
   if (!windows.empty()) windows.pop_back();
   if (windows.size() > 3) windows.erase(windows.begin() + 1, windows.end() - 2);
@@ -234,6 +234,7 @@ Tensors Decoder::feeds_for(std::span<const int64_t> tokens, const Window& window
 
 /// With the window, a padded past stays within the context: a graph may cut its mask out of a table of that size.
 int64_t Decoder::past_length(const Window& window) const {
+  if (past_ == Past::Buffer) return capacity_;
   return past_ == Past::Exact || window.first == 0 ? window.first : room() - window.width;
 }
 
@@ -246,7 +247,7 @@ Tensors Decoder::token_feeds(std::span<const int64_t> tokens, const Window& wind
     feeds[kLastRow] = Tensor::of<int64_t>({1}, {window.count - 1});
     return feeds;
   }
-  if (writes_itself(window))
+  if (past_ == Past::Buffer)
     return ports_.feeds(ids, mask_of(capacity_, 0, window.first + window.width), window.first, true);
 
   const int64_t past = past_length(window);
@@ -255,15 +256,15 @@ Tensors Decoder::token_feeds(std::span<const int64_t> tokens, const Window& wind
 }
 
 Values Decoder::define(Trace& trace, const Window& window) const {
-  const auto is_whole = [&](const TokenPorts::Cache& cache) { return !cache.has_tokens || writes_itself(window); };
-  const int64_t new_slot = past_ == Past::Buffer ? 0 : capacity_ - window.width;
+  const auto is_whole = [&](const TokenPorts::Cache& cache) { return !cache.has_tokens || past_ == Past::Buffer; };
   const int64_t length = past_length(window);
   Values stored;
   std::vector<std::string> wanted;
   for (const TokenPorts::Cache& cache : ports_.caches) {
     const Value variable = trace.builder.variable(caches_[stored.size()].variable(), cache.past->name);
     stored.push_back(variable);
-    const Value past = is_whole(cache) ? variable : slice(variable, kTokenAxis, new_slot - length, length);
+    const Value past =
+        is_whole(cache) ? variable : slice(variable, kTokenAxis, capacity_ - window.width - length, length);
     trace.bindings.try_emplace(cache.past->name, past);  // the first window feeds the states
     wanted.push_back(cache.present);
   }
@@ -273,7 +274,7 @@ Values Decoder::define(Trace& trace, const Window& window) const {
     const TokenPorts::Cache& cache = ports_.caches[k];
     const Value past = trace.bindings.at(cache.past->name);
     trace.assignments.push_back(
-        {stored[k], is_whole(cache) ? results[k] : with_new_rows(stored[k], past, results[k], new_slot, window.width)});
+        {stored[k], is_whole(cache) ? results[k] : with_new_rows(stored[k], past, results[k], window.width)});
   }
   if (!window.gives_logits) return {};
 

@@ -46,8 +46,6 @@ class Decoder {
     int64_t text_length;  ///< Of the whole text, which the switches go by.
   };
 
-  /// Whether the graph is given the whole cache, and writes the new rows. The first window needs no past at all.
-  bool writes_itself(const Window& window) const { return past_ == Past::Buffer && window.first > 0; }
   Shape shape_of(const TokenPorts::Cache& cache, int64_t tokens) const;
   Tensors trial_feeds(int64_t past, int64_t tokens, int64_t mask_width) const;
   void study_past();
@@ -61,7 +59,7 @@ class Decoder {
   Executable& plan_for(const Window& window, const Tensors& feeds);
   void run(std::span<const int64_t> tokens, const Window& window, const CancelCheck& cancelled);
   Tensors feeds_for(std::span<const int64_t> tokens, const Window& window) const;
-  /// The slots of the past that the graph is given, unless it writes itself.
+  /// The slots of the past that the graph is given.
   int64_t past_length(const Window& window) const;
   Tensors token_feeds(std::span<const int64_t> tokens, const Window& window) const;
   Values define(Trace& trace, const Window& window) const;
