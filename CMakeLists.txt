@@ -42,8 +42,10 @@ function(regio_layer name)
   add_library(${name} OBJECT ${ARGN})
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-Os>)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)")
-    # It underrates what a function that is not inlined costs there. This saves 4%.
-    target_compile_options(${name} PRIVATE "$<$<CONFIG:Release>:--param=uninlined-function-insns=8;-fno-gcse>")
+    # It underrates what a function that is not inlined costs there. This saves 4%. Frames are found by the unwind
+    # tables, which exceptions need anyway.
+    set(smaller --param=uninlined-function-insns=8 -fno-gcse -fomit-frame-pointer)
+    target_compile_options(${name} PRIVATE "$<$<CONFIG:Release>:${smaller}>")
   endif()
 endfunction()
 
