@@ -27,11 +27,7 @@ Tensors token_inputs(const Model& model, const Tensor& ids, const Tensor& mask) 
   }
   const TokenPorts ports(model.state()->network->graph());
   ports.require_known();
-  Tensors inputs = ports.feeds(ids, mask, 0, false);
-  for (const TokenPorts::Cache& cache : ports.caches) {
-    inputs[cache.past->name] = Tensor(cache.type(), cache.shape(ids.shape()[0], 0));
-  }
-  return inputs;
+  return ports.first_feeds(ids, mask);
 }
 
 struct [[gnu::visibility("hidden")]] Generator::State : Decoder {

@@ -44,7 +44,7 @@ bool plan_largest_batch(Session& session, const Objective& objective, const Exam
 }
 
 Evaluation evaluate_on(Session& session, Probe& probe, const Objective& objective, const Recipe& recipe,
-                       Examples examples, const CancelCheck& cancelled) {
+                       Examples examples, const CancelCheck& cancelled, const Note* note = nullptr) {
   const BatchLayout& layout = session.batch_layout();
   const int64_t batch_size = recipe.training.batch_size;
   const Batch sample = examples.first(std::min<int64_t>(batch_size, 2));
@@ -60,7 +60,8 @@ Evaluation evaluate_on(Session& session, Probe& probe, const Objective& objectiv
   if ((is_divisible || batch_size == 1) && padding_matters(probe, session, objective, examples, cancelled))
     examples.drop_padding();
   require_enough_frames(session, recipe.loss, examples, cancelled);
-  return evaluate_examples({session, objective, recipe.edits.classes, batch_size, parts}, examples, cancelled);
+  return evaluate_examples({session, objective, recipe.edits.classes, batch_size, parts, &probe, note}, examples,
+                           cancelled);
 }
 
 /// A stored recipe, for a trainer that has not seen its data yet.
@@ -397,7 +398,8 @@ Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& op
     classes = named;
   }
   recipe.training.batch_size = options.batch_size;
-  return evaluate_on(session, probe, objective, recipe, examples, cancelled);
+  return evaluate_on(session, probe, objective, recipe, examples, cancelled,
+                     options.on_note ? &options.on_note : nullptr);
 }
 
 }  // namespace regio

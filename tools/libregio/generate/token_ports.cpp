@@ -87,6 +87,12 @@ Tensors TokenPorts::feeds(const Tensor& tokens, const Tensor& attended, int64_t 
   return all;
 }
 
+Tensors TokenPorts::first_feeds(const Tensor& tokens, const Tensor& attended) const {
+  Tensors all = feeds(tokens, attended, 0, false);
+  for (const Cache& cache : caches) all[cache.past->name] = Tensor(cache.type(), cache.shape(tokens.shape()[0], 0));
+  return all;
+}
+
 Shape TokenPorts::Cache::shape(int64_t batch, int64_t tokens) const {
   Shape shape;
   for (const Dimension& axis : *past->shape) shape.push_back(std::max<int64_t>(axis.extent, 0));

@@ -14,6 +14,8 @@ struct TokenPorts {
   void require_known() const;
   /// All inputs but the caches, for `tokens` [batch, length] of which the first is at `first_position`.
   Tensors feeds(const Tensor& tokens, const Tensor& attended, int64_t first_position, bool has_past) const;
+  /// All inputs, for texts that start with these tokens.
+  Tensors first_feeds(const Tensor& tokens, const Tensor& attended) const;
 
   /// What the model carries from one call to the next: keys or values, as [batch, heads, tokens, head size], or a state
   /// of a fixed size, such as a convolution's, which starts as zeros.

@@ -18,6 +18,21 @@ constexpr int64_t kLeastChunkRows = 32;
 
 }  // namespace
 
+Tensor counted_first(const Tensor& weights, int64_t width) {
+  const int64_t examples = weights.shape()[0];
+  Tensor counted(DType::Int64, {examples, width});
+  for (int64_t example = 0; example < examples; ++example) {
+    const std::span<float> own = weights.rows(example, example + 1).values<float>();
+    int64_t filled = 0;
+    for (const bool counts : {true, false}) {
+      for (int64_t at = 0; at < std::ssize(own) && filled < width; ++at) {
+        if ((own[at] != 0) == counts) counted.values<int64_t>()[example * width + filled++] = at;
+      }
+    }
+  }
+  return counted;
+}
+
 std::optional<Tensor> counted_positions(const LossTerm& term, const Tensor& weights) {
   const int64_t examples = weights.shape()[0];
   const int64_t positions = weights.shape()[1];
@@ -25,26 +40,13 @@ std::optional<Tensor> counted_positions(const LossTerm& term, const Tensor& weig
       !term.dense && term.kind == Loss::CrossEntropy && term.scores.classes >= kLeastManyClasses;
   if (!kBuildsGeneration || !picks_among_many || term.scores.class_axis >= 0 || positions == 1) return std::nullopt;
 
-  const auto weights_of = [&](int64_t example) {
-    return weights.values<float>().subspan(example * positions, positions);
-  };
   int64_t most = 0;
   for (int64_t example = 0; example < examples; ++example) {
-    most = std::max(most, positions - std::ranges::count(weights_of(example), 0.0F));
+    most = std::max(most, positions - std::ranges::count(weights.rows(example, example + 1).values<float>(), 0.0F));
   }
   int64_t width = positions;  // each width takes a plan of its own
   for (const int64_t share : {2, 4}) width = most <= ceil_div(positions, share) ? ceil_div(positions, share) : width;
-
-  Tensor counted(DType::Int64, {examples, width});
-  for (int64_t example = 0; example < examples; ++example) {
-    int64_t filled = 0;
-    for (const bool counts : {true, false}) {
-      for (int64_t at = 0; at < positions && filled < width; ++at) {
-        if ((weights_of(example)[at] != 0) == counts) counted.values<int64_t>()[example * width + filled++] = at;
-      }
-    }
-  }
-  return counted;
+  return counted_first(weights, width);
 }
 
 std::optional<LoweredLoss> loss_at_counted_positions(const LossTerm& term, Value scores, Value labels, Value weights,

@@ -5,6 +5,7 @@
 #include "core/parts.hpp"
 #include "core/text.hpp"
 #include "geometry/builder/ops.hpp"
+#include "tools/libregio/loss/common_part.hpp"
 #include "tools/libregio/session/feeds.hpp"
 
 namespace regio {
@@ -15,17 +16,6 @@ constexpr const char* kTermFactorFeed = "regio.term_factor";
 
 /// Starts the names of a weighted term's feeds.
 std::string term_prefix(size_t term) { return text("regio.term{}/", term); }
-
-/// Adds the term's entries again, under the names that the term knows them by.
-template <class Map>
-Map with_own_names(const Map& entries, size_t term) {
-  const std::string prefix = term_prefix(term);
-  Map all = entries;
-  for (const auto& [name, entry] : entries) {
-    if (name.starts_with(prefix)) all[name.substr(prefix.size())] = entry;
-  }
-  return all;
-}
 
 }  // namespace
 
@@ -51,6 +41,10 @@ Tensors Minibatch::feeds(const BatchLayout& layout, const MicroBatch& part) cons
     all[name] = is_whole ? tensor : part.of_targets(tensor);
   }
   return all;
+}
+
+std::vector<MicroBatch> Minibatch::parts(const MicroBatching& batching) const {
+  return (kPacksTexts && is_piece ? MicroBatching() : batching).cut(rows);
 }
 
 Objective::Objective(std::vector<std::unique_ptr<Term>> terms) : terms_(std::move(terms)) {
@@ -113,6 +107,7 @@ std::vector<Minibatch> Objective::groups(const std::vector<Batch>& parts, const 
 }
 
 LoweredLoss Objective::lower(Trace& trace) const {
+  if (kPacksTexts && has_common_part(trace.bindings)) return loss_of_parts(trace, *terms_[0]);
   const Bindings unheld = trace.bindings;  // the step needs the weights themselves
   for (const auto& term : terms_) term->hold(trace);
   const Values lowered = trace.lower(values_);
@@ -122,7 +117,8 @@ LoweredLoss Objective::lower(Trace& trace) const {
   LoweredLoss total;
   for (size_t k = 0; k < terms_.size(); ++k) {
     trace.builder.set_origin("the loss");
-    const Trace own{trace.builder, trace.shared, trace.cancelled, with_own_names(bound, k), {}, trace.context};
+    const Trace own{trace.builder, trace.shared, trace.cancelled, with_own_names(bound, term_prefix(k)), {},
+                    trace.context};
     LoweredLoss loss = terms_[k]->lower(own);
     if (k == measured_) total.figures = loss.figures;
     if (terms_[k]->stated.weight) {
@@ -145,7 +141,9 @@ bool Objective::mixes_examples() const {
   return std::ranges::any_of(terms_, [](const auto& term) { return term->mixes_examples(); });
 }
 
-Tensors Objective::feeds_of_measured(const Tensors& feeds) const { return with_own_names(feeds, measured_); }
+Tensors Objective::feeds_of_measured(const Tensors& feeds) const {
+  return with_own_names(feeds, term_prefix(measured_));
+}
 
 int64_t Objective::class_count() const {
   return measured().source == LossTerm::Source::Labels && measured().kind != Loss::Ctc ? measured().label_values() : 0;

@@ -10,12 +10,14 @@ struct Minibatch {
   Tensors inputs;
   Targets targets;
   int64_t rows = 0;
-  int64_t first = 0;  ///< Where it starts, if it is one group of a batch.
+  int64_t first = 0;      ///< Where it starts, if it is one group of a batch.
+  bool is_piece = false;  ///< It is a group of texts in a shape that was chosen for them, and is not cut further.
 
+  std::vector<MicroBatch> parts(const MicroBatching& batching) const;
   Tensors feeds(const BatchLayout& layout, const MicroBatch& part) const;
 };
 
-/// A batch: whole, or in groups of one length. Each one's Targets::total is that of all.
+/// A batch: whole, in groups of one length, or in pieces. Each one's Targets::total is that of all.
 using Groups = std::span<const Minibatch>;
 
 class Objective {
@@ -35,6 +37,7 @@ class Objective {
   LoweredLoss lower(Trace& trace) const;
   /// Whether the loss is no sum over the examples, so that a batch cannot be cut.
   bool mixes_examples() const;
+  bool is_one_term() const { return terms_.size() == 1 && !terms_[0]->stated.weight; }
 
   /// The term that an evaluation reports on, and whose figures `lower` gives: the first that classifies, or the first.
   const LossTerm& measured() const { return terms_[measured_]->stated; }

@@ -13,13 +13,23 @@ using Describe = std::function<std::string(int64_t row)>;
 
 // The feeds of a term against labels.
 constexpr const char* kLabelsFeed = "regio.labels";    ///< As floats; 0 where ignored.
-constexpr const char* kWeightsFeed = "regio.weights";  ///< For each position: 1, or 0 where ignored.
+constexpr const char* kWeightsFeed = "regio.weights";  ///< For each position: how often it counts, as a rule 1 or 0.
 // Those of CTC. An alignment's states are an example's labels with a blank before, between and after them.
 constexpr const char* kStatesFeed = "regio.ctc_states";
 constexpr const char* kSharesFeed = "regio.ctc_shares";  ///< One over the number of labels, as PyTorch's mean has it.
 constexpr int64_t kBlank = 0;
 /// For the terms after the first: its LoweredLoss::count.
 constexpr const char* kCountBinding = "regio.count";
+
+/// Feeds or bindings, with those whose names start with `prefix` again without it.
+template <class Map>
+Map with_own_names(const Map& entries, const std::string& prefix) {
+  Map all = entries;
+  for (const auto& [name, entry] : entries) {
+    if (name.starts_with(prefix)) all[name.substr(prefix.size())] = entry;
+  }
+  return all;
+}
 
 /// A batch's labels, as a loss reads them.
 struct Targets {

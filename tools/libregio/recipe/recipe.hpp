@@ -157,6 +157,7 @@ struct Stage {
   bool judges_by_errors = false;
   /// Its rate wipes out the solved head, and what it learns instead may fit a few examples by chance.
   bool must_win_clearly = false;
+  bool sorts_finely = false;  ///< Packed texts share a batch with those of their beginning and of nearly their length.
 
   int64_t views = 1;              ///< Of each example, for a solve: all but the first are augmented.
   std::optional<double> penalty;  ///< On the change of the head. The first solve finds it.

@@ -112,6 +112,7 @@ void list_fields(Fields& field, Stage& x) {
   REGIO_FIELD(schedule), REGIO_FIELD(warmup_steps), REGIO_FIELD(validation_epochs), REGIO_FIELD(patience);
   REGIO_FIELD(least_gain), REGIO_FIELD(defers_patience), REGIO_FIELD(judges_by_errors);
   if (field.reads() || x.must_win_clearly) REGIO_FIELD(must_win_clearly);
+  if (kSequencesPart.is_built && (field.reads() || x.sorts_finely)) REGIO_FIELD(sorts_finely);
 }
 void list_fields(Fields& field, Recipe& x) {
   REGIO_FIELD(edits), REGIO_FIELD(training), REGIO_FIELD(loss), REGIO_FIELD(stages);

@@ -77,19 +77,29 @@ Executable& Session::plan(const std::string& purpose, const Tensors& feeds, cons
 }
 
 void Session::compile(const PlanKey& key, const Tensors& feeds, const Define& define) {
-  if (kCountsPart.is_built && kind_ == Plans::FastIfTheyFit && add_fast_plan(key, feeds, define)) return;
+  if (kCountsPart.is_built && kind_ == Plans::FastIfTheyFit) {
+    add_plan(key, feeds, define, weights_);
+    if (keep_plan_if(true)) return;
+  }
   add_plan(key, feeds, define, kind_ == Plans::Fast ? weights_ : weights_.low_memory());
 }
 
 /// Whether it fits does not depend on the other plans, which make way for it.
-bool Session::add_fast_plan(const PlanKey& key, const Tensors& feeds, const Define& define) {
-  add_plan(key, feeds, define, weights_);
-  if (count(1, reserve_).unspilled_bytes <= budget_bytes_) {
+bool Session::keep_plan_if(bool is_wanted) {
+  if (is_wanted && count(1, reserve_).unspilled_bytes <= budget_bytes_) {
     while (count().unspilled_bytes > budget_bytes_) plans_.pop_back();
     if (measures_within_budget()) return true;
   }
   plans_.pop_front();
   return false;
+}
+
+bool Session::could_compile(int64_t times) {
+  if (!kCountsPart.is_built) return false;
+  MemoryDemand demand{{*plans_.front().counted}, *backend_, network_->source(), spill_, reserve_, budget_bytes_};
+  demand.plans[0].heap_bytes *= times;
+  demand.plans[0].arena_bytes = 0;
+  return counted(demand, start_bytes_).unspilled_bytes <= budget_bytes_;
 }
 
 void Session::add_plan(const PlanKey& key, const Tensors& feeds, const Define& define, const WeightStore& weights) {

@@ -130,6 +130,12 @@ class Session {
   /// Likewise, and throws ErrorKind::Limit unless the cached plans fit, and the caller may then allocate this much.
   void require_room(int64_t size_bytes);
 
+  /// Under a budget: whether the count has room to compile a plan `times` as long as the one that was given last.
+  bool could_compile(int64_t times);
+  /// Drops the plan that was given last unless it `is_wanted` and fits the budget, and returns whether it stays.
+  bool keep_plan_if(bool is_wanted);
+  /// From now on, the cache holds at least so many.
+  void cache_plans(size_t count) { cached_plans_ = std::max(cached_plans_, count); }
   void forget_plans() { plans_.clear(); }
   /// Also gives back what runs need.
   void release_memory();
@@ -149,7 +155,6 @@ class Session {
   };
 
   void compile(const PlanKey& key, const Tensors& feeds, const Define& define);
-  bool add_fast_plan(const PlanKey& key, const Tensors& feeds, const Define& define);
   void add_plan(const PlanKey& key, const Tensors& feeds, const Define& define, const WeightStore& weights);
   void release_working_memory();
   /// For the most recent `plans`.

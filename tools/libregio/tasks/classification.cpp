@@ -22,9 +22,10 @@ class ClassMetric final : public Metric {
     const std::vector<int64_t> labels = figures[1].to_vector<int64_t>();
     for (size_t i = 0; i < weights.size(); ++i) {
       if (weights[i] == 0) continue;
-      ++classes_[picks[i]].predicted;
-      ++classes_[labels[i]].labelled;
-      classes_[labels[i]].correct += picks[i] == labels[i] ? 1 : 0;
+      const auto times = static_cast<int64_t>(weights[i]);
+      classes_[picks[i]].predicted += times;
+      classes_[labels[i]].labelled += times;
+      classes_[labels[i]].correct += picks[i] == labels[i] ? times : 0;
     }
   }
 

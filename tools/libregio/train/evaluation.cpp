@@ -3,21 +3,23 @@
 #include <cmath>
 
 #include "core/arithmetic.hpp"
+#include "tools/libregio/loss/common_part.hpp"
 #include "tools/libregio/session/non_finite.hpp"
 #include "tools/libregio/tasks/task.hpp"
+#include "tools/libregio/train/packing.hpp"
 
 namespace regio {
 namespace {
 
 double loss_among(const std::vector<Tensor>& results) { return results.back().to_vector<double>()[0]; }
 
-/// Tries the examples of a micro-batch alone, each padded so that it needs no new plan.
+/// Tries the examples of a micro-batch alone, each padded to `rows` so that it needs no new plan.
 [[noreturn]] void fail_on_nan(const EvaluationSetup& setup, const Minibatch& batch, const MicroBatch& part,
-                              const Describe& describe) {
+                              int64_t rows, const Describe& describe) {
   Session& session = setup.session;
   const auto loss = [&](Trace& trace) { return Values{setup.objective.lower(trace).sum}; };
   for (int64_t row = part.begin; row < part.end; ++row) {
-    const Tensors feeds = batch.feeds(session.batch_layout(), {row, row + 1, part.rows});
+    const Tensors feeds = batch.feeds(session.batch_layout(), {row, row + 1, rows});
     if (!std::isnan(loss_among(session.run(evaluation_plan(session, setup.objective, feeds), feeds, {})))) continue;
     fail(
         "{}: the loss of this example is NaN{}. Mend or remove it or, if training has led here, lower "
@@ -27,6 +29,22 @@ double loss_among(const std::vector<Tensor>& results) { return results.back().to
   fail("the loss of the examples from {} to {} together is NaN{}", describe(batch.first + part.begin),
        describe(batch.first + part.end - 1),
        place_not_finite(session, batch.feeds(session.batch_layout(), part), loss));
+}
+
+std::shared_ptr<Packing> packing_for(const EvaluationSetup& setup, const Examples& examples,
+                                     const CancelCheck& cancelled) {
+  Session& session = setup.session;
+  std::shared_ptr<Packing> packing = Packing::of(session, *setup.probe, setup.objective, examples, setup.batch_size,
+                                                 ceil_div(examples.size(), setup.batch_size), cancelled);
+  if (!packing) return nullptr;
+  const auto positions_of = [&](int64_t number) { return packing->sorted().in_turn(setup.batch_size, number); };
+  const auto plan = [&](const Minibatch& piece) {
+    evaluation_plan(session, setup.objective, piece.feeds(session.batch_layout(), piece.parts({})[0]));
+  };
+  // The batches come by length, so few plans are needed at a time.
+  const MicroBatching& parts = setup.micro_batching;
+  packing->choose({positions_of, plan, parts.singly ? 1 : parts.size, true, setup.note}, cancelled);
+  return packing;
 }
 
 }  // namespace
@@ -47,23 +65,34 @@ Evaluation evaluate_examples(const EvaluationSetup& setup, const Examples& examp
   const std::unique_ptr<Metric> metric = task_of(measured.task()).metric(measured);
   const MicroBatching micro_batching =
       setup.objective.mixes_examples() ? micro_batching_of(session.batch_layout()) : setup.micro_batching;
+  const bool may_pack = kPacksTexts && setup.probe != nullptr && !read;
+  const std::shared_ptr<Packing> packing = may_pack ? packing_for(setup, examples, cancelled) : nullptr;
+  const bool packs = kPacksTexts && packing;
   double total = 0;
   for (int64_t number = 0; number < ceil_div(examples.size(), setup.batch_size); ++number) {
-    const std::vector<int64_t> positions = examples.in_turn(setup.batch_size, number);
+    const std::vector<int64_t> positions = (packs ? packing->sorted() : examples).in_turn(setup.batch_size, number);
     const Describe describe = examples.describer(positions);
     const std::vector<Minibatch> groups =
-        setup.objective.groups(read ? read(positions) : examples.read_groups(positions), describe);
+        packs ? packing->pieces(positions)
+              : setup.objective.groups(read ? read(positions) : examples.read_groups(positions), describe);
     total += groups[0].targets.total;
     for (const Minibatch& group : groups) {
-      for (const MicroBatch& part : micro_batching.cut(group.rows)) {
+      for (const MicroBatch& part : group.parts(micro_batching)) {
         stop_if(cancelled);
         session.set_random_key({.run = static_cast<uint64_t>(positions[group.first + part.begin])});
         const Tensors feeds = group.feeds(session.batch_layout(), part);
         const std::vector<Tensor> results =
             session.run(evaluation_plan(session, setup.objective, feeds), feeds, cancelled);
-        if (std::isnan(loss_among(results))) fail_on_nan(setup, group, part, describe);
+        if (std::isnan(loss_among(results))) {
+          if (!packs) fail_on_nan(setup, group, part, part.rows, describe);
+          const Minibatch whole = setup.objective.minibatch(examples.read(positions), describe);
+          fail_on_nan(setup, whole, whole.parts({})[0], 1, describe);
+        }
         evaluation.loss += loss_among(results);
-        if (metric) metric->add(setup.objective.feeds_of_measured(feeds), results);
+        if (!metric) continue;
+        metric->add(setup.objective.feeds_of_measured(feeds), results);
+        if (const Tensor* weights = packs ? common_weights(feeds) : nullptr)
+          metric->add({{kWeightsFeed, *weights}}, std::span(results).subspan(results.size() / 2));
       }
     }
   }

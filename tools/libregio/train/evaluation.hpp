@@ -11,6 +11,8 @@ struct EvaluationSetup {
   const ClassNames& classes;
   int64_t batch_size;
   MicroBatching micro_batching;
+  Probe* probe = nullptr;  ///< That of the session. Without it, texts are not packed.
+  const Note* note = nullptr;
 };
 
 /// The plan that gives the objective's figures, and then the sum of the losses.

@@ -117,6 +117,11 @@ void Examples::drop_padding() {
   order_by_length();
 }
 
+void Examples::sort_by(std::span<const int64_t> buckets) {
+  buckets_ = buckets.data();
+  order_by_length();
+}
+
 std::vector<int64_t> Examples::shortest_and_longest() const {
   return extremes_of(size(), [&](int64_t position) { return length_of(position); });
 }

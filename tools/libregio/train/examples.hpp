@@ -1,6 +1,7 @@
 // A dataset, or a part of one, as a model takes it.
 #pragma once
 
+#include "core/parts.hpp"
 #include "tools/libregio/loss/objective.hpp"
 #include "tools/libregio/session/random.hpp"
 
@@ -34,6 +35,8 @@ class Examples {
   Examples subset(Positions positions) const;
   /// From now on `read_groups` pads nothing, and examples of one length come together. Survey them before.
   void drop_padding();
+  /// From now on, examples come together by these buckets, one for each position. They must outlive it.
+  void sort_by(std::span<const int64_t> buckets);
   bool is_padded() const { return is_padded_; }
   /// Their positions. Empty unless they are sequences with lengths.
   std::vector<int64_t> shortest_and_longest() const;
@@ -70,6 +73,7 @@ class Examples {
   void clear_padding(Tensors& inputs, Positions positions) const;
   uint64_t checksum_of(int64_t row) const;
   int64_t bucket_of(int64_t position) const {
+    if (kSequencesPart.is_built && buckets_ != nullptr) return buckets_[position];
     return is_padded_ ? length_bucket(length_of(position)) : length_of(position);
   }
   void sort_by_bucket(std::span<int64_t> positions) const;
@@ -80,6 +84,7 @@ class Examples {
   std::vector<int64_t> rows_;
   std::vector<int64_t> by_length_;  ///< The positions; empty if all examples are padded alike.
   std::vector<int64_t> class_numbers_;
+  const int64_t* buckets_ = nullptr;
   bool is_padded_ = true;
 };
 

@@ -171,7 +171,9 @@ class FitRun {
     if (checked_share_ != held_out_share(stage)) check_examples(held_out_share(stage));
     if (data_.value().held_out && training_.keep_best) state_.best.reserve(step_.parameters());
     std::optional<StageRun> earlier = std::move(run_);
-    run_.emplace(step_, at.stage, objective(), data_.value(), callbacks_).start_caching(earlier ? &*earlier : nullptr);
+    StageRun& run = run_.emplace(step_, at.stage, objective(), data_.value(), callbacks_);
+    if (kSequencesPart.is_built) run.start_packing();
+    run.start_caching(earlier ? &*earlier : nullptr);
   }
 
   /// Says which classes the run can tell nothing about.

@@ -47,7 +47,7 @@ int64_t row_bytes(const Tensor& tensor) { return tensor.size_bytes() / tensor.sh
 }  // namespace
 
 std::optional<FrozenPrefix> find_frozen_prefix(TrainStep& step, const Objective& objective, const Minibatch& sample,
-                                               const std::vector<Batch>& others) {
+                                               const std::vector<Batch>& others, double least_gain) {
   Session& session = step.session();
   const GraphIndex index(session.network().graph());
   const Names needed = index.needed_for(objective.values());
@@ -95,7 +95,7 @@ std::optional<FrozenPrefix> find_frozen_prefix(TrainStep& step, const Objective&
   if (cacheable.empty()) return std::nullopt;
   const int64_t step_flops = flops_of(step.gradient_plan(objective, sample).plan());
   const Tensors part = step.micro_batching().cut(sample.rows)[0].of_inputs(session.batch_layout(), sample.inputs);
-  if (flops_of(session.forward_plan(part, prefix.values).plan()) <= step_flops / 10) return std::nullopt;
+  if (flops_of(session.forward_plan(part, prefix.values).plan()) <= least_gain * step_flops) return std::nullopt;
   return prefix;
 }
 

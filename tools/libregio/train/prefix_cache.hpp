@@ -12,10 +12,10 @@ struct FrozenPrefix {
   int64_t example_bytes = 0;
 };
 
-/// Nothing where the prefix is too small a part of a step to be worth keeping. It ends at values that have one
+/// Nothing where the prefix takes no more than the share `least_gain` of a step. It ends at values that have one
 /// shape for the sample and for `others`, examples of other lengths.
 std::optional<FrozenPrefix> find_frozen_prefix(TrainStep& step, const Objective& objective, const Minibatch& sample,
-                                               const std::vector<Batch>& others);
+                                               const std::vector<Batch>& others, double least_gain);
 
 /// Examples are computed in the batches of `order`, whichever batch asks for them first. So what is cached does not
 /// depend on where a run was resumed, even where the prefix rounds differently in other company.

@@ -5,8 +5,10 @@
 
 #include "core/arithmetic.hpp"
 #include "core/parts.hpp"
+#include "tools/libregio/loss/common_part.hpp"
 #include "tools/libregio/train/data_sample.hpp"
 #include "tools/libregio/train/evaluation.hpp"
+#include "tools/libregio/train/packing.hpp"
 
 namespace regio {
 namespace {
@@ -15,6 +17,8 @@ namespace {
 constexpr int64_t kMostSkippedInARow = 5;
 /// Enough training examples to show that the weights have collapsed, and few enough to cost next to nothing.
 constexpr int64_t kMostSampled = 96;
+/// The share of a step that the frozen layers must take to be cached.
+constexpr double kLeastCacheGain = 0.1;
 
 /// Where 1 is the error of guessing. A solved head fits its own examples better than steps that generalise better do,
 /// so these have collapsed only if they lose this much more.
@@ -64,7 +68,32 @@ StageRun::StageRun(TrainStep& step, int64_t stage, const Objective& objective, c
       epoch_steps_(ceil_div(data.training.size(), training_.batch_size)) {
   step_.enter_stage(stage);
   largest_ = largest_batch();
-  step_.prepare(objective_, largest_, workload_of_fit(data_.training, training_.batch_size));
+  Workload workload = workload_of_fit(data_.training, training_.batch_size);
+  // Dropout draws by an example's place in its batch.
+  if (kPacksTexts && step_.mode() == Mode::Eval) {
+    packing_ = Packing::of(step_.session(), step_.probe(), objective_, data_.training, training_.batch_size,
+                           step_.stage().steps, callbacks_.cancelled);
+    workload.in_groups |= packing_ && training_.batch_size > 1;
+  }
+  step_.prepare(objective_, largest_, workload);
+}
+
+void StageRun::start_packing() {
+  if (!kPacksTexts || !packing_) return;
+  const auto positions_of = [&](int64_t done) {
+    const Positions positions = positions_after(done);
+    return std::vector(positions.begin(), positions.end());
+  };
+  const auto plan = [&](const Minibatch& piece) { step_.gradient_plan(objective_, piece); };
+  const Note note = [&](const std::string& sentence) { step_.note(sentence); };
+  const int64_t budget = step_.options().memory_budget_bytes;
+  const bool is_ample = budget == 0 || step_.stage().memory.value().is_ample;
+  // A piece with a beginning may be larger than the micro-batch. Recomputing some of it costs less than sharing spares.
+  if (kCountsPart.is_built && budget > 0 && step_.stage().memory.value().arena_target_bytes == kNoArenaTarget) {
+    const MemoryForecast need = step_.session().count();
+    step_.session().set_arena_target(need.arena_bytes + std::max<int64_t>(budget - need.unspilled_bytes, 0) / 2);
+  }
+  packing_->choose({positions_of, plan, step_.micro_batching().size, is_ample, &note}, callbacks_.cancelled);
 }
 
 Minibatch StageRun::largest_batch() const {
@@ -108,7 +137,9 @@ void StageRun::start_caching(StageRun* earlier) {
   const bool caches_training = suits(data_.training, data_.survey) && !data_.training.augments();
   const bool caches_validation = data_.held_out && suits(*data_.held_out, data_.held_out_survey);
   if (!caches_training && !caches_validation) return;
-  const std::optional<FrozenPrefix> prefix = find_frozen_prefix(step_, objective_, sample, others);
+  // Cached values are not packed, so they must spare more than that would.
+  const double least_gain = kPacksTexts && packing_ ? std::max(kLeastCacheGain, packing_->gain()) : kLeastCacheGain;
+  const std::optional<FrozenPrefix> prefix = find_frozen_prefix(step_, objective_, sample, others, least_gain);
   if (!prefix) return;
   try {
     require_room_for(*prefix, sample.rows);
@@ -149,7 +180,9 @@ bool StageRun::is_over() const {
 
 std::vector<int64_t> StageRun::order_of(int64_t epoch) const {
   if (!training_.shuffle) return iota(data_.training.size());
-  return data_.training.shuffled(training_.batch_size, Random(step_.run_seed(), Draw::Order, epoch));
+  const bool sorts_finely = kPacksTexts && packing_ && step_.stage().sorts_finely;
+  return (sorts_finely ? packing_->sorted() : data_.training)
+      .shuffled(training_.batch_size, Random(step_.run_seed(), Draw::Order, epoch));
 }
 
 std::vector<Batch> StageRun::read(Positions positions, const CancelCheck& cancelled,
@@ -159,12 +192,16 @@ std::vector<Batch> StageRun::read(Positions positions, const CancelCheck& cancel
   return data_.training.read_groups(positions, augmentation);
 }
 
-/// The batch of the stage's step after `done` others.
-std::vector<Minibatch> StageRun::batch_after(int64_t done, const CancelCheck& cancelled) {
+Positions StageRun::positions_after(int64_t done) {
   const int64_t epoch = done / epoch_steps_;
   if (epoch != ordered_epoch_) order_ = order_of(ordered_epoch_ = epoch);
-  const Positions positions = batch_of(order_, training_.batch_size, done % epoch_steps_);
-  const uint64_t augmentation = Random(step_.run_seed(), Draw::Augmentation, epoch).next();
+  return batch_of(order_, training_.batch_size, done % epoch_steps_);
+}
+
+std::vector<Minibatch> StageRun::batch_after(int64_t done, const CancelCheck& cancelled) {
+  const Positions positions = positions_after(done);
+  if (kPacksTexts && packing_ && !cache_) return packing_->pieces(positions);
+  const uint64_t augmentation = Random(step_.run_seed(), Draw::Augmentation, done / epoch_steps_).next();
   return objective_.groups(read(positions, cancelled, augmentation), data_.training.describer(positions));
 }
 
@@ -172,7 +209,7 @@ void StageRun::take_step(int64_t later_steps) {
   stop_if(callbacks_.cancelled);
   const int64_t done = progress_.stage_steps();
   const std::vector<Minibatch> batch = batch_after(done, callbacks_.cancelled);
-  if (!cache_ && data_.training.is_padded()) step_.prepare(objective_, batch[0]);
+  if (!cache_ && !packing_ && data_.training.is_padded()) step_.prepare(objective_, batch[0]);
   StepReport report = step_.run(objective_, batch, callbacks_.cancelled);
   report.epoch = done / epoch_steps_ + 1;
   report.total_steps += progress_.stage_start + later_steps;
@@ -255,8 +292,8 @@ bool StageRun::compete(const Evaluation& evaluation) {
 }
 
 Evaluation StageRun::evaluate(const CancelCheck& cancelled) {
-  const EvaluationSetup setup{step_.session(), objective_, step_.recipe().edits.classes, training_.batch_size,
-                              step_.micro_batching()};
+  const EvaluationSetup setup{step_.session(),        objective_,    step_.recipe().edits.classes, training_.batch_size,
+                              step_.micro_batching(), &step_.probe()};
   ReadExamples cached;
   if (data_.held_out) {
     if (held_out_cache_)

@@ -5,6 +5,8 @@
 
 namespace regio {
 
+class Packing;
+
 /// What a fit on these examples takes beside its steps.
 Workload workload_of_fit(const Examples& examples, int64_t batch_size);
 
@@ -15,6 +17,8 @@ class StageRun {
   StageRun(TrainStep& step, int64_t stage, const Objective& objective, const StageData& data,
            const FitCallbacks& callbacks);
 
+  /// Chooses the shapes in which texts are computed, once it is known that they may be padded.
+  void start_packing();
   /// Caches what the frozen layers make of the examples, where that pays. It takes over what is cached by `earlier`, a
   /// run on the same data, which may be null.
   void start_caching(StageRun* earlier);
@@ -47,6 +51,8 @@ class StageRun {
   std::vector<Batch> other_lengths() const;
   void require_room_for(const FrozenPrefix& prefix, int64_t rows);
   std::vector<int64_t> order_of(int64_t epoch) const;
+  /// Of the stage's step after `done` others. They live until the next call.
+  Positions positions_after(int64_t done);
   std::vector<Minibatch> batch_after(int64_t done, const CancelCheck& cancelled);
   [[noreturn]] void fail_diverged(const std::string& sign, Groups batch);
   void warn(const std::string& sentence) const;
@@ -61,6 +67,7 @@ class StageRun {
   Minibatch largest_;  ///< Until the cache is settled.
   std::unique_ptr<PrefixCache> cache_;
   std::unique_ptr<PrefixCache> held_out_cache_;
+  std::shared_ptr<Packing> packing_;
   std::vector<int64_t> order_;
   int64_t ordered_epoch_ = -1;
 };

@@ -230,7 +230,7 @@ Executable& TrainStep::gradient_plan(const Objective& objective, const Minibatch
         micro_batching_.size, batch.rows, objective.mixes_examples() ? "the loss" : "BatchNormalization",
         micro_batching_.size);
   }
-  const MicroBatch first = micro_batching_.cut(batch.rows)[0];
+  const MicroBatch first = batch.parts(micro_batching_)[0];
   return plan_for(objective, feeds_of(batch, first, scalars_of_no_update()), first.rows, accumulates(batch));
 }
 
@@ -259,7 +259,7 @@ TrainStep::Outcome TrainStep::compute(const Objective& objective, Groups batch, 
     for (const auto& [name, sum] : gradient_sums_) sum->clear();
   }
   for (const Minibatch& group : batch) {
-    for (const MicroBatch& part : micro_batching_.cut(group.rows)) {
+    for (const MicroBatch& part : group.parts(micro_batching_)) {
       stop_if(cancelled);
       const Tensors feeds = feeds_of(group, part, scalars ? *scalars : scalars_of_no_update());
       set_random_key(group.first + part.begin);
@@ -316,7 +316,7 @@ std::string TrainStep::place_of_divergence(const Objective& objective, Groups ba
     return results;
   };
   for (const Minibatch& group : batch) {
-    for (const MicroBatch& part : micro_batching_.cut(group.rows)) {
+    for (const MicroBatch& part : group.parts(micro_batching_)) {
       rows = part.rows;
       set_random_key(group.first + part.begin);
       std::string place = place_not_finite(session_, feeds_of(group, part, {}), loss_and_gradients);

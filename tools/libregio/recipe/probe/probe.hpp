@@ -41,6 +41,9 @@ class Probe {
   const ModelFacts& facts(const Tensors& inputs, const std::vector<std::string>& values);
   void forget() { rows_ = 0; }
 
+  /// By the length of a past: the most tokens after it that a trial has shown to get the results of the whole text.
+  std::vector<int64_t> proven_splits;
+
  private:
   const Session& session_;
   int64_t rows_ = 0;  ///< As they were asked for.

@@ -75,6 +75,7 @@ class StageChoice {
     stage.judges_by_errors = solves_ && fit_.changes_features;
     // Such a run is short, and does best at its end.
     if (stage.judges_by_errors && !has_length() && options_.patience == TrainOptions().patience) stage.patience = 0;
+    stage.sorts_finely = kSequencesPart.is_built && fit_.has_lengths;
     stage.tries_rate = tries_rate();
     stage.learning_rate = options_.learning_rate.value_or(suited_rate(has_length() ? stage.steps : kStepsAfterSolve));
     const bool head_is_blank = !edits_.new_head.empty() && !solves_ && !options_.learning_rate;
