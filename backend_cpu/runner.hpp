@@ -52,6 +52,7 @@ struct Context {
   float* tile_space(int thread) const { return pack_space(thread) + kPackFloats; }
 };
 
+/// Long constructors are marked cold, which has them compiled for size.
 class StepRunner {
  public:
   virtual ~StepRunner() = default;

@@ -10,7 +10,7 @@ class Epilogue {
  public:
   /// `rows` are the loops that a register tile may span, beside the last target loop. Without them the epilogue is
   /// always a tile program.
-  Epilogue(const ReduceStep& step, const Setting& setting, std::optional<LoopSet> rows);
+  [[gnu::cold]] Epilogue(const ReduceStep& step, const Setting& setting, std::optional<LoopSet> rows);
   Epilogue(const Epilogue&) = delete;
   Epilogue& operator=(const Epilogue&) = delete;
   ~Epilogue() = default;

@@ -9,7 +9,7 @@ constexpr int64_t kChunkPoints = 1 << 21;
 
 class Gemm final : public StepRunner {
  public:
-  Gemm(std::unique_ptr<GemmFormat> format, const Setting& setting)
+  [[gnu::cold]] Gemm(std::unique_ptr<GemmFormat> format, const Setting& setting)
       : format_(std::move(format)),
         loops_(format_->loops()),
         blocking_(format_->blocking()),

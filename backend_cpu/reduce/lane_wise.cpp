@@ -82,7 +82,7 @@ std::vector<Box> cut_along_taps(const std::vector<Box>& cells, int row_loop) {
 
 class LaneWise final : public StepRunner {
  public:
-  LaneWise(const ReduceStep& step, const Setting& setting)
+  [[gnu::cold]] LaneWise(const ReduceStep& step, const Setting& setting)
       : step_(step),
         kernel_(lane_kernel_for(step, setting.kernels)),
         lanes_(setting.kernels.lanes),

@@ -10,7 +10,7 @@ namespace regio::cpu {
 /// floats.
 class TileInterpreter {
  public:
-  TileInterpreter(const TileProgram& program, const Setting& setting);
+  [[gnu::cold]] TileInterpreter(const TileProgram& program, const Setting& setting);
 
   static bool accepts(const TileProgram& program);
   /// Loops of `span` beyond the program's are ignored.

@@ -81,9 +81,9 @@ Outputs matmul_nbits_rule(Rule& r) {
 
   const Shape blocks{columns, ceil_div(depth, block_size)};
   const Value bytes = in_shape(r.integer_input(1), {columns, checked_mul(blocks[1], block_size / 8 * bits)}, "B");
-  const Value w = dequantize_blocks({unpacked(bytes, bits), in_shape(r.float_input(2), blocks, "scales"),
-                                     packed_zero_points(r, 3, blocks, bits), 1, block_size,
-                                     r.int_attr("accuracy_level", 0) == kRoundsToInt8});
+  const Value w = dequantize_blocks(
+      {unpacked(bytes, bits), in_shape(r.float_input(2), blocks, "scales"), packed_zero_points(r, 3, blocks, bits), 1,
+       block_size, r.int_attr("accuracy_level", 0) == kRoundsToInt8 && r.context().rounds_activations});
   const Indices rows = indices(part(a.shape(), 0, a.rank() - 1));
   const Index n = index(columns);
   const Index k = index(depth);

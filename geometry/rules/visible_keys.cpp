@@ -74,24 +74,27 @@ Value in_causal_blocks(MaskedSoftmax& softmax, Value values) {
   return concat(blocks, -2);
 }
 
+/// No value unless the weights are a softmax of enough masked scores.
+Value over_visible_keys(Value weights, Value values) {
+  if (weights.rank() < 2 || values.rank() < 2 || weights.dtype() != DType::Float32) return {};
+  const int64_t queries = weights.extent(-2);
+  const int64_t keys = weights.extent(-1);
+  if (keys < std::max(kFewestKeys, queries) || keys > kMostKeys || keys != values.extent(-2)) return {};
+  if (weights.size() == 0 || values.size() == 0 || values.builder().is_constant(values)) return {};
+  MaskedSoftmax softmax(weights);
+  const Value visible = softmax.visible();
+  if (!visible || visible.rank() < 2 || visible.extent(-1) != keys) return {};
+  if (keys < 2 * queries) return visible.extent(-2) == queries ? in_causal_blocks(softmax, values) : Value();
+  const LiveRange live = live_keys(visible);
+  return with_live_range(matmul(softmax.part({{0, 0}, {queries, keys}}, live), values), live);
+}
+
 }  // namespace
 
 Value matmul_over_visible_keys(const Rule& r, Value weights, Value values) {
-  const Value whole = matmul(weights, values);
-  const bool are_matrices = weights.rank() >= 2 && values.rank() >= 2 && whole.dtype() == DType::Float32;
-  if (!kBuildsAttention || !r.context().skips_hidden_keys || !are_matrices || whole.size() == 0) return whole;
-  const int64_t queries = weights.extent(-2);
-  const int64_t keys = weights.extent(-1);
-  if (keys < std::max(kFewestKeys, queries) || keys > kMostKeys || r.builder().is_constant(values)) return whole;
-  MaskedSoftmax softmax(weights);
-  const Value visible = softmax.visible();
-  if (!visible || visible.rank() < 2 || visible.extent(-1) != keys) return whole;
-  if (keys >= 2 * queries) {
-    const LiveRange live = live_keys(visible);
-    return with_live_range(matmul(softmax.part({{0, 0}, {queries, keys}}, live), values), live);
-  }
-  const Value blocks = visible.extent(-2) == queries ? in_causal_blocks(softmax, values) : Value();
-  return blocks ? blocks : whole;
+  const Value less_work =
+      kBuildsAttention && r.context().skips_hidden_keys ? over_visible_keys(weights, values) : Value();
+  return less_work ? less_work : matmul(weights, values);
 }
 
 }  // namespace regio::rules

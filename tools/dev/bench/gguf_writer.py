@@ -1,5 +1,4 @@
 """Writes a SmolLM2 checkpoint as a float32 GGUF file, for llama.cpp to quantise."""
-# mypy: disable-error-code="import-not-found"
 
 import json
 from pathlib import Path

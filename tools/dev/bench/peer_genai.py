@@ -1,5 +1,4 @@
 """ONNX Runtime GenAI: its builder, which writes the file that regio runs too, and its generation."""
-# mypy: disable-error-code="import-not-found"
 
 import json
 import logging

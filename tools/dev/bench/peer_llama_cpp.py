@@ -1,5 +1,4 @@
 """llama.cpp: its Q4_0 file, and its generation through the C API, since the Python class has other defaults."""
-# mypy: disable-error-code="import-not-found"
 
 import itertools
 import logging

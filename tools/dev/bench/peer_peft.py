@@ -1,5 +1,4 @@
 """PEFT's LoRA step in float32, on one thread: its time and its memory."""
-# mypy: disable-error-code="import-not-found"
 
 import statistics
 from collections.abc import Callable

@@ -13,7 +13,7 @@ namespace regio {
 namespace {
 
 constexpr int64_t kTokenAxis = TokenPorts::kTokenAxis;
-constexpr int64_t kLeastSpareTokens = 256;
+constexpr int64_t kLeastSpareTokens = 128;
 constexpr int64_t kWidestWindow = 256;  // bounds the memory that a long prompt takes
 constexpr int64_t kWindowMultiple = 8;
 /// Sampling takes at most this many times the size of the logits, with the last step's.
