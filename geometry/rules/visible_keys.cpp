@@ -3,6 +3,8 @@
 // position.
 #include "geometry/rules/visible_keys.hpp"
 
+#include <cmath>
+
 #include "geometry/rules/common.hpp"
 #include "geometry/rules/masked_softmax.hpp"
 
@@ -11,9 +13,8 @@ namespace {
 
 constexpr int64_t kFewestKeys = 128;
 constexpr int64_t kMostKeys = 1 << 24;  // their numbers are floats
-/// A shorter block would spend more on packing its keys than it saves, and more blocks take longer to plan.
-constexpr int64_t kLeastBlockQueries = 64;
 constexpr int64_t kMostBlocks = 8;
+constexpr int64_t kLeanBlockQueries = 512;
 /// A live range moves in such steps, so that its runners last for many tokens and have whole vectors.
 constexpr int64_t kRangeStep = 32;
 
@@ -57,12 +58,18 @@ int64_t causal_window(Value visible, int64_t step) {
   return visible.builder().evaluate(select(is_causal, back, -1)).to_vector<int64_t>()[0] * step;
 }
 
+/// Each further block saves less, and adds as much to the plan: 128 queries get 2 of them, and 2,048 get 8.
+int64_t block_length(int64_t queries, bool is_lean) {
+  const auto balanced = static_cast<int64_t>(std::sqrt(32.0 * static_cast<double>(queries)));
+  return round_up(std::max({balanced, ceil_div(queries, kMostBlocks), is_lean ? kLeanBlockQueries : 0}), kRangeStep);
+}
+
 /// No value unless the mask is causal.
-Value in_causal_blocks(MaskedSoftmax& softmax, Value values) {
+Value in_causal_blocks(MaskedSoftmax& softmax, Value values, bool is_lean) {
   const int64_t queries = softmax.visible().extent(-2);
   const int64_t past = softmax.visible().extent(-1) - queries;
-  const int64_t length = std::max(kLeastBlockQueries, round_up(ceil_div(queries, kMostBlocks), kRangeStep));
-  const int64_t window = causal_window(softmax.visible(), length);
+  const int64_t length = block_length(queries, is_lean);
+  const int64_t window = length < queries ? causal_window(softmax.visible(), length) : -1;
   if (window < 0) return {};
   Values blocks;
   for (int64_t first = 0; first < queries; first += length) {
@@ -75,7 +82,7 @@ Value in_causal_blocks(MaskedSoftmax& softmax, Value values) {
 }
 
 /// No value unless the weights are a softmax of enough masked scores.
-Value over_visible_keys(Value weights, Value values) {
+Value over_visible_keys(Value weights, Value values, bool is_lean) {
   if (weights.rank() < 2 || values.rank() < 2 || weights.dtype() != DType::Float32) return {};
   const int64_t queries = weights.extent(-2);
   const int64_t keys = weights.extent(-1);
@@ -84,7 +91,7 @@ Value over_visible_keys(Value weights, Value values) {
   MaskedSoftmax softmax(weights);
   const Value visible = softmax.visible();
   if (!visible || visible.rank() < 2 || visible.extent(-1) != keys) return {};
-  if (keys < 2 * queries) return visible.extent(-2) == queries ? in_causal_blocks(softmax, values) : Value();
+  if (keys < 2 * queries) return visible.extent(-2) == queries ? in_causal_blocks(softmax, values, is_lean) : Value();
   const LiveRange live = live_keys(visible);
   return with_live_range(matmul(softmax.part({{0, 0}, {queries, keys}}, live), values), live);
 }
@@ -92,8 +99,8 @@ Value over_visible_keys(Value weights, Value values) {
 }  // namespace
 
 Value matmul_over_visible_keys(const Rule& r, Value weights, Value values) {
-  const Value less_work =
-      kBuildsAttention && r.context().skips_hidden_keys ? over_visible_keys(weights, values) : Value();
+  const bool skips = kBuildsAttention && r.context().skips_hidden_keys;
+  const Value less_work = skips ? over_visible_keys(weights, values, r.context().is_lean) : Value();
   return less_work ? less_work : matmul(weights, values);
 }
 

@@ -9,7 +9,7 @@
 namespace regio::test {
 namespace {
 
-constexpr int64_t kQueries = 200;
+constexpr int64_t kQueries = 280;
 
 Tensors narrowed(Tensors inputs) {
   for (auto& [name, tensor] : inputs) tensor = is_float(tensor.dtype()) ? tensor.cast(DType::Float32) : tensor;

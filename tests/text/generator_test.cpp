@@ -192,9 +192,10 @@ Model appending_decoder(bool has_mask) {
         .node("Reshape", part + "_rows split", part + "_heads")
         .node("Transpose", part + "_heads", part, {{"perm", {0, 2, 1, 3}}});
     if (part == "query") continue;
-    model.input("past.0." + part, {-1, 2, -1, 16})
+    const std::string past = "past.0." + part;
+    model.input(past, {-1, 2, -1, 16})
         .output("present.0." + part, {-1, 2, -1, 16})
-        .node("Concat", "past.0." + part + " " + part, "present.0." + part, {{"axis", {2}}});
+        .node("Concat", std::string(past).append(" ").append(part), "present.0." + part, {{"axis", {2}}});
   }
   model.node("Transpose", "present.0.key", "keys", {{"perm", {0, 1, 3, 2}}})
       .node("MatMul", "query keys", "scores")

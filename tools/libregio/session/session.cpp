@@ -79,18 +79,18 @@ Executable& Session::plan(const std::string& purpose, const Tensors& feeds, cons
 void Session::compile(const PlanKey& key, const Tensors& feeds, const Define& define) {
   if (kCountsPart.is_built && kind_ == Plans::FastIfTheyFit) {
     add_plan(key, feeds, define, weights_);
-    if (keep_plan_if(true)) return;
+    if (keep_plan_if_it_fits()) return;
   }
   add_plan(key, feeds, define, kind_ == Plans::Fast ? weights_ : weights_.low_memory());
 }
 
 /// Whether it fits does not depend on the other plans, which make way for it.
-bool Session::keep_plan_if(bool is_wanted) {
-  if (is_wanted && count(1, reserve_).unspilled_bytes <= budget_bytes_) {
+bool Session::keep_plan_if_it_fits() {
+  if (count(1, reserve_).unspilled_bytes <= budget_bytes_) {
     while (count().unspilled_bytes > budget_bytes_) plans_.pop_back();
     if (measures_within_budget()) return true;
   }
-  plans_.pop_front();
+  forget_last_plan();
   return false;
 }
 
@@ -111,6 +111,7 @@ void Session::add_plan(const PlanKey& key, const Tensors& feeds, const Define& d
   }
   const AllocationMeter meter;
   trace(feeds, [&](Trace& trace) {
+    trace.context.is_lean = weights.is_low_memory();
     const Values outputs = define(trace);
     if (!trace.context.draws.empty()) {
       const Value key_now = trace.context.random_key;

@@ -132,8 +132,9 @@ class Session {
 
   /// Under a budget: whether the count has room to compile a plan `times` as long as the one that was given last.
   bool could_compile(int64_t times);
-  /// Drops the plan that was given last unless it `is_wanted` and fits the budget, and returns whether it stays.
-  bool keep_plan_if(bool is_wanted);
+  /// Drops the plan that was given last unless it fits the budget, and returns whether it stays.
+  bool keep_plan_if_it_fits();
+  void forget_last_plan() { plans_.pop_front(); }
   /// From now on, the cache holds at least so many.
   void cache_plans(size_t count) { cached_plans_ = std::max(cached_plans_, count); }
   void forget_plans() { plans_.clear(); }
