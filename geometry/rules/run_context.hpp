@@ -34,8 +34,6 @@ struct RunContext {
   int64_t examples = 1;
   /// Whether attention may look at its mask, to leave out the keys that it hides.
   bool skips_hidden_keys = true;
-  /// Whether it does so in few blocks, since the plan's own memory counts.
-  bool is_lean = false;
   /// Whether a product rounds its activations where the file lets it.
   bool rounds_activations = true;
 

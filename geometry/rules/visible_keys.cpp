@@ -14,7 +14,6 @@ namespace {
 constexpr int64_t kFewestKeys = 128;
 constexpr int64_t kMostKeys = 1 << 24;  // their numbers are floats
 constexpr int64_t kMostBlocks = 8;
-constexpr int64_t kLeanBlockQueries = 512;
 /// A live range moves in such steps, so that its runners last for many tokens and have whole vectors.
 constexpr int64_t kRangeStep = 32;
 
@@ -58,18 +57,20 @@ int64_t causal_window(Value visible, int64_t step) {
   return visible.builder().evaluate(select(is_causal, back, -1)).to_vector<int64_t>()[0] * step;
 }
 
-/// Each further block saves less, and adds as much to the plan: 128 queries get 2 of them, and 2,048 get 8.
-int64_t block_length(int64_t queries, bool is_lean) {
+/// Each further block saves less, and adds as much to the plan: 128 queries get 2 of them, and 2,048 get 8. A budget
+/// must not change them: where activations are rounded to bytes, another order of sums moves the loss by half a
+/// percent.
+int64_t block_length(int64_t queries) {
   const auto balanced = static_cast<int64_t>(std::sqrt(32.0 * static_cast<double>(queries)));
-  return round_up(std::max({balanced, ceil_div(queries, kMostBlocks), is_lean ? kLeanBlockQueries : 0}), kRangeStep);
+  return round_up(std::max(balanced, ceil_div(queries, kMostBlocks)), kRangeStep);
 }
 
 /// No value unless the mask is causal.
-Value in_causal_blocks(MaskedSoftmax& softmax, Value values, bool is_lean) {
+Value in_causal_blocks(MaskedSoftmax& softmax, Value values) {
   const int64_t queries = softmax.visible().extent(-2);
   const int64_t past = softmax.visible().extent(-1) - queries;
-  const int64_t length = block_length(queries, is_lean);
-  const int64_t window = length < queries ? causal_window(softmax.visible(), length) : -1;
+  const int64_t length = block_length(queries);
+  const int64_t window = causal_window(softmax.visible(), length);
   if (window < 0) return {};
   Values blocks;
   for (int64_t first = 0; first < queries; first += length) {
@@ -82,7 +83,7 @@ Value in_causal_blocks(MaskedSoftmax& softmax, Value values, bool is_lean) {
 }
 
 /// No value unless the weights are a softmax of enough masked scores.
-Value over_visible_keys(Value weights, Value values, bool is_lean) {
+Value over_visible_keys(Value weights, Value values) {
   if (weights.rank() < 2 || values.rank() < 2 || weights.dtype() != DType::Float32) return {};
   const int64_t queries = weights.extent(-2);
   const int64_t keys = weights.extent(-1);
@@ -91,7 +92,7 @@ Value over_visible_keys(Value weights, Value values, bool is_lean) {
   MaskedSoftmax softmax(weights);
   const Value visible = softmax.visible();
   if (!visible || visible.rank() < 2 || visible.extent(-1) != keys) return {};
-  if (keys < 2 * queries) return visible.extent(-2) == queries ? in_causal_blocks(softmax, values, is_lean) : Value();
+  if (keys < 2 * queries) return visible.extent(-2) == queries ? in_causal_blocks(softmax, values) : Value();
   const LiveRange live = live_keys(visible);
   return with_live_range(matmul(softmax.part({{0, 0}, {queries, keys}}, live), values), live);
 }
@@ -100,7 +101,7 @@ Value over_visible_keys(Value weights, Value values, bool is_lean) {
 
 Value matmul_over_visible_keys(const Rule& r, Value weights, Value values) {
   const bool skips = kBuildsAttention && r.context().skips_hidden_keys;
-  const Value less_work = skips ? over_visible_keys(weights, values, r.context().is_lean) : Value();
+  const Value less_work = skips ? over_visible_keys(weights, values) : Value();
   return less_work ? less_work : matmul(weights, values);
 }
 

@@ -111,7 +111,6 @@ void Session::add_plan(const PlanKey& key, const Tensors& feeds, const Define& d
   }
   const AllocationMeter meter;
   trace(feeds, [&](Trace& trace) {
-    trace.context.is_lean = weights.is_low_memory();
     const Values outputs = define(trace);
     if (!trace.context.draws.empty()) {
       const Value key_now = trace.context.random_key;
