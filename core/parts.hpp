@@ -17,10 +17,12 @@ struct Part {
   const char* name;
   bool is_built = kLeftOut.find(name) == std::string_view::npos;
 };
+inline constexpr Part kBoxesPart{"boxes"};
 inline constexpr Part kBuffersPart{"buffers"};
 inline constexpr Part kCountsPart{"counts"};
 inline constexpr Part kCustomPart{"custom"};
 inline constexpr Part kDatasetsPart{"datasets"};
+inline constexpr Part kEmbeddingsPart{"embeddings"};
 inline constexpr Part kFastPathsPart{"fast_paths"};
 inline constexpr Part kFleetsPart{"fleets"};
 inline constexpr Part kFoldersPart{"folders"};
@@ -35,7 +37,9 @@ inline constexpr Part kPeftPart{"peft"};
 inline constexpr Part kPredictPart{"predict"};
 inline constexpr Part kRequantisePart{"requantise"};
 inline constexpr Part kSequencesPart{"sequences"};
+inline constexpr Part kSeveralFilesPart{"several_files"};
 inline constexpr Part kSolvingPart{"solving"};
+inline constexpr Part kSpeechPart{"speech"};
 inline constexpr Part kTablesPart{"tables"};
 
 /// Opens each way into a part. If it is left out, the compiler drops what follows, and the linker what only that used.

@@ -21,6 +21,10 @@ constexpr Figure kFigures[] = {
     {"iou", &Evaluation::iou, true},
     {"rmse", &Evaluation::rmse, false},
     {"mae", &Evaluation::mae, false},
+    {"wer", &Evaluation::wer, true},
+    {"map50", &Evaluation::map50, true},
+    {"map", &Evaluation::map, true},
+    {"recall", &Evaluation::recall, true},
     {"guess_accuracy", &Evaluation::guess_accuracy, true},
     {"guess_rmse", &Evaluation::guess_rmse, false},
 };
@@ -45,6 +49,9 @@ std::string summary_of(const Evaluation& evaluation) {
   if (evaluation.accuracy) summary += fmt::format(", accuracy {:.1f}%", 100 * *evaluation.accuracy);
   if (evaluation.iou) summary += fmt::format(", IoU {:.1f}%", 100 * *evaluation.iou);
   if (evaluation.rmse) summary += fmt::format(", RMSE {:.5g}", *evaluation.rmse);
+  if (evaluation.wer) summary += fmt::format(", WER {:.1f}%", 100 * *evaluation.wer);
+  if (evaluation.map50) summary += fmt::format(", mAP50 {:.1f}%", 100 * *evaluation.map50);
+  if (evaluation.recall) summary += fmt::format(", recall {:.1f}%", 100 * *evaluation.recall);
   return summary;
 }
 

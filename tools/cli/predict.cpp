@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "commands.hpp"
@@ -34,16 +36,23 @@ void print_nested_list(const Tensor& values) {
   print_part("]");
 }
 
+Json to_json(const ClassProbability& one) {
+  return {{"name", one.name}, {"index", one.index}, {"probability", one.probability}};
+}
+
 /// A line goes out in parts, since that of a dense output is many times its size.
 void print_json(const std::string& example, const Prediction& prediction) {
   Json line{{"example", example}};
-  for (const ClassProbability& one : prediction.classes) {
-    line["classes"].push_back({{"name", one.name}, {"index", one.index}, {"probability", one.probability}});
+  for (const ClassProbability& one : prediction.classes) line["classes"].push_back(to_json(one));
+  if (prediction.text) line["text"] = *prediction.text;
+  if (prediction.boxes) {
+    Json& boxes = line["boxes"] = Json::array();
+    for (const FoundBox& box : *prediction.boxes) boxes.emplace_back(to_json(box))["box"] = box.edges;
   }
   const Tensor& values = prediction.values;
   if (values.size() == 1 && is_float(values.dtype())) line["value"] = values.to_vector<double>()[0];
   const std::string start = to_line(line);
-  if (!prediction.classes.empty()) return print(start);
+  if (!prediction.classes.empty() || prediction.boxes || prediction.text) return print(start);
   print_part(start.substr(0, start.size() - 1) + ",\"values\":");
   print_nested_list(values);
   print("}");
@@ -53,6 +62,9 @@ void print_text(const std::string& example, const Prediction& prediction) {
   print_part(plain(example));
   for (const ClassProbability& one : prediction.classes)
     print_part(fmt::format("\t{}\t{:.4f}", plain(one.name), one.probability));
+  if (prediction.text) print_part("\t" + plain(*prediction.text));
+  for (const FoundBox& box : prediction.boxes.value_or(std::vector<FoundBox>()))
+    print_part(fmt::format("\t{}\t{:.4f}\t{:.0f}", plain(box.name), box.probability, fmt::join(box.edges, ",")));
   for_each_piece(prediction.values, [](const Tensor& piece, bool /*is_first*/) {
     for (const double value : piece.to_vector<double>())
       print_part(is_float(piece.dtype()) ? fmt::format("\t{:.6g}", value) : fmt::format("\t{:.0f}", value));

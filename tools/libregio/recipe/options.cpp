@@ -77,7 +77,7 @@ constexpr TrainOption kTrainOptions[] = {
     {REGIO_TRAIN(seed), In::Recipe, "--seed", "N", Is::Any,
      "Seeds shuffling, new weights, Dropout, flips and crops (default: 0)"},
 
-    {REGIO_LOSS(kind, loss), In::Loss, "--loss", "auto|cross_entropy|mse|binary_cross_entropy|l1|ctc", Is::Any,
+    {REGIO_LOSS(kind, loss), In::Loss, "--loss", "auto|cross_entropy|mse|binary_cross_entropy|l1|ctc|contrastive|detection", Is::Any,
      "The loss, or an ONNX file that computes it (default: by the labels and the model's last node)"},
     {REGIO_LOSS(file, loss_file), In::Unlisted, "--loss FILE", "", Is::Path, ""},
     {REGIO_LOSS(terms, loss_terms), In::Loss, "--loss-term", "output=NAME,labels=ARRAY[,loss=KIND][,weight=X]", Is::Any,

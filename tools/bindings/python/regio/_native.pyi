@@ -175,7 +175,9 @@ class Trainer:
         model: Model,
         data: _Data | None = None,  # The head is fitted to the classes that it names.
         *,
-        loss: Literal["auto", "cross_entropy", "mse", "binary_cross_entropy", "l1", "ctc"] = "auto",
+        loss: Literal[
+            "auto", "cross_entropy", "mse", "binary_cross_entropy", "l1", "ctc", "contrastive", "detection"
+        ] = "auto",
         loss_terms: Sequence[str] = (),
         loss_file: _Path | None = None,
         loss_rule: Callable[..., object] | None = None,

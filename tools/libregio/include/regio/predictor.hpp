@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "regio/dataset.hpp"
 #include "regio/runner.hpp"
 
@@ -11,11 +13,18 @@ struct ClassProbability {
   double probability = 0;
 };
 
-/// What a model says of one example: classes, or else values.
+/// An object in a photo.
+struct FoundBox : ClassProbability {
+  std::array<double, 4> edges{};  ///< Left, top, right and bottom, in the photo's own pixels.
+};
+
+/// What a model says of one example: classes, boxes, text, or else values.
 struct Prediction {
   std::vector<ClassProbability> classes;  ///< The likeliest first. Empty where the model gives values.
   /// Without the batch axis, in any rank: float32, or int64 class numbers for CTC. Empty where there are classes.
   Tensor values;
+  std::optional<std::vector<FoundBox>> boxes;  ///< Of a detector, the likeliest first. It may find none.
+  std::optional<std::string> text;             ///< Of a model that writes, through regio::text.
 };
 
 /// Turns Model::scored_output into predictions. One thread at a time may use a predictor.

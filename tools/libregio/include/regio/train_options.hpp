@@ -12,7 +12,9 @@ enum class Loss {
   MeanSquaredError,
   BinaryCrossEntropy,
   L1,
-  Ctc,  ///< Class 0 is the blank, and LossOptions::ignore_index pads the labels.
+  Ctc,          ///< Class 0 is the blank, and LossOptions::ignore_index pads the labels.
+  Contrastive,  ///< Each anchor's embedding is drawn to its positive's, and away from the batch's other texts.
+  Detection,    ///< Of a detector's boxes and scores. Labels are rows of class, left, top, right and bottom.
 };
 
 enum class Optimizer { AdamW, Sgd };

@@ -37,6 +37,11 @@ struct Evaluation {
   std::optional<double> guess_rmse;      ///< Of always guessing the mean of each column of their targets.
   /// Where the model scales several targets: the loss if all had one scale, their mean. A fit keeps its best by this.
   std::optional<double> balanced_loss;
+  std::optional<double> wer;    ///< For text that a model writes: the word error rate. regio::text fills it in.
+  std::optional<double> map50;  ///< For boxes: the mean average precision at an IoU of 0.5.
+  std::optional<double> map;    ///< The mean of that over IoUs from 0.5 to 0.95.
+  /// For embeddings: the share of the anchors that lie nearer to their positive than to any other text.
+  std::optional<double> recall;
 };
 
 /// All are optional, and are called on the thread that called `fit`.
