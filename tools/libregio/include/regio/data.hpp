@@ -6,6 +6,7 @@
 
 #include "regio/dataset.hpp"
 #include "regio/image_options.hpp"
+#include "regio/predictor.hpp"
 
 namespace regio::data {
 
@@ -48,10 +49,13 @@ struct Options {
   bool skip_unreadable = false;
   /// A file of arrays may lack "labels", as for a loss that names its own arrays.
   bool labels_optional = false;
+  /// The one of `splits_of` the data to read; by default "train".
+  std::string split;
 };
 
 /// Labelled examples for `model`, from an npz, safetensors or CSV file, or from a folder of class folders of images,
-/// sounds, recordings or tables. They stay on disk, and are read as they are needed.
+/// sounds, recordings or tables. For a detector, from Ultralytics' data.yaml or COCO's JSON. They stay on disk, and are
+/// read as they are needed.
 REGIO_API std::unique_ptr<Dataset> open_dataset(const std::string& path, const Model& model,
                                                 const Options& options = {});
 
@@ -61,5 +65,13 @@ REGIO_API std::unique_ptr<Dataset> open_unlabelled(const std::string& path, cons
 
 /// The files from which those two may take examples: `path` itself, or those under that folder.
 REGIO_API std::vector<std::string> example_files(const std::string& path);
+
+/// Which of "train", "val" and "test" a data.yaml names, or a folder of boxes holds. Other data has none.
+REGIO_API std::vector<std::string> splits_of(const std::string& path, const Options& options = {});
+
+/// Writes `photo`, upright, with the boxes that were predicted for it and their names and probabilities. The file is a
+/// PNG if its name ends so, and otherwise a JPEG. It appears whole or not at all.
+REGIO_API void draw_boxes(const std::string& photo, const std::vector<FoundBox>& boxes, const std::string& path,
+                          const Options& options = {});
 
 }  // namespace regio::data

@@ -8,8 +8,19 @@ namespace regio {
 struct Batch {
   Tensors inputs;  ///< Named and converted as for Runner::run.
   /// Class numbers, one for each example or token; or targets in the shape of the output. A loss that
-  /// names its arrays (see LossOptions) may need none.
+  /// names its arrays (see LossOptions) may need none. A detector's are float32 [examples, most boxes, 5]: the class
+  /// number, then left, top, right and bottom in the input's pixels. Rows of class -1 fill what is left.
   Tensor labels;
+};
+
+/// Where a photo lies in the input that is made of it: its point (x, y) is at (left + x * scale_x, top + y * scale_y).
+struct Placement {
+  double left = 0;
+  double top = 0;
+  double scale_x = 1;
+  double scale_y = 1;
+  int64_t width = 0;  ///< Of the upright photo, in its own pixels.
+  int64_t height = 0;
 };
 
 /// The batch axis of the one of `count` arrays that is called `name`, as data for a model with these inputs.
@@ -48,6 +59,9 @@ class REGIO_API Dataset {
   virtual Batch read_unpadded(std::span<const int64_t> rows, std::optional<uint64_t> augmentation) {
     return read(rows, augmentation);
   }
+
+  /// Of a row that is read without augmentation. With it, predicted boxes are in the photo's pixels, not the input's.
+  virtual std::optional<Placement> placement(int64_t /*row*/) const { return std::nullopt; }
 };
 
 /// The least of 16, 32, 48, 64, 96, 128, 192, 256, ... that holds `length`. Few lengths need few plans.

@@ -21,6 +21,8 @@ struct ImageOptions {
 
   bool flip = false;  ///< In training, mirrors half of the images.
   bool crop = false;  ///< In training, cuts at a random place, not at the centre.
+  /// Photos with boxes are trained on as if both were set; `crop` scales and shifts them. False leaves it to those two.
+  bool augment = true;
 };
 
 }  // namespace regio
