@@ -34,7 +34,8 @@ regio_status regio_predictor_predict(regio_predictor* predictor, const regio_ten
     self.found = self.predictor.predict(borrowed(inputs, input_count, self.model.inputs()), top, self.cancelled);
     self.classes.assign(self.found.size(), {});
     for (size_t row = 0; row < self.found.size(); ++row) {
-      const auto& [ranked, values] = self.found[row];
+      const auto& ranked = self.found[row].classes;
+      const auto& values = self.found[row].values;
       std::vector<regio_class_probability>& classes = self.classes[row];
       for (const regio::ClassProbability& one : ranked)
         classes.push_back({one.index, one.name.c_str(), one.probability});
