@@ -83,7 +83,12 @@ TEST_CASE("what a tokenizer file asks for beyond regio is refused by name", "[to
   const auto loading = [&](const std::string& json) {
     language::Tokenizer::load(folder.write("tokenizer.json", json));
   };
-  CHECK_THROWS_WITH(loading(R"({"model": {"type": "Unigram", "vocab": [["a", -1.5]]}})"), mentions("\"Unigram\""));
+  CHECK_THROWS_WITH(loading(R"({"model": {"type": "WordLevel", "vocab": {"a": 0}}})"), mentions("\"WordLevel\""));
+  CHECK_THROWS_WITH(loading(R"({"model": {"unk_id": 1, "vocab": [["a", -1.5]]}})"), mentions("unk_id 1"));
+  for (const std::string table : {"AAAA", "/////wAAAAA=", "?"}) {
+    const std::string stage = R"("normalizer": {"type": "Precompiled", "precompiled_charsmap": ")" + table + "\"},";
+    CHECK_THROWS_WITH(byte_tokenizer(folder, "", stage), mentions("the precompiled_charsmap is"));
+  }
   CHECK_THROWS_WITH(loading(R"({"model": {"merges": [], "dropout": 0.1}})"), mentions("dropout"));
   CHECK_THROWS_WITH(loading(R"({"model": {"merges": ["a b"], "vocab": {"a": 0, "ab": 1}}})"),
                     mentions("lacks the token \"b\""));

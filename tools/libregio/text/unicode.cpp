@@ -1,7 +1,9 @@
 #include "tools/libregio/text/unicode.hpp"
 
+#include <unicode/ubrk.h>
 #include <unicode/ucasemap.h>
 #include <unicode/uchar.h>
+#include <unicode/utext.h>
 #include <unicode/utf8.h>
 
 #include <memory>
@@ -55,6 +57,19 @@ void require_utf8(std::string_view text) {
   for_each_character(text, [&](int32_t code, std::string_view bytes) {
     if (code == kNoCharacter) fail("the text is not UTF-8 at byte {}", bytes.data() - text.data() + 1);
   });
+}
+
+void for_each_grapheme(std::string_view text, const std::function<void(std::string_view)>& visit) {
+  UErrorCode status = U_ZERO_ERROR;
+  const std::unique_ptr<UText, UText* (*)(UText*)> units(utext_openUTF8(nullptr, text.data(), std::ssize(text), &status),
+                                                         utext_close);
+  const std::unique_ptr<UBreakIterator, void (*)(UBreakIterator*)> breaks(
+      ubrk_open(UBRK_CHARACTER, "", nullptr, 0, &status), ubrk_close);
+  if (U_SUCCESS(status)) ubrk_setUText(breaks.get(), units.get(), &status);
+  if (U_FAILURE(status)) fail("the text cannot be cut into graphemes: {}", u_errorName(status));
+  for (int32_t start = 0, end = 0; (end = ubrk_next(breaks.get())) != UBRK_DONE; start = end) {
+    visit(text.substr(start, end - start));
+  }
 }
 
 bool is_white_space(int32_t code) { return u_isUWhiteSpace(code) != 0; }

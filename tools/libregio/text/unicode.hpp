@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -31,6 +32,9 @@ void for_each_character(std::string_view text, const Visit& visit) {
     text.remove_prefix(character.size_bytes);
   }
 }
+
+/// Visits what a reader takes for one character, such as a letter with its accents. `text` must be UTF-8.
+void for_each_grapheme(std::string_view text, const std::function<void(std::string_view)>& visit);
 
 bool is_white_space(int32_t code);
 /// A letter, a digit, a mark or a connector such as '_'.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "tools/libregio/data/words.hpp"
+#include "tools/libregio/text/tokenizer/precompiled.hpp"
 #include "tools/libregio/text/tokenizer/regex.hpp"
 #include "tools/libregio/text/tokenizer/stages.hpp"
 #include "tools/libregio/text/unicode.hpp"
@@ -54,6 +55,9 @@ void add_normalizer_steps(const Json& stage, std::vector<Normalizer>& steps) {
     steps.push_back(normal_form({.composes = type.ends_with('C'), .compatible = type[2] == 'K'}));
   } else if (type == "BertNormalizer") {
     add_bert_steps(stage, steps);
+  } else if (type == "Precompiled") {
+    const auto table = member_or<std::string>(stage, "precompiled_charsmap", "");
+    if (!table.empty()) steps.push_back(precompiled_normalizer(table));
   } else if (type == "Lowercase") {
     steps.emplace_back(lower_cased);
   } else if (type == "StripAccents") {

@@ -12,7 +12,7 @@ namespace {
 /// Takes model.vocab and model.merges out of the JSON while it is parsed. As a tree they would be ten times the file.
 class TableReader {
  public:
-  TableReader(Vocabulary& vocabulary, Merges& merges) : vocabulary_(vocabulary), merges_(merges) {}
+  TableReader(Vocabulary& vocabulary, ModelTables& tables) : vocabulary_(vocabulary), tables_(tables) {}
 
   /// Whether the part stays in the tree.
   bool operator()(int depth, Json::parse_event_t event, Json& part) {
@@ -21,10 +21,13 @@ class TableReader {
     if (depth != kEntryDepth || keys_[1] != "model") return true;
     if (keys_[2] == "vocab") {
       if (event == Json::parse_event_t::value) vocabulary_.add(keys_[kEntryDepth], part.get<int64_t>());
-      return !is_key;
+      if (event != Json::parse_event_t::array_end) return !is_key;
+      vocabulary_.add(part.at(0).get<std::string>(), std::ssize(tables_.scores));
+      tables_.scores.push_back(part.at(1).get<double>());
+      return false;
     }
     if (keys_[2] != "merges" || event == Json::parse_event_t::array_start) return true;
-    merges_.push_back(pair_of(part));
+    tables_.merges.push_back(pair_of(part));
     return false;
   }
 
@@ -40,19 +43,19 @@ class TableReader {
   }
 
   Vocabulary& vocabulary_;
-  Merges& merges_;
+  ModelTables& tables_;
   std::array<std::string, kEntryDepth + 1> keys_;
 };
 
 }  // namespace
 
 Pipeline::Pipeline(std::string_view json_text) {
-  Merges merges;
-  const Json json = parse_json(json_text, TableReader(vocabulary_, merges));
+  ModelTables tables;
+  const Json json = parse_json(json_text, TableReader(vocabulary_, tables));
   if (!member(json, "model").is_object()) fail("it has no \"model\", so it is no tokenizer.json");
   reading_json([&] {
     require_known_settings("tokenizer", json);
-    add_word_ = read_word_model(json.at("model"), vocabulary_, merges);
+    add_word_ = read_word_model(json.at("model"), vocabulary_, std::move(tables));
     normalize_ = read_normalizer(member(json, "normalizer"));
     cut_words_ = read_pre_tokenizer(member(json, "pre_tokenizer"));
     frame_ = Frame(member(json, "post_processor"));

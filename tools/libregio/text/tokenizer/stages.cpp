@@ -15,6 +15,8 @@ void require_known_settings(const std::string& type, const Json& settings) {
        "vocab merges unk_token fuse_unk byte_fallback ignore_merges dropout continuing_subword_prefix "
        "end_of_word_suffix"},
       {"WordPiece", "vocab unk_token continuing_subword_prefix max_input_chars_per_word prefix cleanup"},
+      {"Unigram", "vocab unk_id byte_fallback"},
+      {"Precompiled", "precompiled_charsmap"},
       {"Sequence", "normalizers pretokenizers processors decoders"},
       {"BertNormalizer", "clean_text handle_chinese_chars strip_accents lowercase"},
       {"Strip", "strip_left strip_right content start stop"},

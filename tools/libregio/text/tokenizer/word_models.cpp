@@ -4,6 +4,7 @@
 #include <queue>
 
 #include "tools/libregio/text/tokenizer/stages.hpp"
+#include "tools/libregio/text/tokenizer/unigram.hpp"
 #include "tools/libregio/text/unicode.hpp"
 
 namespace regio::language {
@@ -96,20 +97,6 @@ class BytePairEncoding {
     return word.size();
   }
 
-  /// False, and no change, unless every byte has a token.
-  bool add_byte_ids(std::string_view bytes, std::vector<int64_t>& ids) const {
-    const size_t before = ids.size();
-    for (const char byte : bytes) {
-      const std::optional<int64_t> id = vocabulary_.id_of(fmt::format("<0x{:02X}>", static_cast<uint8_t>(byte)));
-      if (!id) {
-        ids.resize(before);
-        return false;
-      }
-      ids.push_back(*id);
-    }
-    return true;
-  }
-
   /// Without an unknown token, a character that has no token is left out.
   std::vector<int64_t> character_ids(std::string_view word) const {
     std::vector<int64_t> ids;
@@ -117,7 +104,7 @@ class BytePairEncoding {
     for_each_character(word, [&](int32_t, std::string_view bytes) {
       const std::optional<int64_t> id = vocabulary_.id_of(std::string(bytes));
       if (id) ids.push_back(*id);
-      const bool known = id || (byte_fallback_ && add_byte_ids(bytes, ids));
+      const bool known = id || (byte_fallback_ && vocabulary_.add_byte_ids(bytes, ids));
       if (!known && unknown_ && !(after_unknown && fuse_unknown_)) ids.push_back(required_id(vocabulary_, *unknown_));
       after_unknown = !known;
     });
@@ -225,16 +212,30 @@ const std::string* Vocabulary::token_of(int64_t id) const {
   return id >= 0 && id < std::ssize(tokens_) ? tokens_[id] : nullptr;
 }
 
-WordModel read_word_model(const Json& json, const Vocabulary& vocabulary, const Merges& merges) {
+bool Vocabulary::add_byte_ids(std::string_view bytes, std::vector<int64_t>& ids) const {
+  const size_t before = ids.size();
+  for (const char byte : bytes) {
+    const std::optional<int64_t> id = id_of(fmt::format("<0x{:02X}>", static_cast<uint8_t>(byte)));
+    if (!id) {
+      ids.resize(before);
+      return false;
+    }
+    ids.push_back(*id);
+  }
+  return true;
+}
+
+WordModel read_word_model(const Json& json, const Vocabulary& vocabulary, ModelTables tables) {
   // Old files do not name their model.
   const char* by_content = json.contains("merges") ? "BPE" : json.contains("unk_id") ? "Unigram" : "WordPiece";
   const auto type = member_or<std::string>(json, "type", by_content);
-  if (type == "BPE" || type == "WordPiece") require_known_settings(type, json);
-  if (type == "BPE") return BytePairEncoding(json, vocabulary, merges);
+  if (type == "BPE" || type == "WordPiece" || type == "Unigram") require_known_settings(type, json);
+  if (type == "BPE") return BytePairEncoding(json, vocabulary, tables.merges);
+  if (type == "Unigram") return unigram_model(json, vocabulary, std::move(tables.scores));
   if (type == "WordPiece") return WordPiece(json, vocabulary);
   fail(ErrorKind::Unsupported,
-       "the model \"{}\" is not supported, only BPE and WordPiece. Tokenise elsewhere, and give regio the ids as "
-       "arrays.",
+       "the model \"{}\" is not supported, only BPE, WordPiece and Unigram. Tokenise elsewhere, and give regio the "
+       "ids as arrays.",
        type);
 }
 
