@@ -38,8 +38,10 @@ Evaluation evaluated(const Model& model, Dataset& examples, const Arguments& arg
   const Precision precision = ends_fit ? Precision::Float32 : run_options(arguments).precision;
   const TrainOptions& train = arguments.train;
   const auto note = [](const std::string& sentence) { say(with_flags(sentence)); };
-  return evaluate(model, examples,
-                  {train.loss, train.batch_size, arguments.threads, train.memory_budget_bytes, note, precision});
+  const EvaluateOptions options{train.loss, train.batch_size, arguments.threads, train.memory_budget_bytes,
+                                note,       precision};
+  auto* written = dynamic_cast<language::WritingDataset*>(&examples);
+  return written != nullptr ? language::evaluate(model, *written, options) : evaluate(model, examples, options);
 }
 
 }  // namespace

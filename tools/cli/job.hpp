@@ -3,6 +3,7 @@
 
 #include "arguments.hpp"
 #include "regio/text.hpp"
+#include "regio/writing.hpp"
 
 namespace regio::cli {
 

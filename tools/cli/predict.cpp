@@ -76,14 +76,19 @@ void print_text(const std::string& example, const Prediction& prediction) {
 
 void predict_command(const Arguments& arguments) {
   const Model model = load_model(arguments);
-  Predictor predictor(model, run_options(arguments));
+  std::optional<Predictor> predictor;
   const auto print_line = arguments.json ? print_json : print_text;
   data::Options options = reporting_data_options(arguments);
   for (const std::string& path : arguments.files) {
     const std::unique_ptr<Dataset> examples = open_examples(path, model, arguments, options, Labels::Unused);
     options.like = examples->metadata();  // so that defaults are announced once
     const auto show = [&](int64_t row, const Prediction& found) { print_line(examples->describe(row), found); };
-    predictor.predict_each(*examples, show, arguments.top, arguments.train.batch_size);
+    if (auto* written = dynamic_cast<language::WritingDataset*>(examples.get())) {
+      language::predict_each(model, *written, show, run_options(arguments));
+      continue;
+    }
+    if (!predictor) predictor.emplace(model, run_options(arguments));
+    predictor->predict_each(*examples, show, arguments.top, arguments.train.batch_size);
   }
 }
 

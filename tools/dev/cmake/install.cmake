@@ -5,7 +5,7 @@ set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/regio)
 
 install(TARGETS regio regio_shared EXPORT regio INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 if(NOT REGIO_BUILD_TOOLS)
-  set(unbuilt_headers REGEX "/(data\\.hpp|text\\.h|text\\.hpp)$" EXCLUDE)
+  set(unbuilt_headers REGEX "/(data\\.hpp|text\\.h|text\\.hpp|writing\\.hpp|speech\\.hpp)$" EXCLUDE)
 endif()
 install(DIRECTORY core/include/ schema/include/ tools/libregio/include/ TYPE INCLUDE ${unbuilt_headers})
 install(EXPORT regio NAMESPACE regio:: FILE regio-targets.cmake DESTINATION ${package_directory})

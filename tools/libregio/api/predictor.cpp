@@ -29,7 +29,10 @@ void rank_classes(std::vector<ClassProbability>& classes, int64_t top) {
 
 struct [[gnu::visibility("hidden")]] Predictor::State {
   State(const Model& model, const RunOptions& options)
-      : output(model.scored_output()), names(model.class_names()), session(model.state()->session(options)) {
+      : output(model.scored_output()),
+        names(model.class_names()),
+        blank(recorded_blank(model.metadata()).value_or(0)),
+        session(model.state()->session(options)) {
     session.reserve({.output_copies = kOutputCopies});
   }
 
@@ -118,7 +121,7 @@ struct [[gnu::visibility("hidden")]] Predictor::State {
         if (std::ranges::any_of(scores.values<float>(), [](float score) { return std::isnan(score); })) {
           fail("the model gives NaN for {}", describe(row));
         }
-        Prediction prediction = task_of(task.value()).predict({scores, meaning.kind, names});
+        Prediction prediction = task_of(task.value()).predict({scores, meaning.kind, names, blank});
         rank_classes(prediction.classes, top);
         on_prediction(row, std::move(prediction));
       }
@@ -127,6 +130,7 @@ struct [[gnu::visibility("hidden")]] Predictor::State {
 
   const std::string output;
   const ClassNames names;
+  const int64_t blank;
   Session session;
   OutputMeaning meaning;
   bool shares_range = false;  ///< As Mixing::Range.

@@ -374,6 +374,7 @@ Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& op
                                            "EvaluateOptions::memory_budget_bytes");
   const Session::Watch watch(session, cancelled);
   Recipe recipe{{.output = scored_output(network->network(), options.loss), .classes = model.class_names()}};
+  if (kSpeechPart.is_built) recipe.edits.metadata = data.metadata();
   ClassNames& classes = recipe.edits.classes;
   const Examples examples(data, *network, classes);
   session.reserve({.beside_runs_bytes = examples.conversion_bytes(options.batch_size)});

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "tools/libregio/folder/readers.hpp"
 #include "tools/libregio/images/image_record.hpp"
@@ -67,6 +68,8 @@ constexpr std::string_view kHarmlessForImages[] = {
 constexpr std::string_view kHarmlessForSounds[] = {
     "feature_extractor_type", "processor_class", "transformers_version", "return_attention_mask", "feature_size",
     "padding_side=\"right\"", "padding_value=0"};
+/// Transformers computes the first three anew from the others.
+constexpr std::string_view kHarmlessForLogMel[] = {"n_samples", "nb_max_frames", "mel_filters", "dither=0"};
 // clang-format on
 
 /// Null if the processor is not known.
@@ -185,6 +188,18 @@ class ProcessorReader {
   ImageRecord record_;
 };
 
+/// "MELS FFT HOP SECONDS", or "unsupported: WHAT". Only Whisper's spectrogram is known.
+std::string log_mel_record(Settings processor) {
+  const std::string type = processor.word("feature_extractor_type").value_or("a feature extractor without a type");
+  if (type != "WhisperFeatureExtractor") return "unsupported: " + type;
+  const std::string record =
+      text("{} {} {} {}", processor.number("feature_size").value_or(80), processor.number("n_fft").value_or(400),
+           processor.number("hop_length").value_or(160), processor.number("chunk_length").value_or(30));
+  processor.pass_over(kHarmlessForSounds);
+  processor.pass_over(kHarmlessForLogMel);
+  return processor.rest().empty() ? record : "unsupported: " + joined(processor.rest());
+}
+
 }  // namespace
 
 Metadata processor_images(Settings processor, const std::string& model_type) {
@@ -241,6 +256,8 @@ Metadata processor_sounds(Settings processor) {
     if (processor.flag("do_normalize").value_or(false)) record += " standardized";
     processor.pass_over(kHarmlessForSounds);
     if (!processor.rest().empty()) record += " unsupported: " + joined(processor.rest());
+  } else if (kSpeechPart.is_built) {
+    return {{"regio.sound.sample_rate", record}, {"regio.sound.log_mel", log_mel_record(std::move(processor))}};
   }
   return {{"regio.sound.sample_rate", record}};
 }

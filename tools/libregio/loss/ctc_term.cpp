@@ -28,7 +28,7 @@ Value log_sum_exp(Value a, Value b, Value c) {
 }
 
 /// For each example, the logarithm of the summed probability of all its alignments.
-Value alignment_likelihood(Value log_probabilities, Value states, Value lengths) {
+Value alignment_likelihood(Value log_probabilities, Value states, Value lengths, int64_t blank) {
   Builder& builder = states.builder();
   const Index n = index(states.extent(0));
   const Index t = index(log_probabilities.extent(1));
@@ -37,7 +37,8 @@ Value alignment_likelihood(Value log_probabilities, Value states, Value lengths)
 
   // An alignment stays, goes on, or skips the blank between two labels that differ.
   const Value impossible = builder.scalar(kImpossible, emitted.dtype());
-  const Value skip_cost = select(equal(states, from_earlier_state(states, 2, kBlank)), impossible, 0);
+  const Value skip_cost =
+      select(equal(states, from_earlier_state(states, 2, static_cast<double>(blank))), impossible, 0);
   const Value start = select(equal(expand(iota(builder, s.extent()), states.shape()), 0), 0, impossible);
   const auto advance = [&](const Turn& now) {
     const Value stayed = now.states[0];
@@ -64,6 +65,7 @@ class CtcTerm final : public Term {
     }
     const int64_t rows = batch.labels.shape()[0];
     const Tensor states(DType::Int64, {rows, 2 * batch.labels.shape()[1] + 1});
+    std::ranges::fill(states.values<int64_t>(), blank());
     const Tensor lengths(DType::Int64, {rows});
     const Tensor shares(DType::Float32, {rows});
     for (int64_t row = 0; row < rows; ++row) {
@@ -78,8 +80,8 @@ class CtcTerm final : public Term {
 
   LoweredLoss lower(const Trace& trace) const override {
     const Value scores = lower_scores(trace);
-    const Value likelihood =
-        alignment_likelihood(log_softmax(scores, 2), trace.bindings.at(kStatesFeed), trace.bindings.at(kLengthsFeed));
+    const Value likelihood = alignment_likelihood(log_softmax(scores, 2), trace.bindings.at(kStatesFeed),
+                                                  trace.bindings.at(kLengthsFeed), blank());
     const Value losses = select(less(likelihood, kImpossible / 2), INFINITY, -likelihood);
     const Indices i = indices(scores.shape());
     const Value shares = cast(trace.bindings.at(kSharesFeed), losses.dtype());
@@ -90,6 +92,7 @@ class CtcTerm final : public Term {
 
  private:
   int64_t padding() const { return stated.ignore_index.value(); }
+  int64_t blank() const { return stated.scores.blank; }
 
   /// One example's labels, without the padding.
   std::vector<int64_t> checked_labels(const Tensor& padded, int64_t row, const Describe& describe) const {
@@ -97,11 +100,13 @@ class CtcTerm final : public Term {
     int64_t least_frames = 0;
     for (const double label : padded.to_vector<double>()) {
       if (label == static_cast<double>(padding())) continue;
-      if (!(label > kBlank && label < static_cast<double>(stated.scores.classes)) || label != std::floor(label)) {
+      const bool is_class =
+          label >= 0 && label < static_cast<double>(stated.scores.classes) && label == std::floor(label);
+      if (!is_class || label == static_cast<double>(blank())) {
         fail(
-            "{}: label {} is none of the classes 1 to {}. Class 0 is CTC's blank; pad labels with {}, or set "
+            "{}: label {} is none of the classes {} to {}. Class {} is CTC's blank; pad labels with {}, or set "
             "LossOptions::ignore_index",
-            describe(row), label, stated.scores.classes - 1, padding());
+            describe(row), label, blank() == 0 ? 1 : 0, stated.scores.classes - 1, blank(), padding());
       }
       const bool repeats = !labels.empty() && labels.back() == static_cast<int64_t>(label);
       least_frames += repeats ? 2 : 1;

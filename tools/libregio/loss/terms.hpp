@@ -17,7 +17,6 @@ constexpr const char* kWeightsFeed = "regio.weights";  ///< For each position: h
 // Those of CTC. An alignment's states are an example's labels with a blank before, between and after them.
 constexpr const char* kStatesFeed = "regio.ctc_states";
 constexpr const char* kSharesFeed = "regio.ctc_shares";  ///< One over the number of labels, as PyTorch's mean has it.
-constexpr int64_t kBlank = 0;
 /// For the terms after the first: its LoweredLoss::count.
 constexpr const char* kCountBinding = "regio.count";
 

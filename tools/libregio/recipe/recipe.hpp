@@ -68,6 +68,7 @@ struct ScoreLayout {
   int64_t frames = 0;  ///< For CTC; 0 where the length is open.
   bool is_image = false;
   bool gives_amounts = false;  ///< A Sigmoid's results stand for numbers in [0, 1], and not for yes or no.
+  int64_t blank = 0;           ///< For CTC.
 };
 
 /// What the output is for. Each has a file in tasks/.

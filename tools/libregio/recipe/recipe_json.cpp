@@ -86,6 +86,7 @@ void list_fields(Fields& field, ScoreLayout& x) {
   REGIO_FIELD(value), REGIO_FIELD(holds), REGIO_FIELD(takes_logits), REGIO_FIELD(order), REGIO_FIELD(class_axis);
   REGIO_FIELD(classes), REGIO_FIELD(frames), REGIO_FIELD(is_image);
   if (field.reads() || x.gives_amounts) REGIO_FIELD(gives_amounts);
+  if (kSpeechPart.is_built && (field.reads() || x.blank != 0)) REGIO_FIELD(blank);
 }
 void list_fields(Fields& field, LossTerm& x) {
   REGIO_FIELD(source), REGIO_FIELD(output), REGIO_FIELD(weight);

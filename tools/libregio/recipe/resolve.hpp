@@ -59,6 +59,8 @@ using ClassCounts = std::map<int64_t, int64_t>;
 void balance_classes(LossTerm& term, const ClassCounts& counts);
 /// The task that the model records for this output, or else the one that the output suits.
 TaskKind resolve_task(const Network& network, const std::string& output, const OutputMeaning& meaning);
+/// The blank of CTC, which data that spells its labels records.
+std::optional<int64_t> recorded_blank(const Metadata& metadata);
 
 /// What the stages of a fit depend on.
 struct FitFacts {

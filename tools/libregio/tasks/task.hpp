@@ -22,6 +22,7 @@ struct Scores {
   Tensor values;  ///< float32, without the batch axis.
   OutputMeaning::Kind holds;
   const ClassNames& names;
+  int64_t blank = 0;  ///< For CTC.
 };
 
 struct Task {

@@ -8,20 +8,24 @@ namespace regio {
 namespace {
 
 /// What the likeliest class of each frame spells.
-std::vector<int64_t> spelt_by(std::vector<int64_t> frames) {
+std::vector<int64_t> spelt_by(std::vector<int64_t> frames, int64_t blank) {
   frames.erase(std::unique(frames.begin(), frames.end()), frames.end());
-  std::erase(frames, kBlank);
+  std::erase(frames, blank);
   return frames;
 }
 
 /// Counts the examples that are spelt without a fault.
 class SpellingMetric final : public Metric {
  public:
+  explicit SpellingMetric(int64_t blank) : blank_(blank) {}
+
   void add(const Tensors& feeds, std::span<const Tensor> figures) override {
     const std::span<float> shares = feeds.at(kSharesFeed).values<float>();
     for (int64_t row = 0; row < std::ssize(shares); ++row) {
       if (shares[row] == 0) continue;
-      const auto labels_in = [&](const Tensor& all) { return spelt_by(all.rows(row, row + 1).to_vector<int64_t>()); };
+      const auto labels_in = [&](const Tensor& all) {
+        return spelt_by(all.rows(row, row + 1).to_vector<int64_t>(), blank_);
+      };
       correct_ += labels_in(figures[0]) == labels_in(feeds.at(kStatesFeed)) ? 1 : 0;
       ++counted_;
     }
@@ -32,13 +36,14 @@ class SpellingMetric final : public Metric {
   }
 
  private:
+  int64_t blank_;
   int64_t correct_ = 0;
   int64_t counted_ = 0;
 };
 
-std::unique_ptr<Metric> spelling_metric(const LossTerm& /*term*/) {
+std::unique_ptr<Metric> spelling_metric(const LossTerm& term) {
   require_built<kLossesPart>();
-  return std::make_unique<SpellingMetric>();
+  return std::make_unique<SpellingMetric>(term.scores.blank);
 }
 
 /// The scores are [frame, class].
@@ -51,7 +56,7 @@ Prediction predict_sequence(const Scores& scores) {
     const std::span<float> values = scores.values.rows(frame, frame + 1).values<float>();
     frames.push_back(std::ranges::max_element(values) - values.begin());
   }
-  const std::vector<int64_t> labels = spelt_by(frames);
+  const std::vector<int64_t> labels = spelt_by(frames, scores.blank);
   return {.values = Tensor::of({std::ssize(labels)}, labels)};
 }
 

@@ -9,6 +9,7 @@
 #include <memory>
 #include <utility>
 
+#include "tools/libregio/data/words.hpp"
 #include "tools/libregio/text/errors.hpp"
 
 namespace regio::language {
@@ -99,6 +100,11 @@ std::string lower_cased(std::string_view text) {
     lower += code == kDottedCapitalI ? "i\xCC\x87" : to_utf8(u_tolower(code));
   });
   return lower;
+}
+
+std::string plain_form(std::string_view text) {
+  const std::string straight = replaced(text, "\xE2\x80\x99", "'");
+  return data::normalized(straight, {.composes = true, .compatible = true}).value_or(straight);
 }
 
 std::string replaced(std::string_view text, std::string_view old_part, std::string_view new_part) {

@@ -45,6 +45,8 @@ bool is_script(const std::string& name);
 bool is_printable(int32_t code);
 std::string lower_cased(std::string_view text);
 std::string upper_cased(std::string_view text);
+/// NFKC, with one kind of apostrophe.
+std::string plain_form(std::string_view text);
 std::string replaced(std::string_view text, std::string_view old_part, std::string_view new_part);
 
 /// Turns bytes that arrive in any portions into whole characters. What can never be UTF-8 becomes U+FFFD.

@@ -65,6 +65,9 @@ class Examples {
   /// Checks every example, `chunk` at a time.
   Survey survey(const Objective& objective, int64_t chunk, const CancelCheck& cancelled) const;
 
+  /// Which rows of the data these are.
+  const std::vector<int64_t>& rows() const { return rows_; }
+
  private:
   std::vector<int64_t> rows_at(Positions positions) const;
   Tensor renumbered(const Tensor& labels, Positions positions) const;

@@ -58,7 +58,8 @@ class FitRun {
 
   /// Goes on with the checkpoint's run, or with the one that is under way on this data, or else starts a new one.
   void start() {
-    if (!validation_ && training_.validation_split > 0)
+    splits_validation_ = !validation_ && training_.validation_split > 0;
+    if (splits_validation_)
       validation_ = examples_.split_off(training_.validation_split, training_.seed, training_.splits_by_content,
                                         callbacks_.cancelled);
     const Recipe* stored = checkpoints_ != nullptr && checkpoints_->recipe() ? &*checkpoints_->recipe() : nullptr;
@@ -304,6 +305,7 @@ class FitRun {
     const bool is_early = progress_.stage_steps() < state_.stage().steps;
     FitResult result = result_so_far(is_early ? FitEnd::StoppedEarly : FitEnd::Finished);
     result.kept_step = progress_.best_step;
+    if (kSpeechPart.is_built && splits_validation_) result.validation_rows = validation_->rows();
     if (round_as_saved()) kept_.reset();
     if (returns_held_out(progress_.stage)) {
       result.summary = progress_.summary + (is_solve() ? " The head was then solved again, with those examples too."
@@ -333,6 +335,7 @@ class FitRun {
   Progress& progress_;
   Examples examples_;
   std::optional<Examples> validation_;
+  bool splits_validation_ = false;
   Checkpoints* checkpoints_;
   const FitCallbacks& callbacks_;
   std::optional<StageData> data_;

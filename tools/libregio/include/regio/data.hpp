@@ -49,6 +49,8 @@ struct Options {
   bool skip_unreadable = false;
   /// A file of arrays may lack "labels", as for a loss that names its own arrays.
   bool labels_optional = false;
+  /// Of speech, such as "en", or "auto" to detect that of each clip. Left empty, it follows `like` and then the model.
+  std::string language;
   /// The one of `splits_of` the data to read; by default "train".
   std::string split;
 };

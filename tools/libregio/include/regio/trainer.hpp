@@ -66,6 +66,7 @@ struct FitResult {
   int64_t kept_step = 0;             ///< The step that gave those weights; 0 for a solved head alone.
   /// Sentences on what was kept, and how good it is beside guessing. Empty when cancelled.
   std::string summary;
+  std::vector<int64_t> validation_rows;  ///< Those of the data that TrainOptions::validation_split held out.
 };
 
 /// Fine-tunes a model, which itself never changes. One thread at a time may use a trainer.

@@ -1,6 +1,7 @@
 // The terms of the loss: what is stated, what the file remembers, and what the labels imply.
 #include <algorithm>
 
+#include "core/decimal.hpp"
 #include "core/parts.hpp"
 #include "core/text.hpp"
 #include "tools/libregio/recipe/loss_terms.hpp"
@@ -179,6 +180,7 @@ class LossChoice {
            to_string(type));
     }
     Match match = Match::Sure;
+    if (term.kind == Loss::Auto && recorded_blank(edits_.metadata)) term.kind = Loss::Ctc;
     carry_over(Loss::Ctc, term);
     if (term.kind == Loss::Ctc) {
       count_frames(meaning, term);
@@ -241,6 +243,10 @@ class LossChoice {
     const SharedNetwork& network = probe_.network();
     term.scores.frames = has_open_lengths(network.graph(), network.batch_layout()) ? 0 : shape[1];
     term.scores.classes = shape[2];
+    term.scores.blank =
+        recorded_blank(edits_.metadata).value_or(recorded_blank(network.network().metadata).value_or(0));
+    if (kSpeechPart.is_built && term.scores.blank >= shape[2])
+      fail("CTC's blank is class {}, but output \"{}\" has {} classes", term.scores.blank, term.output, shape[2]);
   }
 
   void take_options(LossTerm& term) const {
@@ -328,6 +334,15 @@ TaskKind resolve_task(const Network& network, const std::string& output, const O
     return TaskKind::Classification;
   const std::optional<Head> head = head_of(network.graph, output, [&] { return meaning; });
   return head && head->classes() > 1 ? TaskKind::Classification : TaskKind::Regression;
+}
+
+std::optional<int64_t> recorded_blank(const Metadata& metadata) {
+  if constexpr (!kSpeechPart.is_built) return std::nullopt;
+  const auto entry = metadata.find("regio.ctc.blank");
+  if (entry == metadata.end()) return std::nullopt;
+  const double blank = decimal_number(entry->second).value_or(-1);
+  if (!(blank >= 0 && blank < INT32_MAX)) fail("{} is \"{}\", which is no class", entry->first, entry->second);
+  return static_cast<int64_t>(blank);
 }
 
 bool are_yes_or_no(const Tensor& labels, int64_t ignore_index) {
