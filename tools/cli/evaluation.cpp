@@ -62,6 +62,7 @@ Json to_json(const Evaluation& evaluation) {
   for (const ClassResult& one : evaluation.classes) {
     classes.push_back(
         {{"name", one.name}, {"labelled", one.labelled}, {"predicted", one.predicted}, {"correct", one.correct}});
+    if (one.ap50) classes.back()["ap50"] = *one.ap50;
   }
   Json all = {{"loss", evaluation.loss}};
   for (const Figure& figure : kFigures) {
@@ -85,11 +86,13 @@ void print_classes(const Evaluation& evaluation) {
     classes.resize(kMostClassesShown);
   }
   std::vector<std::vector<std::string>> rows{{"class", "examples", "recall", "precision"}};
+  if (evaluation.map50) rows[0] = {"class", "boxes", "recall", "precision", "AP50"};
   for (const ClassResult& one : classes) {
     rows.push_back({one.name, std::to_string(one.labelled), percentage(one.correct, one.labelled),
                     percentage(one.correct, one.predicted)});
+    if (evaluation.map50) rows.back().push_back(one.ap50 ? fmt::format("{:.1f}%", 100 * *one.ap50) : "-");
   }
-  print_table("lrrr", rows);
+  print_table(evaluation.map50 ? "lrrrr" : "lrrr", rows);
 }
 
 std::pair<Model, std::optional<Evaluation>> requantise(const Model& model, Dataset* examples,

@@ -9,6 +9,7 @@
 #include "tools/libregio/edit/head/head.hpp"
 #include "tools/libregio/edit/lora/lora.hpp"
 #include "tools/libregio/folder/folder.hpp"
+#include "tools/libregio/recipe/probe/detector_kind.hpp"
 #include "tools/libregio/recipe/resolve.hpp"
 #include "tools/libregio/session/feeds.hpp"
 
@@ -136,6 +137,8 @@ bool Model::needs_labels() const {
 }
 
 std::vector<std::string> Model::class_names() const { return recorded_classes(metadata()); }
+
+bool Model::finds_boxes() const { return regio::finds_boxes(state_->network->network()); }
 
 bool Model::gives_probabilities() const {
   const std::optional<OutputMeaning> meaning = state_->guessed_meaning(scored_output());

@@ -181,7 +181,12 @@ void Predictor::predict_each(Dataset& data, const Listener& on_prediction, int64
       if (given != count) fail("the data gives {} examples for {} rows", given, count);
       state_->predict(
           inputs, top, cancelled, [&](int64_t place) { return data.describe(rows[place]); },
-          [&](int64_t place, Prediction prediction) { predictions[rows[place] - begin] = std::move(prediction); });
+          [&](int64_t place, Prediction prediction) {
+            const bool has_boxes = kBoxesPart.is_built && prediction.boxes;
+            if (const auto photo = has_boxes ? data.placement(rows[place]) : std::nullopt)
+              place_in_photo(*prediction.boxes, *photo);
+            predictions[rows[place] - begin] = std::move(prediction);
+          });
     }
     const int64_t each_bytes = predictions[0].values.size_bytes() + sizeof(Prediction) +
                                predictions[0].classes.capacity() * sizeof(ClassProbability);

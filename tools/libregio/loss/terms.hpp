@@ -80,6 +80,7 @@ struct LossRule {
 /// The cross-entropies, MSE and L1 of one output against labels.
 std::unique_ptr<Term> label_term(const LossTerm& term);
 std::unique_ptr<Term> ctc_term(const LossTerm& term);
+std::unique_ptr<Term> detection_term(const LossTerm& term);
 /// One that a graph computes from the whole batch: that of LossOptions::file or `rule`, or the model's own.
 std::unique_ptr<Term> graph_term(const LossTerm& term, const SharedNetwork& network, const LossOptions& options,
                                  const Batch& sample);

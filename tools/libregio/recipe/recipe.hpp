@@ -57,6 +57,14 @@ struct Hyperparameters {
   bool operator==(const Hyperparameters&) const = default;
 };
 
+/// Where a loss finds a detector's anchors.
+struct AnchorLayout {
+  std::vector<std::string> grids;  ///< Values of the graph, each [batch, any, rows, columns] of anchors.
+  std::vector<double> strides;     ///< The pixels between two of those.
+  std::string distances;           ///< As Detector::of_boxes joins them.
+  int64_t bins = 0;
+};
+
 /// How a loss reads an output.
 struct ScoreLayout {
   OutputMeaning::Kind holds = OutputMeaning::Kind::Scores;
@@ -69,10 +77,11 @@ struct ScoreLayout {
   bool is_image = false;
   bool gives_amounts = false;  ///< A Sigmoid's results stand for numbers in [0, 1], and not for yes or no.
   int64_t blank = 0;           ///< For CTC.
+  AnchorLayout anchors;
 };
 
 /// What the output is for. Each has a file in tasks/.
-enum class TaskKind : uint8_t { Classification, MultiLabel, Regression, Transcription };
+enum class TaskKind : uint8_t { Classification, MultiLabel, Regression, Transcription, Detection };
 
 struct LossTerm {
   enum class Source : uint8_t {
@@ -106,6 +115,7 @@ struct LossTerm {
   int64_t label_values() const { return scores.classes == 1 ? 2 : scores.classes; }
   TaskKind task() const {
     if (!classifies()) return TaskKind::Regression;
+    if (kind == Loss::Detection) return TaskKind::Detection;
     if (kind == Loss::Ctc) return TaskKind::Transcription;
     return kind == Loss::BinaryCrossEntropy ? TaskKind::MultiLabel : TaskKind::Classification;
   }

@@ -25,11 +25,14 @@ Words names_of(Loss /*tag*/) { return option_named("loss").choices(); }
 Words names_of(Optimizer /*tag*/) { return option_named("optimizer").choices(); }
 Words names_of(Schedule /*tag*/) { return option_named("schedule").choices(); }
 Words names_of(Precision /*tag*/) { return {"float32", "mixed"}; }
-Words names_of(TaskKind /*tag*/) { return {"classification", "multi_label", "regression", "transcription"}; }
+Words names_of(TaskKind /*tag*/) {
+  return {"classification", "multi_label", "regression", "transcription", "detection"};
+}
 Words names_of(LossTerm::Source /*tag*/) { return {"labels", "file", "rule", "output", "gradients", "replay"}; }
 Words names_of(OutputMeaning::Kind /*tag*/) { return {"scores", "distribution", "probabilities"}; }
 Words names_of(HeadEdit::Kind /*tag*/) {
-  return {"resize", "on_vector", "on_token_mean", "on_spatial_mean", "on_first_token", "on_last_token", "on_token_max"};
+  return {"resize",         "on_vector",     "on_token_mean", "on_spatial_mean",
+          "on_first_token", "on_last_token", "on_token_max",  "on_anchors"};
 }
 Words names_of(Stage::Method /*tag*/) { return {"steps", "solve"}; }
 
@@ -81,12 +84,16 @@ void list_fields(Fields& field, Hyperparameters& x) {
   REGIO_FIELD(batch_size), REGIO_FIELD(shuffle), REGIO_FIELD(seed);
   REGIO_FIELD(validation_split), REGIO_FIELD(splits_by_content), REGIO_FIELD(keep_best), REGIO_FIELD(precision);
 }
+[[maybe_unused]] void list_fields(Fields& field, AnchorLayout& x) {
+  if (field.reads() || x.bins > 0) REGIO_FIELD(grids), REGIO_FIELD(strides), REGIO_FIELD(distances), REGIO_FIELD(bins);
+}
 void list_fields(Fields& field, ScoreLayout& x) {
   if (!field.reads() && x.value.empty()) return;
   REGIO_FIELD(value), REGIO_FIELD(holds), REGIO_FIELD(takes_logits), REGIO_FIELD(order), REGIO_FIELD(class_axis);
   REGIO_FIELD(classes), REGIO_FIELD(frames), REGIO_FIELD(is_image);
   if (field.reads() || x.gives_amounts) REGIO_FIELD(gives_amounts);
   if (kSpeechPart.is_built && (field.reads() || x.blank != 0)) REGIO_FIELD(blank);
+  if constexpr (kBoxesPart.is_built) REGIO_FIELD(anchors);
 }
 void list_fields(Fields& field, LossTerm& x) {
   REGIO_FIELD(source), REGIO_FIELD(output), REGIO_FIELD(weight);

@@ -21,6 +21,7 @@ struct Request {
   ClassNames model_classes;
   bool are_own_classes = false;  ///< A fine-tune named them, and not an exporter.
   ClassNames data_classes;
+  std::vector<int64_t> boxed_classes;  ///< For a detector: the numbers of those that have a box.
   Metadata data_metadata;
   std::optional<Batch> example;  ///< The data's first, where a decision may need its shapes.
 };

@@ -10,8 +10,9 @@ namespace regio {
 
 EditedHead tune_head(Session& session, const Recipe& recipe, TunedNetwork& tuned) {
   const ConstantOf old_values = [&](const std::string& name) { return session.forward_plan({}, {name}).run({})[0]; };
-  return edit_head(tuned, recipe.edits.head.value(), recipe.training.seed,
-                   recipe.edits.head_grows ? old_values : nullptr);
+  const HeadEdit& edit = recipe.edits.head.value();
+  const bool reads_old = recipe.edits.head_grows || edit.kind == HeadEdit::Kind::OnAnchors;
+  return edit_head(tuned, edit, recipe.training.seed, reads_old ? old_values : nullptr);
 }
 
 Tuning tune(const std::shared_ptr<const ReadyNetwork>& base, const Recipe& recipe, const Backend& backend) {

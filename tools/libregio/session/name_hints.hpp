@@ -48,6 +48,9 @@ constexpr NameHint kCachedKeys{Match::Suffix, "key"};
 constexpr NameHint kSequenceMask{Match::PartInAnyCase, "mask"};
 constexpr NameHint kSequenceLengths{Match::PartInAnyCase, "len"};
 
+/// An output of a detector that gives its boxes and its scores apart.
+constexpr NameHint kBoxesOutput{Match::PartInAnyCase, "boxes"};
+
 // The columns of a table and the keys of JSON Lines, in any case. In a list, the first that exists wins.
 constexpr const char* kLabelColumns[] = {"label", "labels", "class", "target"};
 constexpr const char* kTextColumns[] = {"text", "sentence"};

@@ -36,6 +36,7 @@ extern const Task kClassification;
 extern const Task kMultiLabel;
 extern const Task kRegression;
 extern const Task kTranscription;
+extern const Task kDetection;
 const Task& task_of(TaskKind kind);
 
 /// Counts, for each class, the positions that were labelled as it and taken for it.
@@ -44,6 +45,8 @@ std::unique_ptr<Metric> class_metric(const LossTerm& term);
 std::vector<double> class_scores(const Scores& scores);
 /// Names the probabilities of classes 0, 1, ...
 Prediction named_classes(const std::vector<double>& probabilities, const ClassNames& names);
+/// Takes boxes from the input's pixels to the photo's, and cuts off what lies outside it.
+void place_in_photo(std::vector<FoundBox>& boxes, const Placement& photo);
 
 /// The objective of a recipe's terms. `sample` has the arrays that a loss from a file may read.
 Objective objective_of(const Recipe& recipe, const Tuning& tuning, const LossOptions& options, const Batch& sample);

@@ -11,6 +11,7 @@
 #include "core/parts.hpp"
 #include "schema/checksum.hpp"
 #include "schema/tensor_stream.hpp"
+#include "tools/libregio/loss/boxes.hpp"
 #include "tools/libregio/loss/counted_positions.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/name_hints.hpp"
@@ -135,6 +136,14 @@ std::vector<int64_t> Examples::rows_at(Positions positions) const {
 Tensor Examples::renumbered(const Tensor& labels, Positions positions) const {
   require_label_rows(labels, positions.size());
   if (class_numbers_.empty()) return labels;
+  if (kBoxesPart.is_built && are_boxes(labels)) {  // only the first column names classes
+    const Tensor boxes = labels.cast(DType::Float32).clone();
+    const Tensor column(DType::Float32, {labels.shape()[0], labels.shape()[1]});
+    for (int64_t k = 0; k < column.size(); ++k) column.values<float>()[k] = boxes.values<float>()[k * kBoxColumns];
+    for (int64_t k = 0; const float number : renumbered(column, positions).to_vector<float>())
+      boxes.values<float>()[k++ * kBoxColumns] = number;
+    return boxes;
+  }
   Tensor numbers = converted(labels, DType::Int64, "the tensor of labels").clone();
   for (int64_t i = 0; int64_t & label : numbers.values<int64_t>()) {
     const int64_t row = i++ / (labels.size() / labels.shape()[0]);

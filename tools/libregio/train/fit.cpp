@@ -318,6 +318,7 @@ class FitRun {
     if (state_.class_record.empty() && records_classes()) state_.class_record = measure_classes(step_, run_.value());
     progress_.data.clear();
     const bool is_worse = result.before && result.after && result.after->loss > result.before->loss &&
+                          !(kBoxesPart.is_built && result.after->map > result.before->map) &&
                           !(state_.stage().judges_by_errors && result.after->accuracy > result.before->accuracy);
     if (is_worse && callbacks_.on_warning) {
       callbacks_.on_warning(

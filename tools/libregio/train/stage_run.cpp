@@ -266,6 +266,8 @@ std::optional<Evaluation> StageRun::validate_if_due() {
 bool StageRun::compete(const Evaluation& evaluation) {
   const Stage& stage = step_.stage();
   double loss = evaluation.balanced_loss.value_or(evaluation.loss);
+  // A detector's targets rise as its boxes get better, so its loss tells little.
+  if (kBoxesPart.is_built && evaluation.map) loss = 1 - *evaluation.map;
   const LossTerm& term = objective_.measured();
   const bool by_errors = kSolvingPart.is_built && stage.judges_by_errors;
   const bool classifies = evaluation.accuracy && term.task() == TaskKind::Classification;

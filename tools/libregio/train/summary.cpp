@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/parts.hpp"
 #include "core/text.hpp"
 
 namespace regio {
@@ -16,6 +17,7 @@ std::string score_in_words(const Evaluation& evaluation) {
     if (guess == 1) return own;  // as where one class is added, and the examples are all of it
     return text("{} Always guessing the commonest class gets {:.1f}%{}.", own, 100 * guess, verdict(*accuracy > guess));
   }
+  if (kBoxesPart.is_built && evaluation.map50) return text("has an mAP50 of {:.1f}%.", 100 * *evaluation.map50);
   if (!evaluation.rmse) return text("has a loss of {:.4g}.", evaluation.loss);
   std::string own = text("errs by {:.4g} (RMSE).", *evaluation.rmse);
   const double guess = evaluation.guess_rmse.value_or(0);

@@ -67,8 +67,9 @@ HeadEdit parse_head_edit(const std::string& json, const Limits& limits) {
       (key == "order" ? edit.order : numbers) = reader.counts();
     }
   });
-  const bool known = std::ranges::is_permutation(edit.order, iota(std::ssize(edit.order))) && numbers.size() == 3 &&
-                     numbers[0] <= static_cast<int>(HeadEdit::Kind::OnTokenMax);
+  constexpr int kLastKind = static_cast<int>(HeadEdit::Kind::OnAnchors);  // whose order is one of classes
+  const bool known = numbers.size() == 3 && numbers[0] <= kLastKind &&
+                     (numbers[0] == kLastKind || std::ranges::is_permutation(edit.order, iota(std::ssize(edit.order))));
   if (!known || numbers[1] < 1 || numbers[1] > 1 << 24 || numbers[2] > limits.tensor_bytes / 4 / numbers[1]) {
     fail("its head is described as {}", json);
   }

@@ -18,6 +18,7 @@ struct HeadEdit {
     OnFirstToken,   ///< As OnTokenMean, with the other poolings.
     OnLastToken,
     OnTokenMax,
+    OnAnchors,  ///< A detector gets new convolutions for its classes; see detector_edit.hpp.
   };
   Kind kind = Kind::Resize;
   int64_t classes = 0;

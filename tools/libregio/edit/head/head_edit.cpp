@@ -10,6 +10,7 @@
 #include "tools/libregio/edit/graph/float_form.hpp"
 #include "tools/libregio/edit/graph/scaling.hpp"
 #include "tools/libregio/edit/head/classes.hpp"
+#include "tools/libregio/edit/head/detector_edit.hpp"
 #include "tools/libregio/edit/head/head.hpp"
 #include "tools/libregio/edit/head/pooling.hpp"
 #include "tools/libregio/edit/lora/lora.hpp"
@@ -277,6 +278,7 @@ EditedHead edit_head(TunedNetwork& tuned, const HeadEdit& edit, uint64_t seed, c
     tuned.network.metadata.erase(kFolderClassesKey);
     if (!old_values) tuned.network.metadata.erase(kProblemTypeKey);
   }
+  if (edit.kind == HeadEdit::Kind::OnAnchors) return add_class_branch(tuned, edit, old_values);
   if (edit.kind != HeadEdit::Kind::Resize) return attach_head(tuned, edit, seed);
   return HeadResizer(tuned, edit.classes, seed, old_values).resize(edit.output);
 }

@@ -79,6 +79,8 @@ class REGIO_API Model {
   bool needs_labels() const;
   /// The name of each class of that output, if a fine-tune, the exporter or the folder gives them.
   std::vector<std::string> class_names() const;
+  /// Whether it is a detector. That includes kinds whose boxes regio cannot read, and refuses by name.
+  bool finds_boxes() const;
   /// Whether that output holds probabilities and not logits, however the file computes them.
   bool gives_probabilities() const;
   /// Likewise, for a model that takes only certain sizes or branches on its inputs.

@@ -21,6 +21,8 @@ struct ClassResult {
   int64_t labelled = 0;   ///< Examples of this class.
   int64_t predicted = 0;  ///< Examples that were taken for it.
   int64_t correct = 0;
+  /// For boxes, which the counts are then of: the average precision at an IoU of 0.5, if any is labelled.
+  std::optional<double> ap50;
 };
 
 struct Evaluation {

@@ -5,6 +5,7 @@
 #include "core/text.hpp"
 #include "regio/limits.hpp"
 #include "tools/libregio/edit/graph/scaling.hpp"
+#include "tools/libregio/edit/head/detector.hpp"
 #include "tools/libregio/recipe/probe/axis_trace.hpp"
 #include "tools/libregio/recipe/probe/fixed_tensors.hpp"
 
@@ -272,12 +273,14 @@ WeightUses weight_uses(const Network& network, const GraphIndex& index, const Lo
     if (usages[name].role != OperandRole::Weight) continue;
     lead_of_initializers += graph.constant_nodes.contains(name) ? -tensor.size() : tensor.size();
   }
+  const Names decoding = kBoxesPart.is_built ? box_decoding(index) : Names();
   WeightUses uses;
   for (const auto& [name, tensor] : graph.initializers) {
     if (!is_float(tensor.dtype()) || (kTablesPart.is_built && name.starts_with(kScalingPrefix))) continue;
     const Usage& usage = usages[name];
     const bool is_constant_node = graph.constant_nodes.contains(name);
-    const std::string reason = objection(index, tensor, usage, is_constant_node && lead_of_initializers > 0);
+    std::string reason = objection(index, tensor, usage, is_constant_node && lead_of_initializers > 0);
+    if (kBoxesPart.is_built && decoding.contains(name)) reason = "it decodes the boxes";
     if (network.release_pages) network.release_pages(tensor);
     if (reason.empty()) {
       uses[name] = {

@@ -5,7 +5,9 @@
 #include "core/parts.hpp"
 #include "core/text.hpp"
 #include "tools/libregio/recipe/loss_terms.hpp"
+#include "tools/libregio/recipe/probe/detector_kind.hpp"
 #include "tools/libregio/recipe/resolve.hpp"
+#include "tools/libregio/recipe/resolve/detection.hpp"
 #include "tools/libregio/recipe/resolve/head.hpp"
 #include "tools/libregio/session/feeds.hpp"
 
@@ -172,6 +174,7 @@ class LossChoice {
   }
 
   void settle(const ModelFacts& facts, LossTerm& term) const {
+    if (term.kind == Loss::Detection) fail("the loss of a detector needs boxes as labels, and is no term among others");
     const OutputMeaning& meaning = facts.outputs.at(term.output);
     const Tensor& labels = data_array(sample_, term.labels);
     const DType type = facts.values.at(meaning.value).type;
@@ -320,12 +323,22 @@ class LossChoice {
 
 LossRecipe resolve_loss(Probe& probe, const Edits& edits, const LossOptions& options, const Batch& sample, LossUse use,
                         const Note& note) {
+  if (options.kind == Loss::Detection) require_built<kBoxesPart>();
+  if (kBoxesPart.is_built && is_for_boxes(probe.network().network(), options, &sample.labels))
+    return detection_loss(probe, edits, options, sample);
   return LossChoice(probe, edits, options, sample, note).make(use);
 }
 
 TaskKind resolve_task(const Network& network, const std::string& output, const OutputMeaning& meaning) {
   const LossRecipe recorded = recorded_loss(network.metadata);
-  if (!recorded.terms.empty() && recorded.terms[0].output == output) return recorded.task;
+  const bool is_recorded = !recorded.terms.empty() && recorded.terms[0].output == output;
+  const bool gives_values = is_recorded && recorded.task == TaskKind::Regression;  // as a loss of the caller's left it
+  if (kBoxesPart.is_built && !gives_values && finds_boxes(network)) {
+    require_detector(network, output);
+    return TaskKind::Detection;
+  }
+  if (is_recorded && recorded.task == TaskKind::Detection) require_detector(network, output);
+  if (is_recorded) return recorded.task;
   if (has_problem_type(network.metadata, "regression")) return TaskKind::Regression;
   if (meaning.kind == Holds::Probabilities) return TaskKind::MultiLabel;
   if (meaning.kind == Holds::Scores && has_problem_type(network.metadata, kMultiLabelProblem))
@@ -353,7 +366,8 @@ bool are_yes_or_no(const Tensor& labels, int64_t ignore_index) {
 }
 
 std::vector<LossTerm> with_replay(std::vector<LossTerm> terms, const Edits& edits) {
-  if (!edits.kept.absent.empty()) terms.push_back({.source = Source::Replay, .output = edits.output});
+  if (!edits.kept.absent.empty() && !has_class_branch(edits))
+    terms.push_back({.source = Source::Replay, .output = edits.output});
   return terms;
 }
 

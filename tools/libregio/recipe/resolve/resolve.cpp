@@ -8,6 +8,8 @@
 #include "tools/libregio/edit/lora/lora.hpp"
 #include "tools/libregio/recipe/loss_terms.hpp"
 #include "tools/libregio/recipe/options.hpp"
+#include "tools/libregio/recipe/probe/detector_kind.hpp"
+#include "tools/libregio/recipe/resolve/detection.hpp"
 #include "tools/libregio/recipe/resolve/head.hpp"
 #include "tools/libregio/recipe/resolve/weights.hpp"
 #include "tools/libregio/recipe/tuning.hpp"
@@ -39,10 +41,11 @@ std::vector<LoraSite> new_adapters(const Network& network, const TrainOptions& o
   const GraphIndex index(network.graph);
   const WeightUses uses = weight_uses(network, index, roles);
   const auto is_frozen = name_matcher(options.train.freeze);
+  const Names decoding = kBoxesPart.is_built ? box_decoding(index) : Names();
   std::vector<LoraSite> sites = lora_sites(network.graph);
   std::erase_if(sites, [&](const LoraSite& site) {
     const auto use = uses.find(site.weight.name);  // there is none for integers
-    const bool is_fixed = use != uses.end() && !use->second.is_layer;
+    const bool is_fixed = use != uses.end() ? !use->second.is_layer : decoding.contains(site.weight.name);
     return is_fixed || new_head.contains(site.weight.name) || is_frozen(site.name);
   });
   const std::string& pattern = options.lora.pattern;
@@ -144,8 +147,11 @@ Request::Request(std::shared_ptr<const ReadyNetwork> model, TrainOptions given, 
   if (data == nullptr) return;
   data_classes = data->class_names();
   data_metadata = data->metadata();
-  const bool may_change_head = !data_classes.empty() || options.head_classes > 0;
+  const bool is_detector = kBoxesPart.is_built && finds_boxes(base->network());
+  const bool may_change_head = !data_classes.empty() || options.head_classes > 0 || is_detector;
   if (data->size() > 0 && (may_change_head || !base->custom_rules().empty())) example = data->read(iota(1), {});
+  if (is_detector && example && is_for_boxes(base->network(), options.loss, &example->labels))
+    boxed_classes = classes_with_boxes(*data);
 }
 
 std::string scored_output(const Network& network, const LossOptions& options) {
@@ -186,14 +192,16 @@ Resolution resolve(const Request& request, const Backend& backend, const CancelC
 
   // Each choice is made on the network as those before it leave it.
   TunedNetwork tuned = request.base->tuned();
-  choose_head(session, request, tuned, result);
+  const bool has_boxes =
+      kBoxesPart.is_built && is_for_boxes(network, options.loss, request.example ? &request.example->labels : nullptr);
+  (has_boxes ? choose_box_classes : choose_head)(session, request, tuned, result);
   const LoweredRoles roles = custom_roles(session, request);
   if (options.lora.rank > 0) choose_adapters(tuned, options, roles, result);
   stop_if(cancelled);
   const Tuning tuning = tune(request.base, recipe, backend);
   find_absent_classes(request, tuning, edits);
   choose_weights(*tuning.network, roles, asked_weights(options, edits.kept), result);
-  settle_kept_classes(tuning.head, result);
+  has_boxes ? note_kept_boxes(result) : settle_kept_classes(tuning.head, result);
   const auto trains = [&](const std::string& name) { return edits.trained.contains(name); };
   if (options.head_learning_rate && std::ranges::none_of(tuning.head_weights, trains))
     result.problem = "TrainOptions::head_learning_rate is set, but no head trains";

@@ -5,6 +5,7 @@
 #include "core/arithmetic.hpp"
 #include "core/parts.hpp"
 #include "tools/libregio/recipe/resolve.hpp"
+#include "tools/libregio/recipe/resolve/detection.hpp"
 
 namespace regio {
 namespace {
@@ -190,6 +191,8 @@ class StageChoice {
 std::vector<Stage> resolve_stages(const Recipe& recipe, const TrainOptions& options,
                                   const std::optional<FitFacts>& fit) {
   const FitFacts facts = fit.value_or(FitFacts());
+  if (kBoxesPart.is_built && (recipe.loss.task == TaskKind::Detection || has_class_branch(recipe.edits)))
+    return {detection_stage(recipe, options, facts)};
   const StageChoice choice(recipe, options, facts);
   return kSolvingPart.is_built && fit ? choice.make() : std::vector{choice.steps(facts.examples)};
 }

@@ -1,0 +1,135 @@
+#include "tools/libregio/edit/head/detector_edit.hpp"
+
+#include <algorithm>
+
+#include "core/parts.hpp"
+#include "tools/libregio/edit/graph/coded_weight.hpp"
+#include "tools/libregio/edit/graph/float_form.hpp"
+#include "tools/libregio/edit/head/detector.hpp"
+
+namespace regio {
+namespace {
+
+/// The logit that a new class starts with. Nearly every anchor is background, whose loss would swamp the first steps.
+constexpr float kRareLogit = -6;
+
+/// It reads the graph as it was, from a copy.
+class ClassBranch {
+ public:
+  ClassBranch(TunedNetwork& tuned, const HeadEdit& edit, const ConstantOf& old_values)
+      : tuned_(tuned), before_(tuned.network.graph), index_(before_), edit_(edit), old_values_(old_values) {}
+
+  EditedHead add() {
+    const std::optional<Detector> detector = find_detector(index_, edit_.output);
+    const auto is_known = [&](int64_t source) { return source >= 0 && source <= detector->classes(); };
+    if (!detector || std::ssize(edit_.order) != edit_.classes || !std::ranges::all_of(edit_.order, is_known))
+      fail("output \"{}\" is not that of a detector with such classes", edit_.output);
+    std::vector<std::string> box_results;
+    for (const Layer& layer : detector->of_boxes.layers) box_results.push_back(layer.result);
+    const Names shared = index_.needed_for(box_results);
+    std::vector<std::string> grids;
+    for (const Layer& last : detector->of_classes.layers)
+      grids.push_back(list_.reshape(class_convolution(last, features_of(last, shared)), {0, edit_.classes, -1}));
+    const std::string logits = with_old_logits(detector->logits, list_.add("Concat", grids, {{"axis", int64_t{2}}}));
+
+    Port& port = *std::ranges::find(tuned_.network.graph.outputs, edit_.output, &Port::name);
+    const std::string joined =
+        list_.add("Concat", {as_float(detector->boxes), list_.add("Sigmoid", {logits})}, {{"axis", int64_t{1}}});
+    if (port.type == DType::Float16) list_.add("Cast", {joined}, {{"to", static_cast<int64_t>(DType::Float16)}});
+    if (port.type != DType::Float16) port.type = DType::Float32;
+    if (port.shape && port.shape->size() == 3) (*port.shape)[1] = {kBoxRows + edit_.classes};
+    list_.replace(edit_.output);
+    return {edit_.output, weights_};
+  }
+
+ private:
+  std::string as_float(const std::string& name) {
+    const auto is_half = [](const auto& weight) { return weight.second.dtype() == DType::Float16; };
+    return std::ranges::any_of(before_.initializers, is_half) ? list_.to_float(name) : name;
+  }
+
+  std::string stored(const char* stem, const Tensor& value) {
+    const std::string name = tuned_.unused_name(stem);
+    tuned_.set_weight(name, value);
+    weights_.insert(name);
+    return name;
+  }
+
+  std::string convolution(const Layer& like, const std::string& input, const Tensor& weight, const Tensor& bias) {
+    const std::string weight_name = stored("head.weight", weight);
+    return plain_product(list_, like, *index_.producer(like.node), input, weight_name, stored("head.bias", bias));
+  }
+
+  std::string class_convolution(const Layer& like, const std::string& features) {
+    const Tensor bias(DType::Float32, {edit_.classes});
+    for (int64_t row = 0; row < edit_.classes; ++row) bias.values<float>()[row] = edit_.order[row] > 0 ? 0 : kRareLogit;
+    return convolution(like, features, Tensor(DType::Float32, with_extent(like.weight.shape, 0, edit_.classes)), bias);
+  }
+
+  /// What `layer` reads, or else the same from copies of the layers before it that are not `shared` with the boxes.
+  std::string features_of(const Layer& layer, const Names& shared) {
+    const std::optional<Layer> earlier = edit_.features > 0 ? convolution_before(index_, layer.input) : std::nullopt;
+    if (!earlier || shared.contains(earlier->result))
+      return as_float(float_input(list_, layer, *index_.producer(layer.node)));
+    const std::string input = features_of(*earlier, shared);
+    const std::string sums = convolution(*earlier, input, weight_of(*earlier), bias_of(*earlier));
+    return list_.add("Mul", {sums, list_.add("Sigmoid", {sums})});
+  }
+
+  Tensor weight_of(const Layer& layer) const {
+    if (!old_values_) return {DType::Float32, layer.weight.shape};
+    const std::string& operand = index_.producer(layer.node)->inputs[layer.slot];
+    if constexpr (kBuildsIntegerProducts) {
+      if (operand == layer.weight.name && layer.weight.quantised)
+        return CodedWeight(index_, layer).decoded().reshaped(layer.weight.shape);
+    }
+    return old_values_(operand).cast(DType::Float32).clone();
+  }
+
+  /// A product of integers has its bias in the unit of its sums, or added after it.
+  Tensor bias_of(const Layer& layer) const {
+    using enum OperandRole;
+    const Node& node = *index_.producer(layer.node);
+    std::string name = input_of(node, Bias);
+    for (const Node* reader : index_.readers(layer.result)) {
+      if (first_role_is(reader, {Added}) && !index_.is_activation(input_of(*reader, 1))) name = input_of(*reader, 1);
+    }
+    if (!old_values_ || name.empty()) return {DType::Float32, {layer.outputs}};
+    const Tensor bias = old_values_(name).cast(DType::Float32).clone().reshaped({layer.outputs});
+    for (const OperandRole role : {InputScale, WeightScale}) {
+      if (!has_operand(node, role)) continue;
+      const std::vector<float> scales = old_values_(input_of(node, role)).to_vector<float>();
+      for (size_t k = 0; float& value : bias.values<float>()) value *= scales[k++ % scales.size()];
+    }
+    return bias;
+  }
+
+  std::string with_old_logits(const std::string& old, const std::string& added) {
+    if (std::ranges::max(edit_.order) == 0) return added;
+    Shape rows = edit_.order;
+    const Tensor is_old(DType::Float32, {edit_.classes, 1});
+    for (size_t k = 0; k < rows.size(); ++k) {
+      is_old.values<float>()[k] = rows[k] > 0 ? 1 : 0;
+      rows[k] = std::max<int64_t>(rows[k] - 1, 0);
+    }
+    const std::string picked = list_.add("Gather", {as_float(old), list_.extents(rows)}, {{"axis", int64_t{1}}});
+    return list_.add("Add", {list_.add("Mul", {picked, list_.constant(is_old)}), added});
+  }
+
+  TunedNetwork& tuned_;
+  const Graph before_;
+  const GraphIndex index_;
+  const HeadEdit& edit_;
+  const ConstantOf& old_values_;
+  NodeList list_{tuned_, "head"};
+  Names weights_;
+};
+
+}  // namespace
+
+EditedHead add_class_branch(TunedNetwork& tuned, const HeadEdit& edit, const ConstantOf& old_values) {
+  require_built<kBoxesPart>();
+  return ClassBranch(tuned, edit, old_values).add();
+}
+
+}  // namespace regio
