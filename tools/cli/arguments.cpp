@@ -143,7 +143,7 @@ void add_preparation(Flags& flags, Arguments& a) {
       ->take_all();
   add_encoding(flags, a);
   flags.custom(
-      "--image-size", "N|HxW", "The size of an image, if the model leaves it open (default: 224)",
+      "--image-size", "N|HxW", "The size of an image, if the model leaves it open (default: as it records, or 224)",
       [&images](const std::string& word) { return parse_list(word, 'x', 1, images.size) && images.size.size() <= 2; });
   CLI::Option* resize =
       flags.value("--resize", "N", images.resize, "Scale the shorter side to N before cutting out the centre");
@@ -199,6 +199,8 @@ void add_training(Flags& flags, Arguments& a) {
   add_preparation(flags, a);
   flags.toggle("--flip", a.data_options.images.flip, "Mirror half of the training images");
   flags.toggle("--crop", a.data_options.images.crop, "Cut the training images at a random place");
+  flags.toggle("--no-augment", "Flip, scale and shift a detector's photos only as --flip and --crop say",
+               [&a] { a.data_options.images.augment = false; });
   flags.heading("Recipe");
   add_options(flags, Group::Recipe, a.train);
   add_loss(flags, a);
@@ -228,6 +230,7 @@ void add_commands(CLI::App& app, Arguments& a) {
   Flags eval(app, a, "eval", "Measure loss and accuracy", eval_command);
   add_model(eval, a);
   add_data(eval, a)->required();
+  eval.value("--split", "train|val|test", a.data_options.split, "The part of a data.yaml to read (default: val)");
   add_json(eval, a);
   add_budget(eval, a);
   add_preparation(eval, a);
@@ -237,6 +240,7 @@ void add_commands(CLI::App& app, Arguments& a) {
   add_model(predict, a);
   predict.value("FILE", "", a.files, "Images, sounds, folders of them, CSV or array files")->required();
   predict.value("--top", "N", a.top, "Print the N likeliest classes (default: 1)")->check(positive());
+  predict.value("--draw", "DIR", a.drawings, "Write each photo there, with the boxes that a detector finds");
   add_json(predict, a);
   add_budget(predict, a);
   add_preparation(predict, a);

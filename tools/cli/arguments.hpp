@@ -43,6 +43,7 @@ struct Arguments {
   bool requantise = false;
   std::string log;
   std::string curve;
+  std::string drawings;
 
   bool operators = false;
   bool lowered = false;

@@ -111,8 +111,10 @@ std::pair<Model, std::optional<Evaluation>> requantise(const Model& model, Datas
 
 void eval_command(const Arguments& arguments) {
   const Model model = load_model(arguments);
-  const std::unique_ptr<Dataset> examples =
-      open_examples(arguments.data, model, arguments, reporting_data_options(arguments));
+  const data::Options options = held_out_options(arguments.data, model, arguments);
+  const std::unique_ptr<Dataset> examples = open_examples(arguments.data, model, arguments, options);
+  if (options.split.empty() && model.finds_boxes() && !data::splits_of(arguments.data, options).empty())
+    say(fmt::format("{} has no val split, so the training photos are measured.", plain(arguments.data)));
   const Evaluation evaluation = evaluated(model, *examples, arguments);
   if (arguments.json) return print(to_line(to_json(evaluation)));
   print(fmt::format("loss {:.6g}", evaluation.loss));

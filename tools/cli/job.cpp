@@ -1,5 +1,7 @@
 #include "job.hpp"
 
+#include <algorithm>
+
 #include "regio/memory.hpp"
 #include "regio/options.hpp"
 #include "terminal.hpp"
@@ -61,11 +63,21 @@ std::unique_ptr<Dataset> open_examples(const std::string& path, const Model& mod
 }
 
 std::unique_ptr<Dataset> open_validation(const Arguments& arguments, const Model& model, const Dataset& training) {
-  if (arguments.validation.empty()) return nullptr;
-  data::Options options = reporting_data_options(arguments);
+  const bool is_given = !arguments.validation.empty();
+  const std::string& path = is_given ? arguments.validation : arguments.data;
+  data::Options options = held_out_options(path, model, arguments);
+  if (!is_given && (options.split.empty() || arguments.train.validation_split > 0)) return nullptr;
   options.like = training.metadata();
   options.images.flip = options.images.crop = false;
-  return open_examples(arguments.validation, model, arguments, options);
+  return open_examples(path, model, arguments, options);
+}
+
+data::Options held_out_options(const std::string& path, const Model& model, const Arguments& arguments) {
+  data::Options options = reporting_data_options(arguments);
+  options.images.augment = false;
+  if (options.split.empty() && model.finds_boxes() && std::ranges::count(data::splits_of(path, options), "val") > 0)
+    options.split = "val";
+  return options;
 }
 
 data::Options reporting_data_options(const Arguments& arguments) {

@@ -21,9 +21,11 @@ enum class Labels { Needed, Unused };
 /// Examples of any kind, text included.
 std::unique_ptr<Dataset> open_examples(const std::string& path, const Model& model, const Arguments& arguments,
                                        const data::Options& options, Labels labels = Labels::Needed);
-/// Those of --val, prepared as `training` is; null without that flag.
+/// Those of --val, or else of the data's own split, prepared as `training` is; null if there are none.
 std::unique_ptr<Dataset> open_validation(const Arguments& arguments, const Model& model, const Dataset& training);
 /// The data flags, with notes and progress going to the terminal.
 data::Options reporting_data_options(const Arguments& arguments);
+/// Likewise, for measuring a model on `path`: they choose its split for validation, if it has one.
+data::Options held_out_options(const std::string& path, const Model& model, const Arguments& arguments);
 
 }  // namespace regio::cli

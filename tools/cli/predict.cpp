@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "commands.hpp"
+#include "drawings.hpp"
 #include "job.hpp"
 #include "json.hpp"
 #include "terminal.hpp"
@@ -76,13 +77,17 @@ void print_text(const std::string& example, const Prediction& prediction) {
 
 void predict_command(const Arguments& arguments) {
   const Model model = load_model(arguments);
+  Drawings drawings(arguments, model);
   std::optional<Predictor> predictor;
   const auto print_line = arguments.json ? print_json : print_text;
   data::Options options = reporting_data_options(arguments);
   for (const std::string& path : arguments.files) {
     const std::unique_ptr<Dataset> examples = open_examples(path, model, arguments, options, Labels::Unused);
     options.like = examples->metadata();  // so that defaults are announced once
-    const auto show = [&](int64_t row, const Prediction& found) { print_line(examples->describe(row), found); };
+    const auto show = [&](int64_t row, const Prediction& found) {
+      drawings.add(*examples, row, found);
+      print_line(examples->describe(row), found);
+    };
     if (auto* written = dynamic_cast<language::WritingDataset*>(examples.get())) {
       language::predict_each(model, *written, show, run_options(arguments));
       continue;

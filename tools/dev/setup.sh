@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 header_packages=(libfmt-dev libfmt9 libfp16-dev libprotozero-dev libxsimd-dev)
 library_packages=(g++ cmake ninja-build "${header_packages[@]}")
 tool_packages=(libcli11-dev nlohmann-json3-dev zlib1g-dev libjpeg-dev libpng-dev libicu-dev libpcre2-dev
-  libfast-float-dev libsndfile1-dev libsamplerate0-dev)
+  libfast-float-dev libsndfile1-dev libsamplerate0-dev libyaml-dev)
 test_packages=(catch2 pkg-config time python3-dev python3-venv)
 venv=$PWD/build/venv
 

@@ -9,8 +9,8 @@ if ! command -v micromamba >/dev/null; then
 fi
 install_packages "${library_packages[@]}" g++-mingw-w64-x86-64-posix clang-tidy
 copy_packages "$headers" "${header_packages[@]}" libcli11-dev nlohmann-json3-dev libfast-float-dev catch2
-[[ -d $libraries ]] || micromamba create --yes --quiet --prefix "$libraries" --platform win-64 --override-channels \
-  --channel conda-forge zlib libjpeg-turbo libpng icu pcre2
+[[ -f $libraries/Library/include/yaml.h ]] || micromamba create --yes --quiet --prefix "$libraries" --platform win-64 --override-channels \
+  --channel conda-forge zlib libjpeg-turbo libpng icu pcre2 yaml
 
 cmake --preset default -B "$build" --toolchain "$PWD/tools/dev/cmake/x86_64-w64-mingw32.cmake" -DREGIO_WERROR=ON \
   -DREGIO_SOUND=OFF -DCMAKE_FIND_ROOT_PATH="$headers/usr;$libraries/Library" -DCMAKE_PREFIX_PATH=/ \

@@ -37,23 +37,53 @@ const ImageFormat* image_format_of(const File& file) {
   return nullptr;
 }
 
-}  // namespace
-
-bool looks_like_image(const File& file) { return image_format_of(file) != nullptr; }
-
-Image read_image(const File& file, const FramingRule& rule, const Options& options) {
+std::unique_ptr<ImageDecoder> open_image(const File& file) {
   const ImageFormat* format = image_format_of(file);
   if (format == nullptr) fail("{}", file.size_bytes() == 0 ? "it is empty" : "it is not a JPEG or PNG image");
   if (format->open == nullptr) {
     fail(ErrorKind::Unsupported, "it is in {} format. Convert it to JPEG or PNG, say with `magick mogrify -format jpg`",
          format->name);
   }
-  const std::unique_ptr<ImageDecoder> decoder = format->open(file);
-  const ImageSize size = decoder->size();
-  if (size.height * size.width > options.max_pixels) {
-    fail(ErrorKind::Limit, "its {} x {} pixels are over the limit of {}", size.width, size.height, options.max_pixels);
+  return format->open(file);
+}
+
+ImageHeader header_of(const ImageDecoder& decoder, int64_t max_pixels) {
+  const ImageSize size = decoder.size();
+  if (size.height * size.width > max_pixels) {
+    fail(ErrorKind::Limit, "its {} x {} pixels are over the limit of {}", size.width, size.height, max_pixels);
   }
-  const Orientation orientation = Orientation::of_exif(exif_orientation(decoder->exif()));
+  return {size, Orientation::of_exif(exif_orientation(decoder.exif()))};
+}
+
+}  // namespace
+
+bool looks_like_image(const File& file) { return image_format_of(file) != nullptr; }
+
+ImageHeader read_image_header(const File& file, const Options& options) {
+  return header_of(*open_image(file), options.max_pixels);
+}
+
+Image read_whole_image(const File& file, const Options& options) {
+  const std::unique_ptr<ImageDecoder> decoder = open_image(file);
+  const auto [size, orientation] = header_of(*decoder, options.max_pixels);
+  const ImageSize upright = orientation.turned(size);
+  Image image(DType::UInt8, {upright.height, upright.width, 3});
+  uint8_t* pixels = image.values<uint8_t>().data();
+  decoder->start(1, options.scratch_directory);
+  const bool is_deep = decoder->type() == DType::UInt16;
+  for (int64_t y = 0; y < size.height; ++y) {
+    const uint8_t* row = decoder->next_row().data();
+    for (int64_t k = 0; k < 3 * size.width; ++k) {
+      pixels[3 * orientation.upright_place(size, y, k / 3) + k % 3] =
+          is_deep ? reinterpret_cast<const uint16_t*>(row)[k] >> 8 : row[k];
+    }
+  }
+  return image;
+}
+
+Image read_image(const File& file, const FramingRule& rule, const Options& options) {
+  const std::unique_ptr<ImageDecoder> decoder = open_image(file);
+  const auto [size, orientation] = header_of(*decoder, options.max_pixels);
   const Framing framing = rule(orientation.turned(size));
   const ImageSize scaled = orientation.turned(framing.scaled);
 

@@ -18,5 +18,16 @@ bool looks_like_image(const File& file);
 /// Reads a JPEG or PNG file, by its content, and turns it upright as its EXIF data says. Transparent pixels lie on
 /// white.
 Image read_image(const File& file, const FramingRule& rule, const Options& options);
+/// Likewise, at its own size and in 8 bits.
+Image read_whole_image(const File& file, const Options& options);
+
+struct ImageHeader {
+  ImageSize size;  ///< As stored, before any rotation.
+  Orientation orientation;
+};
+ImageHeader read_image_header(const File& file, const Options& options);
+
+/// Writes 8 bits as a PNG if the name ends so, and otherwise as a JPEG. The file appears whole or not at all.
+void write_image(const std::string& path, const Image& image);
 
 }  // namespace regio::data

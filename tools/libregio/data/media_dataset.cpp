@@ -6,12 +6,14 @@
 
 namespace regio::data {
 
+const MediaFile& MediaDataset::file_at(int64_t row) const {
+  if (row < 0 || row >= size()) fail("row {} is outside the {} examples", row, size());
+  return media_.files[row];
+}
+
 Tensor MediaDataset::read_labels(std::span<const int64_t> rows) {
   std::vector<int64_t> labels;
-  for (const int64_t row : rows) {
-    if (row < 0 || row >= size()) fail("row {} is outside the {} examples", row, size());
-    labels.push_back(media_.files[row].label);
-  }
+  for (const int64_t row : rows) labels.push_back(file_at(row).label);
   return Tensor::of<int64_t>({std::ssize(rows)}, labels);
 }
 
@@ -56,7 +58,7 @@ void MediaDataset::decode_all(const Request& request, const std::function<Tensor
   const std::string count = fmt::format("{} of {} {}", total - std::ssize(decoded_), total, media_.plural());
   if (options.skip_unreadable) {
     request.note(fmt::format("Skipped {}:{}", count, causes));
-    if (request.labelled) media_.require_examples();
+    if (is_labelled()) media_.require_examples();
     return;
   }
   if (total == 1) fail("{}", causes.substr(3));

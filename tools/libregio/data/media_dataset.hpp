@@ -18,6 +18,7 @@ class MediaDataset : public Dataset {
 
   /// The files for which `decode` throws are named in one error, or left out if the options say so.
   void decode_all(const Request& request, const std::function<Tensor(const std::string& path)>& decode);
+  const MediaFile& file_at(int64_t row) const;
   const Shape& decoded_shape(int64_t row) const { return decoded_.at(row).shape; }
   Tensor decoded(int64_t row) const;
   bool is_labelled() const { return !media_.classes.empty(); }

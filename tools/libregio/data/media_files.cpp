@@ -1,7 +1,7 @@
 #include "media_files.hpp"
 
 #include <algorithm>
-#include <filesystem>
+#include <cstdlib>
 
 #include "array_file.hpp"
 #include "class_list.hpp"
@@ -25,11 +25,6 @@ bool is_clutter(const fs::path& path) {
          name == "@eadir" || name == "icon\r";
 }
 
-bool is_folder(const fs::path& path) {
-  std::error_code failed;
-  return fs::is_directory(path, failed);
-}
-
 /// By its extension or, without a known one, by its content. Notes and annotations may lie among the examples.
 MediaFile classified(const fs::path& path, int64_t label) {
   MediaFile file{path.string(), medium_by_extension(path.string()), label};
@@ -38,18 +33,6 @@ MediaFile classified(const fs::path& path, int64_t label) {
     file.medium = medium_of(*File::open(file.path));
   }
   return file;
-}
-
-std::vector<fs::path> sorted_entries(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  std::error_code failed;
-  for (fs::directory_iterator entry(folder, failed); !failed && entry != fs::directory_iterator();
-       entry.increment(failed)) {
-    if (!is_clutter(entry->path())) entries.push_back(entry->path());
-  }
-  if (failed) fail(ErrorKind::Io, "cannot list {}: {}", folder.string(), failed.message());
-  std::sort(entries.begin(), entries.end());
-  return entries;
 }
 
 void list_under(const fs::path& path, int64_t label, int depth, std::vector<MediaFile>& files) {
@@ -120,6 +103,42 @@ bool looks_like_sound(const File& file) {
 
 }  // namespace
 
+bool is_folder(const fs::path& path) {
+  std::error_code failed;
+  return fs::is_directory(path, failed);
+}
+
+bool is_present(const fs::path& path) {
+  std::error_code failed;
+  return fs::exists(path, failed);
+}
+
+std::string extension_of(const fs::path& path) { return lower_case(path.extension().string()); }
+
+fs::path written_path(std::string text) {
+  std::ranges::replace(text, '\\', '/');
+  const char* home = std::getenv("HOME");
+  return to_path(text.starts_with("~/") && home != nullptr ? home + text.substr(1) : text);
+}
+
+std::vector<fs::path> sorted_entries(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code failed;
+  for (fs::directory_iterator entry(folder, failed); !failed && entry != fs::directory_iterator();
+       entry.increment(failed)) {
+    if (!is_clutter(entry->path())) entries.push_back(entry->path());
+  }
+  if (failed) fail(ErrorKind::Io, "cannot list {}: {}", folder.string(), failed.message());
+  std::sort(entries.begin(), entries.end());
+  return entries;
+}
+
+std::vector<MediaFile> files_under(const fs::path& folder) {
+  std::vector<MediaFile> files;
+  list_under(folder, 0, 0, files);
+  return files;
+}
+
 Medium medium_of(const File& file) {
   if (looks_like_image(file)) return Medium::Image;
   if (holds_arrays(file)) return Medium::None;
@@ -130,10 +149,8 @@ Medium medium_of(const File& file) {
 
 std::vector<std::string> example_files(const std::string& path) {
   if (!is_folder(to_path(path))) return {path};
-  std::vector<MediaFile> files;
-  list_under(to_path(path), 0, 0, files);
   std::vector<std::string> paths;
-  for (MediaFile& file : files) {
+  for (MediaFile& file : files_under(to_path(path))) {
     if (file.medium != Medium::None) paths.push_back(std::move(file.path));
   }
   return paths;
@@ -144,7 +161,7 @@ Medium medium_by_extension(const std::string& path) {
                                           ".avif", ".webp", ".gif", ".bmp",  ".tif", ".tiff"};
   constexpr std::string_view kSounds[] = {".wav",  ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif",
                                           ".aiff", ".aifc", ".caf",  ".m4a", ".aac", ".wma",  ".amr"};
-  const std::string extension = lower_case(to_path(path).extension().string());
+  const std::string extension = extension_of(to_path(path));
   if (std::count(std::begin(kImages), std::end(kImages), extension) > 0) return Medium::Image;
   if (extension == ".csv" || extension == ".tsv" || extension == ".npy") return Medium::Recording;
   return std::count(std::begin(kSounds), std::end(kSounds), extension) > 0 ? Medium::Sound : Medium::None;

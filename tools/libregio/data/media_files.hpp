@@ -1,6 +1,8 @@
 // Finding the images, sounds or recordings in a folder.
 #pragma once
 
+#include <filesystem>
+
 #include "sources.hpp"
 
 namespace regio::data {
@@ -24,6 +26,17 @@ struct MediaFiles {
   /// Throws unless there is a file, and one of each class.
   void require_examples() const;
 };
+
+bool is_folder(const std::filesystem::path& path);
+bool is_present(const std::filesystem::path& path);
+/// In lower case, with its dot.
+std::string extension_of(const std::filesystem::path& path);
+/// A path as a file of settings gives it, which may come from Windows or start with "~/".
+std::filesystem::path written_path(std::string text);
+/// Without what systems and archivers leave beside people's files.
+std::vector<std::filesystem::path> sorted_entries(const std::filesystem::path& folder);
+/// Likewise, at any depth and of any medium.
+std::vector<MediaFile> files_under(const std::filesystem::path& folder);
 
 /// Image or Sound if the start of the file shows that, even in a format that cannot be read, or else if its extension
 /// does. Otherwise None.

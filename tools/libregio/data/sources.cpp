@@ -1,10 +1,11 @@
 #include "sources.hpp"
 
-#include <filesystem>
 #include <set>
 
 #include "array_file.hpp"
+#include "box_labels.hpp"
 #include "core/os/path.hpp"
+#include "fail.hpp"
 #include "media_dataset.hpp"
 #include "words.hpp"
 
@@ -15,6 +16,7 @@ Request request_for(const Model& model, const Options& options, bool labelled) {
   Metadata recorded = options.like;
   recorded.insert(model.metadata().begin(), model.metadata().end());
   Request request{model.inputs(), model.outputs(), recorded, labelled, options, model.class_names()};
+  request.finds_boxes = [model] { return model.finds_boxes(); };
   request.options.labels_optional |= labelled && !model.needs_labels();
   if (!options.on_note) return request;
   // The tables of a folder would all say the same.
@@ -28,6 +30,7 @@ Request request_for(const Model& model, const Options& options, bool labelled) {
 std::unique_ptr<Dataset> open_media(const std::string& path, const Request& request) {
   MediaFiles media = list_media(path, request);
   if (media.medium == Medium::Sound) return open_sound_dataset(std::move(media), request);
+  if (media.medium == Medium::Image && request.finds_boxes()) return open_detector_photos(std::move(media), request);
   if (media.medium == Medium::Image) return open_image_dataset(std::move(media), request);
   if (rows_are_examples(media, request)) return open_table_folder(media, request);
   return open_recording_dataset(std::move(media), request);
@@ -36,8 +39,12 @@ std::unique_ptr<Dataset> open_media(const std::string& path, const Request& requ
 }  // namespace
 
 std::unique_ptr<Dataset> open_source(const std::string& path, const Request& request) {
-  std::error_code absent;
-  if (std::filesystem::is_directory(to_path(path), absent)) return open_media(path, request);
+  const bool is_of_boxes =
+      is_folder(to_path(path)) ? request.labelled && request.finds_boxes() : describes_boxes(path, request.inputs);
+  if (is_of_boxes) return open_box_dataset(path, request);
+  if (!request.options.split.empty())
+    fail("{} has no split \"{}\": only boxes come in splits", path, request.options.split);
+  if (is_folder(to_path(path))) return open_media(path, request);
   const std::shared_ptr<const File> file = File::open(path);
   if (medium_of(*file) != Medium::None) return open_media(path, request);
   if (medium_by_extension(path) == Medium::Recording && !request.labelled && takes_recordings(request))

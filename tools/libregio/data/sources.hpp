@@ -14,6 +14,8 @@ struct Request {
   bool labelled = true;
   Options options;
   std::vector<std::string> classes;  ///< Those that the model names.
+  /// Whether the model is a detector. It may have to trace the model, so only sources of photos ask.
+  std::function<bool()> finds_boxes = [] { return false; };
 
   /// Empty when nothing is recorded.
   std::string recorded_value(const std::string& key) const { return recorded.contains(key) ? recorded.at(key) : ""; }

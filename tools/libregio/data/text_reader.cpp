@@ -90,4 +90,11 @@ bool TextReader::refill() {
   return !text_.empty();
 }
 
+std::string read_text(const std::string& path, const std::string& encoding) {
+  TextReader reader(File::open(path), encoding);
+  std::string text;
+  while (reader.peek() != TextReader::kEnd) text += static_cast<char>(reader.take());
+  return text;
+}
+
 }  // namespace regio::data

@@ -36,4 +36,7 @@ class TextReader {
   bool after_return_ = false;
 };
 
+/// All of a small file.
+std::string read_text(const std::string& path, const std::string& encoding);
+
 }  // namespace regio::data

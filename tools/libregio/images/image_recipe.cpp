@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
+#include "core/parts.hpp"
 #include "core/text.hpp"
 
 namespace regio {
@@ -17,6 +19,21 @@ int64_t as_side(double side) {
   if (side < 1 || side > kLongestSide)
     fail(ErrorKind::Limit, "an image side of {} is outside 1 to {}", side, kLongestSide);
   return static_cast<int64_t>(side);
+}
+
+bool is_letterbox(const Fitting& fitting) { return kBoxesPart.is_built && fitting.way == Way::Letterbox; }
+
+Image in_letterbox(const Image& image, ImageSize size) {
+  Image whole = grey_image(image.dtype(), size);
+  const ImageSize own = size_of(image);
+  const int64_t pixel_bytes = 3 * element_bytes(image.dtype());
+  const int64_t corner =
+      letterbox_margin(own.height, size.height) * size.width + letterbox_margin(own.width, size.width);
+  for (int64_t y = 0; y < own.height; ++y) {
+    std::memcpy(whole.data() + (corner + y * size.width) * pixel_bytes, image.data() + y * own.width * pixel_bytes,
+                own.width * pixel_bytes);
+  }
+  return whole;
 }
 
 }  // namespace
@@ -35,7 +52,7 @@ ImageRecipe::ImageRecipe(const std::vector<TensorSpec>& inputs, const Metadata& 
 }
 
 std::string ImageRecipe::note() const {
-  constexpr const char* kByWay[] = {"resized and cut", "stretched", "cut", "kept"};
+  constexpr const char* kByWay[] = {"resized and cut", "stretched", "cut", "kept", "letterboxed"};
   const std::string fitting = fitting_.way == Way::Scale ? text("resized to {} and cut", comma_list(fitting_.sides))
                                                          : kByWay[static_cast<int>(fitting_.way)];
   const std::string scaling =
@@ -96,6 +113,9 @@ void ImageRecipe::choose_fitting(const ImageRecord& recorded, const ImageOptions
     const int64_t before = recorded.size.empty() ? shorter : as_side(std::ranges::min(recorded.size));
     for (double& side : fitting_.sides)
       side = std::floor(static_cast<double>(as_side(side) * shorter) / static_cast<double>(before));
+  } else if (fitting_.way == Way::Letterbox) {
+    require_built<kBoxesPart>();
+    if (crop_) fail("a letterboxed image leaves no room for a random crop");
   } else if (crop_ && fitting_.way != Way::Cut) {
     scale_to(shorter * 8 / 7);
   } else if (options.stretch && fitting_.way == Way::Stretch) {
@@ -152,6 +172,13 @@ ImageSize ImageRecipe::scaled_size(ImageSize upright) const {
   if (way == Way::Scale && fitting_.sides.size() > 1)
     return {std::max(side(0), size_.height), std::max(side(1), size_.width)};
   const auto ratio = [](int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(b); };
+  if (is_letterbox(fitting_)) {
+    const double fit = std::min(ratio(size_.height, upright.height), ratio(size_.width, upright.width));
+    const auto fitted = [&](int64_t extent) {
+      return std::max<int64_t>(1, std::llround(static_cast<double>(extent) * fit));
+    };
+    return {fitted(upright.height), fitted(upright.width)};
+  }
   const double scale = std::max({ratio(side(0), std::min(upright.height, upright.width)),
                                  ratio(size_.height, upright.height), ratio(size_.width, upright.width)});
   const auto scaled = [&](int64_t extent) { return static_cast<int64_t>(static_cast<double>(extent) * scale + 1e-6); };
@@ -160,6 +187,7 @@ ImageSize ImageRecipe::scaled_size(ImageSize upright) const {
 
 Framing ImageRecipe::framing(ImageSize upright) const {
   const ImageSize scaled = scaled_size(upright);
+  if (is_letterbox(fitting_)) return {scaled, scaled, fitting_.filter};
   const auto kept = [&](int64_t side, int64_t cut) {
     const int64_t margin = side - cut;
     // A random crop stays near the centre of a panorama. An even addition keeps the centre where it is.
@@ -213,7 +241,15 @@ void ImageRecipe::fill_from(const Image& image, std::optional<uint64_t> seed, co
 }
 
 void ImageRecipe::fill(const Image& image, std::optional<uint64_t> seed, const Tensor& example) const {
-  image.dtype() == DType::UInt16 ? fill_from<uint16_t>(image, seed, example) : fill_from<uint8_t>(image, seed, example);
+  const Image whole = is_letterbox(fitting_) ? in_letterbox(image, size_) : image;
+  whole.dtype() == DType::UInt16 ? fill_from<uint16_t>(whole, seed, example) : fill_from<uint8_t>(whole, seed, example);
+}
+
+Image grey_image(DType type, ImageSize size) {
+  constexpr int kGrey = 114;  // Ultralytics' models are trained with it; twice that byte is the same grey in 16 bits
+  Image image(type, {size.height, size.width, 3});
+  std::memset(image.data(), kGrey, image.size_bytes());
+  return image;
 }
 
 uint64_t example_seed(uint64_t epoch_seed, uint64_t row) {

@@ -26,6 +26,11 @@ class ImageRecipe {
   /// Cuts `image` into one float32 example of a batch: at the centre, or as `seed` and the options say.
   void fill(const Image& image, std::optional<uint64_t> seed, const Tensor& example) const;
   DType type() const { return type_; }
+  ImageSize size() const { return size_; }
+  bool keeps_whole_image() const {
+    return fitting_.way == Fitting::Way::Letterbox || fitting_.way == Fitting::Way::Stretch ||
+           fitting_.way == Fitting::Way::None;
+  }
 
  private:
   void read_layout(const TensorSpec& input);
@@ -48,6 +53,11 @@ class ImageRecipe {
   bool crop_ = false;
   bool follows_record_ = false;
 };
+
+/// All of it has the colour of a letterbox's border.
+Image grey_image(DType type, ImageSize size);
+/// The border before an image of `extent` pixels, along a `side` of the input.
+inline int64_t letterbox_margin(int64_t extent, int64_t side) { return (side - extent) / 2; }
 
 /// The seed of one row, from the `augmentation` seed of Dataset::read.
 uint64_t example_seed(uint64_t epoch_seed, uint64_t row);

@@ -15,7 +15,7 @@ constexpr const char* kMeanKey = "regio.image.mean";
 constexpr const char* kDeviationKey = "regio.image.std";
 
 constexpr std::string_view kFilterNames[] = {"nearest", "lanczos", "bilinear", "bicubic"};
-constexpr std::string_view kWayNames[] = {"cover", "stretch", "cut", "none"};
+constexpr std::string_view kWayNames[] = {"cover", "stretch", "cut", "none", "letterbox"};
 
 std::vector<double> numbers_in(std::string list, const char* key) {
   std::vector<double> numbers;

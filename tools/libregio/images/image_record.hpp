@@ -12,11 +12,12 @@ std::optional<Filter> filter_of_pillow(double number);
 /// How a photo comes to the model's size. It is one entry, so that a later record replaces all of it.
 struct Fitting {
   enum class Way : uint8_t {
-    Cover,    ///< Scaled until it just covers the size, and cut.
-    Stretch,  ///< Squeezed into the size.
-    Cut,      ///< Cut, without scaling.
-    None,     ///< It must have the size.
-    Scale,    ///< Scaled to `sides`, and cut.
+    Cover,      ///< Scaled until it just covers the size, and cut.
+    Stretch,    ///< Squeezed into the size.
+    Cut,        ///< Cut, without scaling.
+    None,       ///< It must have the size.
+    Letterbox,  ///< Scaled until it just fits, and centred on grey.
+    Scale,      ///< Scaled to `sides`, and cut.
   };
   Way way = Way::Cover;
   std::vector<double> sides;  ///< {the shorter side}, or {height, width}.

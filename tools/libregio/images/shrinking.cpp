@@ -98,9 +98,7 @@ Image upright(const std::vector<float>& stored, DType type, ImageSize size, Orie
   const float* pixel = stored.data();
   for (int64_t y = 0; y < size.height; ++y) {
     for (int64_t x = 0; x < size.width; ++x) {
-      const int64_t row = orientation.mirror_rows ? size.height - 1 - y : y;
-      const int64_t column = orientation.mirror_columns ? size.width - 1 - x : x;
-      const int64_t place = orientation.transpose ? column * size.height + row : row * size.width + column;
+      const int64_t place = orientation.upright_place(size, y, x);
       for (int c = 0; c < 3; ++c) pixels[3 * place + c] = static_cast<Sample>(within_range<Sample>(*pixel++ + 0.5F));
     }
   }

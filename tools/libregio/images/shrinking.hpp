@@ -36,6 +36,12 @@ struct Orientation {
   /// EXIF's codes run from 1 to 8. Any other stands for upright.
   static Orientation of_exif(int64_t code);
   ImageSize turned(ImageSize size) const { return transpose ? ImageSize{size.width, size.height} : size; }
+  /// The number, in the upright image, of a pixel of the stored one of this `size`.
+  int64_t upright_place(ImageSize size, int64_t y, int64_t x) const {
+    const int64_t row = mirror_rows ? size.height - 1 - y : y;
+    const int64_t column = mirror_columns ? size.width - 1 - x : x;
+    return transpose ? column * size.height + row : row * size.width + column;
+  }
 };
 
 /// An image as it is stored, before any rotation.

@@ -6,6 +6,7 @@
 
 #include "core/os/path.hpp"
 #include "tools/libregio/data/array_file.hpp"
+#include "tools/libregio/data/box_labels.hpp"
 #include "tools/libregio/data/csv_columns.hpp"
 #include "tools/libregio/data/media_files.hpp"
 #include "tools/libregio/session/name_hints.hpp"
@@ -171,6 +172,7 @@ std::vector<Tokens> chat_examples(const Row& row, const Tokenizer& tokenizer, in
 bool holds_text(const std::string& path, const Model& model, const data::Options& options) {
   std::error_code absent;
   if (!std::filesystem::is_regular_file(to_path(path), absent)) return false;
+  if (data::describes_boxes(path, model.inputs())) return false;
   const SourceFile file = File::open(path);
   if (data::holds_arrays(*file) || data::medium_of(*file) != data::Medium::None) return false;
   if (within(path, [&] { return holds_json(file, options); })) return true;

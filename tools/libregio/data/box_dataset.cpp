@@ -1,0 +1,184 @@
+// Photos for a detector, with their boxes or without.
+#include <zlib.h>
+
+#include <bit>
+
+#include "csv_numbers.hpp"
+#include "fail.hpp"
+#include "image.hpp"
+#include "media_dataset.hpp"
+#include "photo_view.hpp"
+#include "tools/libregio/images/image_recipe.hpp"
+#include "words.hpp"
+
+namespace regio::data {
+namespace {
+
+constexpr int64_t kBoxValues = 5;
+
+/// The numbers of an entry that Ultralytics' exporter wrote, such as "[480, 640]".
+std::vector<double> exported_numbers(const Request& request, const char* key) {
+  std::string entry = request.recorded_value(key);
+  std::erase_if(entry, [](char letter) { return std::string_view("[]() ").find(letter) != std::string_view::npos; });
+  std::vector<double> numbers;
+  for (const std::string& word : split(entry, ',')) {
+    numbers.push_back(parse_number(word).value_or(0));
+    if (!(numbers.back() >= 1 && numbers.back() <= INT32_MAX))
+      fail("the model's metadata {} holds \"{}\", which is no size", key, word);
+  }
+  return numbers;
+}
+
+/// What the model does not record is as Ultralytics has it: a letterbox, with pixels from 0 to 1.
+ImageRecipe detector_recipe(const Request& request) {
+  ImageOptions options = request.options.images;
+  options.flip = options.crop = false;  // these must move the boxes too
+  ImageRecord usual{exported_numbers(request, "imgsz"), {Fitting::Way::Letterbox}, {0}, {1}};
+  if (usual.size.empty()) usual.size = {640};
+  Metadata recorded = request.recorded;
+  recorded.merge(usual.entries());
+
+  const Shape shape = request.inputs.size() == 1 ? request.inputs[0].shape.value_or(Shape()) : Shape();
+  if (shape.size() != 4 || shape[2] < 0) {
+    // The network's levels fit each other only at a multiple of the coarsest one's stride.
+    const std::vector<double> strides = exported_numbers(request, "stride");
+    const auto stride = static_cast<int64_t>(strides.empty() ? 32 : std::ranges::max(strides));
+    for (int64_t& side : options.size) {
+      if (side < 1 || side > INT32_MAX || side % stride == 0) continue;
+      side += stride - side % stride;
+      request.note(fmt::format("The image size is raised to {}, a multiple of the stride of {}.", side, stride));
+    }
+  }
+  ImageRecipe recipe(request.inputs, recorded, options);
+  if (!recipe.keeps_whole_image()) {
+    fail("a detector needs the whole photo, which {} would cut",
+         options.resize ? "ImageOptions::resize" : "without ImageOptions::stretch the model's recorded preparation");
+  }
+  if (!std::ranges::includes(request.recorded, recipe.record())) request.note(recipe.note());
+  return recipe;
+}
+
+/// Keeps a copy of each photo that just fits the input. A file's label is its place in `labels`.
+class BoxDataset : public MediaDataset {
+ public:
+  BoxDataset(MediaFiles media, BoxLabels labels, const Request& request)
+      : MediaDataset(std::move(media)),
+        recipe_(detector_recipe(request)),
+        labels_(std::move(labels)),
+        flips_(has_boxes() && (request.options.images.augment || request.options.images.flip)),
+        moves_(has_boxes() && (request.options.images.augment || request.options.images.crop)),
+        metadata_(recipe_.record()) {
+    if (request.recorded.contains("imgsz"))
+      metadata_["imgsz"] = fmt::format("[{}, {}]", recipe_.size().height, recipe_.size().width);
+    uLong crc = 0;
+    decode_all(request, [&](const std::string& path) {
+      ImageSize own;
+      const FramingRule framing = [&](ImageSize upright) { return recipe_.framing(own = upright); };
+      Image image = read_image(*File::open(path), framing, request.options);
+      crc = crc32_z(crc, reinterpret_cast<const Bytef*>(image.data()), image.size_bytes());
+      own_sizes_.push_back(own);
+      return image;
+    });
+    fingerprint_ = fmt::format("pixels {:08x} flip {} crop {}", crc, flips_, moves_);
+    for (const auto& [key, value] : recipe_.record()) fingerprint_ += " " + value;
+    int64_t most = 0;
+    for (int64_t row = 0; has_boxes() && row < size(); ++row) most = std::max<int64_t>(most, std::ssize(boxes_of(row)));
+    if (has_boxes() && most == 0) fail("none of the photos has a box");
+    most_boxes_ = std::min(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(most))), length_bucket(most));
+  }
+
+  Batch read(std::span<const int64_t> rows, std::optional<uint64_t> augmentation) override {
+    if (!augments()) augmentation.reset();
+    Batch batch{{}, labels_of(rows, augmentation)};
+    const Tensor pixels(DType::Float32, recipe_.batch_shape(std::ssize(rows)));
+    for (int64_t k = 0; k < std::ssize(rows); ++k) {
+      const Image photo = decoded(rows[k]);
+      recipe_.fill(augmentation ? view_of(rows[k], augmentation).render(photo) : photo, {}, pixels.rows(k, k + 1));
+    }
+    batch.inputs[recipe_.input()] = pixels.cast(recipe_.type());
+    return batch;
+  }
+
+  Tensor read_labels(std::span<const int64_t> rows) override { return labels_of(rows, std::nullopt); }
+
+  std::optional<Placement> placement(int64_t row) const override {
+    const PhotoView view = view_of(row, std::nullopt);
+    const ImageSize own = own_sizes_[row];
+    return Placement{.left = view.x.start,
+                     .top = view.y.start,
+                     .scale_x = view.x.extent / static_cast<double>(own.width),
+                     .scale_y = view.y.extent / static_cast<double>(own.height),
+                     .width = own.width,
+                     .height = own.height};
+  }
+
+  bool augments() const override { return flips_ || moves_; }
+  std::vector<std::string> class_names() const override { return labels_.classes; }
+  Metadata metadata() const override { return metadata_; }
+  std::optional<std::string> fingerprint() const override { return fingerprint_; }
+
+ private:
+  bool has_boxes() const { return !labels_.classes.empty(); }
+  const std::vector<LabelledBox>& boxes_of(int64_t row) const { return labels_.photos[file_at(row).label].boxes; }
+
+  PhotoView view_of(int64_t row, std::optional<uint64_t> augmentation) const {
+    const ImageSize input = recipe_.size();
+    const auto centred = [](int64_t extent, int64_t side) {
+      return PhotoSpan{static_cast<double>(letterbox_margin(extent, side)), static_cast<double>(extent)};
+    };
+    const Shape& small = decoded_shape(row);
+    PhotoView view{input, centred(small[1], input.width), centred(small[0], input.height)};
+    if (!augmentation) return view;
+    const uint64_t seed = example_seed(*augmentation, row);
+    if (flips_) view = view.flipped(seed);
+    return moves_ ? view.moved(seed) : view;
+  }
+
+  Tensor labels_of(std::span<const int64_t> rows, std::optional<uint64_t> augmentation) const {
+    for (const int64_t row : rows) file_at(row);
+    if (!has_boxes()) return {};
+    std::vector<float> values;
+    for (const int64_t row : rows) {
+      const PhotoView view = view_of(row, augmentation);
+      const size_t end = values.size() + static_cast<size_t>(most_boxes_ * kBoxValues);
+      for (const LabelledBox& box : boxes_of(row)) {
+        const std::optional<std::array<float, 4>> edges = view.edges_of(box);
+        if (!edges) continue;
+        values.push_back(static_cast<float>(box.label));
+        values.insert(values.end(), edges->begin(), edges->end());
+      }
+      while (values.size() < end) values.insert(values.end(), {-1, 0, 0, 0, 0});
+    }
+    return Tensor::of<float>({std::ssize(rows), most_boxes_, kBoxValues}, values);
+  }
+
+  ImageRecipe recipe_;
+  BoxLabels labels_;
+  bool flips_;
+  bool moves_;
+  Metadata metadata_;
+  std::vector<ImageSize> own_sizes_;
+  int64_t most_boxes_ = 0;
+  std::string fingerprint_;
+};
+
+}  // namespace
+
+std::unique_ptr<Dataset> open_box_dataset(const std::string& path, const Request& request) {
+  if (!request.finds_boxes()) {
+    fail("{} would list boxes, but the model is no detector: its output is {}", path,
+         request.outputs.empty() ? "missing" : to_string(request.outputs[0]));
+  }
+  if (!request.labelled) fail("{} lists labelled data. Give the photos, or their folder", path);
+  BoxLabels labels = read_box_labels(path, request);
+  MediaFiles media{path};
+  for (LabelledPhoto& photo : labels.photos)
+    media.files.push_back({std::move(photo.path), Medium::Image, std::ssize(media.files)});
+  return std::make_unique<BoxDataset>(std::move(media), std::move(labels), request);
+}
+
+std::unique_ptr<Dataset> open_detector_photos(MediaFiles media, const Request& request) {
+  return std::make_unique<BoxDataset>(std::move(media), BoxLabels(), request);
+}
+
+}  // namespace regio::data

@@ -1,0 +1,47 @@
+// Photos with their boxes, as a data.yaml or COCO's JSON lists them.
+#pragma once
+
+#include <array>
+#include <compare>
+
+#include "media_files.hpp"
+
+namespace regio::data {
+
+struct LabelledBox {
+  int32_t label = 0;
+  std::array<float, 4> edges{};  ///< Left, top, right and bottom, as fractions of the upright photo.
+
+  auto operator<=>(const LabelledBox&) const = default;
+};
+
+struct LabelledPhoto {
+  std::string path;
+  std::vector<LabelledBox> boxes;  ///< None for a background.
+};
+
+struct BoxLabels {
+  std::vector<std::string> classes;
+  std::vector<LabelledPhoto> photos;
+  /// What is wrong with the photos that were left out, each with its place.
+  std::vector<std::string> faults;
+};
+
+/// Cuts off what rounding has put outside the photo. Nothing if more than that lies outside.
+std::optional<LabelledBox> box_within_photo(int32_t label, const std::array<double, 4>& fractions);
+
+/// The splits that a data.yaml names.
+std::vector<std::string> yolo_splits(const std::string& path, const Options& options);
+BoxLabels read_yolo_labels(const std::string& path, const std::string& split, const Request& request);
+BoxLabels read_coco_labels(const std::string& path, const Request& request);
+
+/// Whether this file is to be read as photos with boxes, for a model with these inputs.
+bool describes_boxes(const std::string& path, const std::vector<TensorSpec>& inputs);
+/// From a data.yaml, COCO's JSON or a folder that holds either. Throws the faults, unless the options skip them.
+BoxLabels read_box_labels(const std::string& path, const Request& request);
+
+std::unique_ptr<Dataset> open_box_dataset(const std::string& path, const Request& request);
+/// Photos without labels, prepared for a detector.
+std::unique_ptr<Dataset> open_detector_photos(MediaFiles media, const Request& request);
+
+}  // namespace regio::data
