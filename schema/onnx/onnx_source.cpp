@@ -75,23 +75,29 @@ void OnnxSource::release(std::string_view part) const {
   for (const FileBytes& copy : aligned_copies_) copy.release(part);
   model_.release(part);
   for (const auto& [location, file] : data_files_) file.release(part);
+  for (const auto& other : companions_) other->release(part);
 }
 
 void OnnxSource::release_all() const {
   for (const FileBytes& copy : aligned_copies_) copy.release(copy.bytes());
   model_.release(model_.bytes());
   for (const auto& [location, file] : data_files_) file.release(file.bytes());
+  for (const auto& other : companions_) other->release_all();
 }
 
 void OnnxSource::require_unchanged() const {
   model_.require_unchanged();
   for (const auto& [location, file] : data_files_) file.require_unchanged();
+  for (const auto& other : companions_) other->require_unchanged();
 }
 
 std::string_view OnnxSource::mapping_of(std::string_view part) const {
   if (model_.maps(part)) return model_.bytes();
   for (const auto& [location, file] : data_files_) {
     if (file.maps(part)) return file.bytes();
+  }
+  for (const auto& other : companions_) {
+    if (const std::string_view mapping = other->mapping_of(part); !mapping.empty()) return mapping;
   }
   const auto copy = std::ranges::find_if(aligned_copies_, [&](const FileBytes& each) { return each.maps(part); });
   return copy != aligned_copies_.end() ? copy->bytes() : std::string_view();
@@ -105,6 +111,7 @@ uint64_t fingerprint(const OnnxSource& source) {
   };
   add(source.model());
   for (const auto& [location, file] : source.data_files()) add(file);
+  for (const auto& other : source.companions()) sum = 31 * sum + fingerprint(*other);
   source.require_unchanged();
   return sum;
 }

@@ -26,6 +26,10 @@ class OnnxSource {
   /// Adds to them. Refuses a location outside the model's directory.
   void open_data_file(const std::string& location);
 
+  /// The model's other ONNX files, if it has several. What is released or checked here is so there too.
+  const std::vector<std::shared_ptr<const OnnxSource>>& companions() const { return companions_; }
+  void add_companion(std::shared_ptr<const OnnxSource> source) { companions_.push_back(std::move(source)); }
+
   /// The tensor whose elements are `part` of one of the files.
   Tensor tensor(const FileBytes& file, DType type, const Shape& shape, std::string_view part);
   /// The same tensor, mapped from a scratch file if it is large and there is a directory for that.
@@ -53,6 +57,7 @@ class OnnxSource {
   std::shared_ptr<File> scratch_;
   std::vector<FileBytes> aligned_copies_;
   Renames renames_;
+  std::vector<std::shared_ptr<const OnnxSource>> companions_;
 };
 
 }  // namespace regio

@@ -296,6 +296,7 @@ void check_onnx_destination(const OnnxSource& source, const std::string& path) {
   bool is_source = source.model().comes_from(path);
   for (const auto& [location, file] : source.data_files()) is_source |= file.comes_from(path);
   if (is_source) fail("cannot write {}: the input model is stored in that file. Choose another name.", path);
+  for (const auto& other : source.companions()) check_onnx_destination(*other, path);
   OutputFile::check_writable(path);
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/os/path.hpp"
 #include "job.hpp"
+#include "regio/files.hpp"
 #include "terminal.hpp"
 
 namespace regio::cli {
@@ -79,7 +80,9 @@ void check_outputs(const Arguments& arguments, const Model& model) {
   }
   const std::string adapter = adapter_files(arguments.adapter_out, has_peft_folder).front();
   for (const std::string& output : {arguments.out, adapter, arguments.log, arguments.curve}) {
-    if (!output.empty()) model.check_destination(output);
+    if (output.empty()) continue;
+    const bool is_beside_folder = has_encoder(model) && output != arguments.out;  // such a model is saved as a folder
+    is_beside_folder ? OutputFile::check_writable(output) : model.check_destination(output);
   }
   const Paths inputs = input_files(arguments, model);
   const Paths results = result_files(arguments);

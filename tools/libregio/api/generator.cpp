@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "core/parts.hpp"
 #include "tools/libregio/api/model_state.hpp"
+#include "tools/libregio/edit/decoding_network.hpp"
 #include "tools/libregio/generate/decoder.hpp"
 #include "tools/libregio/generate/sampling.hpp"
 
@@ -19,6 +21,10 @@ bool takes_tokens(const Model& model) {
   return ports.ids != nullptr && ports.unknown == nullptr;
 }
 
+bool has_encoder(const Model& model) {
+  return kSeveralFilesPart.is_built && model.state()->network->tuned().joining != nullptr;
+}
+
 Tensors token_inputs(const Model& model, const Tensor& ids, const Tensor& mask) {
   require_generation();
   if (ids.rank() != 2 || mask.shape() != ids.shape()) {
@@ -26,7 +32,7 @@ Tensors token_inputs(const Model& model, const Tensor& ids, const Tensor& mask) 
          to_string(mask.shape()));
   }
   const TokenPorts ports(model.state()->network->graph());
-  ports.require_known();
+  if (!has_encoder(model)) ports.require_known();
   return ports.first_feeds(ids, mask);
 }
 
@@ -39,7 +45,9 @@ Generator::Generator(const Model& model, const RunOptions& options) {
   require_generation();
   const Model::State& shared = *model.state();
   shared.network->require_supported();
-  state_ = std::make_unique<State>(shared.network, shared.shared_backend(options.threads), options.cached_plans,
+  const DecodingNetwork network = kSeveralFilesPart.is_built && has_encoder(model) ? decoding_network(*shared.network)
+                                                                                   : DecodingNetwork{shared.network};
+  state_ = std::make_unique<State>(network, shared.shared_backend(options.threads), options.cached_plans,
                                    options.memory_budget_bytes, options.precision);
   state_->metadata = model.metadata();
 }
@@ -50,12 +58,20 @@ Generator::~Generator() = default;
 
 Generated Generator::generate(std::span<const int64_t> prompt, const GenerateOptions& options,
                               const std::function<void(int64_t)>& on_token, const CancelCheck& cancelled) {
+  return generate({}, prompt, options, on_token, cancelled);
+}
+
+Generated Generator::generate(const Tensors& source, std::span<const int64_t> prompt, const GenerateOptions& options,
+                              const std::function<void(int64_t)>& on_token, const CancelCheck& cancelled) {
   require_generation();
   if (options.max_tokens < 1) fail("the most tokens to generate is {}, but must be 1 or more", options.max_tokens);
   if (options.context_length < 0) fail("the context length is {}, but must be 0 or more", options.context_length);
-  Sampler sampler(options, state_->metadata);
+  Sampler sampler(options, state_->metadata, prompt);
+  prompt = sampler.prompt();
   int64_t context = options.context_length > 0 ? options.context_length : INT64_MAX;
-  if (state_->fixed_length() > 0) context = std::min(context, state_->fixed_length());
+  for (const int64_t most : {state_->fixed_length(), sampler.context_length()}) {
+    if (most > 0) context = std::min(context, most);
+  }
   if (prompt.empty()) fail("the prompt has no tokens");
   if (std::ssize(prompt) > context) {
     fail(ErrorKind::Limit, "the prompt has {} tokens, but the model takes only {}. Shorten it.", prompt.size(),
@@ -66,6 +82,7 @@ Generated Generator::generate(std::span<const int64_t> prompt, const GenerateOpt
   std::vector<int64_t> text(prompt.begin(), prompt.end());
   Generated generated;
   try {
+    state_->encode(source, cancelled);
     // The last token is chosen, but not given to the model.
     const int64_t fed = std::min({options.max_tokens - 1, context - std::ssize(prompt), int64_t{INT32_MAX}});
     state_->plan_ahead(std::ssize(prompt), std::ssize(prompt) + fed, context, cancelled);

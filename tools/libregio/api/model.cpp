@@ -5,6 +5,7 @@
 #include "schema/onnx/onnx_writer.hpp"
 #include "tools/libregio/api/model_state.hpp"
 #include "tools/libregio/edit/export/adapter_file.hpp"
+#include "tools/libregio/edit/export/folder_export.hpp"
 #include "tools/libregio/edit/head/classes.hpp"
 #include "tools/libregio/edit/head/head.hpp"
 #include "tools/libregio/edit/lora/lora.hpp"
@@ -20,16 +21,27 @@ OnnxReadOptions read_options(const LoadOptions& options) {
   return {options.limits, options.data_directory, options.scratch_directory};
 }
 
+Model loaded(TunedNetwork tuned, const char* path) {
+  tuned.stored_weights = std::make_shared<const Tensors>(tuned.network.graph.initializers);
+  if constexpr (!kFoldersPart.is_built) return Model(std::make_shared<const Model::State>(std::move(tuned)));
+  return model_in_folder(std::move(tuned), path);
+}
+
+Model joined_model(const ModelFiles& files, const LoadOptions& options) {
+  std::vector<OnnxModel> networks;
+  networks.reserve(files.networks.size());
+  for (const std::string& name : files.networks)
+    networks.push_back(read_onnx_file(files.folder + name, read_options(options)));
+  return loaded(join_networks(files, networks, options.limits), (files.folder + files.networks[0]).c_str());
+}
+
 /// `path` is empty for a model in memory.
 Model model_of(OnnxModel file, const LoadOptions& options, const char* path = "") {
   // scikit-learn's classifiers give a label as a string beside their scores, which are of use without it.
   std::vector<Port>& outputs = file.network.graph.outputs;
   const auto is_string = [](const Port& output) { return output.unsupported == "string"; };
   if (!std::all_of(outputs.begin(), outputs.end(), is_string)) std::erase_if(outputs, is_string);
-  TunedNetwork tuned{std::move(file.network), std::move(file.source), options.limits};
-  tuned.stored_weights = std::make_shared<const Tensors>(tuned.network.graph.initializers);
-  if constexpr (!kFoldersPart.is_built) return Model(std::make_shared<const Model::State>(std::move(tuned)));
-  return model_in_folder(std::move(tuned), path);
+  return loaded({std::move(file.network), std::move(file.source), options.limits}, path);
 }
 
 void check_threads(int threads) {
@@ -83,6 +95,9 @@ std::optional<OutputMeaning> Model::State::guessed_meaning(const std::string& ou
 
 Model Model::load(const std::string& path, const LoadOptions& options) {
   if constexpr (!kFoldersPart.is_built) return model_of(read_onnx_file(path, read_options(options)), options);
+  if constexpr (kSeveralFilesPart.is_built) {
+    if (const ModelFiles files = joined_files_of(path); !files.networks.empty()) return joined_model(files, options);
+  }
   const std::string file = model_file_of(path);
   return model_of(read_onnx_file(file, read_options(options)), options, file.c_str());
 }
@@ -116,6 +131,8 @@ void Model::save(const std::string& path) const {
 }
 
 void Model::check_destination(const std::string& path) const {
+  if (kSeveralFilesPart.is_built && state_->network->tuned().joining)
+    return check_folder_destination(*state_->network->tuned().joining, path);
   check_onnx_destination(*state_->network->tuned().source, path);
   if constexpr (kFoldersPart.is_built) require_no_file_of(*this, path);
 }

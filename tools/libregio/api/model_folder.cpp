@@ -45,8 +45,13 @@ Model model_in_folder(TunedNetwork tuned, const std::string& path) {
     for (const auto& [location, bytes] : tuned.source->data_files())
       files.push_back(text("{}/{}", folders[0], location));
   }
-  const GraphFacts graph{output_names(tuned.network.graph),
-                         [&](int64_t count) { return scores_classes(tuned, count); }};
+  for (size_t k = 1; kSeveralFilesPart.is_built && tuned.joining && k < tuned.joining->sources.size(); ++k) {
+    files.push_back(tuned.joining->files.folder + tuned.joining->files.networks[k]);
+    for (const auto& [location, bytes] : tuned.joining->sources[k]->data_files())
+      files.push_back(text("{}/{}", folders[0], location));
+  }
+  const GraphFacts graph{output_names(tuned.network.graph), [&](int64_t count) { return scores_classes(tuned, count); },
+                         tuned.joining != nullptr};
   std::ranges::copy(read_folder(folders, graph, tuned.network.metadata), std::back_inserter(files));
   return model_with_files(std::move(tuned), std::move(files));
 }

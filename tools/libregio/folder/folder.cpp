@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/os/file.hpp"
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "regio/files.hpp"
 #include "schema/json.hpp"
@@ -47,7 +48,11 @@ class FolderReader {
     const double length = Settings(json_in("sentence_bert_config.json")).number("max_seq_length").value_or(0);
     if (length > 0) metadata_.emplace("regio.embedding_tokens", text("{}", length));
     generation.fall_back_on(genai.object("search"));
-    add("regio.generation.", generation_entries(generation.empty() ? generation_settings_in(config) : generation));
+    if (generation.empty()) generation = generation_settings_in(config);
+    Metadata entries =
+        kSeveralFilesPart.is_built && graph_.has_encoder ? decoder_entries(generation, config) : Metadata();
+    entries.merge(generation_entries(generation));
+    add("regio.generation.", entries);
     return files_;
   }
 

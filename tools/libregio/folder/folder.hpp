@@ -5,9 +5,12 @@
 #include <functional>
 
 #include "regio/model.hpp"
+#include "tools/libregio/edit/graph/joining.hpp"
 
 namespace regio {
 
+/// Those of an encoder and a decoder, if `path` is a folder that holds such a model. Otherwise there are no networks.
+ModelFiles joined_files_of(const std::string& path);
 /// The ONNX file of a folder as the hub lays it out. Any other path stands for itself.
 std::string model_file_of(const std::string& path);
 
@@ -18,6 +21,7 @@ std::vector<std::string> folders_of(const std::string& file);
 struct GraphFacts {
   std::vector<std::string> outputs;
   std::function<bool(int64_t count)> scores_classes;  ///< Whether the scored output has so many.
+  bool has_encoder = false;
 };
 
 /// Adds what the files in `folders` and the exporter's metadata say, unless `metadata` has a record of that already.

@@ -28,14 +28,49 @@ constexpr std::string_view kOnlyForSampling[] = {
     "temperature", "top_k", "top_p", "min_p", "top_h", "typical_p", "epsilon_cutoff", "eta_cutoff"};
 constexpr const char* kGenerationInConfig[] = {
     "do_sample", "temperature", "top_k", "top_p", "typical_p", "repetition_penalty", "num_beams", "min_length",
-    "no_repeat_ngram_size", "bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "forced_bos_token_id"};
+    "no_repeat_ngram_size", "bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "forced_bos_token_id",
+    "forced_decoder_ids"};
+constexpr std::string_view kHarmlessWithEncoder[] = {
+    // An answer that is cut short is reported so.
+    "forced_eos_token_id",
+    // Whisper's prompt and timestamps, which whoever makes the prompt reads.
+    "lang_to_id", "task_to_id", "is_multilingual", "language", "task", "no_timestamps_token_id", "prev_sot_token_id",
+    "max_initial_timestamp_index", "return_timestamps", "alignment_heads"};
 // clang-format on
 
+void add_tokens(Metadata& entries, const char* name, const std::vector<double>& tokens) {
+  std::vector<std::string> words;
+  for (const double token : tokens) words.push_back(text("{}", token));
+  if (!tokens.empty()) entries[text("regio.generation.{}", name)] = text("[{}]", joined(words));
+}
+
 }  // namespace
+
+Metadata decoder_entries(Settings& generation, Settings config) {
+  config.fall_back_on(config.object("decoder"));
+  Metadata entries;
+  add_tokens(entries, "start_tokens",
+             (generation.has("decoder_start_token_id") ? generation : config).numbers("decoder_start_token_id"));
+  std::vector<double> forced;
+  if (const std::optional<double> first = generation.number("forced_bos_token_id")) forced = {1, *first};
+  for (const std::string& pair : elements_of(generation.json("forced_decoder_ids"))) {
+    const std::vector<double> numbers = Settings(text("{{\"\": {}}}", pair)).numbers("");  // none if the token is null
+    if (numbers.size() == 2) forced.insert(forced.end(), numbers.begin(), numbers.end());
+  }
+  add_tokens(entries, "forced_tokens", forced);
+  for (const char* key : {"max_target_positions", "max_position_embeddings"}) {
+    if (const std::optional<double> most = config.number(key))
+      entries.emplace("regio.generation.context_length", text("{}", *most));
+  }
+  generation.pass_over(kHarmlessWithEncoder);
+  return entries;
+}
 
 Metadata generation_entries(Settings generation) {
   if (generation.empty()) return {};
   Metadata entries{{"regio.generation.temperature", "0"}};
+  add_tokens(entries, "suppressed_tokens", generation.numbers("suppress_tokens"));
+  add_tokens(entries, "suppressed_first_tokens", generation.numbers("begin_suppress_tokens"));
   const auto take = [&](const std::string& key, double otherwise) {
     entries["regio.generation." + key] = text("{}", generation.number(key).value_or(otherwise));
   };

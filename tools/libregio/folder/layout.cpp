@@ -1,10 +1,9 @@
 // Where the hub puts a model's files.
 #include <algorithm>
-#include <set>
 
 #include "core/os/directory.hpp"
-#include "core/os/path.hpp"
 #include "core/text.hpp"
+#include "schema/listing.hpp"
 #include "tools/libregio/folder/folder.hpp"
 #include "tools/libregio/folder/settings.hpp"
 
@@ -27,7 +26,20 @@ struct Candidate {
   std::string path;   ///< From the model's folder.
   std::string model;  ///< Its name without the mark of a variant.
   int rank = 0;
+
+  /// Its path without the model's name.
+  std::string variant() const { return std::string(path).erase(path.find('/') + 1, model.size()); }
 };
+
+constexpr std::string_view kEncoderFile = "encoder_model";
+/// What a tuned folder takes along. Other files there may be the user's own, such as data.
+// clang-format off
+constexpr const char* kSettingsFiles[] = {
+    "config.json", "generation_config.json", "preprocessor_config.json", "processor_config.json", "ort_config.json",
+    "quantize_config.json", "quant_config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
+    "added_tokens.json", "normalizer.json", "vocab.json", "vocab.txt", "merges.txt", "chat_template.jinja",
+    "tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "source.spm", "target.spm"};
+// clang-format on
 
 Candidate candidate_of(const std::string& subfolder, const std::string& name) {
   const std::string stem = name.substr(0, name.size() - kOnnxExtension.size());
@@ -39,34 +51,65 @@ Candidate candidate_of(const std::string& subfolder, const std::string& name) {
   return {subfolder + name, stem};
 }
 
-bool is_directory(const std::string& path) {
-  const std::optional<FileStatus> status = path_status(path);
-  return status && status->kind == FileKind::Directory;
-}
-
-std::set<std::string> names_in(const std::string& directory) {
-  std::set<std::string> names;
-  std::error_code error;
-  for (std::filesystem::directory_iterator at(to_path(directory), error), end; at != end; at.increment(error)) {
-    const std::u8string name = at->path().filename().u8string();
-    names.emplace(name.begin(), name.end());
-  }
-  if (error) fail(ErrorKind::Io, "cannot open {}: {}", directory, error.message());
-  return names;
-}
-
-}  // namespace
-
-std::string model_file_of(const std::string& path) {
-  if (!is_directory(path)) return path;
-  const std::string folder = path.ends_with('/') ? path : path + "/";
+std::vector<Candidate> candidates_in(const std::string& folder) {
   std::vector<Candidate> all;
   for (const std::string subfolder : {"", "onnx/"}) {
-    if (!is_directory(folder + subfolder)) continue;
     for (const std::string& name : names_in(folder + subfolder)) {
       if (name.ends_with(kOnnxExtension) && !name.starts_with('.')) all.push_back(candidate_of(subfolder, name));
     }
   }
+  return all;
+}
+
+/// The most exact file of this model whose path is `encoder`'s with the model's name, or of all if that is null.
+const Candidate* best_of(const std::vector<Candidate>& all, std::string_view model, const Candidate* encoder) {
+  const Candidate* best = nullptr;
+  for (const Candidate& file : all) {
+    const bool fits = file.model == model && (encoder == nullptr || file.variant() == encoder->variant());
+    if (fits && (best == nullptr || file.rank < best->rank)) best = &file;
+  }
+  return best;
+}
+
+/// The decoder's files, in the variant of `encoder` unless that is null.
+std::vector<std::string> decoder_files(const std::vector<Candidate>& all, const Candidate* encoder) {
+  const Candidate* merged = best_of(all, "decoder_model_merged", encoder);
+  const Candidate* first = best_of(all, "decoder_model", encoder);
+  if (merged != nullptr && (first == nullptr || merged->rank <= first->rank)) return {merged->path};
+  if (first == nullptr) return {};
+  const Candidate* cached = best_of(all, "decoder_with_past_model", first);
+  return cached == nullptr ? std::vector{first->path} : std::vector{first->path, cached->path};
+}
+
+}  // namespace
+
+ModelFiles joined_files_of(const std::string& path) {
+  if (!is_directory(path)) return {};
+  ModelFiles files{path.ends_with('/') ? path : path + "/"};
+  const std::vector<Candidate> all = candidates_in(files.folder);
+  if (std::ranges::count(all, "model", &Candidate::model) > 0) return {};
+  const Candidate* encoder = nullptr;
+  for (const Candidate& file : all) {
+    if (file.model != kEncoderFile || decoder_files(all, &file).empty()) continue;
+    if (encoder == nullptr || file.rank < encoder->rank) encoder = &file;
+  }
+  // Without a variant that has both, the folder holds a mix on purpose, such as a float encoder and a 4-bit decoder.
+  files.networks = decoder_files(all, encoder);
+  if (encoder == nullptr) encoder = best_of(all, kEncoderFile, nullptr);
+  if (encoder == nullptr || files.networks.empty()) return {};
+  files.networks.insert(files.networks.begin(), encoder->path);
+  for (const char* subfolder : {"", "onnx/"}) {
+    for (const char* name : kSettingsFiles) {
+      if (path_status(files.folder + subfolder + name)) files.settings.push_back(text("{}{}", subfolder, name));
+    }
+  }
+  return files;
+}
+
+std::string model_file_of(const std::string& path) {
+  if (!is_directory(path)) return path;
+  const std::string folder = path.ends_with('/') ? path : path + "/";
+  std::vector<Candidate> all = candidates_in(folder);
   if (all.empty())
     fail("{} is a directory without an .onnx file, in itself or in onnx/. Export the model to ONNX", path);
 

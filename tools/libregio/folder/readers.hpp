@@ -17,6 +17,8 @@ Metadata processor_sounds(Settings processor);
 
 /// `regio.generation.*`.
 Metadata generation_entries(Settings generation);
+/// Those of them that start and bound the decoder after an encoder. It takes what it reads out of `generation`.
+Metadata decoder_entries(Settings& generation, Settings config);
 /// Those of config.json's members that are settings of generation, as older models have them there.
 Settings generation_settings_in(Settings config);
 

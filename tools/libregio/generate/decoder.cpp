@@ -1,8 +1,10 @@
 #include "tools/libregio/generate/decoder.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "core/arithmetic.hpp"
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "geometry/builder/ops.hpp"
 #include "geometry/builder/row_tail.hpp"
@@ -30,6 +32,13 @@ Tensor mask_of(int64_t width, int64_t begin, int64_t end) {
   return mask;
 }
 
+/// What scores add so that they see no slot before `begin`.
+Tensor slot_mask(int64_t width, int64_t begin) {
+  Tensor mask(DType::Float32, {width});
+  std::fill_n(mask.values<float>().begin(), begin, std::numeric_limits<float>::lowest());
+  return mask;
+}
+
 /// `cache`, with the `count` rows that `present` adds to `past` in its last slots.
 Value with_new_rows(Value cache, Value past, Value present, int64_t count) {
   // Where the graph itself appends to all the other slots, it does so in place.
@@ -44,25 +53,48 @@ Value with_new_rows(Value cache, Value past, Value present, int64_t count) {
 
 }  // namespace
 
-Decoder::Decoder(std::shared_ptr<const SharedNetwork> network, std::unique_ptr<Backend> backend, int64_t cached_plans,
+Decoder::Decoder(const DecodingNetwork& network, std::unique_ptr<Backend> backend, int64_t cached_plans,
                  int64_t budget_bytes, Precision precision)
-    : session_(std::move(network), std::move(backend), cached_plans), ports_(session_.network().graph()) {
+    : session_(network.network, std::move(backend), cached_plans), ports_(session_.network().graph()) {
   session_.set_precision(precision);
   session_.set_budget(budget_bytes, "RunOptions::memory_budget_bytes");
   session_.reserve({.output_copies = kSamplingFactor});
-  ports_.require_known();
+  if (kSeveralFilesPart.is_built && !network.source_values.empty()) {
+    source_.emplace(network.source_values);
+    positions_ = PositionValues(network.shape_values);
+    masks_slots_ = network.masks_slots;
+  } else {
+    ports_.require_known();
+  }
   const std::vector<std::string> outputs = output_names(session_.network().graph());
   if (outputs.empty()) fail("the model has no output");
   logits_name_ = std::ranges::count(outputs, "logits") > 0 ? "logits" : outputs[0];
   if (ports_.caches.empty()) {
     fixed_length_ = ports_.ids->shape ? std::max<int64_t>((*ports_.ids->shape)[1].extent, 0) : 0;
-  } else {
+  } else if (!has_encoder()) {
     study_past();
   }
-  if (fixed_length_ > 0) return;
+  if (fixed_length_ > 0 || has_encoder()) return;
   switches_ = LengthSwitches(session_, [&](int64_t length, int64_t past) {
     return past_ == Past::None ? trial_feeds(0, length, length) : trial_feeds(past, length - past, length);
   });
+}
+
+bool Decoder::has_encoder() const { return kSeveralFilesPart.is_built && source_; }
+
+void Decoder::encode(const Tensors& source, const CancelCheck& cancelled) {
+  if (!has_encoder()) {
+    if (!source.empty()) fail("the model has no encoder, so it takes no source");
+    return;
+  }
+  if (!source_->take(session_.network().graph(), source)) return;
+  cached_tokens_.clear();
+  const Session::Watch watch(session_, cancelled);
+  if (!ports_.caches.empty() && past_ == Past::None) study_past();
+  source_->encode(session_, trial_feeds(1, 1, 2), cancelled);
+  if (!masks_slots_) return;
+  const auto feeds_of = [&](int64_t past) { return trial_feeds(past, 1, past + 1); };
+  past_ = !has_states_ && positions_.study(session_, feeds_of, source_->shapes()) ? Past::Masked : Past::Exact;
 }
 
 Shape Decoder::shape_of(const TokenPorts::Cache& cache, int64_t tokens) const {
@@ -76,6 +108,10 @@ Tensors Decoder::trial_feeds(int64_t past, int64_t tokens, int64_t mask_width) c
   Tensors feeds = ports_.feeds(Tensor(DType::Int64, {1, tokens}), mask_of(mask_width, 0, mask_width), past, past > 0);
   for (const TokenPorts::Cache& cache : ports_.caches) {
     feeds[cache.past->name] = Tensor(cache.type(), shape_of(cache, past));
+  }
+  if (has_encoder()) {
+    feeds.merge(Tensors(source_->inputs()));
+    feeds[kSlotMask] = slot_mask(past + tokens, 0);
   }
   return feeds;
 }
@@ -107,7 +143,7 @@ void Decoder::study_past() {
 
 /// One cache at a time, so that each old one goes before the next is made.
 void Decoder::enlarge_cache(int64_t capacity) {
-  session_.forget_plans();
+  if (!caches_.empty()) session_.forget_plans();
   std::vector<TokenCache> caches = std::exchange(caches_, {});
   std::vector<int64_t> tokens = std::exchange(cached_tokens_, {});
   capacity_ = 0;  // should it fail
@@ -189,7 +225,9 @@ std::vector<Decoder::Window> Decoder::windows_for(int64_t cached, int64_t length
   }
   std::vector<Window> windows;
   if (const int64_t missing = length - 1 - cached; missing > 0) {
-    const int64_t width = round_up(ceil_div(missing, ceil_div(missing, kWidestWindow)), kWindowMultiple);
+    // After an encoder, a decoder with a past is exported for one token, and may lack a causal mask.
+    const int64_t width =
+        has_encoder() ? 1 : round_up(ceil_div(missing, ceil_div(missing, kWidestWindow)), kWindowMultiple);
     const bool pads = past_ != Past::Exact && !has_states_;
     const int64_t end = switches_.padded_length(length, room());
     for (int64_t first = cached; first < length - 1; first += width) {
@@ -223,8 +261,15 @@ void Decoder::run(std::span<const int64_t> tokens, const Window& window, const C
   cached_tokens_.insert(cached_tokens_.end(), added.begin(), added.end());
 }
 
-Tensors Decoder::feeds_for(std::span<const int64_t> tokens, const Window& window) const {
+Tensors Decoder::feeds_for(std::span<const int64_t> tokens, const Window& window) {
   Tensors feeds = token_feeds(tokens, window);
+  if (has_encoder()) {
+    feeds.merge(Tensors(source_->inputs()));
+    const int64_t past = past_length(window);
+    if (masks_slots_) feeds[kSlotMask] = slot_mask(past + 1, past - window.first);
+    const auto feeds_of = [&](int64_t length) { return trial_feeds(length, 1, length + 1); };
+    if (past_ == Past::Masked) feeds.merge(positions_.at(session_, feeds_of, window.first));
+  }
   feeds.merge(switches_.feeds(window.text_length));
   for (const TokenPorts::Cache& cache : ports_.caches) {
     if (!cache.has_tokens && window.first == 0) feeds[cache.past->name] = Tensor(cache.type(), shape_of(cache, 0));
@@ -235,6 +280,7 @@ Tensors Decoder::feeds_for(std::span<const int64_t> tokens, const Window& window
 /// With the window, a padded past stays within the context: a graph may cut its mask out of a table of that size.
 int64_t Decoder::past_length(const Window& window) const {
   if (past_ == Past::Buffer) return capacity_;
+  if (past_ == Past::Masked) return room() - 1;
   return past_ == Past::Exact || window.first == 0 ? window.first : room() - window.width;
 }
 

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "core/decimal.hpp"
+#include "schema/json.hpp"
 
 namespace regio {
 namespace {
@@ -48,10 +49,23 @@ double generation_setting(std::optional<double> given, const Metadata& metadata,
   return *number;
 }
 
+std::vector<int64_t> recorded_tokens(const Metadata& metadata, const char* name) {
+  const auto recorded = metadata.find(text("regio.generation.{}", name));
+  try {
+    return recorded == metadata.end() ? std::vector<int64_t>() : JsonReader(recorded->second).counts();
+  } catch (const Error&) {
+    fail("the model's {} is \"{}\", which is no list of tokens", recorded->first, recorded->second);
+  }
+}
+
 }  // namespace
 
-Sampler::Sampler(const GenerateOptions& options, const Metadata& metadata)
-    : temperature_(generation_setting(options.temperature, metadata, "temperature", 0)),
+Sampler::Sampler(const GenerateOptions& options, const Metadata& metadata, std::span<const int64_t> prompt)
+    : options_(options),
+      prompt_(prompt.begin(), prompt.end()),
+      context_length_(
+          static_cast<int64_t>(std::clamp(generation_setting({}, metadata, "context_length", 0), 0.0, 1e9))),
+      temperature_(generation_setting(options.temperature, metadata, "temperature", 0)),
       top_p_(generation_setting(options.top_p, metadata, "top_p", 1)),
       top_k_(generation_setting(options.top_k, metadata, "top_k", 0)),
       repetition_penalty_(generation_setting(options.repetition_penalty, metadata, "repetition_penalty", 1)),
@@ -64,6 +78,14 @@ Sampler::Sampler(const GenerateOptions& options, const Metadata& metadata)
   if (!(repetition_penalty_ > 0 && std::isfinite(repetition_penalty_))) {
     fail("the repetition penalty is {}, but must be above 0", repetition_penalty_);
   }
+  if (prompt.empty()) {
+    prompt_ = recorded_tokens(metadata, "start_tokens");
+    forced_ = recorded_tokens(metadata, "forced_tokens");
+  }
+  if (options.suppresses) {
+    suppressed_ = recorded_tokens(metadata, "suppressed_tokens");
+    suppressed_first_ = recorded_tokens(metadata, "suppressed_first_tokens");
+  }
   const auto unsupported = metadata.find("regio.generation.unsupported");
   if (unsupported == metadata.end() || unsupported->second.empty() || options.ignore_unsupported) return;
   fail(ErrorKind::Unsupported,
@@ -73,6 +95,11 @@ Sampler::Sampler(const GenerateOptions& options, const Metadata& metadata)
 }
 
 int64_t Sampler::next(std::span<const float> logits, std::span<const int64_t> tokens) {
+  int64_t first_free = std::ssize(prompt_);
+  for (size_t k = 0; k + 1 < forced_.size(); k += 2) {
+    if (forced_[k] == std::ssize(tokens)) return forced_[k + 1];
+    first_free = std::max(first_free, forced_[k] + 1);
+  }
   scores_.assign(logits.begin(), logits.end());
   const auto penalty = static_cast<float>(repetition_penalty_);
   for (const int64_t token : tokens) {
@@ -80,6 +107,9 @@ int64_t Sampler::next(std::span<const float> logits, std::span<const int64_t> to
     if (token < std::ssize(logits))
       scores_[token] = logits[token] < 0 ? logits[token] * penalty : logits[token] / penalty;
   }
+  suppress(suppressed_);
+  if (std::ssize(tokens) == first_free) suppress(suppressed_first_);
+  if (options_.adjust_scores) options_.adjust_scores(scores_, tokens);
   int64_t best = 0;
   float highest = -INFINITY;
   for (int64_t token = 0; token < std::ssize(scores_); ++token) {
@@ -90,6 +120,12 @@ int64_t Sampler::next(std::span<const float> logits, std::span<const int64_t> to
   }
   if (!std::isfinite(highest)) fail("the model gives a score of {} for the next token", highest);
   return temperature_ == 0 ? best : draw(best);
+}
+
+void Sampler::suppress(const std::vector<int64_t>& tokens) {
+  for (const int64_t token : tokens) {
+    if (token < std::ssize(scores_)) scores_[token] = -INFINITY;
+  }
 }
 
 int64_t Sampler::draw(int64_t best) {

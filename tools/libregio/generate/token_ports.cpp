@@ -1,8 +1,10 @@
 #include "tools/libregio/generate/token_ports.hpp"
 
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "geometry/rules/rule.hpp"
 #include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/session/joined_names.hpp"
 
 namespace regio {
 namespace {
@@ -13,16 +15,6 @@ std::string_view cache_name(std::string_view name, const hints::NameHint& tense)
     if (prefix.fits(name)) name.remove_prefix(std::string_view(prefix.word).size());
   }
   return name;
-}
-
-std::string present_of(const Graph& graph, const Port& past) {
-  for (const Port& output : graph.outputs) {
-    if (hints::kPresent.fits(output.name) &&
-        cache_name(output.name, hints::kPresent) == cache_name(past.name, hints::kPast)) {
-      return output.name;
-    }
-  }
-  return "";
 }
 
 bool has_rank(const Port& port, size_t rank) { return !port.shape || port.shape->size() == rank; }
@@ -39,12 +31,26 @@ bool is_keys_or_values(const Port& past) {
 
 }  // namespace
 
+std::string present_of(const Graph& graph, const Port& past) {
+  for (const Port& output : graph.outputs) {
+    if (hints::kPresent.fits(output.name) &&
+        cache_name(output.name, hints::kPresent) == cache_name(past.name, hints::kPast)) {
+      return output.name;
+    }
+  }
+  return "";
+}
+
 TokenPorts::TokenPorts(const Graph& graph) {
   const std::vector<const Port*> inputs = required_inputs(graph);
+  // Beside a decoder's own ids, other tokens and their mask are the encoder's.
+  const bool has_source = kSeveralFilesPart.is_built && !inputs.empty() && inputs.back()->name == kDecoderIds;
   for (const Port* port : inputs) {
     const std::string& name = port->name;
     const bool is_lone_integer = inputs.size() == 1 && port->type && !is_float(*port->type);
-    if ((hints::kTokenIds.fits(name) || is_lone_integer) && has_rank(*port, 2)) {
+    if (has_source && !hints::kPast.fits(name)) {
+      (port == inputs.back() ? ids : unknown) = port;
+    } else if ((hints::kTokenIds.fits(name) || is_lone_integer) && has_rank(*port, 2)) {
       ids = port;
     } else if (hints::kAttentionMask.fits(name) && has_rank(*port, 2)) {
       mask = port;

@@ -6,6 +6,9 @@
 
 namespace regio {
 
+/// The output that extends a past; empty if there is none.
+std::string present_of(const Graph& graph, const Port& past);
+
 struct TokenPorts {
   /// The graph must outlive it.
   explicit TokenPorts(const Graph& graph);

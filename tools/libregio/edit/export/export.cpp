@@ -5,6 +5,7 @@
 #include "core/parts.hpp"
 #include "core/text.hpp"
 #include "schema/onnx/onnx_writer.hpp"
+#include "tools/libregio/edit/export/folder_export.hpp"
 #include "tools/libregio/edit/lora/lora.hpp"
 #include "tools/libregio/session/feeds.hpp"
 
@@ -114,10 +115,15 @@ std::map<std::string, PendingTensor> changed_weights(const TunedNetwork& tuned, 
 }
 
 void export_onnx(TunedNetwork tuned, const Variables& trained, const std::string& path) {
+  if (kSeveralFilesPart.is_built && tuned.joining)
+    return write_folder(*tuned.joining, edits_for_export(tuned, trained), path);
   check_onnx_destination(*tuned.source, path);
   write_onnx(*tuned.source, edits_for_export(tuned, trained), path);
 }
 
-std::string exported_onnx(TunedNetwork tuned) { return encode_onnx_file(*tuned.source, edits_for_export(tuned, {})); }
+std::string exported_onnx(TunedNetwork tuned) {
+  if (kSeveralFilesPart.is_built && tuned.joining) fail("a model of several files is saved to a folder, not to memory");
+  return encode_onnx_file(*tuned.source, edits_for_export(tuned, {}));
+}
 
 }  // namespace regio

@@ -55,12 +55,15 @@ struct LoraSite : Layer {
 
 bool are_identical(const Tensor& a, const Tensor& b);
 
+struct Joining;
+
 struct TunedNetwork {
   /// The adapters' matrices are among its initializers, but no node reads them until `wire_adapters` adds them.
   Network network;
   std::shared_ptr<const OnnxSource> source;
   Limits limits;
   CustomRules custom_rules;
+  std::shared_ptr<const Joining> joining;  ///< Null for a model of one file.
 
   std::shared_ptr<const Tensors> stored_weights;  ///< The initializers as they were loaded.
   Names changed_weights;

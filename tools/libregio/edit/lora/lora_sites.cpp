@@ -4,13 +4,21 @@
 #include "core/parts.hpp"
 #include "tools/libregio/edit/lora/lora.hpp"
 #include "tools/libregio/edit/lora/module_path.hpp"
+#include "tools/libregio/session/joined_names.hpp"
 
 namespace regio {
 namespace {
 
+/// A decoder with a past gives no output, but must have the adapters too.
+std::vector<std::string> results_of(const Graph& graph) {
+  std::vector<std::string> names = output_names(graph);
+  if (kSeveralFilesPart.is_built) names.emplace_back(kCachedLogits);
+  return names;
+}
+
 class SiteFinder {
  public:
-  explicit SiteFinder(const Graph& graph) : index_(graph), needed_(index_.needed_for(output_names(graph))) {}
+  explicit SiteFinder(const Graph& graph) : index_(graph), needed_(index_.needed_for(results_of(graph))) {}
 
   std::vector<LoraSite> find() {
     for (const Node* node : index_.nodes()) {

@@ -7,8 +7,10 @@ namespace regio {
 
 /// Whether the model's inputs are token ids and what `token_inputs` can supply.
 REGIO_API bool takes_tokens(const Model& model);
+/// Whether the model is an encoder and a decoder. Its inputs are then the encoder's and "decoder_input_ids".
+REGIO_API bool has_encoder(const Model& model);
 /// Every input of the model for `ids`, [batch, length] and padded on the right, and `mask`, which is 0 for padding:
-/// those two, the positions, token types of 0 and empty caches.
+/// those two, the positions, token types of 0 and empty caches. Of a model with an encoder, only the decoder's.
 REGIO_API Tensors token_inputs(const Model& model, const Tensor& ids, const Tensor& mask);
 
 /// What is left unset follows the model's own settings. Without those, the likeliest token is taken.
@@ -24,6 +26,10 @@ struct GenerateOptions {
   std::optional<double> repetition_penalty;
   /// Generates even if the model has settings that regio lacks, such as beam search, and without them.
   bool ignore_unsupported = false;
+  bool suppresses = true;  ///< Never chooses the tokens that the model's settings suppress.
+  /// Called before each choice, with the scores of all tokens and the tokens so far. A score of -INFINITY rules one
+  /// out.
+  std::function<void(std::span<float> scores, std::span<const int64_t> tokens)> adjust_scores;
 };
 
 enum class Ending { EndToken, MaxTokens, ContextFull, Cancelled };
@@ -47,6 +53,10 @@ class REGIO_API Generator {
 
   /// `on_token` hears of each token as it is chosen. A cancelled call returns the tokens so far.
   Generated generate(std::span<const int64_t> prompt, const GenerateOptions& options = {},
+                     const std::function<void(int64_t)>& on_token = {}, const CancelCheck& cancelled = {});
+  /// For a model with an encoder. `source` holds the encoder's inputs for one example; it is encoded unless it equals
+  /// the last one. `prompt` is all that the decoder starts with. An empty one follows the model's settings.
+  Generated generate(const Tensors& source, std::span<const int64_t> prompt, const GenerateOptions& options = {},
                      const std::function<void(int64_t)>& on_token = {}, const CancelCheck& cancelled = {});
 
  private:

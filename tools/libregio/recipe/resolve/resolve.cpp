@@ -5,6 +5,7 @@
 
 #include "core/parts.hpp"
 #include "core/text.hpp"
+#include "tools/libregio/edit/graph/joining.hpp"
 #include "tools/libregio/edit/lora/lora.hpp"
 #include "tools/libregio/recipe/loss_terms.hpp"
 #include "tools/libregio/recipe/options.hpp"
@@ -51,8 +52,10 @@ std::vector<LoraSite> new_adapters(const Network& network, const TrainOptions& o
   const std::string& pattern = options.lora.pattern;
   const auto matches = name_matcher(pattern);
   const bool by_weight = std::ranges::any_of(sites, matches, &LoraSite::name);
+  const Names of_encoder = encoder_names(index);
   std::erase_if(sites, [&](const LoraSite& site) {
-    return pattern.empty() ? !is_adapted_by_default(index, site) : !matches(by_weight ? site.name : site.module);
+    if (pattern.empty()) return !is_adapted_by_default(index, site) || of_encoder.contains(site.result);
+    return !matches(by_weight ? site.name : site.module);
   });
   if (!sites.empty()) return sites;
   fail("LoRA finds no product or convolution with a weight{} to adapt",
@@ -192,6 +195,10 @@ Resolution resolve(const Request& request, const Backend& backend, const CancelC
 
   // Each choice is made on the network as those before it leave it.
   TunedNetwork tuned = request.base->tuned();
+  if (kSeveralFilesPart.is_built && tuned.joining && (options.head_classes > 0 || !request.data_classes.empty()))
+    fail(
+        "a model with an encoder and a decoder writes tokens, and takes no classes. For those, name the encoder's "
+        "file");
   const bool has_boxes =
       kBoxesPart.is_built && is_for_boxes(network, options.loss, request.example ? &request.example->labels : nullptr);
   (has_boxes ? choose_box_classes : choose_head)(session, request, tuned, result);

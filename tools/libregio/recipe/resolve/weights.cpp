@@ -4,6 +4,7 @@
 
 #include "core/text.hpp"
 #include "schema/tensor_stream.hpp"
+#include "tools/libregio/edit/graph/joining.hpp"
 #include "tools/libregio/edit/lora/module_path.hpp"
 #include "tools/libregio/recipe/probe/fixed_tensors.hpp"
 #include "tools/libregio/session/pattern.hpp"
@@ -191,6 +192,7 @@ void choose_weights(const ReadyNetwork& network, const LoweredRoles& roles, cons
   const auto last_layers = std::min<size_t>(std::max<int64_t>(asked.last_layers, asked.head ? 1 : 0), layers.size());
   const bool everything =
       asked.pattern.empty() && !asked.head && !asked.biases && asked.last_layers == 0 && edits.adapters.empty();
+  const Names of_encoder = encoder_names(index);
   const auto is_named = name_matcher(asked.pattern);
   const auto is_frozen = name_matcher(asked.freeze);
 
@@ -201,7 +203,8 @@ void choose_weights(const ReadyNetwork& network, const LoweredRoles& roles, cons
     weight.uses = needed.contains(name) ? std::max<int64_t>(std::ssize(index.readers(name)), 1) : 0;
     const bool is_in_last_layers =
         last_layers > 0 && use.position >= layers[last_layers - 1] && !adapters.contains(name);
-    const bool by_structure = use.is_parameter && (everything || (asked.biases && use.is_bias) || is_in_last_layers);
+    const bool is_of_kind = (everything || (asked.biases && use.is_bias)) && !of_encoder.contains(name);
+    const bool by_structure = use.is_parameter && (is_of_kind || is_in_last_layers);
     if (!needed.contains(name)) {
       weight.reason = "no output depends on it";
     } else if (is_frozen(name)) {
