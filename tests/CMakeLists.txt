@@ -25,6 +25,11 @@ function(regio_test_suite name)
     target_compile_options(${name}_tests PRIVATE -fno-sanitize=undefined)  # it is the library that is on trial
     set(filter "~[large]~[.]")  # those tagged [large] would take minutes, or measure resident memory
   endif()
+  if(name STREQUAL api)
+    # Half of the longest suite's time, which so runs beside the other half.
+    add_test(NAME api_sweep COMMAND api_tests "[sweep]")
+    set(filter "${filter}~[sweep]~[.]")
+  endif()
   add_test(NAME ${name} COMMAND ${name}_tests ${filter})
 endfunction()
 
