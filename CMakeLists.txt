@@ -37,16 +37,22 @@ if(REGIO_SANITIZE)
   add_link_options(-fsanitize=${REGIO_SANITIZE})
 endif()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)")
+  # GCC underrates what a function that is not inlined costs there. This saves 4%. Frames are found by the unwind
+  # tables, which exceptions need anyway.
+  set(smaller_layers --param=uninlined-function-insns=8 -fno-gcse -fomit-frame-pointer)
+  if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+    # The shared library's layers are optimised as one, which saves 7% more. All else links their plain code.
+    set(links_layers_as_one ON)
+    list(APPEND smaller_layers -flto -ffat-lto-objects)
+    add_link_options($<IF:$<STREQUAL:$<TARGET_PROPERTY:NAME>,regio_shared>,-flto=auto,-fno-lto>)
+  endif()
+endif()
+
 # One layer of the engine. Its time goes to planning, not to arithmetic, so it is optimised for size.
 function(regio_layer name)
   add_library(${name} OBJECT ${ARGN})
-  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-Os>)
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)")
-    # It underrates what a function that is not inlined costs there. This saves 4%. Frames are found by the unwind
-    # tables, which exceptions need anyway.
-    set(smaller --param=uninlined-function-insns=8 -fno-gcse -fomit-frame-pointer)
-    target_compile_options(${name} PRIVATE "$<$<CONFIG:Release>:${smaller}>")
-  endif()
+  target_compile_options(${name} PRIVATE "$<$<CONFIG:Release>:-Os;${smaller_layers}>")
 endfunction()
 
 add_subdirectory(core)

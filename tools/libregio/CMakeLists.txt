@@ -32,6 +32,12 @@ foreach(library regio regio_shared)
   target_link_libraries(${library} PRIVATE Threads::Threads)
 endforeach()
 
+if(links_layers_as_one)
+  # An app's compiler may be of another version, which cannot read this one's intermediate code.
+  add_custom_command(TARGET regio POST_BUILD COMMAND ${CMAKE_OBJCOPY} --remove-section=.gnu.lto_* $<TARGET_FILE:regio>
+                     VERBATIM)
+endif()
+
 # A project in C alone links with the C compiler, which does not add the C++ runtime.
 set(cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
 list(REMOVE_ITEM cxx_runtime ${CMAKE_C_IMPLICIT_LINK_LIBRARIES})
