@@ -53,9 +53,11 @@ bool names_text(const std::string& cell) {
          std::ranges::any_of(hints::kTextPairs, [&](const auto& pair) { return name == pair.first; });
 }
 
-enum class Sought { Numbers, Text };
+/// Whether a cell makes its row the header of a table of text. Empty for a table of numbers.
+using Sought = std::function<bool(const std::string& cell)>;
 
-Sample sample_with(char delimiter, const std::shared_ptr<const File>& file, const Options& options, Sought sought) {
+Sample sample_with(char delimiter, const std::shared_ptr<const File>& file, const Options& options,
+                   const Sought& sought) {
   Sample sample{delimiter};
   std::map<size_t, size_t> rows_by_width;
   CsvReader reader(file, delimiter, options);
@@ -66,8 +68,8 @@ Sample sample_with(char delimiter, const std::shared_ptr<const File>& file, cons
     sample.cells += width;
     sample.numbers +=
         std::count_if(row.cells.begin(), row.cells.end(), [](auto& cell) { return parse_number(cell).has_value(); });
-    sample.ends_in_text_header = sought == Sought::Text && delimiter != ' ' && sample.rows.size() <= kMostTitleRows &&
-                                 std::any_of(row.cells.begin(), row.cells.end(), names_text);
+    sample.ends_in_text_header = sought && delimiter != ' ' && sample.rows.size() <= kMostTitleRows &&
+                                 std::any_of(row.cells.begin(), row.cells.end(), sought);
     sample.rows.push_back(std::move(row));
     if (sample.ends_in_text_header) break;
   }
@@ -79,7 +81,7 @@ Sample sample_with(char delimiter, const std::shared_ptr<const File>& file, cons
   return sample;
 }
 
-Sample best_sample(const std::shared_ptr<const File>& file, const Options& options, Sought sought) {
+Sample best_sample(const std::shared_ptr<const File>& file, const Options& options, const Sought& sought) {
   std::optional<Sample> best;
   std::exception_ptr failure;
   for (const char delimiter : {';', '\t', ',', '|', ' '}) {
@@ -189,7 +191,7 @@ const CsvRow* header_among(std::span<const CsvRow> headings, const Sample& sampl
 
 CsvLayout find_csv_layout(const std::shared_ptr<const File>& file, const Options& options,
                           const ExpectedNames& expected) {
-  Sample sample = best_sample(file, options, Sought::Numbers);
+  Sample sample = best_sample(file, options, nullptr);
   const std::vector<CsvRow>& rows = sample.rows;
   if (rows.empty()) fail("it is empty: it holds no examples");
   if (sample.numbers == 0) {
@@ -222,8 +224,11 @@ CsvLayout find_csv_layout(const std::shared_ptr<const File>& file, const Options
 
 bool is_text_column(const std::string& name) { return std::ranges::count(hints::kTextColumns, lower_case(name)) > 0; }
 
-std::optional<CsvLayout> find_text_layout(const std::shared_ptr<const File>& file, const Options& options) {
-  const Sample sample = best_sample(file, options, Sought::Text);
+std::optional<CsvLayout> find_text_layout(const std::shared_ptr<const File>& file, const Options& options,
+                                          std::span<const char* const> columns) {
+  const Sample sample = best_sample(file, options, [&](const std::string& cell) {
+    return columns.empty() ? names_text(cell) : std::ranges::count(columns, lower_case(cell)) > 0;
+  });
   if (!sample.ends_in_text_header) return std::nullopt;
   const CsvRow& header = sample.rows.back();
   return CsvLayout{

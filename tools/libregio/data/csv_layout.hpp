@@ -26,6 +26,8 @@ CsvLayout find_csv_layout(const std::shared_ptr<const File>& file, const Options
 
 bool is_text_column(const std::string& name);
 /// Of a table whose header names a column of text or of prompts; otherwise nothing. `holds_text` stays empty.
-std::optional<CsvLayout> find_text_layout(const std::shared_ptr<const File>& file, const Options& options);
+/// Any `columns`, in lower case, are sought instead.
+std::optional<CsvLayout> find_text_layout(const std::shared_ptr<const File>& file, const Options& options,
+                                          std::span<const char* const> columns = {});
 
 }  // namespace regio::data

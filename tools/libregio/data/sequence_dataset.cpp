@@ -13,10 +13,6 @@ bool is_named_for(const TensorSpec& input, const hints::NameHint& hint, size_t r
   return hint.fits(input.name) && input.shape && input.shape->size() == rank;
 }
 
-void set_input(Batch& batch, const TensorSpec& input, const Tensor& values) {
-  batch.inputs[input.name] = values.cast(input.type.value_or(values.dtype()));
-}
-
 }  // namespace
 
 SequenceInputs::SequenceInputs(const Request& request) {
@@ -35,6 +31,27 @@ SequenceInputs::SequenceInputs(const Request& request) {
   if (others.size() == 1) return;
   fail("each file feeds one input, beside a mask and lengths, but the model has {}. Save the examples as npz",
        others.empty() ? "none" : quoted_list(others));
+}
+
+Tensors SequenceInputs::stacked(int64_t count, size_t time_axis, int64_t width,
+                                const std::function<Tensor(int64_t)>& example_at) const {
+  Tensor all;
+  const Tensor counted(DType::UInt8, {count, mask ? width : 0});
+  const Tensor steps(DType::Int64, {count});
+  for (int64_t k = 0; k < count; ++k) {
+    const Tensor whole = example_at(k);
+    const Tensor example = with_extent(whole, time_axis, width).cast(values.type.value_or(DType::Float32));
+    Shape shape = example.shape();
+    shape.insert(shape.begin(), count);
+    if (k == 0) all = Tensor(example.dtype(), shape);
+    std::copy_n(example.data(), example.size_bytes(), all.rows(k, k + 1).data());
+    steps.values<int64_t>()[k] = std::min(whole.shape()[time_axis], width);
+    if (mask) std::fill_n(&counted.values<uint8_t>()[k * width], steps.values<int64_t>()[k], 1);
+  }
+  Tensors inputs{{values.name, all}};
+  if (mask) inputs[mask->name] = counted.cast(mask->type.value_or(counted.dtype()));
+  if (lengths) inputs[lengths->name] = steps.cast(lengths->type.value_or(steps.dtype()));
+  return inputs;
 }
 
 Tensor with_extent(const Tensor& tensor, size_t axis, int64_t extent) {
@@ -80,28 +97,11 @@ Batch SequenceDataset::read_unpadded(std::span<const int64_t> rows, std::optiona
 Batch SequenceDataset::read_as(std::span<const int64_t> rows, bool pads) {
   Batch batch = batch_of_labels(rows);
   if (rows.empty()) return batch;
-  const int64_t count = std::ssize(rows);
   int64_t width = 0;
   for (const int64_t row : rows) width = std::max(width, steps_of(row));
   if (pads) width = std::min(length_bucket(width), longest_);
   if (fixed_length_ >= 0) width = fixed_length_;
-  Shape shape = decoded_shape(rows[0]);
-  shape[time_axis_] = width;
-  shape.insert(shape.begin(), count);
-
-  const Tensor values(inputs_.values.type.value_or(DType::Float32), shape);
-  const Tensor mask(DType::UInt8, {count, inputs_.mask ? width : 0});
-  const Tensor lengths(DType::Int64, {count});
-  for (int64_t k = 0; k < count; ++k) {
-    const Tensor example = with_extent(decoded(rows[k]), time_axis_, width).cast(values.dtype());
-    std::copy_n(example.data(), example.size_bytes(), values.rows(k, k + 1).data());
-    const int64_t steps = std::min(steps_of(rows[k]), width);
-    lengths.values<int64_t>()[k] = steps;
-    if (inputs_.mask) std::fill_n(&mask.values<uint8_t>()[k * width], steps, 1);
-  }
-  set_input(batch, inputs_.values, values);
-  if (inputs_.mask) set_input(batch, *inputs_.mask, mask);
-  if (inputs_.lengths) set_input(batch, *inputs_.lengths, lengths);
+  batch.inputs = inputs_.stacked(std::ssize(rows), time_axis_, width, [&](int64_t k) { return decoded(rows[k]); });
   return batch;
 }
 

@@ -14,6 +14,10 @@ struct SequenceInputs {
 
   /// Throws if the model has any other input.
   explicit SequenceInputs(const Request& request);
+
+  /// The inputs for `count` examples, each cut or padded to `width` along its `time_axis`.
+  Tensors stacked(int64_t count, size_t time_axis, int64_t width,
+                  const std::function<Tensor(int64_t)>& example_at) const;
 };
 
 /// Each decoded example has the shape of the input without its batch axis, but its own length.

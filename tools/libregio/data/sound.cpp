@@ -42,10 +42,10 @@ class SoundFile {
   std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> file_;
 };
 
-/// Takes a sound piece by piece, and keeps only what it becomes at another rate.
+/// Takes a sound piece by piece, and passes on what it becomes at another rate.
 class Resampler {
  public:
-  explicit Resampler(double ratio) : ratio_(ratio) {
+  Resampler(double ratio, SampleSink sink) : ratio_(ratio), sink_(std::move(sink)) {
     int error = 0;
     if (ratio != 1) state_.reset(src_new(SRC_SINC_MEDIUM_QUALITY, 1, &error));
     require_success(error);
@@ -53,7 +53,7 @@ class Resampler {
 
   /// An empty piece ends the sound.
   void add(std::span<const float> piece) {
-    if (!state_) return keep(piece);
+    if (!state_) return sink_(piece);
     std::vector<float> made(kSoundPieceValues);
     const float none = 0;
     SRC_DATA job{};
@@ -65,35 +65,20 @@ class Resampler {
     job.src_ratio = ratio_;
     do {
       require_success(src_process(state_.get(), &job));
-      keep(std::span(made).first(job.output_frames_gen));
+      sink_(std::span(made).first(job.output_frames_gen));
       job.data_in += job.input_frames_used;
       job.input_frames -= job.input_frames_used;
     } while (job.input_frames > 0 || job.output_frames_gen > 0);
-  }
-
-  /// The first `count` samples, with zeros after the last.
-  Tensor samples(int64_t count) const {
-    Tensor all(DType::Float32, {count});
-    int64_t filled = 0;
-    for (const Tensor& piece : pieces_) {
-      const int64_t taken = std::min(piece.size(), count - filled);
-      std::copy_n(piece.values<const float>().data(), taken, all.values<float>().data() + filled);
-      filled += taken;
-    }
-    return all;
   }
 
  private:
   static void require_success(int error) {
     if (error != 0) fail("it cannot be resampled ({})", src_strerror(error));
   }
-  void keep(std::span<const float> piece) {
-    if (!piece.empty()) pieces_.push_back(Tensor::of<float>({std::ssize(piece)}, {piece.begin(), piece.end()}));
-  }
 
   double ratio_;
+  SampleSink sink_;
   std::unique_ptr<SRC_STATE, SRC_STATE* (*)(SRC_STATE*)> state_{nullptr, src_delete};
-  std::vector<Tensor> pieces_;  ///< Tensors, since a memory budget counts those as they come.
 };
 
 }  // namespace
@@ -103,7 +88,7 @@ std::optional<int64_t> sample_rate_of(const std::string& path) {
   return file.is_open() ? std::optional(file.sample_rate()) : std::nullopt;
 }
 
-Tensor read_sound(const std::string& path, int64_t sample_rate, int64_t most_samples) {
+void stream_sound(const std::string& path, int64_t sample_rate, int64_t most_samples, const SampleSink& sink) {
   if (File::open(path)->size_bytes() == 0) fail("it is empty");
   SoundFile file(path);
   if (!file.is_open()) {
@@ -116,15 +101,38 @@ Tensor read_sound(const std::string& path, int64_t sample_rate, int64_t most_sam
 
   constexpr double kFilterReach = 64;  // in samples at the lower rate, with room to spare
   const auto needed = static_cast<int64_t>((static_cast<double>(most_samples) + kFilterReach) / ratio + kFilterReach);
-  Resampler resampler(ratio);
-  int64_t count = 0;
-  for (int64_t taken = 1; taken > 0; count += taken) {
+  int64_t count = 0;  // of the file's samples so far
+  int64_t passed = 0;
+  const auto owed = [&] {
+    return std::min(static_cast<int64_t>(std::ceil(static_cast<double>(count) * ratio)), most_samples) - passed;
+  };
+  const auto pass_on = [&](std::span<const float> made) {
+    const int64_t taken = std::min<int64_t>(std::ssize(made), owed());
+    passed += taken;
+    if (taken > 0) sink(made.first(taken));
+  };
+  Resampler resampler(ratio, pass_on);
+  for (int64_t taken = 1; taken > 0;) {
     const std::vector<float> piece = count < needed ? file.next_piece() : std::vector<float>();
     taken = std::min<int64_t>(std::ssize(piece), needed - count);
+    count += taken;
     resampler.add(std::span(piece).first(taken));
   }
   if (count == 0) fail("it holds no samples");
-  return resampler.samples(std::min(static_cast<int64_t>(std::ceil(static_cast<double>(count) * ratio)), most_samples));
+  pass_on(std::vector<float>(owed()));  // the resampler may end a sample early
+}
+
+Tensor read_sound(const std::string& path, int64_t sample_rate, int64_t most_samples) {
+  std::vector<Tensor> pieces;  // tensors, since a memory budget counts those as they come
+  int64_t count = 0;
+  stream_sound(path, sample_rate, most_samples, [&](std::span<const float> piece) {
+    pieces.push_back(Tensor::of<float>({std::ssize(piece)}, {piece.begin(), piece.end()}));
+    count += std::ssize(piece);
+  });
+  Tensor all(DType::Float32, {count});
+  float* end = all.values<float>().data();
+  for (const Tensor& piece : pieces) end = std::ranges::copy(piece.values<float>(), end).out;
+  return all;
 }
 
 }  // namespace regio::data

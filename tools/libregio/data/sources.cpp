@@ -12,6 +12,17 @@
 namespace regio::data {
 namespace {
 
+std::unique_ptr<Dataset> open_media(const std::string& path, const Request& request) {
+  MediaFiles media = list_media(path, request);
+  if (media.medium == Medium::Sound) return open_sound_dataset(std::move(media), request);
+  if (media.medium == Medium::Image && request.finds_boxes()) return open_detector_photos(std::move(media), request);
+  if (media.medium == Medium::Image) return open_image_dataset(std::move(media), request);
+  if (rows_are_examples(media, request)) return open_table_folder(media, request);
+  return open_recording_dataset(std::move(media), request);
+}
+
+}  // namespace
+
 Request request_for(const Model& model, const Options& options, bool labelled) {
   Metadata recorded = options.like;
   recorded.insert(model.metadata().begin(), model.metadata().end());
@@ -26,17 +37,6 @@ Request request_for(const Model& model, const Options& options, bool labelled) {
   };
   return request;
 }
-
-std::unique_ptr<Dataset> open_media(const std::string& path, const Request& request) {
-  MediaFiles media = list_media(path, request);
-  if (media.medium == Medium::Sound) return open_sound_dataset(std::move(media), request);
-  if (media.medium == Medium::Image && request.finds_boxes()) return open_detector_photos(std::move(media), request);
-  if (media.medium == Medium::Image) return open_image_dataset(std::move(media), request);
-  if (rows_are_examples(media, request)) return open_table_folder(media, request);
-  return open_recording_dataset(std::move(media), request);
-}
-
-}  // namespace
 
 std::unique_ptr<Dataset> open_source(const std::string& path, const Request& request) {
   const bool is_of_boxes =

@@ -24,6 +24,8 @@ struct Request {
   }
 };
 
+Request request_for(const Model& model, const Options& options, bool labelled);
+
 std::unique_ptr<Dataset> open_source(const std::string& path, const Request& request);
 std::unique_ptr<Dataset> open_array_dataset(const std::shared_ptr<const File>& file, const Request& request);
 std::unique_ptr<Dataset> open_csv_dataset(const std::shared_ptr<const File>& file, const Request& request);

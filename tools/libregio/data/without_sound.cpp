@@ -17,4 +17,9 @@ std::optional<int64_t> sample_rate_of(const std::string& /*path*/) { refuse_soun
 
 Tensor read_sound(const std::string& /*path*/, int64_t /*sample_rate*/, int64_t /*most_samples*/) { refuse_sound(); }
 
+void stream_sound(const std::string& /*path*/, int64_t /*sample_rate*/, int64_t /*most_samples*/,
+                  const SampleSink& /*sink*/) {
+  refuse_sound();
+}
+
 }  // namespace regio::data

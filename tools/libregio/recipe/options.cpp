@@ -148,6 +148,7 @@ constexpr const char* kOtherOptions[][3] = {
     {"data::Options::ignored", "ignored", "--ignore"},
     {"data::Options::encoding", "encoding", "--encoding"},
     {"data::Options::sample_rate", "sample_rate", "--sample-rate"},
+    {"data::Options::language", "language", "--language"},
     {"data::Options::lengths", "lengths", "--lengths"},
     {"data::Options::skip_unreadable", "skip_unreadable", "--skip-bad-files"},
     {"ImageOptions::resize", "resize", "--resize"},

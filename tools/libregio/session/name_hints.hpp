@@ -55,6 +55,10 @@ constexpr NameHint kBoxesOutput{Match::PartInAnyCase, "boxes"};
 constexpr const char* kLabelColumns[] = {"label", "labels", "class", "target"};
 constexpr const char* kTextColumns[] = {"text", "sentence"};
 constexpr const char* kChatColumns[] = {"prompt", "instruction", "question", "messages", "conversations"};
+constexpr const char* kClipColumns[] = {"file_name",  "audio",    "path", "audio_filepath", "audio_path",
+                                        "audio_file", "filename", "file", "wav_filename",   "wav"};
+constexpr const char* kTranscriptColumns[] = {"transcription",    "text", "sentence", "transcript", "normalized_text",
+                                              "raw_transcription"};
 /// The usual names of two texts that a model reads together, as in GLUE.
 constexpr std::pair<const char*, const char*> kTextPairs[] = {
     {"text", "text_pair"},      {"sentence1", "sentence2"}, {"sentence_1", "sentence_2"}, {"sentence_a", "sentence_b"},

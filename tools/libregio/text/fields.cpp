@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tools/libregio/session/name_hints.hpp"
 #include "tools/libregio/text/unicode.hpp"
 
 namespace regio::language {
@@ -58,6 +59,18 @@ void Fields::refuse(std::initializer_list<const char*> names, std::string_view r
     if (is_blank(member(rest_, name))) continue;
     fail(ErrorKind::Unsupported, "it has \"{}\", but {}. data::Options::ignored leaves it out", name, reason);
   }
+}
+
+void UnusedFields::add(const Fields& fields) {
+  for (const auto& field : fields.rest().items()) {
+    const bool is_index = field.key().empty() || field.key() == lower_cased(hints::kIndexColumn.word);
+    if (!is_index && !is_blank(field.value()) && names_.size() <= kMostNames) names_.insert(field.key());
+  }
+}
+
+void UnusedFields::report(const std::string& path, const data::Options& options) const {
+  if (names_.empty() || !options.on_note) return;
+  options.on_note(fmt::format("Did not use {} of {}.", quoted_list(names_, kMostNames), path));
 }
 
 }  // namespace regio::language

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <set>
 #include <span>
 
+#include "regio/data.hpp"
 #include "tools/libregio/text/json.hpp"
 
 namespace regio::language {
@@ -33,6 +35,19 @@ class Fields {
 
  private:
   Json rest_ = Json::object();
+};
+
+/// The fields that nothing has read, over all rows of a file.
+class UnusedFields {
+ public:
+  void add(const Fields& fields);
+  /// In a note.
+  void report(const std::string& path, const data::Options& options) const;
+
+ private:
+  static constexpr size_t kMostNames = 32;
+
+  std::set<std::string> names_;
 };
 
 }  // namespace regio::language

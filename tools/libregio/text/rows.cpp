@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <set>
 
 #include "core/os/path.hpp"
 #include "tools/libregio/data/array_file.hpp"
@@ -44,18 +43,13 @@ class RowReader {
     const bool has_text = std::ranges::any_of(hints::kTextColumns, [&](const char* name) { return fields.has(name); });
     if (row.label.is_null() || !has_text || fields.has("messages") || fields.has("completion")) read_chat(fields, row);
     if (!row.chat) row.texts = take_texts(fields);
-    remember(fields);
+    unused_.add(fields);
     visit_(row);
   }
 
-  void report(const std::string& path) const {
-    if (left_over_.empty() || !options_.on_note) return;
-    options_.on_note(fmt::format("Did not use {} of {}.", quoted_list(left_over_, kMostNames), path));
-  }
+  const UnusedFields& unused() const { return unused_; }
 
  private:
-  static constexpr size_t kMostNames = 32;
-
   void read_chat(Fields& fields, Row& row) const {
     fields.refuse({"chosen", "rejected", "preferred_output", "non_preferred_output"},
                   "training on preferences is not supported");
@@ -66,16 +60,9 @@ class RowReader {
                               row.chat->documents.is_null() && row.chat->template_arguments.is_null();
   }
 
-  void remember(const Fields& fields) {
-    for (const auto& field : fields.rest().items()) {
-      const bool is_index = field.key().empty() || field.key() == lower_cased(hints::kIndexColumn.word);
-      if (!is_index && !is_blank(field.value()) && left_over_.size() <= kMostNames) left_over_.insert(field.key());
-    }
-  }
-
   const data::Options& options_;
   const std::function<void(const Row&)>& visit_;
-  std::set<std::string> left_over_;
+  UnusedFields unused_;
 };
 
 Json cells_by_name(const data::CsvLayout& header, const data::CsvRow& row) {
@@ -93,10 +80,14 @@ Json cells_by_name(const data::CsvLayout& header, const data::CsvRow& row) {
   return fields;
 }
 
-void read_table(const SourceFile& file, const data::Options& options, RowReader& rows) {
+void read_table(const SourceFile& file, const data::Options& options, std::span<const char* const> columns,
+                const ObjectVisitor& visit) {
   constexpr size_t kMostColumns = 1000;
-  std::optional<data::CsvLayout> layout = data::find_text_layout(file, options);
-  if (!layout) fail("it is neither JSON nor a table whose header names a column \"text\" or \"prompt\"");
+  std::optional<data::CsvLayout> layout = data::find_text_layout(file, options, columns);
+  if (!layout) {
+    fail("it is neither JSON nor a table whose header names a column \"{}\" or \"{}\"",
+         columns.empty() ? "text" : columns[0], columns.empty() ? "prompt" : columns[1]);
+  }
   if (layout->names.size() > kMostColumns) fail(ErrorKind::Limit, "it has more than {} columns", kMostColumns);
   for (std::string& name : layout->names) name = lower_cased(name);
   const auto label = options.label.empty() ? std::nullopt : data::label_column(*layout, options.label);
@@ -111,7 +102,7 @@ void read_table(const SourceFile& file, const data::Options& options, RowReader&
     within(fmt::format("line {}", cells.line), [&] {
       Json fields = cells_by_name(*layout, cells);
       for (const std::string& name : ignored) fields.erase(name);
-      rows.read({cells.line}, std::move(fields), label_name);
+      visit({cells.line}, std::move(fields), label_name);
     });
   }
 }
@@ -130,15 +121,20 @@ Tokens plain_completion(const std::string& prompt, const std::string& completion
 
 }  // namespace
 
-void for_each_row(const std::string& path, const data::Options& options, const std::function<void(const Row&)>& visit) {
+void for_each_object(const std::string& path, const data::Options& options, std::span<const char* const> columns,
+                     const ObjectVisitor& visit) {
   const SourceFile file = File::open(path);
-  RowReader rows(options, visit);
   within(path, [&] {
-    if (!holds_json(file, options)) return read_table(file, options, rows);
+    if (!holds_json(file, options)) return read_table(file, options, columns, visit);
     for_each_json_row(file, options,
-                      [&](const RowPlace& place, Json object) { rows.read(place, std::move(object), options.label); });
+                      [&](const RowPlace& place, Json object) { visit(place, std::move(object), options.label); });
   });
-  rows.report(path);
+}
+
+void for_each_row(const std::string& path, const data::Options& options, const std::function<void(const Row&)>& visit) {
+  RowReader rows(options, visit);
+  for_each_object(path, options, {}, std::bind_front(&RowReader::read, &rows));
+  rows.unused().report(path, options);
 }
 
 Texts bare_texts(const Row& row, const Tokenizer& tokenizer, int64_t most) {

@@ -14,6 +14,13 @@ struct Row {
   Json label;                        ///< Null if there is none.
 };
 
+/// `label` names the field that data::Options::label means, if any.
+using ObjectVisitor = std::function<void(const RowPlace& place, Json object, const std::string& label)>;
+/// The objects of a JSON file, or the rows of a table whose header has one of `columns`, by default one of text. What
+/// `visit` throws is given the file's name and the row's place.
+void for_each_object(const std::string& path, const data::Options& options, std::span<const char* const> columns,
+                     const ObjectVisitor& visit);
+
 /// What `visit` throws is given the file's name and the row's place. A note names the fields that nothing has read.
 void for_each_row(const std::string& path, const data::Options& options, const std::function<void(const Row&)>& visit);
 

@@ -91,6 +91,8 @@ void shorten_context(const Json& settings, int64_t& length) {
 
 }  // namespace
 
+Json settings_at(const std::string& path) { return settings_in(to_path(path)); }
+
 Tokenizer::State::State(const std::string& folder_name, std::string_view tokenizer_json) : pipeline(tokenizer_json) {
   const fs::path folder = to_path(folder_name);
   const Json config = settings_in(folder / kSettingsFile);

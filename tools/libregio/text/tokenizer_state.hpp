@@ -19,6 +19,9 @@ struct [[gnu::visibility("hidden")]] Tokenizer::State {
   bool cuts_start = false;  ///< Whether a text that is too long loses its start instead of its end.
 };
 
+/// The JSON of a file in a model's folder. Null if there is no such file.
+Json settings_at(const std::string& path);
+
 /// Turns one token after another into whole characters.
 class TextStream {
  public:

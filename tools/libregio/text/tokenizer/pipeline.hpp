@@ -33,6 +33,7 @@ class Pipeline {
   /// The ids of one of those cuts.
   std::vector<int64_t> encode_cut(std::string_view chat, const Cut& cut) const;
 
+  const std::map<int64_t, AddedToken>& added_tokens() const { return added_; }
   std::optional<int64_t> id_of(const std::string& token) const;
   /// Nothing for a special token, or for an id that no token has.
   std::optional<std::string> bytes_of(int64_t id, bool first) const;

@@ -1,0 +1,33 @@
+// How a model takes sounds.
+#pragma once
+
+#include "sequence_dataset.hpp"
+
+namespace regio::data {
+
+/// Whether an input may be for samples or for a spectrogram.
+bool takes_sound(const TensorSpec& input);
+
+/// That of the options, or else the recorded one. Throws if the record names a step that regio lacks.
+std::optional<int64_t> stated_sample_rate(const Request& request);
+
+/// The inputs of a model that takes samples.
+class WaveInput {
+ public:
+  explicit WaveInput(const Request& request);
+
+  /// -1 where the model leaves it open.
+  int64_t length() const { return shape_[time_axis]; }
+  /// Float32 samples as one example. They are changed in place.
+  Tensor prepared(const Tensor& wave) const;
+  Metadata record(int64_t sample_rate) const;
+
+  SequenceInputs inputs;
+  size_t time_axis = 0;  ///< Of an example.
+
+ private:
+  Shape shape_;
+  bool is_standardized_;
+};
+
+}  // namespace regio::data
