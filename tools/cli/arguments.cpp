@@ -158,6 +158,8 @@ void add_preparation(Flags& flags, Arguments& a) {
       .value("--sample-rate", "HZ", a.data_options.sample_rate,
              "Resample sounds to this (default: as the model records)")
       ->check(positive());
+  flags.value("--language", "CODE", a.data_options.language,
+              "Of speech, such as en, or auto (default: as the model records, or auto)");
   flags.value("--lengths", "NAME", a.data_options.lengths, "The array that holds the length of each padded sequence");
   flags.toggle("--skip-bad-files", a.data_options.skip_unreadable, "Leave out the files that cannot be read");
   add_tokenizer(flags, a);

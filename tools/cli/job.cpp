@@ -17,6 +17,16 @@ auto opened(const Arguments& arguments, const Open& open) {
   return std::move(result).value();
 }
 
+language::SpeechOptions speech_options(const data::Options& options, const Arguments& arguments) {
+  return {options,
+          arguments.tokenizer,
+          {.threads = arguments.threads, .memory_budget_bytes = arguments.train.memory_budget_bytes}};
+}
+
+void require_uncut_speech(const Arguments& arguments) {
+  if (arguments.max_length > 0) throw UsageError("--max-length does not apply to speech, whose text must be whole");
+}
+
 }  // namespace
 
 Model load_model(const Arguments& arguments) {
@@ -53,13 +63,27 @@ language::Tokenizer load_tokenizer(const Arguments& arguments) {
 
 std::unique_ptr<Dataset> open_examples(const std::string& path, const Model& model, const Arguments& arguments,
                                        const data::Options& options, Labels labels) {
-  return opened(arguments, [&] {
+  return opened(arguments, [&]() -> std::unique_ptr<Dataset> {
+    const language::SpeechOptions speech = speech_options(options, arguments);
+    if (labels == Labels::Needed && language::holds_transcripts(path, model, speech)) {
+      require_uncut_speech(arguments);
+      return language::open_transcripts(path, model, speech);
+    }
+    if (!options.language.empty()) throw UsageError("--language applies only to clips for a model that transcribes");
     if (!language::holds_text(path, model, options)) {
       return (labels == Labels::Needed ? data::open_dataset : data::open_unlabelled)(path, model, options);
     }
     const auto open_text = labels == Labels::Needed ? language::open_dataset : language::open_unlabelled;
     return open_text(path, model, load_tokenizer(arguments), {options, arguments.max_length});
   });
+}
+
+std::unique_ptr<language::WritingDataset> open_recordings(const Model& model, const Arguments& arguments) {
+  const language::SpeechOptions options = speech_options(reporting_data_options(arguments), arguments);
+  const auto is_speech = [&](const std::string& path) { return language::holds_recordings(path, model, options); };
+  if (!std::ranges::all_of(arguments.files, is_speech)) return nullptr;
+  require_uncut_speech(arguments);
+  return opened(arguments, [&] { return language::open_recordings(arguments.files, model, options); });
 }
 
 std::unique_ptr<Dataset> open_validation(const Arguments& arguments, const Model& model, const Dataset& training) {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "arguments.hpp"
+#include "regio/speech.hpp"
 #include "regio/text.hpp"
-#include "regio/writing.hpp"
 
 namespace regio::cli {
 
@@ -21,6 +21,8 @@ enum class Labels { Needed, Unused };
 /// Examples of any kind, text included.
 std::unique_ptr<Dataset> open_examples(const std::string& path, const Model& model, const Arguments& arguments,
                                        const data::Options& options, Labels labels = Labels::Needed);
+/// All the files of `predict` as one data set, if they are recordings that the model transcribes. Otherwise null.
+std::unique_ptr<language::WritingDataset> open_recordings(const Model& model, const Arguments& arguments);
 /// Those of --val, or else of the data's own split, prepared as `training` is; null if there are none.
 std::unique_ptr<Dataset> open_validation(const Arguments& arguments, const Model& model, const Dataset& training);
 /// The data flags, with notes and progress going to the terminal.

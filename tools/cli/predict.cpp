@@ -80,6 +80,10 @@ void predict_command(const Arguments& arguments) {
   Drawings drawings(arguments, model);
   std::optional<Predictor> predictor;
   const auto print_line = arguments.json ? print_json : print_text;
+  if (const std::unique_ptr<language::WritingDataset> clips = open_recordings(model, arguments)) {
+    const auto show = [&](int64_t row, const Prediction& found) { print_line(clips->describe(row), found); };
+    return language::predict_each(model, *clips, show, run_options(arguments));
+  }
   data::Options options = reporting_data_options(arguments);
   for (const std::string& path : arguments.files) {
     const std::unique_ptr<Dataset> examples = open_examples(path, model, arguments, options, Labels::Unused);
