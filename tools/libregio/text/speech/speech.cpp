@@ -28,6 +28,7 @@ bool may_be_speech(const std::string& path, const Model& model) {
 std::unique_ptr<WritingDataset> clips_for(std::vector<ListedClip> clips, const Model& model,
                                           const SpeechOptions& options) {
   if (clips.empty()) fail("no recordings were given");
+  if (!options.split.empty()) fail("clips have no split \"{}\". Give the folder or the list of that split", options.split);
   if (std::ranges::none_of(model.inputs(), data::takes_sound)) fail("the model has no input for sounds");
   return (has_encoder(model) ? whisper_clips : spelt_clips)(std::move(clips), model, options);
 }
