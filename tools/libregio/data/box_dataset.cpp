@@ -9,40 +9,30 @@
 #include "media_dataset.hpp"
 #include "photo_view.hpp"
 #include "tools/libregio/images/image_recipe.hpp"
-#include "words.hpp"
 
 namespace regio::data {
 namespace {
 
 constexpr int64_t kBoxValues = 5;
 
-/// The numbers of an entry that Ultralytics' exporter wrote, such as "[480, 640]".
-std::vector<double> exported_numbers(const Request& request, const char* key) {
-  std::string entry = request.recorded_value(key);
-  std::erase_if(entry, [](char letter) { return std::string_view("[]() ").find(letter) != std::string_view::npos; });
-  std::vector<double> numbers;
-  for (const std::string& word : split(entry, ',')) {
-    numbers.push_back(parse_number(word).value_or(0));
-    if (!(numbers.back() >= 1 && numbers.back() <= INT32_MAX))
-      fail("the model's metadata {} holds \"{}\", which is no size", key, word);
-  }
-  return numbers;
+/// That of the network's coarsest level.
+int64_t stride_of(const Request& request) {
+  const double stated = parse_number(request.recorded_value("stride")).value_or(0);
+  return stated >= 1 && stated <= INT32_MAX ? static_cast<int64_t>(stated) : 32;
 }
 
 /// What the model does not record is as Ultralytics has it: a letterbox, with pixels from 0 to 1.
 ImageRecipe detector_recipe(const Request& request) {
   ImageOptions options = request.options.images;
   options.flip = options.crop = false;  // these must move the boxes too
-  ImageRecord usual{exported_numbers(request, "imgsz"), {Fitting::Way::Letterbox}, {0}, {1}};
-  if (usual.size.empty()) usual.size = {640};
+  const ImageRecord usual{{640}, {Fitting::Way::Letterbox}, {0}, {1}};
   Metadata recorded = request.recorded;
   recorded.merge(usual.entries());
 
   const Shape shape = request.inputs.size() == 1 ? request.inputs[0].shape.value_or(Shape()) : Shape();
   if (shape.size() != 4 || shape[2] < 0) {
-    // The network's levels fit each other only at a multiple of the coarsest one's stride.
-    const std::vector<double> strides = exported_numbers(request, "stride");
-    const auto stride = static_cast<int64_t>(strides.empty() ? 32 : std::ranges::max(strides));
+    // The network's levels fit each other only at a multiple of the stride.
+    const int64_t stride = stride_of(request);
     for (int64_t& side : options.size) {
       if (side < 1 || side > INT32_MAX || side % stride == 0) continue;
       side += stride - side % stride;
@@ -54,7 +44,7 @@ ImageRecipe detector_recipe(const Request& request) {
     fail("a detector needs the whole photo, which {} would cut",
          options.resize ? "ImageOptions::resize" : "without ImageOptions::stretch the model's recorded preparation");
   }
-  if (!std::ranges::includes(request.recorded, recipe.record())) request.note(recipe.note());
+  if (!recipe.follows_record() || !request.recorded.contains("regio.image.resize")) request.note(recipe.note());
   return recipe;
 }
 

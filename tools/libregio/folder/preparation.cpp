@@ -245,7 +245,7 @@ Metadata ultralytics_images(const Metadata& exported) {
   } catch (const Error&) {
     return {};  // another tool may mean something else by the key
   }
-  if (exported.at("task") != "classify") record.fitting.unsupported = "the letterbox of Ultralytics";
+  if (exported.at("task") != "classify") record.fitting.way = Fitting::Way::Letterbox;
   return record.entries();
 }
 
