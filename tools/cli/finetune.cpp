@@ -60,7 +60,9 @@ void add_word_error_rate(std::optional<Evaluation>& evaluation, const Model& mod
                          std::span<const int64_t> rows, const Arguments& arguments) {
   RunOptions options = run_options(arguments);
   options.precision = Precision::Float32;
-  if (evaluation) evaluation->wer = language::word_error_rate(model, examples, rows, options, interrupted);
+  if (!evaluation) return;
+  evaluation->wer = language::word_error_rate(model, examples, rows, options, interrupted);
+  evaluation->classes.clear();  // tokens
 }
 
 }  // namespace

@@ -252,7 +252,7 @@ Metadata ultralytics_images(const Metadata& exported) {
 Metadata processor_sounds(Settings processor) {
   std::string record = text("{}", processor.number("sampling_rate").value_or(0));
   // Other extractors make a spectrogram. A graph that takes samples all the same has that inside.
-  if (!processor.has("num_mel_bins") && processor.number("feature_size").value_or(1) == 1) {
+  if (!processor.has("num_mel_bins") && Settings(processor).number("feature_size").value_or(1) == 1) {
     if (processor.flag("do_normalize").value_or(false)) record += " standardized";
     processor.pass_over(kHarmlessForSounds);
     if (!processor.rest().empty()) record += " unsupported: " + joined(processor.rest());

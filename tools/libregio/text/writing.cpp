@@ -82,6 +82,8 @@ Evaluation evaluate(const Model& model, WritingDataset& data, const EvaluateOpti
   Evaluation evaluation{.loss = NAN};
   if (scored.size() > 0 || data.size() == 0) evaluation = regio::evaluate(model, scored, options, cancelled);
   evaluation.examples = data.size();
+  evaluation.classes.clear();  // tokens
+  evaluation.guess_accuracy.reset();
   const RunOptions run{
       .threads = options.threads, .memory_budget_bytes = options.memory_budget_bytes, .precision = options.precision};
   evaluation.wer = word_error_rate(model, data, {}, run, cancelled);
