@@ -290,8 +290,8 @@ TEST_CASE("timm and Ultralytics tell their preparation, and a tuned file's recor
   const std::string exported = proto::entry(14, "imgsz", "[32, 32]");
   CHECK(preparation_for(photo_model(folder, exported + proto::entry(14, "task", "classify"))) ==
         "0,0,0|cover|32,32|1,1,1|");
-  CHECK_THROWS_WITH(preparation_for(photo_model(folder, exported + proto::entry(14, "task", "detect"))),
-                    mentions("letterbox"));
+  CHECK(preparation_for(photo_model(folder, exported + proto::entry(14, "task", "detect"))) ==
+        "0,0,0|letterbox|32,32|1,1,1|");
   folder.write("config.json", R"({"pretrained_cfg": {"input_size": [3, 224, 224], "crop_pct": 0.95,
       "interpolation": "bicubic", "mean": [0, 0, 1], "std": [1, 2, 3], "first_conv": "conv1"}})");
   CHECK(preparation_for(photo_model(folder)) == "0,0,1|235 bicubic|224,224|1,2,3|");

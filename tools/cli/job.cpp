@@ -99,8 +99,11 @@ std::unique_ptr<Dataset> open_validation(const Arguments& arguments, const Model
 data::Options held_out_options(const std::string& path, const Model& model, const Arguments& arguments) {
   data::Options options = reporting_data_options(arguments);
   options.images.augment = false;
-  if (options.split.empty() && model.finds_boxes() && std::ranges::count(data::splits_of(path, options), "val") > 0)
+  if (!model.finds_boxes()) {
+    if (!options.split.empty()) throw UsageError("--split applies only to a detector's data");
+  } else if (options.split.empty() && std::ranges::count(data::splits_of(path, options), "val") > 0) {
     options.split = "val";
+  }
   return options;
 }
 
