@@ -31,8 +31,8 @@ TEST_CASE("A folder stands for its most exact model, and is refused if it has se
         "onnx/model_fp16.onnx");
   CHECK(file_chosen_of({"model.onnx", "onnx/model.onnx", "tuned.onnx"}) == "model.onnx");
   CHECK(file_chosen_of({"net.int8.onnx", "net.onnx", "._net.onnx"}) == "net.onnx");
-  CHECK_THROWS_WITH(file_chosen_of({"onnx/encoder_model.onnx", "onnx/decoder_model.onnx"}),
-                    mentions("onnx/decoder_model.onnx, onnx/encoder_model.onnx"));
+  CHECK_THROWS_WITH(file_chosen_of({"onnx/vision_model.onnx", "onnx/text_model.onnx"}),
+                    mentions("onnx/text_model.onnx, onnx/vision_model.onnx"));
   CHECK_THROWS_WITH(file_chosen_of({"model_int8.onnx", "model_uint8.onnx"}), mentions("model_uint8.onnx"));
   CHECK_THROWS_WITH(file_chosen_of({"model.safetensors"}), mentions("without an .onnx file"));
 }

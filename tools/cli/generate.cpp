@@ -41,8 +41,11 @@ void generate_command(const Arguments& arguments) {
     if (!arguments.json) writable = show_at_once(text);
   };
   defer_interrupts();
-  const language::Answer answer = language::answer(generator, tokenizer, prompt, arguments.generate, on_token,
-                                                   [&] { return interrupted() || !writable; });
+  const CancelCheck cancelled = [&] { return interrupted() || !writable; };
+  const language::Answer answer =
+      has_encoder(model)
+          ? language::answer_source(generator, model, tokenizer, prompt, arguments.generate, on_token, cancelled)
+          : language::answer(generator, tokenizer, prompt, arguments.generate, on_token, cancelled);
   const auto later_tokens = static_cast<double>(answer.tokens.size()) - 1;
   const Json token_ms = later_tokens > 0 ? Json((1000 * watch.seconds() - first_ms) / later_tokens) : Json();
 
@@ -56,7 +59,7 @@ void generate_command(const Arguments& arguments) {
   if (interrupted()) throw Error(ErrorKind::Cancelled, "interrupted");
   if (answer.ending == Ending::ContextFull) {
     say(fmt::format("The answer is cut short: the model's context of {} tokens is full.",
-                    prompt.size() + answer.tokens.size() - 1));
+                    answer.tokens.size() + (has_encoder(model) ? 0 : prompt.size() - 1)));
   } else if (answer.ending == Ending::MaxTokens && !arguments.json) {
     say(fmt::format("Stopped after {} tokens; --max-tokens allows more.", answer.tokens.size()));
   }

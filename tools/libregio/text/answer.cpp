@@ -6,6 +6,12 @@ namespace regio::language {
 
 Answer answer(Generator& generator, const Tokenizer& tokenizer, std::span<const int64_t> prompt,
               GenerateOptions options, const TokenListener& on_token, const CancelCheck& cancelled) {
+  return answer_after(generator, tokenizer, {}, prompt, std::move(options), on_token, cancelled);
+}
+
+Answer answer_after(Generator& generator, const Tokenizer& tokenizer, const Tensors& source,
+                    std::span<const int64_t> prompt, GenerateOptions options, const TokenListener& on_token,
+                    const CancelCheck& cancelled) {
   if (options.end_tokens.empty()) options.end_tokens = tokenizer.end_tokens();
   if (options.context_length == 0) options.context_length = tokenizer.context_length();
 
@@ -20,7 +26,7 @@ Answer answer(Generator& generator, const Tokenizer& tokenizer, std::span<const 
     text += piece;
     if (on_token) on_token(token, piece);
   };
-  Generated generated = generator.generate(prompt, options, hear, cancelled);
+  Generated generated = generator.generate(source, prompt, options, hear, cancelled);
   return {std::move(generated), text};
 }
 

@@ -30,8 +30,8 @@ std::vector<std::string> take_texts(Fields& fields) {
 /// Makes a row of the fields, and remembers those that are left over.
 class RowReader {
  public:
-  RowReader(const data::Options& options, const std::function<void(const Row&)>& visit)
-      : options_(options), visit_(visit) {}
+  RowReader(const data::Options& options, const std::function<void(const Row&)>& visit, Completions completions)
+      : options_(options), visit_(visit), completions_(completions) {}
 
   /// `label` names the field that holds it, if that is known.
   void read(const RowPlace& place, Json object, const std::string& label) {
@@ -41,8 +41,14 @@ class RowReader {
     if (const auto found = data::label_among(names, label)) row.label = fields.take(names[*found]);
     // Beside a classifier's text, a "conversation" or a "rejected" is a note on it.
     const bool has_text = std::ranges::any_of(hints::kTextColumns, [&](const char* name) { return fields.has(name); });
-    if (row.label.is_null() || !has_text || fields.has("messages") || fields.has("completion")) read_chat(fields, row);
-    if (!row.chat) row.texts = take_texts(fields);
+    if (completions_ == Completions::Optional && member(fields.rest(), "prompt").is_string()) {
+      row.texts = {fields.take_string("prompt")};
+      fields.refuse({"system", "system_prompt", "history"}, "a model with an encoder takes only a prompt");
+      fields.take("completion");
+    } else if (row.label.is_null() || !has_text || fields.has("messages") || fields.has("completion")) {
+      read_chat(fields, row);
+    }
+    if (!row.chat && row.texts.empty()) row.texts = take_texts(fields);
     unused_.add(fields);
     visit_(row);
   }
@@ -62,6 +68,7 @@ class RowReader {
 
   const data::Options& options_;
   const std::function<void(const Row&)>& visit_;
+  Completions completions_;
   UnusedFields unused_;
 };
 
@@ -131,8 +138,9 @@ void for_each_object(const std::string& path, const data::Options& options, std:
   });
 }
 
-void for_each_row(const std::string& path, const data::Options& options, const std::function<void(const Row&)>& visit) {
-  RowReader rows(options, visit);
+void for_each_row(const std::string& path, const data::Options& options, const std::function<void(const Row&)>& visit,
+                  Completions completions) {
+  RowReader rows(options, visit, completions);
   for_each_object(path, options, {}, std::bind_front(&RowReader::read, &rows));
   rows.unused().report(path, options);
 }
@@ -173,7 +181,9 @@ bool holds_text(const std::string& path, const Model& model, const data::Options
   if (data::holds_arrays(*file) || data::medium_of(*file) != data::Medium::None) return false;
   if (within(path, [&] { return holds_json(file, options); })) return true;
   // Without its column of text, a table may hold token ids.
-  if (!takes_tokens(model) || std::ranges::any_of(options.ignored, data::is_text_column)) return false;
+  const bool encodes_text = has_encoder(model) && hints::kTokenIds.fits(model.inputs()[0].name);
+  if (!(takes_tokens(model) || encodes_text) || std::ranges::any_of(options.ignored, data::is_text_column))
+    return false;
   return within(path, [&] { return data::find_text_layout(file, options).has_value(); });
 }
 

@@ -21,8 +21,12 @@ using ObjectVisitor = std::function<void(const RowPlace& place, Json object, con
 void for_each_object(const std::string& path, const data::Options& options, std::span<const char* const> columns,
                      const ObjectVisitor& visit);
 
+/// Whether a row with a "prompt" must have its "completion".
+enum class Completions { Needed, Optional };
+
 /// What `visit` throws is given the file's name and the row's place. A note names the fields that nothing has read.
-void for_each_row(const std::string& path, const data::Options& options, const std::function<void(const Row&)>& visit);
+void for_each_row(const std::string& path, const data::Options& options, const std::function<void(const Row&)>& visit,
+                  Completions completions = Completions::Needed);
 
 /// The tokens of each text, without the frame around them. Of one that has more than `most`, only a few more are kept:
 /// enough to cut the texts to `most` as if they were whole.

@@ -6,6 +6,7 @@
 #include "tools/libregio/session/name_hints.hpp"
 #include "tools/libregio/text/labels.hpp"
 #include "tools/libregio/text/rows.hpp"
+#include "tools/libregio/text/text_to_text.hpp"
 
 namespace regio::language {
 namespace {
@@ -342,11 +343,13 @@ class TextDataset : public Dataset {
 
 std::unique_ptr<Dataset> open_dataset(const std::string& path, const Model& model, const Tokenizer& tokenizer,
                                       const TextOptions& options) {
+  if (has_encoder(model)) return open_text_to_text(path, model, tokenizer, options, true);
   return std::make_unique<TextDataset>(path, model, tokenizer, options, true);
 }
 
 std::unique_ptr<Dataset> open_unlabelled(const std::string& path, const Model& model, const Tokenizer& tokenizer,
                                          const TextOptions& options) {
+  if (has_encoder(model)) return open_text_to_text(path, model, tokenizer, options, false);
   return std::make_unique<TextDataset>(path, model, tokenizer, options, false);
 }
 

@@ -17,6 +17,7 @@
 #include "tools/libregio/session/name_hints.hpp"
 #include "tools/libregio/session/padding.hpp"
 #include "tools/libregio/session/random.hpp"
+#include "tools/libregio/train/encoder_cache.hpp"
 
 namespace regio {
 namespace {
@@ -170,12 +171,16 @@ Batch Examples::read_unpadded(Positions positions, std::optional<uint64_t> augme
 }
 
 std::vector<Batch> Examples::read_groups(Positions positions, std::optional<uint64_t> augmentation) const {
-  if (!kSequencesPart.is_built || is_padded_) return {read(positions, augmentation)};
+  const auto encoded = [&](Batch batch, Positions own) {
+    if (kSeveralFilesPart.is_built && encoder_ != nullptr) encoder_->add_to(batch.inputs, rows_at(own));
+    return batch;
+  };
+  if (!kSequencesPart.is_built || is_padded_) return {encoded(read(positions, augmentation), positions)};
   std::vector<Batch> groups;
   while (!positions.empty()) {
     size_t count = 1;
     while (count < positions.size() && length_of(positions[count]) == length_of(positions[0])) ++count;
-    groups.push_back(read_unpadded(positions.first(count), augmentation));
+    groups.push_back(encoded(read_unpadded(positions.first(count), augmentation), positions.first(count)));
     positions = positions.subspan(count);
   }
   return groups;

@@ -24,6 +24,8 @@ struct Survey {
   int64_t most_counted = 0;  ///< The widest feed of counted positions, as the longest answer gives.
 };
 
+class EncoderCache;
+
 /// Its examples have positions 0, 1, ...; each stands for a row of the dataset, which must outlive it.
 class Examples {
  public:
@@ -37,6 +39,10 @@ class Examples {
   void drop_padding();
   /// From now on, examples come together by these buckets, one for each position. They must outlive it.
   void sort_by(std::span<const int64_t> buckets);
+  /// From now on `read_groups` adds what a frozen encoder makes of the examples. The cache must outlive it.
+  void encode_with(EncoderCache& cache) { encoder_ = &cache; }
+  /// May be null.
+  EncoderCache* encoder() const { return encoder_; }
   bool is_padded() const { return is_padded_; }
   /// Their positions. Empty unless they are sequences with lengths.
   std::vector<int64_t> shortest_and_longest() const;
@@ -89,6 +95,7 @@ class Examples {
   std::vector<int64_t> class_numbers_;
   const int64_t* buckets_ = nullptr;
   bool is_padded_ = true;
+  EncoderCache* encoder_ = nullptr;
 };
 
 /// Gives the batch at least so many counted positions, if it has any. Plans for it then bound those for others.

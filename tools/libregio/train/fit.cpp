@@ -6,6 +6,7 @@
 #include "core/parts.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/train/class_features.hpp"
+#include "tools/libregio/train/encoder_cache.hpp"
 #include "tools/libregio/train/feature_folds.hpp"
 #include "tools/libregio/train/fit_facts.hpp"
 #include "tools/libregio/train/head_solver.hpp"
@@ -126,6 +127,10 @@ class FitRun {
       step_.restate_loss(std::move(loss));
     }
     drop_padding();
+    if (kSeveralFilesPart.is_built && EncoderCache::suits(step_)) {
+      data.training.encode_with(encoded_);
+      if (data.held_out) data.held_out->encode_with(held_out_encoded_);
+    }
     return text("{} {:016x} {:016x}{}", data.training.size(), data.survey.fingerprint, data.held_out_survey.fingerprint,
                 examples_.augments() ? " augmented" : "");
   }
@@ -339,6 +344,8 @@ class FitRun {
   bool splits_validation_ = false;
   Checkpoints* checkpoints_;
   const FitCallbacks& callbacks_;
+  EncoderCache encoded_{step_, false, callbacks_.cancelled};
+  EncoderCache held_out_encoded_{step_, true, callbacks_.cancelled};
   std::optional<StageData> data_;
   double checked_share_ = 0;  ///< What `data_` holds out, unless that is the validation data.
   std::optional<StageRun> run_;

@@ -8,6 +8,7 @@
 #include "tools/libregio/generate/length_switches.hpp"
 #include "tools/libregio/generate/token_ports.hpp"
 #include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/session/joined_names.hpp"
 #include "tools/libregio/session/padding.hpp"
 
 namespace regio {
@@ -21,6 +22,12 @@ constexpr int64_t kLeastVocabulary = 256;
 bool is_plain_decoder(const Session& session, const Tensors& padded, const Tensors& unpadded) {
   if (!kBuildsGeneration) return false;
   const Graph& graph = session.network().graph();
+  if (kSeveralFilesPart.is_built && padded.contains(kDecoderIds) && GraphIndex(graph).producer(kEncoded) != nullptr) {
+    // So is one after an encoder, whose own inputs may be padded though.
+    return std::ranges::all_of(required_inputs(graph), [&](const Port* input) {
+      return input->name == kDecoderIds || padded.at(input->name).shape() == unpadded.at(input->name).shape();
+    });
+  }
   const TokenPorts ports(graph);
   const auto branches = [](const Node& node) { return !subgraphs_of(node).empty(); };
   return ports.ids != nullptr && !ports.caches.empty() && std::ranges::none_of(graph.nodes, branches) &&

@@ -7,6 +7,7 @@
 #include "core/parts.hpp"
 #include "tools/libregio/loss/common_part.hpp"
 #include "tools/libregio/train/data_sample.hpp"
+#include "tools/libregio/train/encoder_cache.hpp"
 #include "tools/libregio/train/evaluation.hpp"
 #include "tools/libregio/train/packing.hpp"
 
@@ -68,6 +69,8 @@ StageRun::StageRun(TrainStep& step, int64_t stage, const Objective& objective, c
       epoch_steps_(ceil_div(data.training.size(), training_.batch_size)) {
   step_.enter_stage(stage);
   largest_ = largest_batch();
+  if (kSeveralFilesPart.is_built && data_.training.encoder() != nullptr)  // so that a step needs no room for it
+    data_.training.encoder()->add_blank_to(largest_.inputs);
   Workload workload = workload_of_fit(data_.training, training_.batch_size);
   // Dropout draws by an example's place in its batch.
   if (kPacksTexts && step_.mode() == Mode::Eval) {
@@ -125,7 +128,13 @@ void StageRun::start_caching(StageRun* earlier) {
   const std::vector<Stage>& stages = step_.recipe().stages;
   const bool is_last_solve = step_.stage().method == Stage::Method::Solve && &step_.stage() == &stages.back();
   const bool repeats = step_.stage().steps > epoch_steps_ || (stages.size() > 1 && !is_last_solve);
-  if (!step_.options().cache_frozen_prefix || !repeats) return;
+  const bool may_cache = step_.options().cache_frozen_prefix;
+  if (kSeveralFilesPart.is_built && data_.training.encoder() != nullptr) {
+    data_.training.encoder()->set_keeps(may_cache && repeats && !data_.training.augments());
+    if (data_.held_out) data_.held_out->encoder()->set_keeps(may_cache);
+    return;
+  }
+  if (!may_cache || !repeats) return;
   if (step_.model_mixes_examples()) return;  // each epoch has other batches
   const std::vector<Batch> others = other_lengths();
   const auto labels_differ = [&](const Batch& other) { return other.labels.shape() != others[0].labels.shape(); };
@@ -214,6 +223,7 @@ void StageRun::take_step(int64_t later_steps) {
   report.epoch = done / epoch_steps_ + 1;
   report.total_steps += progress_.stage_start + later_steps;
   if (cache_) report.step_ms += cache_->take_forward_ms();
+  if (EncoderCache* encoder = data_.training.encoder()) report.step_ms += encoder->take_forward_ms();
   if (callbacks_.on_step) callbacks_.on_step(report);
   if (!report.skipped) return;
   warn(text("Step {} was skipped: its {} is not finite.", report.step,

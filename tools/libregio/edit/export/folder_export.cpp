@@ -16,8 +16,15 @@ namespace {
 /// Marks each ONNX file of a saved folder, with its path there.
 constexpr const char* kFileKey = "regio.file";
 
+/// A name that is new to the joined graph may be taken in a file, by what an earlier fine-tune has added there.
+std::string free_name(const Joining& joining, size_t file, std::string name) {
+  const auto has_it = [&](const Joining::Section& each) { return each.file == file && each.names.contains(name); };
+  while (std::ranges::any_of(joining.sections, has_it)) name.insert(0, "next.");
+  return name;
+}
+
 /// Adds to `own` what `edits` change in a section, under the names of its file.
-void add_section(const OnnxEdits& edits, const Joining::Section& section, OnnxEdits& own) {
+void add_section(const Joining& joining, const OnnxEdits& edits, const Joining::Section& section, OnnxEdits& own) {
   std::map<std::string, std::string> file_names;
   for (const auto& [name, joined] : section.names) {
     file_names.emplace(joined, name);
@@ -32,18 +39,26 @@ void add_section(const OnnxEdits& edits, const Joining::Section& section, OnnxEd
     read.insert(node->inputs.begin(), node->inputs.end());
     Node& added = own.nodes.emplace_back(*node);
     for (std::vector<std::string>* names : {&added.inputs, &added.outputs}) {
-      for (std::string& name : *names) name = file_names.contains(name) ? file_names.at(name) : name;
+      for (std::string& name : *names)
+        name = file_names.contains(name) ? file_names.at(name) : free_name(joining, section.file, name);
     }
+    if (added.name.starts_with("regio/")) added.name = "regio/" + added.outputs[0];
   }
-  for (const PendingTensor& weight : edits.initializers) {
-    if (read.contains(weight.name) && !file_names.contains(weight.name)) own.initializers.push_back(weight);
+  for (const Node& node : edits.nodes) {
+    for (const std::string& name : node.outputs) read.erase(name);
+  }
+  for (const std::string& name : read) {
+    if (name.empty() || file_names.contains(name)) continue;
+    const auto weight = std::ranges::find(edits.initializers, name, &PendingTensor::name);
+    ensure(weight != edits.initializers.end(), "a new node reads only what its own file holds");
+    own.initializers.emplace_back(*weight).name = free_name(joining, section.file, name);
   }
 }
 
 OnnxEdits edits_of_file(const Joining& joining, const OnnxEdits& edits, size_t file) {
   OnnxEdits own;
   for (const Joining::Section& section : joining.sections) {
-    if (section.file == file) add_section(edits, section, own);
+    if (section.file == file) add_section(joining, edits, section, own);
   }
   Names seen;  // both branches of a merged decoder may read it
   std::erase_if(own.initializers, [&](const PendingTensor& weight) { return !seen.insert(weight.name).second; });

@@ -67,6 +67,10 @@ using TokenListener = std::function<void(int64_t token, std::string_view text)>;
 REGIO_API Answer answer(Generator& generator, const Tokenizer& tokenizer, std::span<const int64_t> prompt,
                         GenerateOptions options = {}, const TokenListener& on_token = {},
                         const CancelCheck& cancelled = {});
+/// Likewise, for a model whose encoder reads the tokens of `source`. `generator` is that of `model`.
+REGIO_API Answer answer_source(Generator& generator, const Model& model, const Tokenizer& tokenizer,
+                               std::span<const int64_t> source, GenerateOptions options = {},
+                               const TokenListener& on_token = {}, const CancelCheck& cancelled = {});
 
 /// Of data::Options, these apply: label, ignored, encoding, scratch_directory, max_row_bytes and on_note.
 struct TextOptions : data::Options {
@@ -80,7 +84,8 @@ struct TextOptions : data::Options {
 REGIO_API bool holds_text(const std::string& path, const Model& model, const data::Options& options = {});
 
 /// Rows of `text`, perhaps `text_pair`, and `label` for a classifier. For a language model, rows of chats or of `text`;
-/// the label of each token is then the next one. Every input of the model is supplied.
+/// the label of each token is then the next one. Every input of the model is supplied. For a model with an
+/// encoder, rows of `prompt` and `completion`, as a WritingDataset.
 REGIO_API std::unique_ptr<Dataset> open_dataset(const std::string& path, const Model& model, const Tokenizer& tokenizer,
                                                 const TextOptions& options = {});
 /// The same rows without labels.

@@ -1,0 +1,12 @@
+// Rows of a prompt and its completion, for a model whose encoder reads the one and whose decoder writes the other.
+#pragma once
+
+#include "regio/text.hpp"
+
+namespace regio::language {
+
+/// A WritingDataset. Unless it is `labelled`, a row needs no completion.
+std::unique_ptr<Dataset> open_text_to_text(const std::string& path, const Model& model, const Tokenizer& tokenizer,
+                                           const TextOptions& options, bool labelled);
+
+}  // namespace regio::language
