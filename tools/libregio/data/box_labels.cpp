@@ -35,14 +35,14 @@ std::string yaml_at(const std::string& path) {
   return chosen_file(files, "data");
 }
 
-/// By split, as in annotations/instances_val2017.json or valid/_annotations.coco.json. A lone file is for training.
+/// By split, as in annotations/instances_val2017.json or valid/_annotations.coco.json. A lone file is of none, "".
 std::map<std::string, std::string> coco_files_in(const fs::path& folder) {
   std::vector<fs::path> files;
   for (const fs::path& entry : sorted_entries(folder)) {
     std::ranges::copy_if(is_folder(entry) ? sorted_entries(entry) : std::vector{entry}, std::back_inserter(files),
                          is_json);
   }
-  if (files.size() == 1) return {{"train", files[0].string()}};
+  if (files.size() == 1) return {{"", files[0].string()}};
   std::map<std::string, std::vector<std::string>> candidates;
   for (const fs::path& file : files) {
     const std::string name = lower_case(file.lexically_relative(folder).string());
@@ -58,20 +58,21 @@ std::map<std::string, std::string> coco_files_in(const fs::path& folder) {
 }
 
 BoxLabels read_split(const std::string& path, const Request& request) {
-  const std::string split = request.options.split.empty() ? "train" : request.options.split;
+  const std::string& asked = request.options.split;
   const std::string yaml = yaml_at(path);
-  const bool is_one_split = yaml.empty() && !is_folder(to_path(path));
-  if (is_one_split && request.options.split.empty()) return read_coco_labels(path, request);
-  const std::vector<std::string> splits = splits_of(path, request.options);
-  if (splits.empty() && yaml.empty() && !is_one_split) {
-    fail("{} holds no data.yaml, nor COCO's JSON for training. A detector needs one of them to find the boxes", path);
+  std::map<std::string, std::string> coco;
+  if (yaml.empty()) {
+    coco = is_folder(to_path(path)) ? coco_files_in(to_path(path)) : std::map<std::string, std::string>{{"", path}};
+    if (coco.empty()) fail("{} holds no data.yaml, nor COCO's JSON. A detector needs one to find the boxes", path);
+    if (coco.contains(asked)) return read_coco_labels(coco.at(asked), request);
   }
-  if (std::ranges::count(splits, split) == 0) {
+  const std::string split = asked.empty() ? "train" : asked;
+  if (const std::vector<std::string> splits = splits_of(path, request.options);
+      std::ranges::count(splits, split) == 0) {
     fail("{} has no split \"{}\"{}", yaml.empty() ? path : yaml, split,
          splits.empty() ? "" : ", only " + quoted_list(splits));
   }
-  return yaml.empty() ? read_coco_labels(coco_files_in(to_path(path)).at(split), request)
-                      : read_yolo_labels(yaml, split, request);
+  return yaml.empty() ? read_coco_labels(coco.at(split), request) : read_yolo_labels(yaml, split, request);
 }
 
 void report_faults(const std::vector<std::string>& faults, const Request& request) {

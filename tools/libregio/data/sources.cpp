@@ -13,6 +13,8 @@ namespace regio::data {
 namespace {
 
 std::unique_ptr<Dataset> open_media(const std::string& path, const Request& request) {
+  if (request.labelled && request.finds_boxes())
+    fail("{} is one example. A detector's data is a data.yaml, or COCO's JSON", path);
   MediaFiles media = list_media(path, request);
   if (media.medium == Medium::Sound) return open_sound_dataset(std::move(media), request);
   if (media.medium == Medium::Image && request.finds_boxes()) return open_detector_photos(std::move(media), request);
