@@ -4,17 +4,21 @@
 
 #include "core/os/path.hpp"
 #include "regio/memory.hpp"
-#include "tools/libregio/data/words.hpp"
 
 namespace regio::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
+std::string in_small_letters(std::string name) {
+  for (char& letter : name) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  return name;
+}
+
 /// The same for every spelling of a path, also on a disk that ignores case.
 std::string identity_of(const fs::path& path) {
   std::error_code failed;
-  return data::case_folded(fs::weakly_canonical(fs::absolute(path), failed).string());
+  return in_small_letters(fs::weakly_canonical(fs::absolute(path), failed).string());
 }
 
 }  // namespace
@@ -46,7 +50,7 @@ void Drawings::add(const Dataset& examples, int64_t row, const Prediction& predi
 
 std::string Drawings::free_path(const std::string& photo) {
   const fs::path own = to_path(photo);
-  const std::string kind = data::lower_case(own.extension().string());
+  const std::string kind = in_small_letters(own.extension().string());
   const std::string extension = kind == ".png" || kind == ".jpg" || kind == ".jpeg" ? own.extension().string() : ".jpg";
   for (int64_t number = 1;; ++number) {
     const std::string mark = number == 1 ? "" : fmt::format(".boxes{}", number == 2 ? "" : std::to_string(number - 1));

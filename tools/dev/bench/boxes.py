@@ -191,7 +191,16 @@ def main() -> None:
         write_scenes(folder, arguments.photos)
         tuned, peak = folder / "tuned.onnx", folder / "peak_kib"
         command = ["/usr/bin/time", "--format", "%M", "--output", peak, arguments.regio, "finetune", arguments.model]
-        command += ["--data", folder / "data.yaml", "--image-size", SIDE, "--threads", arguments.threads, "--out", tuned]
+        command += [
+            "--data",
+            folder / "data.yaml",
+            "--image-size",
+            SIDE,
+            "--threads",
+            arguments.threads,
+            "--out",
+            tuned,
+        ]
         seconds = elapsed_ms(lambda: subprocess.run([*map(str, command), *flags], check=True, stdout=sys.stderr)) / 1000
         score = map50(*runtime_of(tuned), folder)
         rows = [("regio", score, seconds, int(peak.read_text()) / 1024)]
