@@ -54,7 +54,8 @@ std::string Drawings::free_path(const std::string& photo) {
   const std::string extension = kind == ".png" || kind == ".jpg" || kind == ".jpeg" ? own.extension().string() : ".jpg";
   for (int64_t number = 1;; ++number) {
     const std::string mark = number == 1 ? "" : fmt::format(".boxes{}", number == 2 ? "" : std::to_string(number - 1));
-    const fs::path path = to_path(arguments_.drawings) / to_path(own.stem().string() + mark + extension);
+    const fs::path path =
+        to_path(arguments_.drawings) / to_path(fmt::format("{}{}{}", own.stem().string(), mark, extension));
     if (taken_.insert(identity_of(path)).second) return path.string();
   }
 }

@@ -142,7 +142,7 @@ PhotoFolder find_photos(const fs::path& file, const std::vector<CocoImage>& imag
         for (const fs::path& path : {root / split, root / "images" / split, root / split / "images",
                                      root / split / "data", root / split / "JPEGImages"}) {
           if (!is_folder(path / ".")) continue;
-          const PhotoFolder folder{path, drops_folders};
+          PhotoFolder folder{path, drops_folders};
           const int64_t count = std::ranges::count_if(images, [&](auto& each) { return is_present(folder.of(each)); });
           if (count == std::ssize(images)) return folder;
           if (count > most) std::tie(best, most) = std::pair(folder, count);
