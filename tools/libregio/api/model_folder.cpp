@@ -11,6 +11,7 @@
 #include "tools/libregio/folder/folder.hpp"
 #include "tools/libregio/recipe/resolve/head.hpp"
 #include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/session/name_hints.hpp"
 
 namespace regio {
 namespace {
@@ -81,17 +82,25 @@ Model with_embedding(const Model& model) {
   if constexpr (!kFoldersPart.is_built) return model;
   const Model::State& state = *model.state();
   const Network& network = state.network->network();
-  const std::string output = model.scored_output();
-  const bool is_for_labels =
-      output.starts_with("logits") || !model.class_names().empty() || !recorded_loss(network.metadata).terms.empty();
-  const std::optional<Shape> declared = std::ranges::find(state.outputs, output, &TensorSpec::name)->shape;
-  if (!takes_tokens(model) || is_for_labels || (declared && declared->size() != 3)) return model;
+  const LossRecipe recorded = recorded_loss(network.metadata);
+  const bool was_tuned_to_embed = !recorded.terms.empty() && recorded.task == TaskKind::Embedding;
+  const std::string scored = model.scored_output();
+  const bool is_for_labels = scored.starts_with("logits") || !model.class_names().empty() || !recorded.terms.empty();
+  if (!was_tuned_to_embed && (!takes_tokens(model) || is_for_labels)) return model;
+  const std::string output = was_tuned_to_embed ? recorded.terms[0].output : embedded_output(network, scored);
+  const std::optional<Shape> declared = spec_of(port_named(network.graph.outputs, output, "output")).shape;
+  const bool is_embedding = was_tuned_to_embed || output == hints::kPooledEmbedding;
+  if (!is_embedding && declared && declared->size() != 3) return model;
   OutputMeaning meaning = state.guessed_meaning(output).value_or(OutputMeaning{.shape = declared.value_or(Shape())});
-  if (meaning.shape.size() != 3 || meaning.batch_axis != 0 || meaning.kind != OutputMeaning::Kind::Scores) return model;
-  // Only the folder can tell an encoder that ends in a projection from a classifier of tokens.
-  if (!network.metadata.contains(kPoolingKey) && head_of(network.graph, output, [&] { return meaning; })) return model;
+  const bool has_tokens = meaning.shape.size() == 3;
+  if (!is_embedding) {
+    if (!has_tokens || meaning.batch_axis != 0 || meaning.kind != OutputMeaning::Kind::Scores) return model;
+    // Only the folder can tell an encoder that ends in a projection from a classifier of tokens.
+    if (!network.metadata.contains(kPoolingKey) && head_of(network.graph, output, [&] { return meaning; }))
+      return model;
+  }
   TunedNetwork tuned = state.network->tuned();
-  add_embedding(tuned, output);
+  add_embedding(tuned, output, has_tokens);
   return edited_model(model, std::move(tuned));
 }
 

@@ -7,10 +7,12 @@
 #include "core/text.hpp"
 #include "tools/libregio/api/model_state.hpp"
 #include "tools/libregio/edit/export/adapter_file.hpp"
+#include "tools/libregio/edit/head/pooling.hpp"
 #include "tools/libregio/edit/lora/peft.hpp"
 #include "tools/libregio/loss/counted_positions.hpp"
 #include "tools/libregio/recipe/options.hpp"
 #include "tools/libregio/session/feeds.hpp"
+#include "tools/libregio/session/name_hints.hpp"
 #include "tools/libregio/session/output_gradients.hpp"
 #include "tools/libregio/tasks/task.hpp"
 #include "tools/libregio/train/data_sample.hpp"
@@ -31,13 +33,13 @@ bool plan_largest_batch(Session& session, const Objective& objective, const Exam
   Minibatch batch = objective.minibatch(examples.read(positions), examples.describer(positions));
   if (kBuildsGeneration && batch.targets.feeds.contains(kCountedFeed))
     widen_counted(batch, examples.survey(objective, batch_size, cancelled).most_counted);
-  const auto plan = [&] {
-    evaluation_plan(session, objective, batch.feeds(session.batch_layout(), parts.cut(batch.rows)[0]));
-  };
-  plan();
-  if (may_cut && !session.has_fast_plan()) {
+  plan_evaluation(session, objective, batch, parts);
+  // The plan that was given last is that of the loss alone if the embeddings are gathered.
+  if (may_cut && (objective.compares_views() ? session.count().unspilled_bytes > session.budget_bytes()
+                                             : !session.has_fast_plan())) {
     parts.singly = true;
-    plan();
+    if (objective.compares_views()) session.forget_plans();
+    plan_evaluation(session, objective, batch, parts);
   }
   session.admit_plan();
   return parts.singly;
@@ -151,6 +153,10 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
     Metadata& metadata = tuned.network.metadata;
     if (edits().head && !edits().head_grows) record_loss(metadata, {});
     if (state.is_trained && !state.recipe.loss.terms.empty()) record_loss(metadata, state.recipe.loss);
+    // So that no folder that the file is put into pools it otherwise.
+    if (kEmbeddingsPart.is_built && state.recipe.loss.task == TaskKind::Embedding &&
+        state.recipe.loss.terms[0].output != hints::kPooledEmbedding)
+      metadata.emplace(kPoolingKey, "mean");
     ClassRecord record = state.class_record;
     const bool old_one_holds = edits().kept.old_count > 0 && tuning.head && !changes_features(edits(), tuning.head);
     if (request.options.record_classes && old_one_holds) {
@@ -398,6 +404,8 @@ Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& op
     }
     classes = named;
   }
+  if (const int64_t held_bytes = metric_bytes(objective, examples); held_bytes > 0)
+    session.reserve({.beside_runs_bytes = examples.conversion_bytes(options.batch_size) + held_bytes});
   recipe.training.batch_size = options.batch_size;
   return evaluate_on(session, probe, objective, recipe, examples, cancelled,
                      options.on_note ? &options.on_note : nullptr);

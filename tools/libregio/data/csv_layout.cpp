@@ -50,6 +50,7 @@ struct Sample {
 bool names_text(const std::string& cell) {
   const std::string name = lower_case(cell);
   return is_text_column(name) || std::ranges::count(hints::kChatColumns, name) > 0 ||
+         std::ranges::count(hints::kAnchorColumns, name) > 0 || std::ranges::count(hints::kPositiveColumns, name) > 0 ||
          std::ranges::any_of(hints::kTextPairs, [&](const auto& pair) { return name == pair.first; });
 }
 

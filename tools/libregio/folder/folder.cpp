@@ -10,6 +10,7 @@
 #include "tools/libregio/edit/head/classes.hpp"
 #include "tools/libregio/edit/head/pooling.hpp"
 #include "tools/libregio/folder/readers.hpp"
+#include "tools/libregio/session/name_hints.hpp"
 
 namespace regio {
 namespace {
@@ -21,8 +22,7 @@ constexpr std::pair<const char*, const char*> kPoolingFlags[] = {{"pooling_mode_
                                                                  {"pooling_mode_max_tokens", "max"},
                                                                  {"pooling_mode_mean_tokens", "mean"},
                                                                  {"pooling_mode_lasttoken", "lasttoken"}};
-/// regio puts no prompt before a text, so there is none to leave out.
-constexpr std::string_view kHarmlessInPooling[] = {"word_embedding_dimension", "embedding_dimension", "include_prompt"};
+constexpr std::string_view kHarmlessInPooling[] = {"word_embedding_dimension", "embedding_dimension"};
 
 class FolderReader {
  public:
@@ -45,8 +45,7 @@ class FolderReader {
     }
     describe_inputs(config, type);
     describe_pooling();
-    const double length = Settings(json_in("sentence_bert_config.json")).number("max_seq_length").value_or(0);
-    if (length > 0) metadata_.emplace("regio.embedding_tokens", text("{}", length));
+    describe_embedded_texts();
     generation.fall_back_on(genai.object("search"));
     if (generation.empty()) generation = generation_settings_in(config);
     Metadata entries =
@@ -115,6 +114,31 @@ class FolderReader {
                                                                  : Settings()));
   }
 
+  /// How sentence-transformers prepares a text.
+  void describe_embedded_texts() {
+    Settings encoder(json_in("sentence_bert_config.json"));
+    const double length = encoder.number("max_seq_length").value_or(0);
+    if (length > 0) metadata_.emplace("regio.embedding_tokens", text("{}", length));
+    if (encoder.flag("do_lower_case").value_or(false)) metadata_.emplace("regio.embedding_case", "lower");
+
+    Settings model(json_in("config_sentence_transformers.json"));
+    const Settings prompts = model.object("prompts");
+    const std::string usual = model.word("default_prompt_name").value_or("");
+    const std::pair<const char*, const char*> names[] = {{"default", usual.c_str()},
+                                                         {"query", "query"},
+                                                         {"document", "document"},
+                                                         {"document", "passage"},
+                                                         {"document", "corpus"}};
+    Metadata group;
+    for (const auto& [role, name] : names) {
+      const std::string prompt = Settings(prompts).word(name).value_or("");
+      if (!prompt.empty()) group.emplace(text("regio.prompt.{}", role), prompt);
+    }
+    if (!group.empty() && !pools_prompt_) metadata_.emplace("regio.embedding_refused", "include_prompt = false");
+    add("regio.prompt.", std::move(group));
+    if (model.has("truncate_dim")) metadata_.emplace("regio.embedding_refused", "truncate_dim");
+  }
+
   /// The steps that sentence-transformers takes after the encoder. Several are joined with commas.
   void describe_pooling() {
     std::vector<std::string> steps;
@@ -130,8 +154,8 @@ class FolderReader {
     }
     if (steps.empty() || !metadata_.emplace(kPoolingKey, joined(steps)).second) return;
     // Optimum exports all the steps, as a second output.
-    if (!pooling_named(joined(steps)) && std::ranges::count(graph_.outputs, "sentence_embedding") > 0)
-      metadata_.emplace(kScoredOutputKey, "sentence_embedding");
+    if (!pooling_named(joined(steps)) && std::ranges::count(graph_.outputs, hints::kPooledEmbedding) > 0)
+      metadata_.emplace(kScoredOutputKey, hints::kPooledEmbedding);
   }
 
   void add_pooling_modes(const std::string& file, std::vector<std::string>& steps) {
@@ -142,6 +166,7 @@ class FolderReader {
     for (const auto& [flag, mode] : kPoolingFlags) {
       if (pooling.flag(flag).value_or(false)) steps.emplace_back(mode);
     }
+    pools_prompt_ = pooling.flag("include_prompt").value_or(true);
     pooling.pass_over(kHarmlessInPooling);
     std::ranges::copy(pooling.rest(), std::back_inserter(steps));
     if (steps.size() == before) steps.push_back(text("that of {} (which is missing or states none)", file));
@@ -151,6 +176,7 @@ class FolderReader {
   const GraphFacts& graph_;
   Metadata& metadata_;
   std::vector<std::string> files_;
+  bool pools_prompt_ = true;
 };
 
 }  // namespace

@@ -108,6 +108,7 @@ std::vector<Minibatch> Objective::groups(const std::vector<Batch>& parts, const 
 
 LoweredLoss Objective::lower(Trace& trace) const {
   if (kPacksTexts && has_common_part(trace.bindings)) return loss_of_parts(trace, *terms_[0]);
+  if (compares_views()) return terms_[0]->lower(trace);
   const Bindings unheld = trace.bindings;  // the step needs the weights themselves
   for (const auto& term : terms_) term->hold(trace);
   const Values lowered = trace.lower(values_);
@@ -152,7 +153,8 @@ int64_t Objective::class_count() const {
 void Objective::require_known_arrays(const Graph& graph, const Batch& batch) const {
   for (const auto& [feed, tensor] : batch.inputs) {
     if (!feed.starts_with(kArrayPrefix) || std::ranges::count(values_, feed) != 0) continue;
-    port_named(graph.inputs, feed.substr(kArrayPrefix.size()), "input");
+    const size_t view_end = compares_views() ? feed.find('/', kArrayPrefix.size()) : std::string::npos;
+    port_named(graph.inputs, feed.substr(view_end == std::string::npos ? kArrayPrefix.size() : view_end + 1), "input");
   }
 }
 

@@ -1,6 +1,7 @@
 // What a run minimises: a list of terms, over one forward pass.
 #pragma once
 
+#include "core/parts.hpp"
 #include "tools/libregio/loss/terms.hpp"
 
 namespace regio {
@@ -37,6 +38,8 @@ class Objective {
   LoweredLoss lower(Trace& trace) const;
   /// Whether the loss is no sum over the examples, so that a batch cannot be cut.
   bool mixes_examples() const;
+  /// Whether it compares the embeddings of several views of the examples. A batch is then cut by taking two passes.
+  bool compares_views() const { return kEmbeddingsPart.is_built && terms_[0]->stated.kind == Loss::Contrastive; }
   bool is_one_term() const { return terms_.size() == 1 && !terms_[0]->stated.weight; }
 
   /// The term that an evaluation reports on, and whose figures `lower` gives: the first that classifies, or the first.

@@ -37,7 +37,7 @@ bool set_field(LossTerm& term, const std::string& key, const std::string& value)
   const std::optional<int> kind = option_named("loss").choice_named(value);
   if (key != "loss" || !kind) return false;
   term.kind = static_cast<Loss>(*kind);
-  return true;
+  return term.kind <= Loss::Ctc;  // the others are tasks of their own
 }
 
 LossTerm parse_loss_term(const std::string& fields) {

@@ -81,7 +81,7 @@ struct ScoreLayout {
 };
 
 /// What the output is for. Each has a file in tasks/.
-enum class TaskKind : uint8_t { Classification, MultiLabel, Regression, Transcription, Detection };
+enum class TaskKind : uint8_t { Classification, MultiLabel, Regression, Transcription, Detection, Embedding };
 
 struct LossTerm {
   enum class Source : uint8_t {
@@ -108,12 +108,16 @@ struct LossTerm {
 
   bool is_regression() const { return kind == Loss::MeanSquaredError || kind == Loss::L1; }
   /// Whether the labels name classes, so that there is an accuracy.
-  bool classifies() const { return source == Source::Labels && !(dense && is_regression()) && !scores.gives_amounts; }
+  bool classifies() const {
+    return kind != Loss::Contrastive && source == Source::Labels && !(dense && is_regression()) &&
+           !scores.gives_amounts;
+  }
   /// Whether each position is of exactly one of `label_values()` classes.
   bool picks_one_class() const { return !is_regression() && (!dense || scores.classes == 1); }
   /// A lone logit tells two classes apart.
   int64_t label_values() const { return scores.classes == 1 ? 2 : scores.classes; }
   TaskKind task() const {
+    if (kind == Loss::Contrastive) return TaskKind::Embedding;
     if (!classifies()) return TaskKind::Regression;
     if (kind == Loss::Detection) return TaskKind::Detection;
     if (kind == Loss::Ctc) return TaskKind::Transcription;

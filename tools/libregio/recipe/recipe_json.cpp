@@ -26,7 +26,7 @@ Words names_of(Optimizer /*tag*/) { return option_named("optimizer").choices(); 
 Words names_of(Schedule /*tag*/) { return option_named("schedule").choices(); }
 Words names_of(Precision /*tag*/) { return {"float32", "mixed"}; }
 Words names_of(TaskKind /*tag*/) {
-  return {"classification", "multi_label", "regression", "transcription", "detection"};
+  return {"classification", "multi_label", "regression", "transcription", "detection", "embedding"};
 }
 Words names_of(LossTerm::Source /*tag*/) { return {"labels", "file", "rule", "output", "gradients", "replay"}; }
 Words names_of(OutputMeaning::Kind /*tag*/) { return {"scores", "distribution", "probabilities"}; }

@@ -23,6 +23,7 @@ struct Request {
   ClassNames data_classes;
   std::vector<int64_t> boxed_classes;  ///< For a detector: the numbers of those that have a box.
   Metadata data_metadata;
+  int64_t data_views = 1;
   std::optional<Batch> example;  ///< The data's first, where a decision may need its shapes.
 };
 

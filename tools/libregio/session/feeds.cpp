@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/convert.hpp"
+#include "core/parts.hpp"
 #include "core/text.hpp"
 
 namespace regio {
@@ -165,6 +166,15 @@ Batch conformed_batch(const Graph& graph, const BatchLayout& layout, const Batch
     fail("the batch has no labels, so it has no examples");
   layout.require_rows(conformed.inputs, conformed.labels.shape()[0], "the labels have");
   return conformed;
+}
+
+int64_t view_count(const Tensors& inputs) {
+  if (!kEmbeddingsPart.is_built) return 1;
+  for (int64_t view = 1;; ++view) {
+    const std::string prefix = view_feed(view, "");
+    const auto array = inputs.lower_bound(prefix);
+    if (array == inputs.end() || !array->first.starts_with(prefix)) return view;
+  }
 }
 
 const Tensor* find_array(const Batch& batch, const std::string& name) {

@@ -29,6 +29,12 @@ constexpr const char* kLabelsArray = "labels";
 constexpr std::string_view kArrayPrefix = "regio.data/";
 /// The feed for an array of the data that is no input of the model, and is left for a loss to read.
 inline std::string array_feed(const std::string& name) { return std::string(kArrayPrefix) + name; }
+/// The feed for an input of a later view of the examples, as Dataset::views names it.
+inline std::string view_feed(int64_t view, const std::string& input) {
+  return array_feed("view" + std::to_string(view) + "/" + input);
+}
+/// Of a conformed batch.
+int64_t view_count(const Tensors& inputs);
 /// The data's array of this name in a conformed batch. Null if there is none.
 const Tensor* find_array(const Batch& batch, const std::string& name);
 /// Likewise, but throws.

@@ -44,6 +44,10 @@ constexpr NameHint kPresent{Match::Prefix, "present"};
 constexpr NameHint kCacheInfix{Match::Prefix, "_key_values"};  ///< May follow either of those two.
 constexpr NameHint kCachedKeys{Match::Suffix, "key"};
 
+// The outputs of a text encoder: a vector for each token, or one that the graph has pooled.
+constexpr const char* kTokenStates[] = {"last_hidden_state", "token_embeddings"};
+constexpr const char* kPooledEmbedding = "sentence_embedding";
+
 // The inputs that say how much of a padded sound or recording counts.
 constexpr NameHint kSequenceMask{Match::PartInAnyCase, "mask"};
 constexpr NameHint kSequenceLengths{Match::PartInAnyCase, "len"};
@@ -65,6 +69,11 @@ constexpr std::pair<const char*, const char*> kTextPairs[] = {
     {"text1", "text2"},         {"text_1", "text_2"},       {"text_a", "text_b"},         {"premise", "hypothesis"},
     {"question1", "question2"}, {"question", "sentence"},   {"question", "passage"},      {"query", "passage"},
     {"query", "document"}};
+/// Texts that should find each other. A negative's name may end in a number.
+constexpr const char* kAnchorColumns[] = {"anchor", "query", "question", "sentence1", "text1"};
+constexpr const char* kPositiveColumns[] = {"positive", "pos",    "positives", "passage", "document",
+                                            "context",  "answer", "sentence2", "text2"};
+constexpr const char* kNegativeColumns[] = {"negative", "neg", "negatives", "hard_negative", "hard_negatives"};
 constexpr const char* kLastResortLabelColumn = "y";
 constexpr const char* kCoordinateColumn = "x";  ///< Beside it, a y is a coordinate and no label.
 

@@ -3,7 +3,7 @@
 namespace regio {
 
 const Task& task_of(TaskKind kind) {
-  const Task* tasks[] = {&kClassification, &kMultiLabel, &kRegression, &kTranscription, &kDetection};
+  const Task* tasks[] = {&kClassification, &kMultiLabel, &kRegression, &kTranscription, &kDetection, &kEmbedding};
   return *tasks[static_cast<size_t>(kind)];
 }
 

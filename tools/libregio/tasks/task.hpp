@@ -37,6 +37,7 @@ extern const Task kMultiLabel;
 extern const Task kRegression;
 extern const Task kTranscription;
 extern const Task kDetection;
+extern const Task kEmbedding;
 const Task& task_of(TaskKind kind);
 
 /// Counts, for each class, the positions that were labelled as it and taken for it.

@@ -21,8 +21,8 @@ Fields::Fields(Json object, std::span<const std::string> ignored) {
   for (const std::string& name : ignored) rest_.erase(lower_cased(name));
 }
 
-const char* Fields::first_of(std::initializer_list<const char*> names) const {
-  const auto* found = std::ranges::find_if(names, [&](const char* name) { return has(name); });
+const char* Fields::first_among(std::span<const char* const> names) const {
+  const auto found = std::ranges::find_if(names, [&](const char* name) { return has(name); });
   return found == names.end() ? nullptr : *found;
 }
 

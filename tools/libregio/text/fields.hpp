@@ -20,7 +20,10 @@ class Fields {
 
   bool has(const char* name) const { return !member(rest_, name).is_null(); }
   /// The first of `names` that it has, or null.
-  const char* first_of(std::initializer_list<const char*> names) const;
+  const char* first_among(std::span<const char* const> names) const;
+  const char* first_of(std::initializer_list<const char*> names) const {
+    return first_among({names.begin(), names.size()});
+  }
   /// Null if it is absent.
   Json take(const std::string& name);
   /// Throws unless it is a string.

@@ -15,13 +15,21 @@ namespace {
 
 using SourceFile = std::shared_ptr<const File>;
 
-std::vector<std::string> take_texts(Fields& fields) {
+std::vector<std::string> take_texts(Fields& fields, TextRole& role) {
   for (const auto& [first, second] : hints::kTextPairs) {
     if (fields.has(first) && fields.has(second)) return {fields.take_string(first), fields.take_string(second)};
   }
   fields.refuse({"text_pair"}, "no \"text\"");
   for (const char* name : hints::kTextColumns) {
     if (fields.rest().contains(name)) return {fields.take_string(name)};
+  }
+  const char* query = fields.first_among(hints::kAnchorColumns);
+  const char* document = fields.first_among(hints::kPositiveColumns);
+  if (query != nullptr && document != nullptr)
+    fail("it has both \"{}\" and \"{}\". Leave one out with data::Options::ignored", query, document);
+  if (query != nullptr || document != nullptr) {
+    role = query != nullptr ? TextRole::Query : TextRole::Document;
+    return {fields.take_string(query != nullptr ? query : document)};
   }
   fail("a row needs \"messages\", \"prompt\" and \"completion\", or \"text\". This one has {}",
        fields.rest().empty() ? "nothing" : quoted_list(fields.names()));
@@ -48,7 +56,7 @@ class RowReader {
     } else if (row.label.is_null() || !has_text || fields.has("messages") || fields.has("completion")) {
       read_chat(fields, row);
     }
-    if (!row.chat && row.texts.empty()) row.texts = take_texts(fields);
+    if (!row.chat && row.texts.empty()) row.texts = take_texts(fields, row.role);
     unused_.add(fields);
     visit_(row);
   }

@@ -6,12 +6,16 @@
 
 namespace regio::language {
 
+/// What a text is to a search.
+enum class TextRole : uint8_t { Plain, Query, Document };
+
 struct Row {
   RowPlace place;
   std::optional<Chat> chat;
   std::vector<std::string> texts;    ///< One or a pair, unless it is a chat.
   bool is_plain_completion = false;  ///< The chat is just the strings "prompt" and "completion".
   Json label;                        ///< Null if there is none.
+  TextRole role = TextRole::Plain;   ///< As the name of a lone text tells.
 };
 
 /// `label` names the field that data::Options::label means, if any.

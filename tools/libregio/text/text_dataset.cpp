@@ -1,49 +1,17 @@
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
-#include "regio/files.hpp"
 #include "tools/libregio/session/name_hints.hpp"
+#include "tools/libregio/text/embedded_texts.hpp"
 #include "tools/libregio/text/labels.hpp"
-#include "tools/libregio/text/rows.hpp"
+#include "tools/libregio/text/pair_dataset.hpp"
 #include "tools/libregio/text/text_to_text.hpp"
+#include "tools/libregio/text/token_store.hpp"
 
 namespace regio::language {
 namespace {
 
 constexpr int64_t kIgnoredLabel = -100;
-constexpr const char* kPadTokenKey = "regio.pad_token";
-constexpr const char* kEmbeddingTokensKey = "regio.embedding_tokens";
-
-/// A declared extent, or 0 where it is open.
-int64_t fixed_extent(const TensorSpec& spec, size_t axis) {
-  return spec.shape && axis < spec.shape->size() ? std::max<int64_t>((*spec.shape)[axis], 0) : 0;
-}
-
-int64_t fixed_length_of(const Model& model) {
-  for (const TensorSpec& input : model.inputs()) {
-    if (input.shape && input.shape->size() == 2 && fixed_extent(input, 1) > 0) return fixed_extent(input, 1);
-  }
-  return 0;
-}
-
-std::optional<int64_t> recorded_number(const Model& model, const char* key) {
-  const auto recorded = model.metadata().find(key);
-  if (recorded == model.metadata().end()) return std::nullopt;
-  const std::string& digits = recorded->second;
-  int64_t number = -1;
-  if (std::from_chars(digits.data(), digits.data() + digits.size(), number).ptr != digits.data() + digits.size() ||
-      number < 0) {
-    fail("the model's {} is \"{}\", which is no whole number", key, digits);
-  }
-  return number;
-}
-
-/// The model's own comes first: a decoder that classifies finds its last token by it.
-std::optional<int64_t> pad_token_of(const Model& model, const Tokenizer& tokenizer) {
-  const std::optional<int64_t> own = recorded_number(model, kPadTokenKey);
-  return own ? own : tokenizer.state().pad_token;
-}
 
 /// The rows are tokenised once, into a scratch file.
 class TextDataset : public Dataset {
@@ -55,32 +23,39 @@ class TextDataset : public Dataset {
         tokenizer_(tokenizer),
         pad_token_(pad_token_of(model, tokenizer)),
         fixed_length_(fixed_length_of(model)),
-        store_(File::scratch(options.scratch_directory)),
+        store_(options.scratch_directory),
         labels_(model.class_names()) {
     if (model.outputs().empty()) fail("the model has no output");
     within(path + " holds text", [&] {
       token_inputs(model, Tensor(DType::Int64, {1, 1}), Tensor(DType::Int64, {1, 1}));
     });
     if (!labelled) task_ = Task::Predict;
-    choose_max_length(options.max_length);
+    is_cut_wanted_ = options.max_length != 0;
+    if (!labelled && is_text_encoder(model)) embedded_.emplace(model);
+    max_length_ = max_length_of(model, tokenizer, options.max_length, embedded_ || (!labelled && scores_each_token()));
     for_each_row(path, options, [&](const Row& row) { add(row, !options.label.empty()); });
     within(path, [&] { labels_.number_classes(); });
     report_cuts(options);
-    if (examples_.empty()) fail("{}: it holds no examples", path);
+    if (lacks_prompts_ && options.on_note) {
+      options.on_note(
+          "The model has prompts for queries or documents. Name a text \"query\" or \"document\" to give it its "
+          "prompt.");
+    }
+    if (places_.empty()) fail("{}: it holds no examples", path);
     // A token that was added to the tokenizer alone cannot pad; and a language model never looks ahead at padding.
     if (task_ == Task::NextToken && scores() > 0 && pad_token_ >= scores()) pad_token_.reset();
     if (task_ != Task::NextToken && fixed_length_ > 0 && !pad_token_) require_padding_unread();
   }
 
-  int64_t size() const override { return std::ssize(examples_); }
+  int64_t size() const override { return store_.size(); }
   std::vector<std::string> class_names() const override { return labels_.class_names(); }
   Metadata metadata() const override {
     return pad_token_ ? Metadata{{kPadTokenKey, std::to_string(*pad_token_)}} : Metadata();
   }
-  std::string describe(int64_t row) const override { return examples_.at(row).place.name() + " of " + path_; }
+  std::string describe(int64_t row) const override { return places_.at(row).name() + " of " + path_; }
 
   /// A language model is not given a row's last token, after which there is nothing to predict.
-  int64_t length(int64_t row) const override { return examples_.at(row).count - (task_ == Task::NextToken ? 1 : 0); }
+  int64_t length(int64_t row) const override { return store_.length(row) - (task_ == Task::NextToken ? 1 : 0); }
 
   Batch read(std::span<const int64_t> rows, std::optional<uint64_t> /*augmentation*/) override {
     return padded(rows, std::min(length_bucket(longest_of(rows)), max_length_), pad_token_.value_or(0));
@@ -91,15 +66,6 @@ class TextDataset : public Dataset {
 
  private:
   enum class Task { Unknown, Predict, Classify, NextToken };
-  struct StoredToken {
-    int32_t id;
-    int32_t note;  ///< For a language model, the id if it trains. For others, the token's type.
-  };
-  struct Example {
-    int64_t offset_bytes;
-    int64_t count;
-    RowPlace place;
-  };
 
   const Frame& frame() const { return tokenizer_.state().pipeline.frame(); }
   int64_t scores() const { return fixed_extent(model_.outputs()[0], 2); }
@@ -122,7 +88,7 @@ class TextDataset : public Dataset {
     std::vector<int64_t> ids(mask.size(), padding);
     std::vector<int64_t> notes(mask.size(), task_ == Task::NextToken ? kIgnoredLabel : 0);
     for (int64_t k = 0; k < shape[0]; ++k) {
-      const std::vector<StoredToken> tokens = tokens_at(rows[k]);
+      const std::vector<StoredToken> tokens = store_.tokens(rows[k]);
       for (int64_t at = 0; at < length(rows[k]); ++at) {
         ids[k * width + at] = tokens[at].id;
         mask.values<int64_t>()[k * width + at] = 1;
@@ -141,7 +107,8 @@ class TextDataset : public Dataset {
 
   /// Any token may stand in for an unknown pad token, if the model gives the same result for another.
   void require_padding_unread() const {
-    const int64_t shortest = std::ranges::min_element(examples_, {}, &Example::count) - examples_.begin();
+    int64_t shortest = 0;
+    for (int64_t row = 1; row < size(); ++row) shortest = length(row) < length(shortest) ? row : shortest;
     if (length(shortest) == fixed_length_ || scores_each_token()) return;
     const std::vector<int64_t> rows(std::max<int64_t>(fixed_extent(model_.inputs()[0], 0), 1), shortest);
     Runner runner(model_, {.threads = 1, .eval_mode = true});
@@ -156,22 +123,12 @@ class TextDataset : public Dataset {
         describe(shortest), fixed_length_);
   }
 
-  void choose_max_length(int64_t wanted) {
-    const int64_t most = fixed_length_ > 0 ? fixed_length_ : tokenizer_.context_length();
-    if (most > 0 && wanted > most) fail("the maximum length is {}, but the model takes only {} tokens", wanted, most);
-    is_cut_wanted_ = wanted != 0;
-    max_length_ = wanted != 0 ? wanted : most > 0 ? most : INT64_MAX;
-    if (wanted == 0 && task_ == Task::Predict && scores_each_token()) {  // an encoder without a head
-      max_length_ = std::min(max_length_, recorded_number(model_, kEmbeddingTokensKey).value_or(INT64_MAX));
-    }
-    require_room(std::max<int64_t>(2, frame().size(1) + 1));
-  }
-
-  void require_room(int64_t least) const {
-    if (max_length_ < least) fail("the maximum length is {}, but a row needs at least {} tokens", max_length_, least);
-  }
-
   void add(const Row& row, bool needs_label) {
+    if (row.role != TextRole::Plain && !embedded_) {
+      fail(
+          "a row needs \"text\", \"messages\", \"prompt\" and \"completion\", or for an encoder \"anchor\" and "
+          "\"positive\"");
+    }
     if (task_ == Task::Unknown) task_ = needs_label || !row.label.is_null() ? Task::Classify : Task::NextToken;
     if (task_ == Task::NextToken && !row.label.is_null()) fail("it has a label, but the first row has none");
     if (task_ == Task::Classify && row.chat && model_.outputs()[0].shape && scores_each_token()) {
@@ -195,7 +152,12 @@ class TextDataset : public Dataset {
   // These three return whether they have cut the row.
 
   /// One example, of which a classifier can only see what fits. The tokens around it, such as BERT's [SEP], stay.
-  bool add_whole(const Row& row) {
+  bool add_whole(Row row) {
+    if (embedded_ && row.texts.size() == 1) {
+      row.texts[0] = embedded_->prepared(row.texts[0], row.role);
+      const bool has_prompts = embedded_->prompt(TextRole::Query) != embedded_->prompt(TextRole::Document);
+      lacks_prompts_ |= has_prompts && row.role == TextRole::Plain;
+    }
     Texts texts = bare_texts(row, tokenizer_, max_length_);
     if (row.chat) {
       texts = {tokenizer_.has_chat_template() ? tokenizer_.state().chat_format().encode(*row.chat, false)
@@ -203,14 +165,8 @@ class TextDataset : public Dataset {
     }
     const Frame none;
     const Frame& around = row.chat ? none : frame();
-    const int64_t added = around.size(texts.size());
-    require_room(added + std::ssize(texts));
-    Framed framed = around.around(texts);
-    const bool is_cut = std::ssize(framed.ids) > max_length_;
-    if (is_cut) {
-      cut_longest_first(texts, max_length_ - added, tokenizer_.state().cuts_start);
-      framed = around.around(texts);
-    }
+    const bool is_cut = cut_to_fit(texts, around, max_length_, tokenizer_);
+    const Framed framed = around.around(texts);
     require_tokens(framed.ids);
     store(framed.ids, framed.types, row.place);
     return is_cut;
@@ -232,7 +188,7 @@ class TextDataset : public Dataset {
           window = {frame().start()};
           window.ids.push_back(previous);
           window.trains.resize(window.ids.size(), false);
-          require_room(std::ssize(window.ids) + 1);
+          require_room(max_length_, std::ssize(window.ids) + 1);
         }
         window.ids.push_back(previous = id);
         window.trains.push_back(count > 1);
@@ -296,23 +252,12 @@ class TextDataset : public Dataset {
   }
 
   void store(std::span<const int64_t> ids, std::span<const int64_t> notes, const RowPlace& place) {
-    std::vector<StoredToken> stored;
-    stored.reserve(ids.size());
-    for (size_t at = 0; at < ids.size(); ++at) {
-      stored.push_back({static_cast<int32_t>(ids[at]), static_cast<int32_t>(notes[at])});
-    }
-    examples_.push_back({store_->size_bytes(), std::ssize(stored), place});
-    store_->append(stored.data(), static_cast<int64_t>(std::span(stored).size_bytes()));
-  }
-
-  std::vector<StoredToken> tokens_at(int64_t row) const {
-    std::vector<StoredToken> tokens(examples_.at(row).count);
-    store_->read(examples_[row].offset_bytes, tokens.data(), static_cast<int64_t>(std::span(tokens).size_bytes()));
-    return tokens;
+    store_.add(ids, notes);
+    places_.push_back(place);
   }
 
   void report_cuts(const TextOptions& options) const {
-    if (examples_.empty() && dropped_rows_ > 0) {
+    if (places_.empty() && dropped_rows_ > 0) {
       fail("{}: no answer starts within the first {} tokens of its row. Raise TextOptions::max_length.", path_,
            max_length_);
     }
@@ -330,8 +275,10 @@ class TextDataset : public Dataset {
   int64_t max_length_ = 0;
   bool is_cut_wanted_ = false;
   Task task_ = Task::Unknown;
-  std::shared_ptr<File> store_;
-  std::vector<Example> examples_;
+  TokenStore store_;
+  std::vector<RowPlace> places_;  ///< Of the examples.
+  std::optional<EmbeddedTexts> embedded_;
+  bool lacks_prompts_ = false;
   LabelColumn labels_;
   int64_t rows_ = 0;  ///< Of the file. One may give several examples, or none.
   int64_t cut_rows_ = 0;
@@ -344,6 +291,7 @@ class TextDataset : public Dataset {
 std::unique_ptr<Dataset> open_dataset(const std::string& path, const Model& model, const Tokenizer& tokenizer,
                                       const TextOptions& options) {
   if (has_encoder(model)) return open_text_to_text(path, model, tokenizer, options, true);
+  if (holds_pairs(path, model, options)) return open_pairs(path, model, tokenizer, options);
   return std::make_unique<TextDataset>(path, model, tokenizer, options, true);
 }
 

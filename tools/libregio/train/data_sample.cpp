@@ -103,7 +103,7 @@ class StepSample final : public DataSample {
 
 std::vector<Scaling> scalings_for(const Request& request, TrainStep& step, const Examples& examples,
                                   const CancelCheck& cancelled) {
-  if (!examples.shortest_and_longest().empty()) return {};
+  if (!examples.shortest_and_longest().empty() || examples.views() > 1) return {};
   const Session::Watch watch(step.session(), cancelled);
   StepSample sample(step, examples, cancelled);
   return resolve_scalings(request, step.recipe(), step.tuning(), sample, step.session().backend(),

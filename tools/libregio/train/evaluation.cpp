@@ -7,6 +7,7 @@
 #include "tools/libregio/session/non_finite.hpp"
 #include "tools/libregio/tasks/task.hpp"
 #include "tools/libregio/train/packing.hpp"
+#include "tools/libregio/train/two_passes.hpp"
 
 namespace regio {
 namespace {
@@ -29,6 +30,13 @@ double loss_among(const std::vector<Tensor>& results) { return results.back().to
   fail("the loss of the examples from {} to {} together is NaN{}", describe(batch.first + part.begin),
        describe(batch.first + part.end - 1),
        place_not_finite(session, batch.feeds(session.batch_layout(), part), loss));
+}
+
+/// Whether the model's results are gathered before the loss is taken. A loss of the caller's own gets micro-batches
+/// that the file does not ask for only from a step that takes two passes.
+bool gathers_results(const Session& session, const Objective& objective, const MicroBatching& parts) {
+  const bool is_cut = objective.mixes_examples() && parts.size > 0 && session.batch_layout().fixed_size == 0;
+  return kEmbeddingsPart.is_built && (objective.compares_views() || is_cut);
 }
 
 std::shared_ptr<Packing> packing_for(const EvaluationSetup& setup, const Examples& examples,
@@ -57,14 +65,30 @@ Executable& evaluation_plan(Session& session, const Objective& objective, const 
   });
 }
 
+void plan_evaluation(Session& session, const Objective& objective, const Minibatch& batch, const MicroBatching& parts) {
+  const bool gathers = gathers_results(session, objective, parts);
+  const Minibatch whole = gathers ? FirstPass{session, objective, parts}.run({&batch, 1}, nullptr) : batch;
+  const MicroBatch first = (gathers ? MicroBatching() : parts).cut(batch.rows)[0];
+  evaluation_plan(session, objective, whole.feeds(session.batch_layout(), first));
+}
+
+int64_t metric_bytes(const Objective& objective, const Examples& examples) {
+  constexpr int64_t kIndexBytes = 128;
+  if (!objective.compares_views()) return 0;
+  return examples.size() * examples.views() *
+         (objective.measured().scores.classes * int64_t{sizeof(float)} + kIndexBytes);
+}
+
 Evaluation evaluate_examples(const EvaluationSetup& setup, const Examples& examples, const CancelCheck& cancelled,
                              const ReadExamples& read) {
   Session& session = setup.session;
   Evaluation evaluation{examples.size()};
   const LossTerm& measured = setup.objective.measured();
   const std::unique_ptr<Metric> metric = task_of(measured.task()).metric(measured);
-  const MicroBatching micro_batching =
-      setup.objective.mixes_examples() ? micro_batching_of(session.batch_layout()) : setup.micro_batching;
+  const bool gathers = gathers_results(session, setup.objective, setup.micro_batching);
+  const MicroBatching micro_batching = gathers                            ? MicroBatching()
+                                       : setup.objective.mixes_examples() ? micro_batching_of(session.batch_layout())
+                                                                          : setup.micro_batching;
   const bool may_pack = kPacksTexts && setup.probe != nullptr && !read;
   const std::shared_ptr<Packing> packing = may_pack ? packing_for(setup, examples, cancelled) : nullptr;
   const bool packs = kPacksTexts && packing;
@@ -72,9 +96,10 @@ Evaluation evaluate_examples(const EvaluationSetup& setup, const Examples& examp
   for (int64_t number = 0; number < ceil_div(examples.size(), setup.batch_size); ++number) {
     const std::vector<int64_t> positions = (packs ? packing->sorted() : examples).in_turn(setup.batch_size, number);
     const Describe describe = examples.describer(positions);
-    const std::vector<Minibatch> groups =
+    std::vector<Minibatch> groups =
         packs ? packing->pieces(positions)
               : setup.objective.groups(read ? read(positions) : examples.read_groups(positions), describe);
+    if (gathers) groups = {FirstPass{session, setup.objective, setup.micro_batching}.run(groups, &cancelled)};
     total += groups[0].targets.total;
     for (const Minibatch& group : groups) {
       for (const MicroBatch& part : group.parts(micro_batching)) {
@@ -84,7 +109,7 @@ Evaluation evaluate_examples(const EvaluationSetup& setup, const Examples& examp
         const std::vector<Tensor> results =
             session.run(evaluation_plan(session, setup.objective, feeds), feeds, cancelled);
         if (std::isnan(loss_among(results))) {
-          if (!packs) fail_on_nan(setup, group, part, part.rows, describe);
+          if (!packs && !gathers) fail_on_nan(setup, group, part, part.rows, describe);
           const Minibatch whole = setup.objective.minibatch(examples.read(positions), describe);
           fail_on_nan(setup, whole, whole.parts({})[0], 1, describe);
         }

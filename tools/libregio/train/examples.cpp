@@ -179,7 +179,7 @@ std::vector<Batch> Examples::read_groups(Positions positions, std::optional<uint
   std::vector<Batch> groups;
   while (!positions.empty()) {
     size_t count = 1;
-    while (count < positions.size() && length_of(positions[count]) == length_of(positions[0])) ++count;
+    while (count < positions.size() && views() == 1 && length_of(positions[count]) == length_of(positions[0])) ++count;
     groups.push_back(encoded(read_unpadded(positions.first(count), augmentation), positions.first(count)));
     positions = positions.subspan(count);
   }

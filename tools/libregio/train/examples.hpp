@@ -49,6 +49,7 @@ class Examples {
   int64_t length_of(int64_t position) const { return data_->length(rows_[position]); }
 
   int64_t size() const { return static_cast<int64_t>(rows_.size()); }
+  int64_t views() const { return kEmbeddingsPart.is_built ? data_->views() : 1; }
   bool augments() const { return data_->augments(); }
   Batch read(Positions positions, std::optional<uint64_t> augmentation = std::nullopt) const;
   /// Examples of one length.
@@ -83,7 +84,7 @@ class Examples {
   uint64_t checksum_of(int64_t row) const;
   int64_t bucket_of(int64_t position) const {
     if (kSequencesPart.is_built && buckets_ != nullptr) return buckets_[position];
-    return is_padded_ ? length_bucket(length_of(position)) : length_of(position);
+    return is_padded_ && views() == 1 ? length_bucket(length_of(position)) : length_of(position);
   }
   void sort_by_bucket(std::span<int64_t> positions) const;
   void order_by_length();

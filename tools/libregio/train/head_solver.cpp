@@ -176,7 +176,7 @@ bool wins_enough(const HeadProblem& problem, const Point& x, const KeptClasses& 
 
 bool can_solve_head(TrainStep& step, const Objective& objective, const Batch& sample) {
   const std::optional<LinearHead>& head = step.tuning().head;
-  if (!head || !step.recipe().edits.trained.contains(head->weight)) return false;
+  if (!head || !step.recipe().edits.trained.contains(head->weight) || objective.compares_views()) return false;
   if (solved_rows(step) * head->width > kMostHeadValues || !has_feature_vectors(step, objective, sample)) return false;
   const Names needed = GraphIndex(step.tuning().network->graph()).needed_for(objective.values());
   return needed.contains(head->weight) && !tail_of(step, objective).reads_inputs &&

@@ -47,6 +47,8 @@ bool fails_trial(Probe& probe, Session& session, const Objective& objective, con
                  const CancelCheck& cancelled) {
   const Batch padded = examples.read(pair);
   if (probe.facts(padded.inputs, objective.values()).mixing.kind == Mixing::Range) return true;
+  if (objective.compares_views() && !is_told_of_padding(session.network().graph()))
+    return has_open_lengths(session.network().graph(), session.batch_layout());
   const Batch unpadded = examples.read_unpadded(pair.first(1));
   const Describe describe = examples.describer(pair);
   const BatchLayout& layout = session.batch_layout();
@@ -67,6 +69,7 @@ bool fails_trial(Probe& probe, Session& session, const Objective& objective, con
   const bool is_vast = labels_each_step && objective.class_count() >= kLeastVocabulary;
   if (is_vast && own.targets.total == 0) return true;
   const auto define = [&](Trace& trace) {
+    if (objective.compares_views()) return objective.lower(trace).figures;
     Values results = is_vast ? Values() : trace.lower(objective.values());
     results.push_back(objective.lower(trace).sum);
     return results;

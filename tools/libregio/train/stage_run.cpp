@@ -72,6 +72,7 @@ StageRun::StageRun(TrainStep& step, int64_t stage, const Objective& objective, c
   if (kSeveralFilesPart.is_built && data_.training.encoder() != nullptr)  // so that a step needs no room for it
     data_.training.encoder()->add_blank_to(largest_.inputs);
   Workload workload = workload_of_fit(data_.training, training_.batch_size);
+  if (data_.held_out) workload.reading_bytes += metric_bytes(objective_, *data_.held_out);
   // Dropout draws by an example's place in its batch.
   if (kPacksTexts && step_.mode() == Mode::Eval) {
     packing_ = Packing::of(step_.session(), step_.probe(), objective_, data_.training, training_.batch_size,
@@ -136,6 +137,7 @@ void StageRun::start_caching(StageRun* earlier) {
   }
   if (!may_cache || !repeats) return;
   if (step_.model_mixes_examples()) return;  // each epoch has other batches
+  if (objective_.compares_views()) return;
   const std::vector<Batch> others = other_lengths();
   const auto labels_differ = [&](const Batch& other) { return other.labels.shape() != others[0].labels.shape(); };
   if (std::ranges::any_of(others, labels_differ)) return;

@@ -11,6 +11,7 @@
 #include "tools/libregio/session/non_finite.hpp"
 #include "tools/libregio/session/stopwatch.hpp"
 #include "tools/libregio/tasks/task.hpp"
+#include "tools/libregio/train/two_passes.hpp"
 
 namespace regio {
 namespace {
@@ -23,6 +24,10 @@ constexpr const char* kScalarsFeed = "regio.update";    ///< As `update_scalars`
 
 /// With `sum` as this micro-batch's share of the mean, and with seeds in any case.
 LoweredLoss lower_mean_loss(Trace& trace, const Objective& objective) {
+  if constexpr (kEmbeddingsPart.is_built) {
+    std::vector<Seed> seeds = second_pass_seeds(trace, objective);
+    if (!seeds.empty()) return {.sum = trace.builder.scalar(0), .seeds = std::move(seeds)};
+  }
   LoweredLoss loss = objective.lower(trace);
   const Value factor = cast(trace.bindings.at(kMeanFeed), loss.sum.dtype());
   if (loss.seeds.empty() || !trace.builder.is_constant(loss.sum)) loss.seeds.push_back({loss.sum, factor});
@@ -118,10 +123,11 @@ void TrainStep::restate_loss(LossRecipe loss) {
   session_.forget_plans();
 }
 
-void TrainStep::set_random_key(int64_t first_example) {
-  const int64_t step = state_.progress.stage_steps();
-  session_.set_random_key({run_seed(), static_cast<uint64_t>(step), static_cast<uint64_t>(first_example)});
+RandomKey TrainStep::random_key(int64_t first_example) const {
+  return {run_seed(), static_cast<uint64_t>(state_.progress.stage_steps()), static_cast<uint64_t>(first_example)};
 }
+
+void TrainStep::set_random_key(int64_t first_example) { session_.set_random_key(random_key(first_example)); }
 
 bool TrainStep::is_cut(const Minibatch& batch) const {
   return always_accumulates_ || (micro_batching_.size > 0 && batch.rows > micro_batching_.size);
@@ -222,8 +228,42 @@ Executable& TrainStep::plan_for(const Objective& objective, const Tensors& feeds
   return session_.plan("gradients of " + key_of(objective.values()), feeds, define, precision());
 }
 
+bool TrainStep::takes_two_passes(const Objective& objective, const Minibatch& batch) const {
+  return kEmbeddingsPart.is_built && (objective.compares_views() || loss_can_wait_) && accumulates(batch);
+}
+
+std::vector<Minibatch> TrainStep::first_pass(const Objective& objective, Groups batch, const CancelCheck* cancelled,
+                                             double& loss) {
+  const Minibatch whole =
+      FirstPass{session_, objective, micro_batching_, precision(), mode(), random_key(0)}.run(batch, cancelled);
+  const Tensors feeds = feeds_of(whole, {0, whole.rows, whole.rows}, scalars_of_no_update());
+  const std::vector<std::string> names = result_names(objective, session_.network().graph());
+  const auto define = [&](Trace& trace) {
+    enter_mode(trace, whole.rows);
+    Values results;
+    for (const std::string& name : names) results.push_back(trace.bindings.at(name));
+    const LoweredLoss lowered = lower_mean_loss(trace, objective);
+    results = gradients(lowered.seeds, results);
+    results.push_back(lowered.sum);
+    return results;
+  };
+  Executable& plan = session_.plan("gradients at the results", feeds, define);
+  std::vector<Tensor> found;
+  if (cancelled == nullptr) {
+    result_bytes_ = 0;
+    for (const std::string& name : names) result_bytes_ += found.emplace_back(feeds.at(name)).size_bytes();
+  } else {
+    set_random_key(0);
+    found = session_.run(plan, feeds, *cancelled);
+    loss += found.back().values<float>()[0];
+  }
+  return seeded_groups(batch, std::span(found).first(names.size()));
+}
+
 Executable& TrainStep::gradient_plan(const Objective& objective, const Minibatch& batch) {
-  if (mixes_examples(objective) && accumulates(batch)) {
+  if (objective.compares_views() && mixes_examples(objective))
+    fail(ErrorKind::Unsupported, "pairs need a model that embeds each example alone, without statistics of its batch");
+  if (!can_cut(objective) && accumulates(batch)) {
     fail(
         "the file's batch size is fixed at {}, and a batch of {} cannot be cut, since {} mixes its examples. Set "
         "TrainOptions::batch_size to {}, or export the model with a dynamic batch axis",
@@ -231,7 +271,14 @@ Executable& TrainStep::gradient_plan(const Objective& objective, const Minibatch
         micro_batching_.size);
   }
   const MicroBatch first = batch.parts(micro_batching_)[0];
-  return plan_for(objective, feeds_of(batch, first, scalars_of_no_update()), first.rows, accumulates(batch));
+  const auto plan = [&](const Minibatch& group) -> Executable& {
+    return plan_for(objective, feeds_of(group, first, scalars_of_no_update()), first.rows, accumulates(batch));
+  };
+  if (!takes_two_passes(objective, batch)) return plan(batch);
+  double unused = 0;
+  const std::vector<Minibatch> views = first_pass(objective, {&batch, 1}, nullptr, unused);
+  for (const Minibatch& view : views) plan(view);
+  return plan(views.back());
 }
 
 Executable& TrainStep::update_plan(const Objective& objective) {
@@ -255,6 +302,8 @@ TrainStep::Outcome TrainStep::compute(const Objective& objective, Groups batch, 
   double loss = 0;
   const bool adds_up = accumulates(batch[0]);
   ensure(adds_up || batch.size() == 1, "groups were prepared for");
+  std::vector<Minibatch> seeded;
+  if (takes_two_passes(objective, batch[0])) batch = seeded = first_pass(objective, batch, &cancelled, loss);
   if (adds_up) {
     for (const auto& [name, sum] : gradient_sums_) sum->clear();
   }

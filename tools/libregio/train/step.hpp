@@ -38,7 +38,7 @@ class TrainStep {
   const MicroBatching& micro_batching() const { return micro_batching_; }
   /// Whether the model's result for one example depends on the others. Known once a step is prepared.
   bool model_mixes_examples() const { return mixing_.kind == Mixing::Certain; }
-  /// Whether an example's gradient depends on its batch, which then cannot be cut.
+  /// Whether an example's gradient depends on its batch, which is then computed whole if it can be.
   bool mixes_examples(const Objective& objective) const;
   void note(const std::string& sentence) const { note_(sentence); }
 
@@ -95,6 +95,14 @@ class TrainStep {
   /// Whether the gradients go through their sums, and a second plan updates the weights.
   bool accumulates(const Minibatch& batch) const { return in_groups_ || is_cut(batch); }
   bool is_cut(const Minibatch& batch) const;
+  bool can_cut(const Objective& objective) const { return !mixes_examples(objective) || loss_can_wait_; }
+  /// As two_passes.hpp says.
+  bool takes_two_passes(const Objective& objective, const Minibatch& batch) const;
+  /// The first of those, and the loss: adds it to `loss`, and gives the Groups of the second. Without `cancelled`, it
+  /// only compiles.
+  std::vector<Minibatch> first_pass(const Objective& objective, Groups batch, const CancelCheck* cancelled,
+                                    double& loss);
+  RandomKey random_key(int64_t first_example) const;
   /// Puts a trace for `rows` examples into the run's mode.
   void enter_mode(Trace& trace, int64_t rows) const;
   /// The parameters that the values depend on. As in PyTorch, the others do not even decay.
@@ -138,6 +146,9 @@ class TrainStep {
   mutable Names learners_;
   Mixing mixing_;
   int64_t efficient_rows_ = 0;  ///< As in ModelFacts.
+  bool loss_can_wait_ = false;  ///< Only the loss mixes the examples, and two passes would serve it.
+  int64_t views_ = 1;
+  int64_t result_bytes_ = 0;  ///< What the first of two passes gives.
   MicroBatching micro_batching_;
   bool always_accumulates_ = false;  ///< Also for a batch that one micro-batch holds, whose own plan might not fit.
   bool in_groups_ = false;           ///< As in Workload.

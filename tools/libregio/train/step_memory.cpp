@@ -12,6 +12,7 @@
 #include "tools/libregio/train/evaluation.hpp"
 #include "tools/libregio/train/head_solver.hpp"
 #include "tools/libregio/train/step.hpp"
+#include "tools/libregio/train/two_passes.hpp"
 
 namespace regio {
 namespace {
@@ -117,6 +118,13 @@ bool TrainStep::update_facts(const Objective& objective, const Minibatch& batch)
   const bool has_changed = facts.mixing.kind != mixing_.kind || facts.efficient_rows != efficient_rows_;
   mixing_ = facts.mixing;
   efficient_rows_ = facts.efficient_rows;
+  if constexpr (kEmbeddingsPart.is_built) {
+    views_ = view_count(batch.inputs);
+    loss_can_wait_ = objective.mixes_examples() && !model_mixes_examples() && tuning_.statistics.empty() &&
+                     session_.batch_layout().fixed_size == 0 &&
+                     reads_results_only(objective, recipe(), session_.network().graph(), facts);
+    if (views_ > 1) session_.cache_plans(kPlansOfViews);
+  }
   return has_changed;
 }
 
@@ -125,11 +133,14 @@ void TrainStep::set_micro_batch(int64_t size, const Objective& objective) {
   const BatchLayout& layout = session_.batch_layout();
   const bool is_free = layout.fixed_size == 0 && !singly;
   micro_batching_ = is_free ? MicroBatching{size} : micro_batching_of(layout, singly);
-  always_accumulates_ = singly || (is_free && size > 0);
+  // In one plan, views would share their random numbers, and many would take long to compile.
+  constexpr int64_t kMostViewsInOnePlan = 3;
+  const bool separates_views = kEmbeddingsPart.is_built && views_ > (mode() == Mode::Train ? 1 : kMostViewsInOnePlan);
+  always_accumulates_ = singly || (is_free && size > 0) || separates_views;
 }
 
 int64_t TrainStep::free_micro_batch(const Objective& objective, const Minibatch& batch) const {
-  if (efficient_rows_ == 0 || mixes_examples(objective)) return 0;
+  if (efficient_rows_ == 0 || mixes_examples(objective) || objective.compares_views()) return 0;
   const bool was_chosen = stage().memory && stage().memory->budget_bytes == 0;
   if (was_chosen) return stage().memory->micro_batch;
   const int64_t parts = batch.rows / efficient_rows_;
@@ -150,12 +161,13 @@ void TrainStep::compile_for(const MemoryChoice& choice, const Objective& objecti
   gradient_plan(objective, batch);
   if (accumulates(batch)) update_plan(objective);
   const MicroBatch first = micro_batching_.cut(batch.rows)[0];
-  if (workload.evaluates) evaluation_plan(session_, objective, batch.feeds(session_.batch_layout(), first));
+  if (workload.evaluates) plan_evaluation(session_, objective, batch, micro_batching_);
 
   // A micro-batch shares the batch's memory, unless it is padded or an input's examples do not come first.
   const auto is_strided = [](const auto& input) { return input.second > 0; };
   const bool copies = micro_batching_.size > 1 || std::ranges::any_of(session_.batch_layout().input_axes, is_strided);
-  const int64_t batch_bytes = total_bytes(batch.inputs) + total_bytes(batch.targets.feeds);
+  const int64_t batch_bytes = total_bytes(batch.inputs) + total_bytes(batch.targets.feeds) +
+                              (takes_two_passes(objective, batch) ? 2 * result_bytes_ : 0);
   session_.reserve({std::max(workload.reading_bytes, copies ? batch_bytes / batch.rows * first.rows : 0),
                     saving_bytes(), batch_bytes});
   // Plans for other shapes may need other copies.
@@ -184,7 +196,7 @@ MemoryChoice TrainStep::fit_budget(const Objective& objective, const Minibatch& 
     if (counts && each.memory && each.memory->budget_bytes == budget && each.memory->start_bytes > 0)
       session_.set_start_bytes(each.memory->start_bytes);
   }
-  const bool is_divisible = session_.batch_layout().fixed_size == 0 && !mixes_examples(objective);
+  const bool is_divisible = session_.batch_layout().fixed_size == 0 && can_cut(objective);
   const int64_t rows = is_divisible && mixing_.kind != Mixing::Range ? batch.rows : 1;
   if (std::optional<MemoryChoice> earlier = stage().memory; earlier && earlier->budget_bytes == budget) {
     const bool was_counted = std::exchange(earlier->start_bytes, 0) > 0;
@@ -205,8 +217,7 @@ MemoryChoice TrainStep::fit_budget(const Objective& objective, const Minibatch& 
 std::string TrainStep::shortfall(const MemoryForecast& least, const Objective& objective) const {
   const std::string why = model_mixes_examples() ? text(", since {} mixes their examples", mixing_.origin) : "";
   return least.shortfall(options_.memory_budget_bytes, "TrainOptions::memory_budget_bytes") +
-         (mixes_examples(objective) ? text(", lower TrainOptions::batch_size (these batches cannot be cut{})", why)
-                                    : "") +
+         (!can_cut(objective) ? text(", lower TrainOptions::batch_size (these batches cannot be cut{})", why) : "") +
          ", train fewer weights (Lora::rank, Trainables::head) or choose SGD with TrainOptions::optimizer";
 }
 
@@ -214,7 +225,7 @@ void TrainStep::prepare(const Objective& objective, const Minibatch& batch, cons
   const int64_t budget = options_.memory_budget_bytes;
   const int64_t batch_bytes = budget > 0 ? total_bytes(batch.inputs) : 0;
   const bool has_changed =
-      update_facts(objective, batch) || workload.pads || (mixes_examples(objective) && accumulates(batch));
+      update_facts(objective, batch) || workload.pads || (!can_cut(objective) && accumulates(batch));
   if (std::exchange(in_groups_, workload.in_groups) != workload.in_groups) prepared_bytes_ = -1;
   if (prepared_bytes_ >= batch_bytes && !has_changed) return;
   if (budget > 0) {
@@ -237,7 +248,9 @@ void TrainStep::prepare(const Objective& objective, const Minibatch& batch, cons
   trim_heap();
   prepared_bytes_ = batch_bytes;
   const bool is_forced = (budget > 0 && !stage().memory.value().is_ample) || session_.batch_layout().fixed_size > 0;
-  if (!is_forced || !is_cut(batch) || micro_batching_.singly || micro_batching_.size == noted_size_) return;
+  if (!is_forced || !is_cut(batch) || micro_batching_.singly || micro_batching_.size == 0 ||
+      micro_batching_.size == noted_size_)
+    return;
   noted_size_ = micro_batching_.size;
   note(text("{}, so each batch of {} is computed {} at a time; the gradients add up to the same.",
             always_accumulates_ ? "The memory budget is tight" : "The file's batch size is fixed", batch.rows,
@@ -257,6 +270,8 @@ StepCost TrainStep::dry_run(const Objective& objective, const Minibatch& batch, 
   if (budget > 0) cost.peak_bytes = std::max(need.least_bytes, std::min(budget, roomy_bytes));
   if (budget > 0 && need.least_bytes > budget) cost.blockers = {shortfall(need, objective)};
   cost.flops = flops_of(gradient_plan(objective, batch).plan()) * std::ssize(parts);
+  if (takes_two_passes(objective, batch))
+    cost.flops += cost.flops * (4 * views_ - 3) / 3;  // as if all views were alike
   if (accumulates(batch)) cost.flops += flops_of(update_plan(objective).plan());
   return cost;
 }

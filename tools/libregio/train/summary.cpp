@@ -18,6 +18,7 @@ std::string score_in_words(const Evaluation& evaluation) {
     return text("{} Always guessing the commonest class gets {:.1f}%{}.", own, 100 * guess, verdict(*accuracy > guess));
   }
   if (kBoxesPart.is_built && evaluation.map50) return text("has an mAP50 of {:.1f}%.", 100 * *evaluation.map50);
+  if (kEmbeddingsPart.is_built && evaluation.recall) return text("has a recall of {:.1f}%.", 100 * *evaluation.recall);
   if (!evaluation.rmse) return text("has a loss of {:.4g}.", evaluation.loss);
   std::string own = text("errs by {:.4g} (RMSE).", *evaluation.rmse);
   const double guess = evaluation.guess_rmse.value_or(0);

@@ -67,11 +67,17 @@ std::string pooled_tokens(NodeList& list, const Graph& graph, const std::string&
   return list.add("Flatten", {pooled});
 }
 
-void add_embedding(TunedNetwork& tuned, const std::string& tokens) {
+std::string embedded_output(const Network& network, const std::string& scored) {
+  const bool can_pool = network.metadata.contains(kPoolingKey) && pooling_named(network.metadata.at(kPoolingKey));
+  const bool is_pooled = std::ranges::count(network.graph.outputs, hints::kPooledEmbedding, &Port::name) > 0;
+  return is_pooled && !can_pool ? hints::kPooledEmbedding : scored;
+}
+
+void add_embedding(TunedNetwork& tuned, const std::string& output, bool has_tokens) {
   Network& network = tuned.network;
   NodeList list(tuned, "embedding");
-  const HeadEdit::Kind kind = recorded_pooling(network.metadata);
-  const std::string pooled = pooled_tokens(list, network.graph, list.to_float(tokens), kind);
+  std::string pooled = list.to_float(output);
+  if (has_tokens) pooled = pooled_tokens(list, network.graph, pooled, recorded_pooling(network.metadata));
   const std::string embedding = list.add("LpNormalization", {pooled});
   list.replace(embedding);
   network.graph.outputs.push_back({embedding, DType::Float32});

@@ -17,7 +17,11 @@ HeadEdit::Kind recorded_pooling(const Metadata& metadata);
 /// [batch, tokens, features] to [batch, features], from the tokens that the model's mask keeps.
 std::string pooled_tokens(NodeList& list, const Graph& graph, const std::string& tokens, HeadEdit::Kind kind);
 
-/// Makes the scored output the embedding of each text: `tokens`, pooled as recorded, at unit length.
-void add_embedding(TunedNetwork& tuned, const std::string& tokens);
+/// What embeddings are made of: `scored`, or the output that the graph has pooled, unless the metadata says how to
+/// pool.
+std::string embedded_output(const Network& network, const std::string& scored);
+/// Makes the scored output the embedding of each example: `output` at unit length, pooled as recorded if it
+/// `has_tokens`.
+void add_embedding(TunedNetwork& tuned, const std::string& output, bool has_tokens);
 
 }  // namespace regio

@@ -62,6 +62,12 @@ class REGIO_API Dataset {
 
   /// Of a row that is read without augmentation. With it, predicted boxes are in the photo's pixels, not the input's.
   virtual std::optional<Placement> placement(int64_t /*row*/) const { return std::nullopt; }
+
+  /// How many inputs of the model each example holds for Loss::Contrastive: an anchor, a positive and any negatives.
+  /// The positive's arrays are among the inputs as "view1/NAME", the first negative's as "view2/NAME", and so on. The
+  /// labels are int64 [examples, views]: a number that only equal inputs share, or 0 for a negative that the example
+  /// lacks. `length` is then the size of an example as `read` pads it, and `read_unpadded` gets one row at a time.
+  virtual int64_t views() const { return 1; }
 };
 
 /// The least of 16, 32, 48, 64, 96, 128, 192, 256, ... that holds `length`. Few lengths need few plans.

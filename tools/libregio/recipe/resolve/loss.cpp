@@ -4,6 +4,7 @@
 #include "core/decimal.hpp"
 #include "core/parts.hpp"
 #include "core/text.hpp"
+#include "tools/libregio/edit/head/pooling.hpp"
 #include "tools/libregio/recipe/loss_terms.hpp"
 #include "tools/libregio/recipe/probe/detector_kind.hpp"
 #include "tools/libregio/recipe/resolve.hpp"
@@ -112,6 +113,7 @@ class LossChoice {
       : probe_(probe), edits_(edits), options_(options), sample_(sample), note_(note) {}
 
   LossRecipe make(LossUse use) {
+    if (view_count(sample_.inputs) > 1 || options_.kind == Loss::Contrastive) return for_views();
     const std::vector<LossTerm> recorded = recorded_terms();
     if (recorded.size() == 1 && !recorded[0].weight) recorded_term_ = recorded[0];
     follows_record_ = use == LossUse::Evaluation && !recorded.empty();
@@ -138,6 +140,38 @@ class LossChoice {
   }
 
  private:
+  LossRecipe for_views() {
+    require_built<kEmbeddingsPart>();
+    const int64_t views = view_count(sample_.inputs);
+    if (views == 1 || sample_.labels.rank() != 2 || sample_.labels.shape()[1] != views ||
+        is_float(sample_.labels.dtype()))
+      fail("the contrastive loss needs rows of \"anchor\" and \"positive\", or a dataset with numbered views");
+    const bool is_stated =
+        has_own_loss(options_) || (options_.kind != Loss::Auto && options_.kind != Loss::Contrastive);
+    if (is_stated || options_.label_smoothing > 0 || options_.balance_classes || !options_.class_weights.empty())
+      fail("anchors and positives train by the contrastive loss alone, without smoothing or class weights");
+    const Network& network = probe_.network().network();
+    LossTerm term{.kind = Loss::Contrastive, .output = edits_.output, .labels = kLabelsArray};
+    if (options_.output.empty()) {
+      const LossRecipe recorded = recorded_loss(network.metadata);
+      const bool is_recorded = recorded.task == TaskKind::Embedding && !recorded.terms.empty();
+      term.output = is_recorded ? recorded.terms[0].output : embedded_output(network, edits_.output);
+    }
+    probe_.forget();
+    const OutputMeaning& meaning = probe_.facts(sample_.inputs, {term.output}).outputs.at(term.output);
+    const size_t rank = meaning.shape.size();
+    const bool scores_classes =
+        options_.output.empty() && (term.output.starts_with("logits") || !edits_.classes.empty());
+    if (scores_classes || edits_.head || rank < 2 || rank > 3 || meaning.batch_axis != 0 || meaning.shape.back() < 2) {
+      fail(
+          "pairs need a vector for each example or token, but output \"{}\" ({}) is no embedding. Use an encoder "
+          "without a head, or name another output with LossOptions::output",
+          term.output, to_string(meaning.shape));
+    }
+    term.scores = {.value = term.output, .classes = meaning.shape.back()};
+    return {TaskKind::Embedding, {term}};
+  }
+
   std::vector<LossTerm> stated_terms() const {
     if (!options_.terms.empty()) return loss_terms(options_);
     if (!options_.file.empty()) return {{.source = Source::File}};
@@ -159,6 +193,7 @@ class LossChoice {
         return {};
       }
       if (std::ranges::count(network.graph.outputs, term.output, &Port::name) == 0) return {};
+      if (term.kind == Loss::Contrastive) return {};
       if (term.source == Source::Labels && find_array(sample_, term.labels) == nullptr) return {};
     }
     const bool is_for_other_output = !terms.empty() && !options_.output.empty() && terms[0].output != edits_.output;

@@ -150,6 +150,9 @@ Request::Request(std::shared_ptr<const ReadyNetwork> model, TrainOptions given, 
   if (data == nullptr) return;
   data_classes = data->class_names();
   data_metadata = data->metadata();
+  if (kEmbeddingsPart.is_built) data_views = data->views();
+  if (data_views == 2 && options.batch_size == 1)
+    fail("pairs learn from the other rows of their batch, so TrainOptions::batch_size must be at least 2");
   const bool is_detector = kBoxesPart.is_built && finds_boxes(base->network());
   const bool may_change_head = !data_classes.empty() || options.head_classes > 0 || is_detector;
   if (data->size() > 0 && (may_change_head || !base->custom_rules().empty())) example = data->read(iota(1), {});
@@ -187,7 +190,7 @@ Resolution resolve(const Request& request, const Backend& backend, const CancelC
            .metadata = request.data_metadata};
   const bool is_named =
       !options.loss.output.empty() || has_own_loss(options.loss) || network.metadata.contains(kScoredOutputKey);
-  if (network.graph.outputs.size() > 1 && !is_named) {
+  if (network.graph.outputs.size() > 1 && !is_named && request.data_views == 1) {
     result.notes.push_back(
         text("The labels are taken to be for output \"{}\", of {}; LossOptions::output picks another.", edits.output,
              network.graph.outputs.size()));
@@ -207,7 +210,7 @@ Resolution resolve(const Request& request, const Backend& backend, const CancelC
   stop_if(cancelled);
   const Tuning tuning = tune(request.base, recipe, backend);
   find_absent_classes(request, tuning, edits);
-  choose_weights(*tuning.network, roles, asked_weights(options, edits.kept), result);
+  choose_weights(*tuning.network, roles, asked_weights(options, edits.kept), request.data_views > 1, result);
   has_boxes ? note_kept_boxes(result) : settle_kept_classes(tuning.head, result);
   const auto trains = [&](const std::string& name) { return edits.trained.contains(name); };
   if (options.head_learning_rate && std::ranges::none_of(tuning.head_weights, trains))

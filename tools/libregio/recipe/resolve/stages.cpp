@@ -20,6 +20,8 @@ constexpr double kRuinousRateFactor = 100;
 constexpr double kUsualExamples = 150;
 constexpr double kMostPlenty = 2;
 constexpr int64_t kEnoughSteps = 150;
+/// On a few hundred pairs, the recall of others had stopped rising by then.
+constexpr int64_t kEnoughStepsOnPairs = 80;
 /// The trial steps and the solve take about as long as the rest of those.
 constexpr int64_t kStepsAfterSolve = 140;
 
@@ -69,8 +71,9 @@ class StageChoice {
     Stage stage{.steps = options_.steps, .patience = options_.patience, .defers_patience = solves_};
     if (options_.steps == 0 && examples > 0) {
       const int64_t epoch = epoch_steps(examples);
+      const int64_t enough = recipe_.loss.task == TaskKind::Embedding ? kEnoughStepsOnPairs : kEnoughSteps;
       const int64_t suited = solves_ ? std::clamp(kStepsAfterSolve, 2 * epoch, 50 * epoch)
-                                     : std::clamp<int64_t>(ceil_div(kEnoughSteps, epoch), 3, 50) * epoch;
+                                     : std::clamp<int64_t>(ceil_div(enough, epoch), 3, 50) * epoch;
       stage.steps = options_.epochs > 0 ? checked_mul(options_.epochs, epoch) : suited;
     }
     stage.judges_by_errors = solves_ && fit_.changes_features;

@@ -177,7 +177,7 @@ void note_choice(Resolution& result) {
 
 }  // namespace
 
-void choose_weights(const ReadyNetwork& network, const LoweredRoles& roles, const Trainables& asked,
+void choose_weights(const ReadyNetwork& network, const LoweredRoles& roles, const Trainables& asked, bool spares_tables,
                     Resolution& result) {
   Edits& edits = result.recipe.edits;
   const GraphIndex index(network.graph());
@@ -203,7 +203,8 @@ void choose_weights(const ReadyNetwork& network, const LoweredRoles& roles, cons
     weight.uses = needed.contains(name) ? std::max<int64_t>(std::ssize(index.readers(name)), 1) : 0;
     const bool is_in_last_layers =
         last_layers > 0 && use.position >= layers[last_layers - 1] && !adapters.contains(name);
-    const bool is_of_kind = (everything || (asked.biases && use.is_bias)) && !of_encoder.contains(name);
+    const bool by_default = everything && !(spares_tables && use.is_table && !layers.empty());
+    const bool is_of_kind = (by_default || (asked.biases && use.is_bias)) && !of_encoder.contains(name);
     const bool by_structure = use.is_parameter && (is_of_kind || is_in_last_layers);
     if (!needed.contains(name)) {
       weight.reason = "no output depends on it";

@@ -7,7 +7,9 @@
 namespace regio {
 
 /// Fills in what the recipe trains and ties, and the reason for each weight. `network` has the recipe's other edits.
-void choose_weights(const ReadyNetwork& network, const LoweredRoles& roles, const Trainables& asked,
+/// With `spares_tables`, tables of embeddings train only if they are named: they hold up to four fifths of an encoder,
+/// and pairs gain next to nothing from them.
+void choose_weights(const ReadyNetwork& network, const LoweredRoles& roles, const Trainables& asked, bool spares_tables,
                     Resolution& result);
 
 }  // namespace regio
