@@ -36,7 +36,7 @@ TEST_CASE("A live range changes no result and no gradient", "[live]") {
 TEST_CASE("Nothing reads the slots outside a live range", "[live][kernels]") {
   // Few rows are streamed, more form bands, and rows beyond a tile's length are reduced by steps of their own.
   const Cached cache = GENERATE(Cached{1, 160, 32, 96}, Cached{2, 96, 0, 64}, Cached{9, 96, 64, 96},
-                                Cached{1, 50, 7, 20}, Cached{1, 6016, 5920, 5984});
+                                Cached{1, 50, 7, 20}, Cached{1, 780, 0, 780}, Cached{1, 6016, 5920, 5984});
   const int64_t features = cache.slots > 1000 ? 4 : 32;
   CAPTURE(cache.queries, cache.slots);
   Trial trial(8);

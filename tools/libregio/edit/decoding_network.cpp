@@ -84,6 +84,9 @@ DecodingNetwork decoding_network(const ReadyNetwork& model) {
     for (const Port& past : pasts) tokens.insert(past.name);
     found.masks_slots = mask_slots(graph, pasts);
   }
+  std::vector<Node> needed;  // each new position lowers a few of them, after a walk through all
+  for (const Node* node : needed_nodes(graph, output_names(graph))) needed.push_back(*node);
+  graph.nodes = std::move(needed);
   find_borders(graph, std::move(tokens), found);
   if (found.source_values.empty()) fail("the model's decoder reads nothing of its encoder");
   found.network =

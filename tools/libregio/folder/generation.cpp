@@ -40,6 +40,7 @@ constexpr std::string_view kHarmlessWithEncoder[] = {
 
 void add_tokens(Metadata& entries, const char* name, const std::vector<double>& tokens) {
   std::vector<std::string> words;
+  words.reserve(tokens.size());
   for (const double token : tokens) words.push_back(text("{}", token));
   if (!tokens.empty()) entries[text("regio.generation.{}", name)] = text("[{}]", joined(words));
 }

@@ -104,8 +104,9 @@ class TextToTextDataset : public WritingDataset {
                                      .ignore_unsupported = true};
       const Answer written = answer_source(*generator, model_, tokenizer_, ids_of(row, false), settings, {}, cancelled);
       if (written.ending == Ending::Cancelled) throw Error(ErrorKind::Cancelled, "cancelled");
-      if (written.ending != Ending::EndToken)
-        note(fmt::format("The answer to {} is cut short after {} tokens.", describe(row), written.tokens.size()));
+      if (written.ending != Ending::EndToken && !std::exchange(has_cut_answer_, true))
+        note(fmt::format("The answer to {} is cut short after {} tokens, and others may be too.", describe(row),
+                         written.tokens.size()));
       return written.text;
     };
   }
@@ -239,6 +240,7 @@ class TextToTextDataset : public WritingDataset {
   int64_t longest_target_ = 1;
   uint64_t checksum_ = 1;
   bool has_written_ = false;
+  bool has_cut_answer_ = false;
   NotedRows cut_;
   NotedRows lossy_;
 };
@@ -248,7 +250,7 @@ class TextToTextDataset : public WritingDataset {
 Answer answer_source(Generator& generator, const Model& model, const Tokenizer& tokenizer,
                      std::span<const int64_t> source, GenerateOptions options, const TokenListener& on_token,
                      const CancelCheck& cancelled) {
-  if (source.empty()) fail("the prompt has no tokens");
+  if (std::ssize(source) <= tokenizer.state().pipeline.frame().size(1)) fail("the prompt is empty");
   if (const int64_t most = tokenizer.context_length(); most > 0 && std::ssize(source) > most)
     fail(ErrorKind::Limit, "the prompt has {} tokens, but the model takes only {}. Shorten it.", source.size(), most);
   const Tensors inputs = encoder_inputs(model, tokenizer, {Ids(source.begin(), source.end())}, true);

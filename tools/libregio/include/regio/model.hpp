@@ -62,7 +62,7 @@ class REGIO_API Model {
   /// This model with the ONNX functions of another file as the definitions of its custom operators. They come before
   /// its own. A saved file does not hold them.
   Model with_functions(const std::string& path) const;
-  /// Writes an ONNX file that needs no other, whole or not at all. An adapter is merged into it.
+  /// Writes an ONNX file that needs no other, or a folder for a model of several, whole or not at all. Adapters merge.
   void save(const std::string& path) const;
   /// Throws unless `path` can be written and is none of this model's own files. Ask before a long fine-tune.
   void check_destination(const std::string& path) const;

@@ -219,10 +219,14 @@ void choose_weights(const ReadyNetwork& network, const LoweredRoles& roles, cons
       edits.trains_body |= weight.trains && use.is_layer && !layers.empty() && use.position < layers[0];
     }
   }
+  // A copy of the encoder's table must not thaw it.
+  const auto stays = [&](const std::string& name) {
+    return is_frozen(name) || (everything && of_encoder.contains(name));
+  };
   if (is_built("If")) {
-    tie_branches(index, uses, is_frozen, added, adapters, result);
+    tie_branches(index, uses, stays, added, adapters, result);
   } else {
-    tie_copies(index, uses, is_frozen, added, result);
+    tie_copies(index, uses, stays, added, result);
   }
   for (const WeightChoice& weight : result.weights) {
     if (weight.trains) edits.trained.insert(weight.name);
