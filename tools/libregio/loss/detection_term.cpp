@@ -66,7 +66,8 @@ class DetectionTerm final : public Term {
 
   std::vector<std::string> values() const override {
     std::vector<std::string> names = layout().grids;
-    names.insert(names.begin(), {stated.scores.value, stated.output, layout().distances});
+    names.insert(names.begin(), {stated.scores.value, stated.output, layout().boxes});
+    if (layout().bins > 0) names.push_back(layout().distances);
     return names;
   }
 
@@ -103,14 +104,15 @@ class DetectionTerm final : public Term {
   LoweredLoss lower(const Trace& trace) const override {
     Builder& builder = trace.builder;
     const auto floats = [&](const std::string& name) { return cast(trace.bindings.at(name), DType::Float32); };
-    const Value output = floats(stated.output);
+    const Value found_boxes = floats(layout().boxes);
     const Value logits = floats(stated.scores.value);
     const Value boxes = floats(kBoxesFeed);
     const Value counts = floats(kWeightsFeed);
-    const Value anchors = builder.constant(anchors_of(trace, output.extent(2)));
+    const Value anchors = builder.constant(anchors_of(trace, logits.extent(2)));
 
     const int64_t rows = boxes.extent(0);
     const int64_t slots = boxes.extent(1) * kAnchorsPerBox;
+    const Value output = concat({found_boxes, sigmoid(logits)}, 1);
     const Values assigned = host("assignment", {stop_gradient(output), boxes, anchors},
                                  {{DType::Int64, {rows, slots}}, {DType::Float32, {rows, slots, 1}}}, assign_anchors);
     const Value chosen = assigned[0];
@@ -129,11 +131,11 @@ class DetectionTerm final : public Term {
       by_class = by_class * builder.constant(Tensor::of({classes}, stated.class_weights).cast(DType::Float32));
 
     const Corners truth{slice(labels, 2, 1, 2), slice(labels, 2, 3, 2)};
-    const Value found = at_anchors(output, chosen, kBoxRows);
+    const Value found = at_anchors(found_boxes, chosen, kBoxRows);
     const Value centre = slice(found, 2, 0, 2);
     const Value half = slice(found, 2, 2, 2) / 2;
     Value by_anchor = overlap_loss({centre - half, centre + half}, truth) * kOverlapWeight;
-    if (const int64_t bins = layout().bins; bins > 1) {
+    if (const int64_t bins = layout().bins; bins > 0) {
       const Value anchor = gather(anchors, chosen, 0);
       const Value point = slice(anchor, 2, 0, 2);
       const Value distances = concat({point - truth.low, truth.high - point}, 2) / slice(anchor, 2, 2, 1);
@@ -141,8 +143,11 @@ class DetectionTerm final : public Term {
       by_anchor =
           by_anchor + distance_loss(reshape(scores, {rows, slots, kBoxRows, bins}), distances) * kDistanceWeight;
     }
+    // The targets of a box's anchors add up to at most their number.
     const Value by_example = sum(by_class, {1}, false) + sum(by_anchor * target, {1, 2}, false);
-    return {sum(by_example * minimum(counts, 1), {0}, false) / kAnchorsPerBox, sum(counts, {0}, false), {output}};
+    return {sum(by_example * minimum(counts, 1), {0}, false) / kAnchorsPerBox,
+            sum(counts, {0}, false),
+            {floats(stated.output)}};
   }
 
  private:

@@ -61,7 +61,8 @@ struct Hyperparameters {
 struct AnchorLayout {
   std::vector<std::string> grids;  ///< Values of the graph, each [batch, any, rows, columns] of anchors.
   std::vector<double> strides;     ///< The pixels between two of those.
-  std::string distances;           ///< As Detector::of_boxes joins them.
+  std::string boxes;               ///< [batch, 4, anchors], as they learn.
+  std::string distances;           ///< As Detector::of_boxes joins them. Empty where they have no loss of their own.
   int64_t bins = 0;
 };
 

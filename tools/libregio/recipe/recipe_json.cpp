@@ -85,7 +85,8 @@ void list_fields(Fields& field, Hyperparameters& x) {
   REGIO_FIELD(validation_split), REGIO_FIELD(splits_by_content), REGIO_FIELD(keep_best), REGIO_FIELD(precision);
 }
 [[maybe_unused]] void list_fields(Fields& field, AnchorLayout& x) {
-  if (field.reads() || x.bins > 0) REGIO_FIELD(grids), REGIO_FIELD(strides), REGIO_FIELD(distances), REGIO_FIELD(bins);
+  if (!field.reads() && x.grids.empty()) return;
+  REGIO_FIELD(grids), REGIO_FIELD(strides), REGIO_FIELD(boxes), REGIO_FIELD(distances), REGIO_FIELD(bins);
 }
 void list_fields(Fields& field, ScoreLayout& x) {
   if (!field.reads() && x.value.empty()) return;

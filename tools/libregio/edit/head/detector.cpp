@@ -59,6 +59,16 @@ Detector::Branch branch_behind(const GraphIndex& index, const std::string& name,
   return branch;
 }
 
+/// A correction is added to the boxes, perhaps only at some anchors.
+std::string before_corrections(const GraphIndex& index, std::string boxes) {
+  for (const Node* node = producer_behind_casts(index, boxes); node != nullptr;
+       node = producer_behind_casts(index, boxes)) {
+    if (node->op != "Where" && node->op != "Add") break;
+    boxes = input_of(*node, node->op == "Where" ? 2 : 0);
+  }
+  return boxes;
+}
+
 /// Sizes are differences of corners. Some exports give the corners themselves.
 bool gives_sizes(const GraphIndex& index, const std::string& boxes) {
   const Node* node = producer_behind_casts(index, boxes);
@@ -73,11 +83,14 @@ bool gives_sizes(const GraphIndex& index, const std::string& boxes) {
 
 std::optional<Detector> find_detector(const GraphIndex& index, const std::string& output) {
   const Node* joint = producer_behind_casts(index, output);
-  if (!joins_along(joint, 1) || joint->inputs.size() != 2 || !gives_sizes(index, joint->inputs[0])) return std::nullopt;
+  if (!joins_along(joint, 1) || joint->inputs.size() != 2) return std::nullopt;
   const Node* squash = producer_behind_casts(index, joint->inputs[1]);
   if (squash == nullptr || squash->op != "Sigmoid") return std::nullopt;
-  Detector found{joint->inputs[0], input_of(*squash, 0)};
-  found.of_boxes = branch_behind(index, found.boxes, false);
+  const std::string& boxes = joint->inputs[0];
+  Detector found{boxes, before_corrections(index, boxes), boxes, input_of(*squash, 0)};
+  if (!gives_sizes(index, found.exported_boxes)) return std::nullopt;
+  if (const Node* gate = index.producer(boxes); gate->op == "Where") found.ungated_boxes = input_of(*gate, 1);
+  found.of_boxes = branch_behind(index, found.exported_boxes, false);
   found.of_classes = branch_behind(index, found.logits, true);
   const std::vector<Layer>& of_boxes = found.of_boxes.layers;
   if (of_boxes.empty() || of_boxes.size() != found.of_classes.layers.size() || of_boxes[0].outputs % kBoxRows != 0)
@@ -88,7 +101,7 @@ std::optional<Detector> find_detector(const GraphIndex& index, const std::string
 Names box_decoding(const GraphIndex& index) {
   const std::vector<Port>& outputs = index.graph().outputs;
   const std::optional<Detector> found = outputs.empty() ? std::nullopt : find_detector(index, outputs[0].name);
-  return found ? index.needed_for({found->boxes}, {found->of_boxes.joined}) : Names();
+  return found ? index.needed_for({found->exported_boxes}, {found->of_boxes.joined}) : Names();
 }
 
 std::optional<Layer> convolution_before(const GraphIndex& index, std::string name) {

@@ -15,9 +15,11 @@ struct Detector {
     std::vector<Layer> layers;
     std::string joined;
   };
-  std::string boxes;   ///< The first rows of the output.
-  std::string logits;  ///< The other rows, before their sigmoid.
-  Branch of_boxes;     ///< Its first rows score the distances from an anchor to each side of its box, in bins.
+  std::string boxes;           ///< The first rows of the output.
+  std::string exported_boxes;  ///< Those before any correction that a fine-tune has added.
+  std::string ungated_boxes;   ///< Those with the latest correction at every anchor.
+  std::string logits;          ///< The other rows, before their sigmoid.
+  Branch of_boxes;             ///< Its first rows score the distances from an anchor to each side of its box, in bins.
   Branch of_classes;
 
   int64_t classes() const { return of_classes.layers[0].outputs; }

@@ -12,6 +12,8 @@ namespace {
 
 /// The logit that a new class starts with. Nearly every anchor is background, whose loss would swamp the first steps.
 constexpr float kRareLogit = -6;
+/// An anchor keeps its box if the old classes' probabilities add up to this, or the new ones' do not.
+constexpr float kNotable = 0.05F;
 
 /// It reads the graph as it was, from a copy.
 class ClassBranch {
@@ -24,17 +26,14 @@ class ClassBranch {
     const auto is_known = [&](int64_t source) { return source >= 0 && source <= detector->classes(); };
     if (!detector || std::ssize(edit_.order) != edit_.classes || !std::ranges::all_of(edit_.order, is_known))
       fail("output \"{}\" is not that of a detector with such classes", edit_.output);
-    std::vector<std::string> box_results;
-    for (const Layer& layer : detector->of_boxes.layers) box_results.push_back(layer.result);
-    const Names shared = index_.needed_for(box_results);
-    std::vector<std::string> grids;
-    for (const Layer& last : detector->of_classes.layers)
-      grids.push_back(list_.reshape(class_convolution(last, features_of(last, shared)), {0, edit_.classes, -1}));
-    const std::string logits = with_old_logits(detector->logits, list_.add("Concat", grids, {{"axis", int64_t{2}}}));
+    const Tensor bias(DType::Float32, {edit_.classes});
+    for (int64_t row = 0; row < edit_.classes; ++row) bias.values<float>()[row] = edit_.order[row] > 0 ? 0 : kRareLogit;
+    const std::string logits =
+        with_old_logits(detector->logits, branch(detector->of_classes, detector->of_boxes, bias));
+    const std::string scores = list_.add("Sigmoid", {logits});
+    const std::string joined = list_.add("Concat", {boxes(*detector, scores), scores}, {{"axis", int64_t{1}}});
 
     Port& port = *std::ranges::find(tuned_.network.graph.outputs, edit_.output, &Port::name);
-    const std::string joined =
-        list_.add("Concat", {as_float(detector->boxes), list_.add("Sigmoid", {logits})}, {{"axis", int64_t{1}}});
     if (port.type == DType::Float16) list_.add("Cast", {joined}, {{"to", static_cast<int64_t>(DType::Float16)}});
     if (port.type != DType::Float16) port.type = DType::Float32;
     if (port.shape && port.shape->size() == 3) (*port.shape)[1] = {kBoxRows + edit_.classes};
@@ -43,6 +42,9 @@ class ClassBranch {
   }
 
  private:
+  BranchDepth depth() const { return static_cast<BranchDepth>(edit_.features); }
+  bool has_old_class() const { return std::ranges::max(edit_.order) > 0; }
+
   std::string as_float(const std::string& name) {
     const auto is_half = [](const auto& weight) { return weight.second.dtype() == DType::Float16; };
     return std::ranges::any_of(before_.initializers, is_half) ? list_.to_float(name) : name;
@@ -60,15 +62,41 @@ class ClassBranch {
     return plain_product(list_, like, *index_.producer(like.node), input, weight_name, stored("head.bias", bias));
   }
 
-  std::string class_convolution(const Layer& like, const std::string& features) {
-    const Tensor bias(DType::Float32, {edit_.classes});
-    for (int64_t row = 0; row < edit_.classes; ++row) bias.values<float>()[row] = edit_.order[row] > 0 ? 0 : kRareLogit;
-    return convolution(like, features, Tensor(DType::Float32, with_extent(like.weight.shape, 0, edit_.classes)), bias);
+  /// [batch, rows, anchors], from a new last layer beside each of `like`. `bias` has one entry for each row.
+  std::string branch(const Detector::Branch& like, const Detector::Branch& other, const Tensor& bias) {
+    std::vector<std::string> names;
+    names.reserve(other.layers.size());
+    for (const Layer& layer : other.layers) names.push_back(layer.result);
+    const Names shared = index_.needed_for(names);
+    names.clear();
+    for (const Layer& last : like.layers) {
+      const Tensor weight(DType::Float32, with_extent(last.weight.shape, 0, bias.size()));
+      const std::string grid = convolution(last, features_of(last, shared), weight, bias.clone());
+      names.push_back(list_.reshape(grid, {0, bias.size(), -1}));
+    }
+    return list_.add("Concat", names, {{"axis", int64_t{2}}});
   }
 
-  /// What `layer` reads, or else the same from copies of the layers before it that are not `shared` with the boxes.
+  /// A correction moves and scales a box in units of its own size. The ELU keeps that size positive.
+  std::string boxes(const Detector& detector, const std::string& scores) {
+    const std::string old = as_float(has_old_class() ? detector.boxes : detector.exported_boxes);
+    const bool spares_old = depth() == BranchDepth::CopiesBesideOld;
+    if (depth() == BranchDepth::LastLayer || (spares_old && std::ranges::min(edit_.order) > 0)) return old;
+    const std::string change = branch(detector.of_boxes, detector.of_classes, Tensor(DType::Float32, {kBoxRows}));
+    const std::string sizes = rows_of(old, {2, 3, 2, 3});
+    const std::string corrected = list_.add("Add", {old, list_.add("Mul", {sizes, list_.add("Elu", {change})})});
+    if (!spares_old) return corrected;
+    const std::string notable = list_.constant(Tensor::of<float>({}, {kNotable}));
+    const auto total = [&](bool of_old) { return list_.add("MatMul", {mask(of_old, {1, edit_.classes}), scores}); };
+    const std::string no_old = list_.add("Less", {total(true), notable});
+    const std::string gate = list_.add("And", {no_old, list_.add("Less", {notable, total(false)})});
+    return list_.add("Where", {gate, corrected, old});
+  }
+
+  /// What `layer` reads, or else the same from copies of the layers before it that are not `shared`.
   std::string features_of(const Layer& layer, const Names& shared) {
-    const std::optional<Layer> earlier = edit_.features > 0 ? convolution_before(index_, layer.input) : std::nullopt;
+    const std::optional<Layer> earlier =
+        depth() != BranchDepth::LastLayer ? convolution_before(index_, layer.input) : std::nullopt;
     if (!earlier || shared.contains(earlier->result))
       return as_float(float_input(list_, layer, *index_.producer(layer.node)));
     const std::string input = features_of(*earlier, shared);
@@ -104,16 +132,23 @@ class ClassBranch {
     return bias;
   }
 
+  /// 1 for each old class, or for each new one, and 0 for the others.
+  std::string mask(bool of_old, const Shape& shape) {
+    const Tensor marks(DType::Float32, shape);
+    for (size_t row = 0; float& mark : marks.values<float>()) mark = (edit_.order[row++] > 0) == of_old ? 1 : 0;
+    return list_.constant(marks);
+  }
+
+  std::string rows_of(const std::string& name, const Shape& rows) {
+    return list_.add("Gather", {name, list_.extents(rows)}, {{"axis", int64_t{1}}});
+  }
+
   std::string with_old_logits(const std::string& old, const std::string& added) {
-    if (std::ranges::max(edit_.order) == 0) return added;
+    if (!has_old_class()) return added;
     Shape rows = edit_.order;
-    const Tensor is_old(DType::Float32, {edit_.classes, 1});
-    for (size_t k = 0; k < rows.size(); ++k) {
-      is_old.values<float>()[k] = rows[k] > 0 ? 1 : 0;
-      rows[k] = std::max<int64_t>(rows[k] - 1, 0);
-    }
-    const std::string picked = list_.add("Gather", {as_float(old), list_.extents(rows)}, {{"axis", int64_t{1}}});
-    return list_.add("Add", {list_.add("Mul", {picked, list_.constant(is_old)}), added});
+    for (int64_t& row : rows) row = std::max<int64_t>(row - 1, 0);
+    const std::string picked = rows_of(as_float(old), rows);
+    return list_.add("Add", {list_.add("Mul", {picked, mask(true, {edit_.classes, 1})}), added});
   }
 
   TunedNetwork& tuned_;

@@ -29,7 +29,7 @@ const char* other_kind(const Network& network) {
   if (is_yolo && (task == "classify" || (task.empty() && gives_lists))) return nullptr;
   if (has_operator(graph, "NonMaxSuppression")) return "a detector with its suppression inside, as SSD or nms=True has";
   if (is_yolo && has_operator(graph, "GridSample")) return "an RT-DETR";
-  if (is_yolo && has_operator(graph, "TopK")) return "an end-to-end detector, as YOLOv10 and YOLO26 are by default";
+  if (is_yolo && has_operator(graph, "TopK")) return "an end-to-end detector, as YOLOv10 and YOLO26 can be";
   if (is_yolo && task.empty()) return "a detector with a score for objectness, as the first YOLOv5 has";
   if (is_yolo && (has_operator(graph, "QLinearConcat") || has_operator(graph, "QLinearSigmoid")))
     return "a detector whose boxes are decoded in integers";

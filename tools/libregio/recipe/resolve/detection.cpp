@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/arithmetic.hpp"
+#include "tools/libregio/edit/head/detector_edit.hpp"
 #include "tools/libregio/loss/boxes.hpp"
 #include "tools/libregio/recipe/loss_terms.hpp"
 #include "tools/libregio/recipe/probe/detector_kind.hpp"
@@ -12,6 +13,19 @@
 
 namespace regio {
 namespace {
+
+// An export has its normalisations folded in, so it bears a lower rate than the framework's model does.
+constexpr double kRateForNewClasses = 3e-4;
+constexpr double kRateForOldClasses = 1e-4;
+constexpr double kAdapterRate = 1e-3;
+constexpr double kBranchRate = 2e-3;
+constexpr double kBlankLayerRate = 1e-2;
+constexpr double kSgdRate = 1e-2;
+/// The epochs are this over the cube root of the number of photos: 25 for 64 of them.
+constexpr double kEpochsForOnePhoto = 100;
+constexpr int64_t kFewestEpochs = 10;
+constexpr int64_t kFewestBoxSteps = 100;
+constexpr int64_t kValidations = 5;
 
 /// The data's classes. Without names, its labels are the model's own numbers.
 ClassNames data_names(const Request& request, const ClassNames& known) {
@@ -33,6 +47,8 @@ bool grows(const Request& request, const ClassNames& known, const ClassNames& na
   if (request.model_classes.empty()) return named.size() == known.size();
   return request.are_own_classes || named.size() == 1 || 2 * classes_missing_from(known, named).size() <= named.size();
 }
+
+bool has_new_class(const Edits& edits) { return has_class_branch(edits) && std::ranges::min(edits.head->order) == 0; }
 
 }  // namespace
 
@@ -85,8 +101,10 @@ void choose_box_classes(Session& session, const Request& request, TunedNetwork& 
   if (takes_names) result.notes.push_back(text("The detector's {} unnamed classes take the data's names.", count));
   if (edits.classes == known && !body_stays) return;
 
+  BranchDepth depth = body_stays ? BranchDepth::Copies : BranchDepth::LastLayer;
+  if (!edits.kept.absent.empty()) depth = BranchDepth::CopiesBesideOld;
   HeadEdit& edit = edits.head.emplace(
-      HeadEdit{HeadEdit::Kind::OnAnchors, std::ssize(edits.classes), body_stays ? 1 : 0, edits.output});
+      HeadEdit{HeadEdit::Kind::OnAnchors, std::ssize(edits.classes), static_cast<int64_t>(depth), edits.output});
   for (const std::string& name : edits.classes) {
     const auto old = std::ranges::find(known, name);
     edit.order.push_back(old == known.end() ? 0 : old - known.begin() + 1);
@@ -105,12 +123,12 @@ void choose_box_classes(Session& session, const Request& request, TunedNetwork& 
 void note_kept_boxes(Resolution& result) {
   const Edits& edits = result.recipe.edits;
   if (edits.kept.absent.empty()) return;
-  result.notes.push_back(text(
-      "The data has no box of {} of the old classes. {}", edits.kept.absent.size(),
-      edits.trained == edits.new_head
-          ? "They keep their scores and boxes exactly, since only a new branch trains. If you do not need them, set "
-            "TrainOptions::head_change to replace: the whole detector then trains, and learns more."
-          : "They are left out of the loss, but may be forgotten, since layers that they read train too."));
+  result.notes.push_back(
+      text("The data has no box of {} of the old classes. {}", edits.kept.absent.size(),
+           edits.trained == edits.new_head
+               ? "They keep their scores and boxes, since only a new branch trains. If you do not need them, set "
+                 "TrainOptions::head_change to replace: the whole detector then trains, and learns more."
+               : "They are left out of the loss, but may be forgotten, since layers that they read train too."));
 }
 
 LossRecipe detection_loss(Probe& probe, const Edits& edits, const LossOptions& options, const Batch& sample) {
@@ -121,9 +139,13 @@ LossRecipe detection_loss(Probe& probe, const Edits& edits, const LossOptions& o
   ScoreLayout& scores = term.scores;
   scores.value = detector.logits;
   scores.classes = detector.classes();
-  scores.anchors.distances = detector.of_boxes.joined;
-  scores.anchors.bins = detector.of_boxes.layers[0].outputs / kBoxRows;
-  for (const Layer& layer : detector.of_boxes.layers) scores.anchors.grids.push_back(layer.result);
+  const bool has_copies = has_class_branch(edits) && edits.head->features > 0;
+  scores.anchors.boxes = has_copies && has_new_class(edits) ? detector.ungated_boxes : detector.boxes;
+  if (const int64_t bins = detector.of_boxes.layers[0].outputs / kBoxRows; bins > 1 && !has_copies) {
+    scores.anchors.distances = detector.of_boxes.joined;
+    scores.anchors.bins = bins;
+  }
+  for (const Layer& layer : detector.of_classes.layers) scores.anchors.grids.push_back(layer.result);
 
   if (sample.inputs.size() != 1 || sample.inputs.begin()->second.rank() != 4)
     fail("a detector takes one input, of [batch, channels, height, width]");
@@ -153,14 +175,21 @@ Stage detection_stage(const Recipe& recipe, const TrainOptions& options, const F
   const int64_t epoch = std::max<int64_t>(ceil_div(fit.examples, recipe.training.batch_size), 1);
   Stage stage{.steps = options.steps};
   if (stage.steps == 0 && fit.examples > 0) {
-    stage.steps = checked_mul(options.epochs > 0 ? options.epochs : ceil_div(100, epoch), epoch);
+    const int64_t suited = std::max<int64_t>(
+        {std::llround(kEpochsForOnePhoto / std::cbrt(fit.examples)), kFewestEpochs, ceil_div(kFewestBoxSteps, epoch)});
+    stage.steps = checked_mul(options.epochs > 0 ? options.epochs : suited, epoch);
   }
-  stage.learning_rate = options.learning_rate.value_or(3e-4);
-  stage.head_rate = options.head_learning_rate.value_or(options.learning_rate.value_or(1e-2));
+  const Edits& edits = recipe.edits;
+  double rate = has_new_class(edits) ? kRateForNewClasses : kRateForOldClasses;
+  if (!edits.adapters.empty() && !edits.trains_body) rate = kAdapterRate;
+  double head_rate = has_new_class(edits) && edits.head->features == 0 ? kBlankLayerRate : kBranchRate;
+  if (recipe.training.optimizer == Optimizer::Sgd) rate = head_rate = kSgdRate;
+  stage.head_rate = options.head_learning_rate.value_or(options.learning_rate.value_or(head_rate));
+  stage.learning_rate = options.learning_rate.value_or(edits.trained == edits.new_head ? stage.head_rate : rate);
   const bool is_auto = options.schedule == Schedule::Auto;
   stage.schedule = is_auto ? Schedule::Cosine : options.schedule;
   stage.warmup_steps = options.warmup_steps.value_or(is_auto ? stage.steps / 10 : 0);
-  stage.validation_epochs = std::max<int64_t>(stage.steps / epoch / 5, 1);
+  stage.validation_epochs = std::max<int64_t>(stage.steps / epoch / kValidations, 1);
   // Under a falling rate, the best weights come late.
   stage.patience = options.patience == TrainOptions().patience ? 0 : options.patience;
   return stage;

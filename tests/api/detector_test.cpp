@@ -1,0 +1,230 @@
+#include <cmath>
+
+#include "tests/api/models.hpp"
+#include "tests/support/catch.hpp"
+
+namespace regio::test {
+namespace {
+
+constexpr int64_t kSceneSide = 32;
+constexpr int64_t kSceneAnchors = 8 * 8 + 2 * 2;
+
+/// Two classes, four bins, and grids with strides of 4 and 16, joined and decoded as Ultralytics exports them.
+class TinyDetector {
+ public:
+  /// With a `scale` of 0, each anchor gives the biases of the last layers.
+  explicit TinyDetector(float scale = 1) : scale_(scale) {}
+
+  std::vector<float> bin_logits{0, 0, 0, 0};
+  std::array<float, 2> class_logits{-3, -3};  ///< On each grid.
+
+  OnnxBuilder built() {
+    model_.input("images", {-1, 3, kSceneSide, kSceneSide}).output("output0", {-1, 6, kSceneAnchors});
+    const std::string fine = hidden(hidden("images", "stem", 3, 2), "fine", 8, 2);
+    add_grid(fine, "g0", class_logits[0]);
+    add_grid(hidden(hidden(fine, "middle", 8, 2), "coarse", 8, 2), "g1", class_logits[1]);
+    std::vector<float> anchors(2 * kSceneAnchors);
+    std::vector<float> strides(kSceneAnchors);
+    for (int64_t at = 0; at < kSceneAnchors; ++at) {
+      const int64_t side = at < 64 ? 8 : 2;
+      const int64_t row = at % 64 / side;
+      anchors[at] = static_cast<float>(at % side) + 0.5F;
+      anchors[kSceneAnchors + at] = static_cast<float>(row) + 0.5F;
+      strides[at] = at < 64 ? 4 : 16;
+    }
+    return model_.weight("anchors", Tensor::of({1, 2, kSceneAnchors}, anchors))
+        .weight("strides", Tensor::of({1, kSceneAnchors}, strides))
+        .weight("bins", Tensor::of<float>({1, 4, 1, 1}, {0, 1, 2, 3}))
+        .weight("two", Tensor::of<float>({}, {2}))
+        .weight("flat", Tensor::of<int64_t>({3}, {0, 18, -1}))
+        .weight("parts", Tensor::of<int64_t>({2}, {16, 2}))
+        .weight("by_bin", Tensor::of<int64_t>({4}, {0, 4, 4, -1}))
+        .weight("by_side", Tensor::of<int64_t>({3}, {0, 4, -1}))
+        .node("Concat", "g0 g1", "all", {{"axis", {2}}})
+        .node("Split", "all parts", "sides logits", {{"axis", {1}}})
+        .node("Reshape", "sides by_bin", "binned")
+        .node("Transpose", "binned", "turned", {{"perm", {0, 2, 1, 3}}})
+        .node("Softmax", "turned", "shares", {{"axis", {1}}})
+        .node("Conv", "shares bins", "expected")
+        .node("Reshape", "expected by_side", "distances")
+        .node("Split", "distances", "before after", {{"axis", {1}}})
+        .node("Sub", "anchors before", "low")
+        .node("Add", "anchors after", "high")
+        .node("Add", "low high", "both")
+        .node("Div", "both two", "centre")
+        .node("Sub", "high low", "size")
+        .node("Concat", "centre size", "cells", {{"axis", {1}}})
+        .node("Mul", "cells strides", "boxes")
+        .node("Sigmoid", "logits", "scores")
+        .node("Concat", "boxes scores", "output0", {{"axis", {1}}})
+        .metadata("names", "{0: 'cat', 1: 'dog'}");
+  }
+
+ private:
+  void convolve(const std::string& x, const std::string& y, const Shape& shape, int64_t stride, const Tensor& bias) {
+    const float range = scale_ * std::sqrt(8 / static_cast<float>(shape[1] * shape[2] * shape[3]));
+    const int64_t pad = shape[2] / 2;
+    model_.weight(y + ".w", noise(shape, ++seed_, range)).weight(y + ".b", bias);
+    model_.node("Conv", x + " " + y + ".w " + y + ".b", y,
+                {{"strides", {stride, stride}}, {"pads", {pad, pad, pad, pad}}});
+  }
+
+  std::string hidden(const std::string& x, const std::string& y, int64_t channels, int64_t stride) {
+    convolve(x, y + ".sum", {8, channels, 3, 3}, stride, Tensor(DType::Float32, {8}));
+    model_.node("Sigmoid", y + ".sum", y + ".gate").node("Mul", y + ".sum " + y + ".gate", y);
+    return y;
+  }
+
+  void add_grid(const std::string& x, const std::string& y, float logit) {
+    std::vector<float> sides;
+    for (int side = 0; side < 4; ++side) sides.insert(sides.end(), bin_logits.begin(), bin_logits.end());
+    convolve(hidden(x, y + ".where", 8, 1), y + ".box", {16, 8, 1, 1}, 1, Tensor::of({16}, sides));
+    convolve(hidden(x, y + ".what", 8, 1), y + ".class", {2, 8, 1, 1}, 1, Tensor::of<float>({2}, {logit, logit}));
+    model_.node("Concat", y + ".box " + y + ".class", y + ".joined", {{"axis", {1}}});
+    model_.node("Reshape", y + ".joined flat", y);
+  }
+
+  OnnxBuilder model_;
+  float scale_;
+  uint32_t seed_ = 0;
+};
+
+Batch blank_scenes(int64_t count, const std::vector<float>& labels) {
+  return {{{"images", Tensor(DType::Float32, {count, 3, kSceneSide, kSceneSide})}},
+          Tensor::of({count, std::ssize(labels) / count / 5, 5}, labels)};
+}
+
+/// Each shows two squares, of two of three colours. `classes` has the label of each colour, or -1 for none.
+Batch square_scenes(int64_t count, const std::array<float, 3>& classes) {
+  Batch scenes = blank_scenes(count, std::vector<float>(count * 10));
+  const std::span<float> pixels = scenes.inputs["images"].values<float>();
+  const std::vector<float> chance = noise({2 * count, 3}, 5, 0.5).to_vector<float>();
+  for (int64_t k = 0; k < 2 * count; ++k) {
+    const auto drawn = [&](int64_t which, int64_t most) { return std::lround((chance[3 * k + which] + 0.5) * most); };
+    const int64_t side = 9 + drawn(0, 4);
+    const int64_t left = 16 * (k % 2) + drawn(1, 16 - side);
+    const int64_t top = drawn(2, kSceneSide - side);
+    for (int64_t at = 0; at < side * side; ++at)
+      pixels[((k / 2 * 3 + k % 3) * kSceneSide + top + at / side) * kSceneSide + left + at % side] = 1;
+    const std::span<float> label = scenes.labels.values<float>().subspan(5 * k);
+    label[0] = classes[k % 3];
+    for (size_t at = 1; const int64_t edge : {left, top, left + side, top + side})
+      label[at++] = static_cast<float>(edge);
+  }
+  return scenes;
+}
+
+Tensor output_for(const Model& model, const Batch& scenes) { return Runner(model).run(scenes.inputs).at("output0"); }
+
+TEST_CASE("The loss of a detector is that of the papers, however the batch is cut", "[api][boxes]") {
+  // Every anchor gives a square of three strides. Only that at (14, 14) lies in the box, and their IoU is a quarter.
+  const Model model = TinyDetector(0).built().model();
+  TensorDataset data(blank_scenes(2, {1, 11, 11, 17, 17, -1, 0, 0, 0, 0}));
+  const double background = 2 * kSceneAnchors * std::log1p(std::exp(-3));
+  const double object = 0.25 * (3 + 7.5 * 0.75 + 1.5 * std::log(4));
+  const int64_t batch_size = GENERATE(1, 2);
+  const Evaluation found = evaluate(model, data, {.batch_size = batch_size});
+  CHECK(std::abs(found.loss - (2 * background + object) / 10 / 2) < 1e-5);
+}
+
+TEST_CASE("Boxes are suppressed by class, and ranked for the average precision", "[api][boxes]") {
+  // The four coarse anchors give squares of 64. Neighbours overlap by 0.6, and opposite ones by 0.39.
+  TinyDetector detector(0);
+  detector.bin_logits = {0, 0, 50, 0};
+  detector.class_logits = {-20, 0};
+  const Model model = detector.built().model();
+  CHECK(model.finds_boxes());
+
+  class Halved : public TensorDataset {
+   public:
+    using TensorDataset::TensorDataset;
+    std::optional<Placement> placement(int64_t /*row*/) const override { return Placement{0, 4, 0.5, 0.5, 100, 90}; }
+  };
+  Halved data(blank_scenes(1, {1, -8, -8, 56, 56, 0, -24, -24, 40, 28}), {"dog", "cat"});
+  std::vector<FoundBox> boxes;
+  Predictor(model).predict_each(data, [&](int64_t /*row*/, const Prediction& one) { boxes = one.boxes.value(); });
+  REQUIRE(boxes.size() == 4);
+  CHECK(boxes[0].name + boxes[1].name + boxes[2].name + boxes[3].name == "catcatdogdog");
+  CHECK(std::abs(boxes[0].probability - 0.5) < 1e-6);
+  CHECK(distance(Tensor::of<double>({4}, {boxes[0].edges[0], boxes[0].edges[1], boxes[0].edges[2], boxes[0].edges[3]}),
+                 Tensor::of<double>({4}, {0, 0, 80, 72})) < 1e-3);
+
+  // The cat is the second of its class. The dog is the first, with an IoU of 0.81, which passes 7 of 10 thresholds.
+  const Evaluation found = evaluate(model, data);
+  CHECK(found.classes.at(0).ap50 == 0.5);
+  CHECK(found.classes.at(1).ap50 == 1);
+  CHECK(found.map50 == 0.75);
+  CHECK(std::abs(found.map.value() - (0.5 + 0.7) / 2) < 1e-9);
+}
+
+TEST_CASE("A detector learns new classes, and keeps them when another is added", "[api][boxes]") {
+  const Model published = TinyDetector().built().model();
+  TensorDataset first(square_scenes(12, {0, 1, -1}), {"red", "green"});
+  Trainer whole(published, {.learning_rate = 1e-2, .batch_size = 6, .steps = 200, .threads = 1}, &first);
+  whole.fit(first);
+  const Folder folder;
+  whole.save_model(folder / "two.onnx");
+  const Model two = Model::load(folder / "two.onnx");
+  CHECK(two.metadata().at("names") == R"({0: "red", 1: "green"})");
+  CHECK(evaluate(two, first).map50.value() > 0.95);
+  for (const char* constant : {"anchors", "strides", "bins"})
+    CHECK(distance(two.weight(constant), published.weight(constant)) == 0);
+
+  // The old classes are in the photos and among the names, but have no boxes.
+  TensorDataset second(square_scenes(12, {-1, -1, 0}), {"blue", "red"});
+  Trainer branch(two, {.learning_rate = 2e-2, .batch_size = 6, .steps = 200, .threads = 1}, &second);
+  branch.fit(second);
+  branch.save_model(folder / "three.onnx");
+  const Model three = Model::load(folder / "three.onnx");
+  CHECK(three.class_names() == std::vector<std::string>{"red", "green", "blue"});
+  CHECK(evaluate(three, second).map50.value() > 0.9);
+
+  const Batch scene = square_scenes(1, {0, 1, 2});
+  const std::vector<float> before = output_for(two, scene).to_vector<float>();
+  const std::vector<float> after = output_for(three, scene).to_vector<float>();
+  for (int64_t at = 0; at < 6 * kSceneAnchors; ++at) {
+    const int64_t anchor = at % kSceneAnchors;
+    const bool is_found = std::max(before[4 * kSceneAnchors + anchor], before[5 * kSceneAnchors + anchor]) > 0.05;
+    if (is_found || at >= 4 * kSceneAnchors) REQUIRE(std::abs(after[at] - before[at]) < 1e-5);
+  }
+
+  branch.save_adapter(folder / "blue.safetensors");
+  CHECK(distance(output_for(two.with_adapter(folder / "blue.safetensors"), scene), output_for(three, scene)) < 1e-5);
+}
+
+TEST_CASE("A detector's fit resumes to the same weights, and LoRA spares its decoding", "[api][boxes]") {
+  const Model model = TinyDetector().built().model();
+  TensorDataset data(square_scenes(4, {0, 1, -1}), {"dog", "cat"});
+  const Folder folder;
+  TrainOptions options{.batch_size = 2, .steps = 6, .lora = {.rank = 2}, .threads = 1};
+  Trainer straight(model, options, &data);
+  straight.fit(data);
+  CHECK(straight.weight_names().size() == 2 * 12);
+  options.checkpoint_directory = folder / "run";
+  Trainer stopped(model, options, &data);
+  fit_for(stopped, data, 3);
+  Trainer resumed(model, options, &data);
+  resumed.fit(data);
+  CHECK(distance(straight, resumed) == 0);
+}
+
+TEST_CASE("Another kind of detector and a wrong box are refused by name", "[api][boxes]") {
+  OnnxBuilder other =
+      OnnxBuilder().input("images", {-1, 3, 32, 32}).output("y", {-1, 3, 32, 32}).node("Relu", "images", "y");
+  CHECK_FALSE(other.model().finds_boxes());
+  other.metadata("stride", "32").metadata("names", "{0: 'cat'}");
+  TensorDataset data(blank_scenes(1, {0, 1, 1, 9, 9}));
+  CHECK_THROWS_WITH(Trainer(other.model(), {}, &data), mentions("objectness"));
+  other.metadata("task", "pose");
+  CHECK_THROWS_WITH(evaluate(other.model(), data), mentions("poses"));
+  CHECK_THROWS_WITH(Predictor(other.model()).predict(data.read(Shape{0}, {}).inputs), mentions("poses"));
+
+  const Model model = TinyDetector().built().model();
+  TensorDataset inverted(blank_scenes(1, {0, 9, 1, 1, 9}));
+  CHECK_THROWS_WITH(evaluate(model, inverted), mentions("row 0: 9, 1, 1, 9 are not the left"));
+  TensorDataset unknown(blank_scenes(1, {2, 1, 1, 9, 9}));
+  CHECK_THROWS_WITH(evaluate(model, unknown), mentions("class 2 is none"));
+}
+
+}  // namespace
+}  // namespace regio::test
