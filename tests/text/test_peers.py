@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import random
+import struct
 import subprocess
 from pathlib import Path
 
@@ -80,7 +81,33 @@ def word_piece(normalizer, pre_tokenizer):
     return trained(models.WordPiece(unk_token="<unk>"), normalizer, pre_tokenizer, FRAME, decoders.WordPiece())
 
 
+def replacements(table):
+    """SentencePiece's double array, for keys of one byte. Each node's children have a block of 256 units."""
+    units, texts = [256 << 10] + [0] * (256 * (len(table) + 2) - 1), b""
+    for block, (key, text) in enumerate(table.items(), 2):
+        node = 256 ^ ord(key)
+        units[node] = (node ^ 256 * block) << 10 | 1 << 8 | ord(key)
+        units[256 * block] = 1 << 31 | len(texts)
+        texts += text.encode() + b"\0"
+    return normalizers.Precompiled(struct.pack(f"<{len(units) + 1}I", 4 * len(units), *units) + texts)
+
+
+def unigram(fallback, pre_tokenizer):
+    """The pieces of a BPE, with scores of 17 digits, whose last bits decide between equal cuts."""
+    pieces = sorted(trained(models.BPE(), pre_tokenizer=pre.Metaspace()).get_vocab(False).keys() - {"<unk>"})
+    pieces += [f"<0x{byte:02X}>" for byte in range(256 * fallback)]
+    chance = random.Random(1)
+    scores = [(piece, -chance.randrange(2**22, 2**24) / 2**20) for piece in ["<unk>", *pieces]]
+    tokenizer = Tokenizer(models.Unigram(scores, 0, fallback))
+    tokenizer.normalizer = replacements({"\r": " ", "e": "é", "7": ""})
+    tokenizer.pre_tokenizer = pre_tokenizer
+    tokenizer.decoder = decoders.Sequence([decoders.Metaspace(), *[decoders.ByteFallback()] * fallback])
+    return Tokenizer.from_str(tokenizer.to_str())
+
+
 TOKENIZERS = {
+    "unigram": lambda: unigram(False, pre.Sequence([pre.WhitespaceSplit(), pre.Metaspace()])),
+    "unigram of bytes": lambda: unigram(True, pre.Metaspace(split=False)),
     "digits": lambda: byte_level(pre.Sequence([pre.Digits(True), pre.ByteLevel(add_prefix_space=False)])),
     "prefix space": lambda: byte_level(
         pre.ByteLevel(), post_processor=processors.RobertaProcessing(("</s>", 2), ("<s>", 1))

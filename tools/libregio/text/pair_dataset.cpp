@@ -174,8 +174,8 @@ class PairDataset : public Dataset {
   /// Each set of widths costs a plan, so there are a few tiers. Each is as wide as the one before in every view, and
   /// holds about a share of the examples. A short anchor is so never padded to the length of a positive.
   void choose_widths() {
-    constexpr double kShares[] = {0.25, 0.55, 0.8, 0.95, 1};
-    constexpr int64_t kWidthStep = 4;
+    constexpr double kShares[] = {0.2, 0.45, 0.65, 0.82, 0.94, 1};
+    constexpr int64_t kWidthStep = 2;
     tiers_.assign(std::size(kShares), Widths(views_));
     for (int64_t view = 0; view < views_; ++view) {
       std::vector<int64_t> lengths;
