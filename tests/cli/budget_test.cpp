@@ -166,6 +166,47 @@ void write_language_model(const Workplace& place, int64_t scores) {
 
 const std::string kTrain = "finetune m.onnx --steps 2 --batch 2 --out t.onnx --data ";
 
+TEST_CASE("A loss that mixes examples is cut to meet a budget, with the same result", "[cli][budget][large]") {
+  const Workplace place;
+  std::string command = "finetune m.onnx --steps 2 --batch 32 --lr 0.1 --optimizer sgd --precision float32 --log log";
+  if (GENERATE(false, true)) {
+    byte_tokenizer(place);
+    OnnxBuilder encoder;
+    encoder.input("input_ids", {-1, -1}, DType::Int64).input("attention_mask", {-1, -1}, DType::Int64);
+    encoder.output("last_hidden_state", {-1, -1, 4}).weight("table", noise({kVocabulary, 4}, 1));
+    encoder.weight("up", noise({4, 512}, 2)).weight("down", noise({512, 4}, 3, 0.1F));
+    encoder.node("Gather", "table input_ids", "e").node("MatMul", "e up", "wide").node("Softmax", "wide", "h");
+    place.write("m.onnx", encoder.node("MatMul", "h down", "last_hidden_state").bytes());
+    std::string rows = "anchor,positive\n";
+    for (int row = 0; row < 32; ++row) rows += std::to_string(row) + "," + many(std::to_string(row + 10), 140) + "\n";
+    place.write("pairs.csv", rows);
+    command += " --data pairs.csv";
+  } else {
+    place.write("m.onnx", convolutional(64, 16).bytes());
+    data::write_npz(place / "data.npz", {{"x", image_examples(32, 64).inputs.at("x")}, {"labels", noise({32, 32}, 2)}});
+    OnnxBuilder loss;  // how far the products of all pairs of examples are from their labels
+    loss.input("y", {-1, 3}).input("labels", {-1, 32}).output("loss", {}).node("Transpose", "y", "t");
+    loss.node("MatMul", "y t", "products").node("Sub", "products labels", "e").node("Mul", "e e", "squares");
+    place.write("loss.onnx", loss.node("ReduceMean", "squares", "loss", {{"keepdims", {0}}}).bytes());
+    command += " --data data.npz --loss loss.onnx";
+  }
+  command += " --out t.onnx";
+  const auto last_step = [&] {
+    const std::string log = contents_of(place / "log");
+    std::filesystem::remove(place / "log");
+    return Json::parse(log.substr(log.rfind("{\"step\":2,\"epoch\"")));
+  };
+  const int64_t least = least_named(run_within(place, command, 1));
+  const Outcome cut = run_within(place, command, least + 1);
+  REQUIRE_THAT(cut.errors, mentions("at a time"));
+  CHECK(cut.peak_bytes <= (least + 1) << 20);
+  const Json found = last_step();
+  place.succeed(command);
+  const Json whole = last_step();
+  for (const char* figure : {"loss", "grad_norm"})
+    CHECK(found[figure].get<double>() == Approx(whole[figure].get<double>()).epsilon(1e-4));
+}
+
 TEST_CASE("A large photo takes no more memory than its small copy", "[cli][budget][large]") {
   constexpr int kSide = 2400;  // 16 MiB of pixels
   const Workplace place;

@@ -43,8 +43,8 @@ Vector embedding_of(const Model& model, const std::string& text) {
 }
 
 /// With a repeated anchor, a repeated positive, an anchor that is a negative, and rows without negatives.
-const Rows kRows{{"ab", "a long positive text"}, {"cd", "dc", "xyz"},         {"ab", "another one"},
-                 {"e", "dc", "ab"},              {"fgh", "hgf hgf", "qrstu"}, {"zz", "top"}};
+const Rows kRows{{"ab", "a long positive text"}, {"cd", "dc", "xyz"}, {"ab", "another one"}, {"e", "dc", "ab"},
+                 {"fgh", "hgf hgf", "qrstu"},    {"zz", "top"}};
 
 bool is_answer(const std::string& anchor, const std::string& text) {
   return std::ranges::any_of(kRows, [&](const auto& row) { return row[0] == anchor && row[1] == text; });
@@ -87,7 +87,8 @@ std::unique_ptr<Dataset> usual_pairs(const Folder& folder, const Model& model) {
 Vector predicted(const Folder& folder, const Model& model, const std::string& row) {
   const auto data = language::open_unlabelled(folder.write("texts.jsonl", row), model, byte_tokenizer(folder, ""));
   Vector values;
-  Predictor(model).predict_each(*data, [&](int64_t, const Prediction& one) { values = one.values.to_vector<double>(); });
+  Predictor(model).predict_each(*data,
+                                [&](int64_t, const Prediction& one) { values = one.values.to_vector<double>(); });
   return values;
 }
 

@@ -62,8 +62,8 @@ void require_utf8(std::string_view text) {
 
 void for_each_grapheme(std::string_view text, const std::function<void(std::string_view)>& visit) {
   UErrorCode status = U_ZERO_ERROR;
-  const std::unique_ptr<UText, UText* (*)(UText*)> units(utext_openUTF8(nullptr, text.data(), std::ssize(text), &status),
-                                                         utext_close);
+  const std::unique_ptr<UText, UText* (*)(UText*)> units(
+      utext_openUTF8(nullptr, text.data(), std::ssize(text), &status), utext_close);
   const std::unique_ptr<UBreakIterator, void (*)(UBreakIterator*)> breaks(
       ubrk_open(UBRK_CHARACTER, "", nullptr, 0, &status), ubrk_close);
   if (U_SUCCESS(status)) ubrk_setUText(breaks.get(), units.get(), &status);
