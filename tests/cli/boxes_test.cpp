@@ -1,0 +1,51 @@
+// The splits and drawings of a detector's photos.
+#include "tests/api/tiny_detector.hpp"
+#include "tests/cli/workplace.hpp"
+#include "tests/data/image_files.hpp"
+
+namespace regio::test {
+namespace {
+
+/// Holds d.onnx, and a data.yaml of 3 photos for training and 2 for validation, which have the same names.
+class DetectorPlace : public Workplace {
+ public:
+  DetectorPlace() {
+    TinyDetector detector(0);
+    detector.class_logits = {-9, 2};
+    write("d.onnx", detector.built().bytes());
+    for (const std::string name : {"train/a", "train/b", "train/c", "val/a", "val/b"}) {
+      write("images/" + name + ".png", photo);
+      write("labels/" + name + ".txt", "1 0.5 0.5 0.5 0.5\n");
+    }
+    write("data.yaml", "train: images/train\nval: images/val\nnames: [cat, dog]\n");
+  }
+
+  const std::string photo = png_of(Pixels(size_t{3} * 64 * 48, 30), 64, 48);
+};
+
+TEST_CASE("The val split validates, and is what eval reads", "[cli]") {
+  const DetectorPlace place;
+  place.write("images/train/b.png", png_of({9, 9, 9}, 1, 1));  // a split keeps equal photos together
+  place.write("images/train/c.png", png_of({99, 99, 99}, 1, 1));
+  const std::string tune = "finetune d.onnx --data data.yaml --steps 1 --out t.onnx";
+  CHECK(place.json(tune + " --val-split 0.34").at("after").at("examples") == 1);
+  CHECK(place.json(tune).at("after").at("examples") == 2);
+  CHECK(place.json("eval t.onnx --data .").at("examples") == 2);
+  CHECK(place.json("eval t.onnx --data data.yaml --split train").at("examples") == 3);
+  place.refuse(2, "eval m.onnx --data data.npz --split val", "only to a detector");
+}
+
+TEST_CASE("Drawings replace neither an input nor each other", "[cli]") {
+  const DetectorPlace place;
+  place.succeed("predict d.onnx images/train/a.png images/val --draw images/val");
+  CHECK(contents_of(place / "images/val/a.png") == place.photo);
+  const std::string drawn = contents_of(place / "images/val/a.boxes.png");
+  CHECK(drawn.starts_with("\x89PNG"));
+  CHECK(contents_of(place / "images/val/a.boxes2.png") == drawn);
+  place.succeed("predict d.onnx images/train/c.png --draw new/folder");
+  CHECK(contents_of(place / "new/folder/c.png") == drawn);
+  place.refuse(1, "predict m.onnx in.npz --draw drawn", "finds none");
+}
+
+}  // namespace
+}  // namespace regio::test
