@@ -184,7 +184,8 @@ TEST_CASE("Whisper's prompt comes before the text, and does not count", "[speech
   CHECK(tokens("\xEF\xBB\xBFSentence;Path;age\r\n\" <|en|> \";./b b.wav;7\r\n") == stated);
   CHECK_THAT(files.notes, mentions("Did not use \"age\""));
   CHECK(tokens(R"({"audio": {"path": "b b.wav"}, "text": "<|en|>"})", "clips.jsonl") == stated);
-  CHECK(files.open(list)->metadata() == Metadata{{"regio.speech.language", "de"}});
+  CHECK(files.open(list)->metadata() ==
+        Metadata{{"regio.speech.language", "de"}, {"regio.speech.longest_clip", "8000"}});
 
   files.options.language = "";  // the detected language is learnt
   std::vector<Ids> detected = stated;

@@ -14,6 +14,8 @@ constexpr int64_t kSampleBytes = sizeof(float);
 constexpr int64_t kFramesInASecond = 100;
 /// How far a pause is looked at on each side, in frames. The closure of a stop consonant is much shorter.
 constexpr int64_t kPauseReach = 20;
+/// Of the power of the loudest speech before it: -25 dB.
+constexpr double kClearPause = 3e-3;
 /// -70 dB of full scale, which is ten times the noise of 16 bits.
 constexpr double kSilentPower = 1e-7;
 
@@ -89,6 +91,17 @@ Clip ClipStore::first_piece(Clip clip, int64_t most) const {
   const std::vector<double> powers = smoothed(frame_powers({clip.begin, clip.begin + seen}));
   return {clip.begin,
           clip.begin + (first + middle_of_pause(std::span(powers).subspan(first, count))) * frame_samples()};
+}
+
+Clip ClipStore::first_piece(Clip clip, int64_t usual, int64_t most) const {
+  for (int64_t tried = std::max(usual, sample_rate_); tried < std::min(most, clip.size()); tried *= 2) {
+    const Clip piece = first_piece(clip, tried);
+    const std::vector<double> powers =
+        smoothed(frame_powers({clip.begin, std::min(clip.end, piece.end + kPauseReach * frame_samples())}));
+    const auto cut = static_cast<size_t>(piece.size() / frame_samples());
+    if (cut < powers.size() && powers[cut] <= kClearPause * std::ranges::max(powers)) return piece;
+  }
+  return first_piece(clip, most);
 }
 
 bool ClipStore::is_silent(Clip clip) const {

@@ -30,6 +30,8 @@ class ClipStore {
 
   /// The clip if it has at most `most` samples, or else its start up to the clearest pause in the second half of those.
   Clip first_piece(Clip clip, int64_t most) const;
+  /// Likewise with `usual` samples, or with as few doublings of that as end the piece in a clear pause.
+  Clip first_piece(Clip clip, int64_t usual, int64_t most) const;
   /// Whether nothing in it is as loud as the faintest speech.
   bool is_silent(Clip clip) const;
 

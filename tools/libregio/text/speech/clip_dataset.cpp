@@ -22,6 +22,7 @@ void ClipDataset::add_rows(std::vector<ListedClip> clips, const data::Options& o
       std::error_code absent;
       if (!std::filesystem::exists(to_path(row.path), absent)) fail("there is no such file");
       row.clip = store_.add(row.path);
+      if (row.clip.size() <= window_) longest_clip_ = std::max(longest_clip_, row.clip.size());
       rows_.push_back(std::move(row));
     } catch (const Error& error) {
       faults.push_back(fmt::format("{}{}{}: {}", row.place, row.place.empty() ? "" : ": ", row.path, error.what()));
@@ -84,11 +85,11 @@ Tensor ClipDataset::padded_labels(std::span<const int64_t> rows, int64_t width) 
 Tensor ClipDataset::read_labels(std::span<const int64_t> rows) { return padded_labels(rows, label_width(rows)); }
 
 // The pieces meet in pauses and do not overlap, so no word is heard twice or in halves.
-std::string ClipDataset::heard_in_pieces(Clip clip, int64_t piece_samples,
+std::string ClipDataset::heard_in_pieces(Clip clip, int64_t usual, int64_t most,
                                          const std::function<std::string(Clip)>& hear) const {
   std::string text;
   while (clip.size() > 0) {
-    const Clip piece = store_.first_piece(clip, piece_samples);
+    const Clip piece = store_.first_piece(clip, usual, most);
     clip.begin = piece.end;
     const std::string heard = store_.is_silent(piece) ? "" : hear(piece);  // a model makes words up for silence
     const size_t first = heard.find_first_not_of(' ');

@@ -35,11 +35,14 @@ class ClipDataset : public WritingDataset {
                 const std::function<void(ClipRow&)>& label);
   /// Throws for a row that is too long to be read at once.
   const ClipRow& whole_row(int64_t row) const;
+  /// The samples of the longest clip that fits the window.
+  int64_t longest_clip() const { return longest_clip_; }
   /// Of the longest of these rows, rounded up so that few plans serve all.
   int64_t label_width(std::span<const int64_t> rows) const;
   Tensor padded_labels(std::span<const int64_t> rows, int64_t width) const;
-  /// Joins what `hear` gives for the pieces of a clip, which have up to `piece_samples` each.
-  std::string heard_in_pieces(Clip clip, int64_t piece_samples, const std::function<std::string(Clip)>& hear) const;
+  /// Joins what `hear` gives for the pieces of a clip, as ClipStore::first_piece cuts them.
+  std::string heard_in_pieces(Clip clip, int64_t usual, int64_t most,
+                              const std::function<std::string(Clip)>& hear) const;
 
   data::ClipStore store_;
   std::vector<ClipRow> rows_;
@@ -49,6 +52,8 @@ class ClipDataset : public WritingDataset {
  private:
   /// Empty if the row fits the model.
   std::string excess_of(const ClipRow& row) const;
+
+  int64_t longest_clip_ = 0;
 };
 
 /// The folders in which the files of a model's vocabulary may lie, the nearest first.

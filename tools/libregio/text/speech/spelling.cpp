@@ -27,9 +27,6 @@ class SpeltClips final : public ClipDataset {
     add_rows(std::move(clips), request.options, [&](ClipRow& row) {
       if (!row.text.empty()) row.labels = alphabet_.spell(row.text, left_out);
     });
-    for (const ClipRow& row : rows_) {
-      if (row.clip.size() <= window_) longest_ = std::max(longest_, row.clip.size());
-    }
     if (!left_out.empty())
       request.note(fmt::format("Left {} out of the texts, as the model's vocabulary does.", quoted_list(left_out, 16)));
   }
@@ -56,9 +53,8 @@ class SpeltClips final : public ClipDataset {
     return [this, runner = std::make_shared<Runner>(model, each_length), output = model.scored_output()](
                int64_t row, const CancelCheck& cancelled) {
       const Clip clip = rows_.at(row).clip;
-      const int64_t most =
-          clip.size() > window_ && input_.length() < 0 ? kPieceSeconds * store_.sample_rate() : window_;
-      return heard_in_pieces(clip, most, [&](Clip piece) {
+      const int64_t usual = clip.size() > window_ ? kPieceSeconds * store_.sample_rate() : window_;
+      return heard_in_pieces(clip, usual, window_, [&](Clip piece) {
         const Tensors inputs = inputs_of({piece}, std::max(piece.size(), store_.sample_rate() / kShortestInASecond));
         return within(describe(row), [&] { return alphabet_.read(runner->run(inputs, cancelled).at(output)); });
       });
@@ -76,12 +72,11 @@ class SpeltClips final : public ClipDataset {
     std::vector<Clip> clips;
     int64_t width = 0;
     for (const int64_t row : rows) width = std::max(width, clips.emplace_back(whole_row(row).clip).size());
-    return {inputs_of(clips, pads ? std::min(length_bucket(width), longest_) : width), read_labels(rows)};
+    return {inputs_of(clips, pads ? std::min(length_bucket(width), longest_clip()) : width), read_labels(rows)};
   }
 
   Alphabet alphabet_;
   data::WaveInput input_;
-  int64_t longest_ = 0;
 };
 
 }  // namespace

@@ -11,9 +11,15 @@ namespace regio::language {
 namespace {
 
 constexpr const char* kLanguageKey = "regio.speech.language";
+constexpr const char* kLongestClipKey = "regio.speech.longest_clip";
 constexpr const char* kDetected = "auto";
 /// A shorter piece whose text does not end is caught in a loop, and not too full.
 constexpr int64_t kLeastSecondsToHalve = 8;
+
+std::optional<int64_t> recorded_count(const Metadata& metadata, const char* key) {
+  const double count = metadata.contains(key) ? data::parse_number(metadata.at(key)).value_or(0) : 0;
+  return count >= 1 && count < INT32_MAX ? std::optional(static_cast<int64_t>(count)) : std::nullopt;
+}
 
 /// What the model's folder says.
 struct WhisperSetup {
@@ -23,8 +29,8 @@ struct WhisperSetup {
         spectrogram(spectrogram_of(request, features)),
         tokenizer(tokenizer_of(model, options)),
         prompt(reading_json([&] { return WhisperPrompt(tokenizer, generation_settings_of(model)); })) {
-    const double stated = data::parse_number(request.recorded_value("regio.generation.context_length")).value_or(0);
-    context_length = stated >= 1 && stated < INT32_MAX ? static_cast<int64_t>(stated) : tokenizer.context_length();
+    context_length =
+        recorded_count(model.metadata(), "regio.generation.context_length").value_or(tokenizer.context_length());
     if (context_length == 0) fail("config.json does not say how many tokens the decoder takes (max_target_positions)");
   }
 
@@ -85,7 +91,9 @@ class WhisperClips final : public ClipDataset {
     if (!rows_[0].text.empty()) add_prompts(options);
   }
 
-  Metadata metadata() const override { return {{kLanguageKey, language_}}; }
+  Metadata metadata() const override {
+    return {{kLanguageKey, language_}, {kLongestClipKey, std::to_string(longest_clip())}};
+  }
   int64_t length(int64_t row) const override { return std::ssize(rows_.at(row).labels); }
 
   Batch read(std::span<const int64_t> rows, std::optional<uint64_t> /*augmentation*/) override {
@@ -97,10 +105,15 @@ class WhisperClips final : public ClipDataset {
     return batch_of(rows, longest);
   }
 
+  // A model that was tuned on short clips knows its new words best in such clips, so a long recording is cut into
+  // those.
   Writer writer(const Model& model, const RunOptions& options) override {
-    return [this, generator = std::make_shared<Generator>(model, options)](int64_t row, const CancelCheck& cancelled) {
+    const int64_t usual = recorded_count(model.metadata(), kLongestClipKey).value_or(window_);
+    return [this, usual, generator = std::make_shared<Generator>(model, options)](int64_t row,
+                                                                                  const CancelCheck& cancelled) {
       std::string language = rows_.at(row).language;
-      return transcript(rows_[row].clip, window_, *generator, language, cancelled);
+      const Clip clip = rows_[row].clip;
+      return transcript(clip, clip.size() > window_ ? usual : window_, window_, *generator, language, cancelled);
     };
   }
 
@@ -179,9 +192,9 @@ class WhisperClips final : public ClipDataset {
   }
 
   /// A language that is to be detected becomes that of the first piece.
-  std::string transcript(Clip clip, int64_t piece_samples, Generator& generator, std::string& language,
+  std::string transcript(Clip clip, int64_t usual, int64_t most, Generator& generator, std::string& language,
                          const CancelCheck& cancelled) {
-    return heard_in_pieces(clip, piece_samples, [&](Clip piece) -> std::string {
+    return heard_in_pieces(clip, usual, most, [&](Clip piece) -> std::string {
       if (cancelled && cancelled()) return "";
       const Tensors source = source_of({piece});
       if (language == kDetected) language = setup_.prompt.detect(generator, source, cancelled);
@@ -193,7 +206,7 @@ class WhisperClips final : public ClipDataset {
       Generated generated = generator.generate(source, prompt, options, {}, cancelled);
       // A text that does not end has lost its last words.
       if (generated.ending != Ending::EndToken && piece.size() > kLeastSecondsToHalve * store_.sample_rate())
-        return transcript(piece, piece.size() * 2 / 3, generator, language, cancelled);
+        return transcript(piece, usual, piece.size() * 2 / 3, generator, language, cancelled);
       std::erase_if(generated.tokens, [&](int64_t token) { return token >= setup_.prompt.end_token(); });  // times
       return setup_.tokenizer.decode(generated.tokens);
     });
