@@ -241,9 +241,10 @@ TEST_CASE("a long recording is cut in its pauses, and counts for the word error 
 TEST_CASE("a tuned Whisper writes its new words, and remembers its language", "[speech]") {
   TinyWhisper files;
   files.options.language = "de";
+  files.folder.write("model/generation_config.json", R"({"suppress_tokens": [98]})");  // 'b', which it is taught
   const auto clips = files.open("file_name,text\na.wav,b\nb b.wav,a\n");
   Trainer trainer(files.model(), {.learning_rate = 0.1, .steps = 20, .train = {.pattern = "hears"}}, *clips);
-  CHECK(language::word_error_rate(files.model(), *clips) == 1);
+  CHECK(language::word_error_rate(files.model(), *clips) == 0.5);
   trainer.fit(*clips);
   trainer.save_model(files.folder / "tuned");
   const Model tuned = Model::load(files.folder / "tuned");

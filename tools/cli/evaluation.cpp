@@ -1,6 +1,7 @@
 #include "evaluation.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "commands.hpp"
 #include "job.hpp"
@@ -117,7 +118,7 @@ void eval_command(const Arguments& arguments) {
     say(fmt::format("{} has no val split, so the training photos are measured.", plain(arguments.data)));
   const Evaluation evaluation = evaluated(model, *examples, arguments);
   if (arguments.json) return print(to_line(to_json(evaluation)));
-  print(fmt::format("loss {:.6g}", evaluation.loss));
+  if (!std::isnan(evaluation.loss)) print(fmt::format("loss {:.6g}", evaluation.loss));
   for (const auto& [name, member, is_fraction] : kFigures) {
     if (const std::optional<double>& value = evaluation.*member)
       print(is_fraction ? fmt::format("{} {:.4f}", name, *value) : fmt::format("{} {:.6g}", name, *value));

@@ -1,5 +1,6 @@
 // Whisper hears the spectrogram of a window, and its decoder continues a prompt with the text.
 #include <algorithm>
+#include <set>
 
 #include "tools/libregio/data/csv_numbers.hpp"
 #include "tools/libregio/data/log_mel.hpp"
@@ -12,6 +13,7 @@ namespace {
 
 constexpr const char* kLanguageKey = "regio.speech.language";
 constexpr const char* kLongestClipKey = "regio.speech.longest_clip";
+constexpr const char* kSuppressedKey = "regio.generation.suppressed_tokens";
 constexpr const char* kDetected = "auto";
 /// A shorter piece whose text does not end is caught in a loop, and not too full.
 constexpr int64_t kLeastSecondsToHalve = 8;
@@ -88,12 +90,13 @@ class WhisperClips final : public ClipDataset {
       row.language = row.language.empty() ? language_ : setup_.prompt.code_of(row.language);
       if (!row.text.empty()) row.labels = text_tokens(row.text);
     });
-    if (!rows_[0].text.empty()) add_prompts(options);
+    record_ = {{kLanguageKey, language_}, {kLongestClipKey, std::to_string(longest_clip())}};
+    if (rows_[0].text.empty()) return;
+    add_prompts(options);
+    free_written_tokens();
   }
 
-  Metadata metadata() const override {
-    return {{kLanguageKey, language_}, {kLongestClipKey, std::to_string(longest_clip())}};
-  }
+  Metadata metadata() const override { return record_; }
   int64_t length(int64_t row) const override { return std::ssize(rows_.at(row).labels); }
 
   Batch read(std::span<const int64_t> rows, std::optional<uint64_t> /*augmentation*/) override {
@@ -163,6 +166,20 @@ class WhisperClips final : public ClipDataset {
         fmt::format("Detected the language of each clip ({}); data::Options::language saves that time.", counts));
   }
 
+  /// Whisper's settings forbid signs such as : and /. A model that learns to write them must be let.
+  void free_written_tokens() {
+    const std::string recorded = setup_.request.recorded_value(kSuppressedKey);
+    if (recorded.empty()) return;
+    auto suppressed = reading_json([&] { return parse_json(recorded).get<std::set<int64_t>>(); });
+    const size_t before = suppressed.size();
+    for (const ClipRow& row : rows_) {
+      for (const int64_t token : row.labels) {
+        if (token < setup_.prompt.end_token()) suppressed.erase(token);
+      }
+    }
+    if (suppressed.size() < before) record_[kSuppressedKey] = Json(suppressed).dump();
+  }
+
   /// The encoder's input.
   Tensors source_of(const std::vector<Clip>& clips) {
     const Tensor features(DType::Float32, {std::ssize(clips), setup_.spectrogram.mels, setup_.spectrogram.frames()});
@@ -215,6 +232,7 @@ class WhisperClips final : public ClipDataset {
   Model model_;
   WhisperSetup setup_;
   data::LogMel log_mel_;
+  Metadata record_;
   std::string language_;                       ///< Of the rows that state none.
   std::vector<std::vector<int64_t>> prompts_;  ///< Of each row that has a text.
 };
