@@ -157,6 +157,7 @@ constexpr const char* kOtherOptions[][3] = {
     {"ImageOptions::deviation", "deviation", "--std"},
     {"TextOptions::max_length", "max_length", "--max-length"},
     {"GenerateOptions::ignore_unsupported", "ignore_unsupported", "--ignore-unsupported"},
+    {"GenerateOptions::max_tokens", "max_tokens", "--max-tokens"},
     {"Tokenizer::load", "Tokenizer.load", "--tokenizer"},
     {"Limits::rank", "max_rank", "--limit rank=N"},
     {"Limits::nodes", "max_nodes", "--limit nodes=N"},

@@ -253,7 +253,10 @@ Answer answer_source(Generator& generator, const Model& model, const Tokenizer& 
   if (std::ssize(source) <= tokenizer.state().pipeline.frame().size(1)) fail("the prompt is empty");
   if (const int64_t most = tokenizer.context_length(); most > 0 && std::ssize(source) > most)
     fail(ErrorKind::Limit, "the prompt has {} tokens, but the model takes only {}. Shorten it.", source.size(), most);
-  const Tensors inputs = encoder_inputs(model, tokenizer, {Ids(source.begin(), source.end())}, true);
+  // Padding would widen the ranges by which such a model rounds its activations.
+  const auto rounds_by_range = [](const std::string& op) { return op.find("DynamicQuantize") != std::string::npos; };
+  const bool pads = std::ranges::none_of(model.operators(), rounds_by_range);
+  const Tensors inputs = encoder_inputs(model, tokenizer, {Ids(source.begin(), source.end())}, pads);
   return answer_after(generator, tokenizer, inputs, {}, std::move(options), on_token, cancelled);
 }
 
