@@ -11,6 +11,8 @@
 #include "tools/libregio/edit/lora/peft.hpp"
 #include "tools/libregio/loss/counted_positions.hpp"
 #include "tools/libregio/recipe/options.hpp"
+#include "tools/libregio/recipe/probe/detector_kind.hpp"
+#include "tools/libregio/recipe/resolve/detection.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/name_hints.hpp"
 #include "tools/libregio/session/output_gradients.hpp"
@@ -382,6 +384,11 @@ Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& op
   Recipe recipe{{.output = scored_output(network->network(), options.loss), .classes = model.class_names()}};
   if (kSpeechPart.is_built) recipe.edits.metadata = data.metadata();
   ClassNames& classes = recipe.edits.classes;
+  if (kBoxesPart.is_built && data.size() > 0 && model.finds_boxes()) {  // its kind comes before any unknown class
+    const Tensor labels = data.read_labels(iota(1));
+    if (is_for_boxes(network->network(), options.loss, &labels))
+      require_detector(network->network(), recipe.edits.output);
+  }
   const Examples examples(data, *network, classes);
   session.reserve({.beside_runs_bytes = examples.conversion_bytes(options.batch_size)});
   Probe probe(session);

@@ -76,9 +76,9 @@ std::span<const LabelledBox> boxes_in(const Tensor& feed, int64_t example) {
 }
 
 AnchorScores::AnchorScores(const Tensor& output, int64_t example)
-    : classes(output.shape()[output.rank() - 2] - 4),
+    : classes(output.shape()[output.rank() - 2] - kBoxRows),
       anchors(output.shape().back()),
-      values_(output.values<float>().data() + example * (4 + classes) * anchors) {}
+      values_(output.values<float>().data() + example * (kBoxRows + classes) * anchors) {}
 
 Edges AnchorScores::box(int64_t anchor) const {
   const float x = values_[anchor];

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "regio/tensor.hpp"
+#include "tools/libregio/edit/head/detector.hpp"
 
 namespace regio {
 
@@ -12,13 +12,7 @@ using Edges = std::array<float, 4>;
 /// Their intersection over their union.
 float overlap(const Edges& a, const Edges& b);
 
-/// A row of labels is a class number, which is negative for padding, and the edges.
-constexpr int64_t kBoxColumns = 5;
-inline bool are_boxes(const Tensor& labels) {
-  return labels.rank() == 3 && labels.shape()[2] == kBoxColumns && is_float(labels.dtype());
-}
-
-/// Those rows as a feed: the class number is one higher, so that zeros are padding.
+/// A row of labels as a feed: the class number is one higher, so that zeros are padding.
 struct LabelledBox {
   float class_from_one;
   Edges edges;
@@ -34,7 +28,7 @@ class AnchorScores {
   AnchorScores(const Tensor& output, int64_t example);
 
   Edges box(int64_t anchor) const;
-  float probability(int64_t number, int64_t anchor) const { return values_[(4 + number) * anchors + anchor]; }
+  float probability(int64_t number, int64_t anchor) const { return values_[(kBoxRows + number) * anchors + anchor]; }
 
   int64_t classes;
   int64_t anchors;

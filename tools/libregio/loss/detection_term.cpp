@@ -7,9 +7,9 @@
 #include "core/parts.hpp"
 #include "core/text.hpp"
 #include "geometry/builder/ops.hpp"
-#include "tools/libregio/edit/head/detector.hpp"
 #include "tools/libregio/loss/boxes.hpp"
 #include "tools/libregio/loss/terms.hpp"
+#include "tools/libregio/session/feeds.hpp"
 
 namespace regio {
 namespace {

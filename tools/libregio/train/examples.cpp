@@ -11,7 +11,7 @@
 #include "core/parts.hpp"
 #include "schema/checksum.hpp"
 #include "schema/tensor_stream.hpp"
-#include "tools/libregio/loss/boxes.hpp"
+#include "tools/libregio/edit/head/detector.hpp"
 #include "tools/libregio/loss/counted_positions.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/name_hints.hpp"

@@ -9,6 +9,12 @@ namespace regio {
 /// The rows of that output before the classes.
 constexpr int64_t kBoxRows = 4;
 
+/// A row of labels is a class number, which is negative for padding, and the left, top, right and bottom.
+constexpr int64_t kBoxColumns = 5;
+inline bool are_boxes(const Tensor& labels) {
+  return labels.rank() == 3 && labels.shape()[2] == kBoxColumns && is_float(labels.dtype());
+}
+
 struct Detector {
   /// The last convolution on each grid, and the value in which their results lie one grid after another.
   struct Branch {

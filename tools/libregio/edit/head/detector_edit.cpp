@@ -6,6 +6,7 @@
 #include "tools/libregio/edit/graph/coded_weight.hpp"
 #include "tools/libregio/edit/graph/float_form.hpp"
 #include "tools/libregio/edit/head/detector.hpp"
+#include "tools/libregio/session/feeds.hpp"
 
 namespace regio {
 namespace {
@@ -51,7 +52,7 @@ class ClassBranch {
   }
 
   std::string stored(const char* stem, const Tensor& value) {
-    const std::string name = tuned_.unused_name(stem);
+    std::string name = tuned_.unused_name(stem);
     tuned_.set_weight(name, value);
     weights_.insert(name);
     return name;
@@ -79,12 +80,12 @@ class ClassBranch {
 
   /// A correction moves and scales a box in units of its own size. The ELU keeps that size positive.
   std::string boxes(const Detector& detector, const std::string& scores) {
-    const std::string old = as_float(has_old_class() ? detector.boxes : detector.exported_boxes);
+    std::string old = as_float(has_old_class() ? detector.boxes : detector.exported_boxes);
     const bool spares_old = depth() == BranchDepth::CopiesBesideOld;
     if (depth() == BranchDepth::LastLayer || (spares_old && std::ranges::min(edit_.order) > 0)) return old;
     const std::string change = branch(detector.of_boxes, detector.of_classes, Tensor(DType::Float32, {kBoxRows}));
     const std::string sizes = rows_of(old, {2, 3, 2, 3});
-    const std::string corrected = list_.add("Add", {old, list_.add("Mul", {sizes, list_.add("Elu", {change})})});
+    std::string corrected = list_.add("Add", {old, list_.add("Mul", {sizes, list_.add("Elu", {change})})});
     if (!spares_old) return corrected;
     const std::string notable = list_.constant(Tensor::of<float>({}, {kNotable}));
     const auto total = [&](bool of_old) { return list_.add("MatMul", {mask(of_old, {1, edit_.classes}), scores}); };
@@ -123,7 +124,7 @@ class ClassBranch {
       if (first_role_is(reader, {Added}) && !index_.is_activation(input_of(*reader, 1))) name = input_of(*reader, 1);
     }
     if (!old_values_ || name.empty()) return {DType::Float32, {layer.outputs}};
-    const Tensor bias = old_values_(name).cast(DType::Float32).clone().reshaped({layer.outputs});
+    Tensor bias = old_values_(name).cast(DType::Float32).clone().reshaped({layer.outputs});
     for (const OperandRole role : {InputScale, WeightScale}) {
       if (!has_operand(node, role)) continue;
       const std::vector<float> scales = old_values_(input_of(node, role)).to_vector<float>();

@@ -5,7 +5,6 @@
 
 #include "core/arithmetic.hpp"
 #include "tools/libregio/edit/head/detector_edit.hpp"
-#include "tools/libregio/loss/boxes.hpp"
 #include "tools/libregio/recipe/loss_terms.hpp"
 #include "tools/libregio/recipe/probe/detector_kind.hpp"
 #include "tools/libregio/recipe/tuning.hpp"
