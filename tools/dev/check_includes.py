@@ -37,6 +37,7 @@ PUBLIC = ["core/include", "schema/include", f"{LIBRARY}/include"]
 MAY_INCLUDE |= {f"tools/{tool}": PUBLIC for tool in ("bindings", "dev", "examples")}
 MAY_INCLUDE["tools/cli"] = [*PUBLIC, "core/os/path.hpp", "core/os/program.hpp"]
 NAME_HINTS = f"{LIBRARY}/session/name_hints.hpp"
+MAY_INCLUDE[f"{LIBRARY}/folder"].append(NAME_HINTS)
 MAY_INCLUDE[f"{LIBRARY}/data"] = [*PUBLIC, NAME_HINTS, "core/one_line.hpp", "core/os/path.hpp", f"{LIBRARY}/images"]
 # It adds to the C API.
 MAY_INCLUDE[f"{LIBRARY}/text"] = [*PUBLIC, NAME_HINTS, "core/os/path.hpp", f"{LIBRARY}/data", f"{LIBRARY}/c"]
