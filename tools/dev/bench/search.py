@@ -21,9 +21,10 @@ from tables import amount, markdown, times
 MODULES = """ast base64 binascii calendar cmath codecs dis fnmatch gc heapq inspect itertools linecache locale math
 mimetypes operator os pkgutil platform posixpath shutil signal socket statistics sys sysconfig tempfile threading time
 traceback unicodedata"""
+MODEL = "all-MiniLM-L6-v2"
 HELD_OUT, TRAINED = 200, 400
 RECIPE = {"steps": 100, "batch": 16, "rate": 5e-5}  # regio's defaults for so many pairs
-BUDGET_MIB = 256
+BUDGET_MIB = 224
 
 
 def write_pairs(trained: Path, held_out: Path) -> None:
@@ -48,8 +49,8 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=RECIPE["steps"])
     options = parser.parse_args()
     recipe = {**RECIPE, "steps": options.steps, "threads": options.threads}
-    files = ["*.json", "vocab.txt", "model.safetensors", "onnx/model.onnx"]
-    model = Path(snapshot_download("sentence-transformers/all-MiniLM-L6-v2", allow_patterns=files))
+    model = Path(snapshot_download(f"Xenova/{MODEL}", allow_patterns=["*.json", "onnx/model.onnx"]))
+    source = Path(snapshot_download(f"sentence-transformers/{MODEL}", allow_patterns=["*.json", "model.safetensors"]))
 
     with tempfile.TemporaryDirectory() as scratch:
         regio = Regio(options.regio, Path(scratch))
@@ -69,7 +70,7 @@ def main() -> None:
             return {"seconds": time.perf_counter() - start, "mib": mib, "recall": recall_of(tuned)}
 
         rows = [["Before", f"{recall_of(model):.1%}", "", "", ""]]
-        peer = isolated("peer_sentence_transformers", "training", model, trained, held_out, recipe)
+        peer = isolated("peer_sentence_transformers", "training", source, trained, held_out, recipe)
         results = {"sentence-transformers": peer, "regio": ours()}
         results[f"regio in {BUDGET_MIB} MiB"] = ours("--memory-budget", f"{BUDGET_MIB}MiB")
     for engine, found in results.items():

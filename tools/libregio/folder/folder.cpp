@@ -10,7 +10,6 @@
 #include "tools/libregio/edit/head/classes.hpp"
 #include "tools/libregio/edit/head/pooling.hpp"
 #include "tools/libregio/folder/readers.hpp"
-#include "tools/libregio/session/name_hints.hpp"
 
 namespace regio {
 namespace {
@@ -154,8 +153,8 @@ class FolderReader {
     }
     if (steps.empty() || !metadata_.emplace(kPoolingKey, joined(steps)).second) return;
     // Optimum exports all the steps, as a second output.
-    if (!pooling_named(joined(steps)) && std::ranges::count(graph_.outputs, hints::kPooledEmbedding) > 0)
-      metadata_.emplace(kScoredOutputKey, hints::kPooledEmbedding);
+    if (!pooling_named(joined(steps)) && std::ranges::count(graph_.outputs, "sentence_embedding") > 0)
+      metadata_.emplace(kScoredOutputKey, "sentence_embedding");
   }
 
   void add_pooling_modes(const std::string& file, std::vector<std::string>& steps) {

@@ -24,14 +24,15 @@ int64_t evened(int64_t size, int64_t rows) { return ceil_div(rows, ceil_div(rows
 using CountChoice = std::function<MemoryForecast(const MemoryChoice&)>;
 
 /// The fastest choice whose count fits, or else the leanest. Batches of `rows` may be cut; 1 stands for those that may
-/// not.
-MemoryChoice fastest_choice(const MemoryChoice& ample, int64_t rows, const CountChoice& count) {
+/// not. Unless `copies_pay`, what room there is goes to the micro-batches.
+MemoryChoice fastest_choice(const MemoryChoice& ample, int64_t rows, bool copies_pay, const CountChoice& count) {
   // A measure varies, and what is chosen must fit again when the run is resumed.
   const int64_t budget = ample.budget_bytes - (kCountsPart.is_built ? 0 : kRunToRunBytes);
   if (kCountsPart.is_built && count(ample).roomy_bytes <= budget) return ample;
 
   MemoryChoice choice = ample;
   choice.is_ample = false;
+  choice.is_fast = ample.is_fast && copies_pay;
   choice.micro_batch = rows > 1 ? 1 : 0;
   MemoryForecast smallest = count(choice);
   if (choice.is_fast && smallest.unspilled_bytes > budget) {
@@ -206,9 +207,11 @@ MemoryChoice TrainStep::fit_budget(const Objective& objective, const Minibatch& 
     if (still_fits && session_.measures_within_budget()) return was_counted ? with_start(*earlier) : *earlier;
   }
 
+  // Layers that train have no copies, and two passes over few rows at a time are slow.
+  const bool copies_pay = !objective.compares_views() || !recipe().edits.trains_body;
   // An app may have taken memory of its own since the start. Only then does a measure exceed its count.
   for (;; session_.set_start_bytes(session_.start_bytes() * 3 / 2)) {
-    const MemoryChoice choice = fastest_choice(ample, rows, count);
+    const MemoryChoice choice = fastest_choice(ample, rows, copies_pay, count);
     count(choice);
     if (!counts || choice.arena_target_bytes == 0 || session_.measures_within_budget()) return with_start(choice);
   }
