@@ -41,6 +41,16 @@ int64_t classes_of_frames(const Model& model) {
   return output.shape && !output.shape->empty() ? output.shape->back() : -1;
 }
 
+/// Null also for one that is too large for an alphabet, such as that of a decoder's words.
+Json vocabulary_at(const std::string& path) {
+  try {
+    return settings_at(path);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Limit) throw;
+    return nullptr;
+  }
+}
+
 struct Letters {
   std::vector<std::string> by_class;
   std::optional<int64_t> pad;
@@ -103,7 +113,7 @@ std::optional<Alphabet> Alphabet::of(const Model& model, const SpeechOptions& op
   }
   for (const std::string& folder : vocabulary_folders(model, options)) {
     const std::string path = folder + "/vocab.json";
-    const Json vocabulary = settings_at(path);
+    const Json vocabulary = vocabulary_at(path);
     if (vocabulary.is_null()) continue;
     const Json settings = settings_at(folder + "/tokenizer_config.json");
     return within(path, [&] {
