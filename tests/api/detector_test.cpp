@@ -125,6 +125,31 @@ TEST_CASE("A detector's fit resumes to the same weights, and LoRA spares its dec
   CHECK(distance(straight, resumed) == 0);
 }
 
+TEST_CASE("Kept classes of one name keep their own scores", "[api][boxes]") {
+  const Model model = TinyDetector().built().metadata("names", "{0: 'unused', 1: 'unused'}").model();
+  TensorDataset data(square_scenes(2, {0, -1, -1}), {"red"});
+  const Batch scene = square_scenes(1, {0, 1, 2});
+  const Tensor grown = output_for(Trainer(model, {}, &data).model(), scene).reshaped({7, kSceneAnchors});
+  CHECK(distance(grown.rows(4, 6), output_for(model, scene).reshaped({6, kSceneAnchors}).rows(4, 6)) < 1e-6);
+}
+
+TEST_CASE("A classifier is no detector for its one box, or for what it was made from", "[api][boxes]") {
+  OnnxBuilder model;
+  model.input("x", {-1, 3}).output("logits", {-1, 2}).output("boxes", {-1, 4});
+  model.weight("w", noise({3, 2}, 1)).weight("v", noise({3, 4}, 2));
+  model.node("MatMul", "x w", "logits").node("MatMul", "x v", "boxes");
+  const Tensors inputs{{"x", noise({2, 3}, 3)}};
+  CHECK_FALSE(model.model().finds_boxes());
+
+  model.metadata("stride", "32").metadata("names", "{0: 'cat', 1: 'dog'}").metadata("task", "detect");
+  CHECK(model.model().finds_boxes());
+  TensorDataset data(Batch{inputs, Tensor::of<int64_t>({2}, {0, 1})});
+  Trainer trainer(model.model(), {.steps = 1}, &data);
+  trainer.fit(data);
+  CHECK_FALSE(trainer.model().finds_boxes());
+  CHECK(Predictor(trainer.model()).predict(inputs, 0).at(0).classes.size() == 2);
+}
+
 TEST_CASE("Another kind of detector and a wrong box are refused by name", "[api][boxes]") {
   OnnxBuilder other =
       OnnxBuilder().input("images", {-1, 3, 32, 32}).output("y", {-1, 3, 32, 32}).node("Relu", "images", "y");

@@ -172,6 +172,15 @@ TEST_CASE("queries and documents get the folder's prompts", "[pairs]") {
   CHECK_THROWS_WITH(predicted(folder, Model::load(folder.path()), R"({"text": "a"})"), mentions("truncate_dim"));
 }
 
+TEST_CASE("a label may be called positive", "[pairs]") {
+  const Folder folder;
+  language::TextOptions options;
+  options.label = "positive";
+  const std::string path = folder.write("rows.csv", "sentence1,sentence2,positive\na,b,yes\nc,d,no\n");
+  const auto data = language::open_dataset(path, byte_encoder().model(), byte_tokenizer(folder, ""), options);
+  CHECK(data->class_names() == std::vector<std::string>{"no", "yes"});
+}
+
 TEST_CASE("bad pairs are named by their line", "[pairs]") {
   const Folder folder;
   const Model model = byte_encoder().model();

@@ -255,13 +255,15 @@ bool holds_pairs(const std::string& path, const Model& model, const data::Option
     bool is_pair;
   };
   const auto judge = [&](const RowPlace& /*place*/, Json object, const std::string& label) {
-    const Fields fields(std::move(object), options.ignored);
-    const bool is_labelled = data::label_among(fields.names(), label).has_value();
+    Fields fields(std::move(object), options.ignored);
+    const std::vector<std::string> names = fields.names();
+    const std::optional<size_t> labels = data::label_among(names, label);
+    if (labels) fields.take(names[*labels]);  // they may be called "positive"
     const bool has_both =
         fields.first_among(hints::kAnchorColumns) != nullptr && fields.first_among(hints::kPositiveColumns) != nullptr;
     const bool has_text = fields.first_among(hints::kTextColumns) != nullptr || fields.has("messages");
     const bool is_named = (fields.has("anchor") || fields.has("positive")) && (has_both || !has_text);
-    throw FirstRow(is_named || (has_both && !is_labelled && is_text_encoder(model)));
+    throw FirstRow(is_named || (has_both && !labels && is_text_encoder(model)));
   };
   try {
     for_each_object(path, options, {}, judge);

@@ -251,9 +251,8 @@ void TrainStep::prepare(const Objective& objective, const Minibatch& batch, cons
   trim_heap();
   prepared_bytes_ = batch_bytes;
   const bool is_forced = (budget > 0 && !stage().memory.value().is_ample) || session_.batch_layout().fixed_size > 0;
-  if (!is_forced || !is_cut(batch) || micro_batching_.singly || micro_batching_.size == 0 ||
-      micro_batching_.size == noted_size_)
-    return;
+  const bool has_parts = micro_batching_.size > 0 && micro_batching_.size < batch.rows;
+  if (!is_forced || !has_parts || micro_batching_.singly || micro_batching_.size == noted_size_) return;
   noted_size_ = micro_batching_.size;
   note(text("{}, so each batch of {} is computed {} at a time; the gradients add up to the same.",
             always_accumulates_ ? "The memory budget is tight" : "The file's batch size is fixed", batch.rows,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/parts.hpp"
+#include "tools/libregio/recipe/recipe.hpp"
 #include "tools/libregio/session/name_hints.hpp"
 
 namespace regio {
@@ -17,6 +18,8 @@ bool has_operator(const Graph& graph, std::string_view op) {
   return std::ranges::any_of(graph.nodes, [&](const Node& node) { return node.op == op; });
 }
 
+bool gives_lists(const Port& output) { return output.shape && output.shape->size() == 2; }
+
 /// Null where nothing but the graph's structure could tell that it is a detector.
 const char* other_kind(const Network& network) {
   const Graph& graph = network.graph;
@@ -25,15 +28,15 @@ const char* other_kind(const Network& network) {
   if (is_yolo && task == "segment") return "a YOLO that segments";
   if (is_yolo && task == "pose") return "a YOLO that finds poses";
   if (is_yolo && task == "obb") return "a YOLO of oriented boxes";
-  const bool gives_lists = graph.outputs[0].shape && graph.outputs[0].shape->size() == 2;
-  if (is_yolo && (task == "classify" || (task.empty() && gives_lists))) return nullptr;
+  if (is_yolo && (task == "classify" || (task.empty() && gives_lists(graph.outputs[0])))) return nullptr;
   if (has_operator(graph, "NonMaxSuppression")) return "a detector with its suppression inside, as SSD or nms=True has";
   if (is_yolo && has_operator(graph, "GridSample")) return "an RT-DETR";
   if (is_yolo && has_operator(graph, "TopK")) return "an end-to-end detector, as YOLOv10 and YOLO26 can be";
   if (is_yolo && task.empty()) return "a detector with a score for objectness, as the first YOLOv5 has";
   if (is_yolo && (has_operator(graph, "QLinearConcat") || has_operator(graph, "QLinearSigmoid")))
     return "a detector whose boxes are decoded in integers";
-  const auto holds_boxes = [](const Port& output) { return hints::kBoxesOutput.fits(output.name); };
+  // One box for each photo is a regression.
+  const auto holds_boxes = [](const Port& port) { return hints::kBoxesOutput.fits(port.name) && !gives_lists(port); };
   if (graph.outputs.size() > 1 && std::ranges::any_of(graph.outputs, holds_boxes))
     return "a detector with its boxes in an output of their own, as DETR and SSD have";
   return is_yolo ? "a detector of another layout" : nullptr;
@@ -44,7 +47,10 @@ const char* other_kind(const Network& network) {
 bool finds_boxes(const Network& network) {
   const Graph& graph = network.graph;
   if (!kBoxesPart.is_built || graph.outputs.empty()) return false;
-  if (other_kind(network) != nullptr) return true;
+  if (other_kind(network) != nullptr) {  // what a fine-tune has taught it counts more than its looks
+    const LossRecipe recorded = recorded_loss(network.metadata);
+    if (recorded.terms.empty() || recorded.task == TaskKind::Detection) return true;
+  }
   const Port& output = graph.outputs[0];
   return (!output.shape || output.shape->size() == 3) && find_detector(GraphIndex(graph), output.name);
 }

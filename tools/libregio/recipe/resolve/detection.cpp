@@ -105,7 +105,8 @@ void choose_box_classes(Session& session, const Request& request, TunedNetwork& 
   HeadEdit& edit = edits.head.emplace(
       HeadEdit{HeadEdit::Kind::OnAnchors, std::ssize(edits.classes), static_cast<int64_t>(depth), edits.output});
   for (const std::string& name : edits.classes) {
-    const auto old = std::ranges::find(known, name);
+    const int64_t row = std::ssize(edit.order);  // a model's names may repeat
+    const auto old = row < count && known[row] == name ? known.begin() + row : std::ranges::find(known, name);
     edit.order.push_back(old == known.end() ? 0 : old - known.begin() + 1);
   }
   edits.new_head = tune_head(session, result.recipe, tuned).weights;
