@@ -40,7 +40,7 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)")
   # GCC underrates what a function that is not inlined costs there. This saves 4%. Frames are found by the unwind
   # tables, which exceptions need anyway.
-  set(smaller_layers --param=uninlined-function-insns=8 -fno-gcse -fomit-frame-pointer)
+  set(smaller_layers --param=uninlined-function-insns=8 -fno-gcse -fno-shrink-wrap -fomit-frame-pointer)
   if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
     # The shared library's layers are optimised as one, which saves 7% more. All else links their plain code.
     set(links_layers_as_one ON)
