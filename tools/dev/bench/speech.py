@@ -201,6 +201,8 @@ def main() -> None:
         job = f"Transcribe {len(test)} clips"
         report(job, "ONNX Runtime", isolated("speech", "onnxruntime_transcribing", model, features, options.threads))
         report("", "regio", whole_command(regio, "predict", model, work / "test", *common))
+        mixed = whole_command(regio, "predict", model, work / "test", *common, "--precision", "mixed")
+        report("", "regio, `--precision mixed`", mixed)
         peft = ("speech", "peft_tuning", work, training, options.steps, options.threads)
         report(f"Tune on {len(training)} clips", "PEFT", isolated(*peft, False))
         report("", "PEFT, with the encoder cached by hand", isolated(*peft, True))
