@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <complex>
+#include <filesystem>
 #include <numbers>
 
 #include "tests/support/onnx_bytes.hpp"
@@ -252,6 +253,13 @@ TEST_CASE("a tuned Whisper writes its new words, and remembers its language", "[
   CHECK(files.hear(tuned, tones("a")) == "b");
   CHECK(language::word_error_rate(tuned, *clips) == 0);
   CHECK(language::open_recordings({files.folder / "a.wav"}, tuned)->metadata().at("regio.speech.language") == "de");
+
+  const auto next = [&](const std::string& language) {
+    const std::string list = files.folder.write("next.csv", "file_name,text,language\na.wav,a," + language);
+    return language::open_transcripts(list, tuned)->metadata().at("regio.speech.language");
+  };
+  CHECK(next("German") == "de");
+  CHECK(next("en") == "auto");
 }
 
 /// 20 ms for each character, at the loudness by which a TinySpeller knows it. A '-' is silence.
@@ -315,6 +323,23 @@ TEST_CASE("a CTC model spells the same data, wherever its blank is", "[speech]")
   CHECK(evaluation.wer == Approx(1.0 / 3));
   CHECK_THROWS_WITH(files.open("file_name,text\n1.wav,a\n2.wav,a 5%\n"),
                     mentions("line 3") && mentions("\"%\", \"5\""));
+}
+
+TEST_CASE("a clip that is shorter than a frame gets silence after it, as in predict", "[speech]") {
+  TinySpeller files("AB|-");
+  files.folder.write("short.wav", wav_of(Samples(5, 0.2F)));
+  CHECK(std::isfinite(language::evaluate(files.model(), *files.open("file_name,text\nshort.wav,a\n")).loss));
+}
+
+TEST_CASE("a vocab.json alone does not make a table speech", "[speech]") {
+  const TinySpeller files("AB|-");
+  const std::string table = files.folder.write("table.csv", "1,2,3\n");
+  CHECK(language::holds_transcripts(table, files.model()));
+  std::filesystem::remove(files.folder / "model/preprocessor_config.json");
+  CHECK(language::holds_recordings(files.folder / "1.wav", files.model()));
+  files.folder.write("model/vocab.json", R"({"stoi": {"a": 0}})");
+  CHECK_FALSE(language::holds_transcripts(table, files.model()));
+  CHECK_FALSE(language::holds_recordings(table, files.model()));
 }
 
 TEST_CASE("a tuned CTC model carries its letters", "[speech]") {

@@ -173,10 +173,10 @@ def reference_scores(folder, prompt, tokens):
     return np.array(scores)
 
 
-def reference_loss(folder):
+def reference_loss(folder, opening=""):
     losses = []
     for prompt, completion in ROWS.items():
-        scores = reference_scores(folder, prompt, target := ids_of(completion))
+        scores = reference_scores(folder, prompt, target := ids_of(opening + completion))
         losses += list(np.log(np.exp(scores).sum(1)) - scores[range(len(target)), target])
     return np.mean(losses)
 
@@ -216,6 +216,28 @@ def test_what_trains_reaches_every_copy(tmp_path, form, flags):
         ]
 
     assert (encoder_weights(tuned) == encoder_weights(folder)) == ("--lora-on" not in flags)
+
+
+def test_a_completion_starts_with_the_forced_tokens(tmp_path):
+    folder = model_folder(tmp_path, "merged", forced_bos_token_id=WORDS.index("now"))
+    found = json.loads(regio("eval", folder, "--data", folder / "rows.jsonl", "--json"))
+    assert found["loss"] == pytest.approx(reference_loss(folder, "now "), rel=1e-4)
+
+
+def test_generate_gives_the_encoder_the_plain_prompt_as_predict_does(tmp_path):
+    (model_folder(tmp_path, "merged") / "chat_template.jinja").write_text("on off {{ messages[0].content }} now")
+    assert generated(tmp_path, "fan")["prompt_tokens"] == len(ids_of("fan"))
+
+
+def test_a_decoder_without_a_mask_sees_no_padding(tmp_path):
+    folder = model_folder(tmp_path, "alone", suppress_tokens=[0, 1])
+    nodes = decoder_nodes(False).replace("Where(counts, source_scores, low)", "Identity(source_scores)")
+    nodes = nodes.replace("Cast<to = 9>(encoder_attention_mask)", "Cast<to = 9>(input_ids)")
+    inputs = f"{IDS}, float[batch, source, {WIDTH}] encoder_hidden_states"
+    save(folder / "onnx/decoder_model.onnx", inputs, presents(CACHES), nodes)
+    for prompt in ROWS:
+        tokens = generated(folder, prompt)["tokens"]
+        assert list(2 + reference_scores(folder, prompt, tokens)[:, 2:].argmax(1)) == tokens
 
 
 def test_a_folder_is_saved_beside_other_files_and_never_over_them(tmp_path):

@@ -9,8 +9,10 @@
 namespace regio::cli {
 namespace {
 
-std::vector<int64_t> prompt_tokens(const Arguments& arguments, const language::Tokenizer& tokenizer) {
-  if (arguments.raw || (!tokenizer.has_chat_template() && !arguments.system)) return tokenizer.encode(arguments.prompt);
+std::vector<int64_t> prompt_tokens(const Arguments& arguments, const Model& model,
+                                   const language::Tokenizer& tokenizer) {
+  const bool chats = tokenizer.has_chat_template() && !has_encoder(model);  // an encoder is tuned on plain prompts
+  if (arguments.raw || (!chats && !arguments.system)) return tokenizer.encode(arguments.prompt);
   std::vector<language::Message> chat;
   if (arguments.system) chat.push_back({"system", *arguments.system});
   chat.push_back({"user", arguments.prompt});
@@ -31,7 +33,7 @@ void generate_command(const Arguments& arguments) {
   const Stopwatch watch;
   const Model model = load_model(arguments);
   const language::Tokenizer tokenizer = load_tokenizer(arguments);
-  const std::vector<int64_t> prompt = prompt_tokens(arguments, tokenizer);
+  const std::vector<int64_t> prompt = prompt_tokens(arguments, model, tokenizer);
   Generator generator(model, run_options(arguments));
 
   double first_ms = 0;

@@ -33,6 +33,10 @@ bool takes_sound(const TensorSpec& input) {
   return (is_float(type) || type == DType::Int16) && (!input.shape || input.shape->size() <= 3);
 }
 
+bool has_sample_rate(const Model& model, const Options& options) {
+  return options.sample_rate || model.metadata().contains(kSampleRateKey);
+}
+
 std::optional<int64_t> stated_sample_rate(const Request& request) {
   const std::optional<int64_t>& given = request.options.sample_rate;
   const std::string recorded = request.recorded_value(kSampleRateKey);

@@ -8,6 +8,8 @@ namespace regio::data {
 /// Whether an input may be for samples or for a spectrogram.
 bool takes_sound(const TensorSpec& input);
 
+/// Whether the options or the model's record give a rate, as they do only for a model of sounds.
+bool has_sample_rate(const Model& model, const Options& options);
 /// That of the options, or else the recorded one. Throws if the record names a step that regio lacks.
 std::optional<int64_t> stated_sample_rate(const Request& request);
 

@@ -22,6 +22,16 @@ Json recorded_setting(const Model& model, const std::string& name) {
   return found == model.metadata().end() ? Json() : Json::parse(found->second, nullptr, false);
 }
 
+/// The tokens that decoding forces right after the decoder's start, such as that of a translation's language.
+Ids forced_opening(const Model& model) {
+  const Json forced = recorded_setting(model, "forced_tokens");
+  Ids opening;
+  for (size_t k = 0; forced.is_array() && k + 1 < forced.size(); k += 2) {
+    if (forced[k] == opening.size() + 1 && forced[k + 1].is_number_integer()) opening.push_back(forced[k + 1]);
+  }
+  return opening;
+}
+
 /// The rows side by side, padded on the right.
 Tensor padded_rows(const std::vector<Ids>& rows, int64_t width, int64_t padding) {
   Ids all;
@@ -147,19 +157,22 @@ class TextToTextDataset : public WritingDataset {
     return {turns[0].content.get<std::string>(), labelled_ ? turns[1].content.get<std::string>() : ""};
   }
 
-  /// With the tokens around it. `most` is 0 where the model sets no limit.
-  Ids framed(const std::string& text, const char* what, int64_t most, bool& is_cut) const {
+  /// With the tokens around it; an `opening` replaces those before it. `most` is 0 where the model sets no limit.
+  Ids framed(const std::string& text, const char* what, int64_t most, bool& is_cut, const Ids& opening = {}) const {
     const Pipeline& pipeline = tokenizer_.state().pipeline;
     Texts bare{pipeline.encode_bare(text)};
     if (bare[0].empty()) fail("the {} is empty. Fill it in, or remove the row", what);
-    const int64_t added = pipeline.frame().size(1);
+    Ids ids = opening.empty() ? pipeline.frame().start() : opening;
+    const Ids closing = pipeline.frame().end();
+    const int64_t added = std::ssize(ids) + std::ssize(closing);
     if (options_.max_length != 0 && std::ssize(bare[0]) + added > options_.max_length) {
       if (options_.max_length <= added)
         fail("the maximum length is {}, but a row needs at least {} tokens", options_.max_length, added + 1);
       cut_longest_first(bare, options_.max_length - added, tokenizer_.state().cuts_start);
       is_cut = true;
     }
-    Ids ids = pipeline.frame().around(bare).ids;
+    ids.insert(ids.end(), bare[0].begin(), bare[0].end());
+    ids.insert(ids.end(), closing.begin(), closing.end());
     if (most > 0 && std::ssize(ids) > most) {
       fail(ErrorKind::Limit,
            "the {} has {} tokens, but the model takes only {}. Shorten it, or have it cut with TextOptions::max_length",
@@ -174,7 +187,7 @@ class TextToTextDataset : public WritingDataset {
     Ids ids = framed(prompt, "prompt", tokenizer_.context_length(), is_cut);
     const int64_t source = std::ssize(ids);
     if (labelled_) {
-      Ids target = framed(completion, "completion", longest_answer_, is_cut);
+      Ids target = framed(completion, "completion", longest_answer_, is_cut, opening_);
       const Ids ends = tokenizer_.end_tokens();
       if (!ends.empty() && std::ranges::count(ends, target.back()) == 0) target.push_back(ends[0]);
       ids.insert(ids.end(), target.begin(), target.end());
@@ -236,6 +249,7 @@ class TextToTextDataset : public WritingDataset {
   std::shared_ptr<File> store_ = File::scratch(options_.scratch_directory);
   std::vector<Example> examples_;
   int64_t start_ = 0;
+  Ids opening_ = forced_opening(model_);
   int64_t longest_answer_ = 0;  ///< That the model takes, or 0.
   int64_t longest_target_ = 1;
   uint64_t checksum_ = 1;
@@ -253,9 +267,11 @@ Answer answer_source(Generator& generator, const Model& model, const Tokenizer& 
   if (std::ssize(source) <= tokenizer.state().pipeline.frame().size(1)) fail("the prompt is empty");
   if (const int64_t most = tokenizer.context_length(); most > 0 && std::ssize(source) > most)
     fail(ErrorKind::Limit, "the prompt has {} tokens, but the model takes only {}. Shorten it.", source.size(), most);
-  // Padding would widen the ranges by which such a model rounds its activations.
+  // Padding would widen the ranges by which such a model rounds its activations, and a decoder without a mask
+  // would attend to it.
   const auto rounds_by_range = [](const std::string& op) { return op.find("DynamicQuantize") != std::string::npos; };
-  const bool pads = std::ranges::none_of(model.operators(), rounds_by_range);
+  const bool pads =
+      std::ranges::none_of(model.operators(), rounds_by_range) && !model.metadata().contains("regio.unmasked_source");
   const Tensors inputs = encoder_inputs(model, tokenizer, {Ids(source.begin(), source.end())}, pads);
   return answer_after(generator, tokenizer, inputs, {}, std::move(options), on_token, cancelled);
 }

@@ -14,6 +14,7 @@ namespace regio {
 namespace {
 
 constexpr const char* kLogits = "logits";
+constexpr const char* kSourceMask = "encoder_attention_mask";
 
 bool has_port(const std::vector<Port>& ports, const std::string& name) {
   return std::ranges::count(ports, name, &Port::name) > 0;
@@ -58,6 +59,7 @@ class Joiner {
 
   TunedNetwork join(const Limits& limits) {
     const Graph& decoder = networks_[1].network.graph;
+    network_.metadata = networks_[1].network.metadata;
     try {
       add_encoder();
       add_decoder(1, with_branch(decoder, "else_branch"), false);
@@ -71,7 +73,6 @@ class Joiner {
       fail(error.kind(), "{}{} cannot be joined with the model's other files: {}", files.folder,
            files.networks[joining_->sections.empty() ? 1 : joining_->sections.back().file], error.what());
     }
-    network_.metadata = networks_[1].network.metadata;
     release_pages_through(source_, network_);
     TunedNetwork tuned{std::move(network_), source_, limits};
     tuned.joining = joining_;
@@ -128,7 +129,7 @@ class Joiner {
         add("Identity", {kDecoderIds}, joined_name(name));
       } else if (name == kEncoded) {
         add("Identity", {kEncoded}, joined_name(name));
-      } else if (name == "encoder_attention_mask" && has_port(graph_.inputs, hints::kAttentionMask.word)) {
+      } else if (name == kSourceMask && has_port(graph_.inputs, hints::kAttentionMask.word)) {
         add("Identity", {hints::kAttentionMask.word}, joined_name(name));
       } else if (name == "cache_position" || input == ports.positions) {
         add_positions(joined_name(name), input == ports.positions);
@@ -137,6 +138,8 @@ class Joiner {
         fail(ErrorKind::Unsupported, "nothing gives its input \"{}\" ({})", name, to_string(spec_of(*input)));
       }
     }
+    if (has_port(graph_.inputs, hints::kAttentionMask.word) && !has_port(decoder.inputs, kSourceMask))
+      network_.metadata["regio.unmasked_source"] = "1";  // so that no prompt is padded
     add_nodes(decoder);
   }
 

@@ -7,6 +7,7 @@
 #include "core/os/path.hpp"
 #include "regio/generator.hpp"
 #include "tools/libregio/data/array_file.hpp"
+#include "tools/libregio/data/media_files.hpp"
 #include "tools/libregio/data/sound_input.hpp"
 #include "tools/libregio/text/speech/alphabet.hpp"
 #include "tools/libregio/text/speech/clip_dataset.hpp"
@@ -25,10 +26,17 @@ bool may_be_speech(const std::string& path, const Model& model) {
   return !std::filesystem::is_regular_file(to_path(path), absent) || !data::holds_arrays(*File::open(path));
 }
 
+/// A vocab.json may lie beside a model of other sequences for any reason, so something must speak of sounds too.
+bool spells_sounds(const std::string& path, const Model& model, const SpeechOptions& options) {
+  const bool hears = data::has_sample_rate(model, options) || data::medium_by_extension(path) == data::Medium::Sound;
+  return hears && Alphabet::of(model, options);
+}
+
 std::unique_ptr<WritingDataset> clips_for(std::vector<ListedClip> clips, const Model& model,
                                           const SpeechOptions& options) {
   if (clips.empty()) fail("no recordings were given");
-  if (!options.split.empty()) fail("clips have no split \"{}\". Give the folder or the list of that split", options.split);
+  if (!options.split.empty())
+    fail("clips have no split \"{}\". Give the folder or the list of that split", options.split);
   if (std::ranges::none_of(model.inputs(), data::takes_sound)) fail("the model has no input for sounds");
   return (has_encoder(model) ? whisper_clips : spelt_clips)(std::move(clips), model, options);
 }
@@ -36,14 +44,14 @@ std::unique_ptr<WritingDataset> clips_for(std::vector<ListedClip> clips, const M
 }  // namespace
 
 bool holds_recordings(const std::string& path, const Model& model, const SpeechOptions& options) {
-  return may_be_speech(path, model) && (has_encoder(model) || Alphabet::of(model, options));
+  return may_be_speech(path, model) && (has_encoder(model) || spells_sounds(path, model, options));
 }
 
 bool holds_transcripts(const std::string& path, const Model& model, const SpeechOptions& options) {
   namespace fs = std::filesystem;
   if (!may_be_speech(path, model)) return false;
   if (has_encoder(model)) return true;
-  const bool spells = Alphabet::of(model, options).has_value();
+  const bool spells = spells_sounds(path, model, options);
   std::error_code failed;
   if (!fs::is_directory(to_path(path), failed))
     return spells || within(path, [&] { return holds_json(File::open(path), options); });

@@ -55,7 +55,7 @@ class SpeltClips final : public ClipDataset {
       const Clip clip = rows_.at(row).clip;
       const int64_t usual = clip.size() > window_ ? kPieceSeconds * store_.sample_rate() : window_;
       return heard_in_pieces(clip, usual, window_, [&](Clip piece) {
-        const Tensors inputs = inputs_of({piece}, std::max(piece.size(), store_.sample_rate() / kShortestInASecond));
+        const Tensors inputs = inputs_of({piece}, piece.size());
         return within(describe(row), [&] { return alphabet_.read(runner->run(inputs, cancelled).at(output)); });
       });
     };
@@ -64,6 +64,7 @@ class SpeltClips final : public ClipDataset {
  private:
   /// A fixed length comes before `width`.
   Tensors inputs_of(const std::vector<Clip>& clips, int64_t width) const {
+    width = std::max(width, store_.sample_rate() / kShortestInASecond);
     return input_.inputs.stacked(std::ssize(clips), input_.time_axis, input_.length() < 0 ? width : input_.length(),
                                  [&](int64_t k) { return input_.prepared(store_.read(clips[k])); });
   }

@@ -90,6 +90,9 @@ class WhisperClips final : public ClipDataset {
       row.language = row.language.empty() ? language_ : setup_.prompt.code_of(row.language);
       if (!row.text.empty()) row.labels = text_tokens(row.text);
     });
+    // The language that the model had is no longer that of all it knows.
+    const auto is_other = [&](const ClipRow& row) { return row.language != language_; };
+    if (options.language.empty() && std::ranges::any_of(rows_, is_other)) language_ = kDetected;
     record_ = {{kLanguageKey, language_}, {kLongestClipKey, std::to_string(longest_clip())}};
     if (rows_[0].text.empty()) return;
     add_prompts(options);
@@ -233,7 +236,7 @@ class WhisperClips final : public ClipDataset {
   WhisperSetup setup_;
   data::LogMel log_mel_;
   Metadata record_;
-  std::string language_;                       ///< Of the rows that state none.
+  std::string language_;                       ///< Of the rows that state none, and then of the tuned model.
   std::vector<std::vector<int64_t>> prompts_;  ///< Of each row that has a text.
 };
 
