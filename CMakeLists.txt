@@ -45,7 +45,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarc
     # The shared library's layers are optimised as one, which saves 7% more. All else links their plain code.
     set(links_layers_as_one ON)
     list(APPEND smaller_layers -flto -ffat-lto-objects)
-    add_link_options($<IF:$<STREQUAL:$<TARGET_PROPERTY:NAME>,regio_shared>,-flto=auto,-fno-lto>)
+    add_link_options($<IF:$<STREQUAL:$<TARGET_PROPERTY:NAME>,regio_shared>,-flto,-fno-lto>)
   endif()
 endif()
 

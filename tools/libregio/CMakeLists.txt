@@ -33,6 +33,8 @@ foreach(library regio regio_shared)
 endforeach()
 
 if(links_layers_as_one)
+  # Between partitions, a file's own thread-local variable would be exported.
+  target_link_options(regio_shared PRIVATE -flto-partition=one)
   # An app's compiler may be of another version, which cannot read this one's intermediate code.
   add_custom_command(TARGET regio POST_BUILD COMMAND ${CMAKE_OBJCOPY} --remove-section=.gnu.lto_* $<TARGET_FILE:regio>
                      VERBATIM)
