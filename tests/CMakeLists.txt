@@ -28,7 +28,11 @@ function(regio_test_suite name)
   if(name STREQUAL api)
     # Half of the longest suite's time, which so runs beside the other half.
     add_test(NAME api_sweep COMMAND api_tests "[sweep]")
-    set(filter "${filter}~[sweep]~[.]")
+    if(NOT REGIO_SANITIZE)
+      # In a process of its own: allocations that wander over the holes of earlier tests' heap would look like growth.
+      add_test(NAME api_resident COMMAND api_tests "[resident]")
+    endif()
+    set(filter "${filter}~[sweep]~[resident]~[.]")
   endif()
   add_test(NAME ${name} COMMAND ${name}_tests ${filter})
 endfunction()

@@ -117,7 +117,7 @@ TEST_CASE("Whichever write, sync, close or rename of a fine-tune fails, it goes 
   CHECK(open_files() == files_at_start);
 }
 
-TEST_CASE("Memory is flat over many steps, load-and-free cycles and input shapes", "[api][endurance][large]") {
+TEST_CASE("Memory is flat over many steps, load-and-free cycles and input shapes", "[api][resident][large]") {
   const Folder folder;
   const std::string path = folder.write("model.onnx", perceptron().bytes());
   const Batch batch = separable_examples(4);
