@@ -133,8 +133,8 @@ Tensor plain_log_mel(Samples samples, int64_t mels) {
     const double mel = (15 + 27 * std::log(8.0) / std::log(6.4)) * k / (mels + 1);
     return mel < 15 ? mel * 200 / 3 : 1000 * std::pow(6.4, (mel - 15) / 27);
   };
-  std::vector<std::complex<double>> turns;
-  for (int k = 0; k < 400; ++k) turns.push_back(std::polar(1.0, kFullTurn * k / 400));
+  std::vector<std::complex<double>> turns(400);
+  for (int k = 0; k < 400; ++k) turns[k] = std::polar(1.0, kFullTurn * k / 400);
   std::vector<double> levels(mels * 100);
   for (int frame = 0; frame < 100; ++frame) {
     double windowed[400];

@@ -163,9 +163,9 @@ struct LabelledView {
     const ImageSize upright = header.orientation.turned(header.size);
     const ImageSize stated = image.size;
     if (stated.height == 0 || stated.width == 0) return {upright};
-    const auto is_like = [&](ImageSize size) {
-      const int64_t rounding = std::max(size.height + size.width, stated.height + stated.width);
-      return std::abs(size.height * stated.width - size.width * stated.height) <= rounding;
+    const auto is_like = [&](ImageSize own) {
+      const int64_t rounding = std::max(own.height + own.width, stated.height + stated.width);
+      return std::abs(own.height * stated.width - own.width * stated.height) <= rounding;
     };
     if (is_like(upright)) return {stated};
     if (is_like(header.size)) return {stated, header.orientation};

@@ -138,7 +138,7 @@ Tensor Examples::renumbered(const Tensor& labels, Positions positions) const {
   require_label_rows(labels, positions.size());
   if (class_numbers_.empty()) return labels;
   if (kBoxesPart.is_built && are_boxes(labels)) {  // only the first column names classes
-    const Tensor boxes = labels.cast(DType::Float32).clone();
+    Tensor boxes = labels.cast(DType::Float32).clone();
     const Tensor column(DType::Float32, {labels.shape()[0], labels.shape()[1]});
     for (int64_t k = 0; k < column.size(); ++k) column.values<float>()[k] = boxes.values<float>()[k * kBoxColumns];
     for (int64_t k = 0; const float number : renumbered(column, positions).to_vector<float>())
