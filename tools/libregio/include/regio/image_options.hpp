@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 namespace regio {
@@ -23,6 +24,17 @@ struct ImageOptions {
   bool crop = false;  ///< In training, cuts at a random place, not at the centre.
   /// Photos with boxes are trained on as if both were set; `crop` scales and shifts them. False leaves it to those two.
   bool augment = true;
+};
+
+/// A decoded photo in the caller's memory, in rows from the top.
+struct Pixels {
+  std::span<const uint8_t> bytes;
+  int64_t height = 0;
+  int64_t width = 0;
+  int64_t channels = 4;        ///< 1 for grey, 3 for RGB, or 4 for RGBA, whose transparent pixels lie on white.
+  int64_t row_bytes = 0;       ///< From the start of one row to the next; 0 if there is no gap.
+  bool premultiplied = false;  ///< The colours are multiplied by alpha, as in Android's bitmaps.
+  int64_t orientation = 0;     ///< EXIF's code from 1 to 8, by which the photo is turned upright; or 0.
 };
 
 }  // namespace regio
