@@ -1,6 +1,6 @@
 #include "core/parts.hpp"
 #include "tools/libregio/c/boundary.hpp"
-#include "tools/libregio/images/image_recipe.hpp"
+#include "tools/libregio/images/pixels.hpp"
 
 using namespace regio::capi;
 
@@ -34,39 +34,14 @@ ImageOptions image_options_of(const regio_image_options& given) {
   return options;
 }
 
-/// With `row_bytes` set, and every row inside the buffer.
-regio_pixels checked_pixels(const regio_pixels* given) {
-  constexpr int64_t kMost = INT32_MAX;  // so that the products below fit
-  regio_pixels pixels = read_sized(required(given, "pixels"));
-  if (pixels.height < 1 || pixels.width < 1 || pixels.height > kMost || pixels.width > kMost / 4) {
-    fail("an image cannot be {} pixels wide and {} high", pixels.width, pixels.height);
-  }
-  if (pixels.row_bytes == 0) pixels.row_bytes = 4 * pixels.width;
-  if (pixels.row_bytes < 4 * pixels.width || pixels.row_bytes > kMost) {
-    fail("rows of {} RGBA pixels cannot lie {} bytes apart", pixels.width, pixels.row_bytes);
-  }
-  const uint64_t needed = (pixels.height - 1) * pixels.row_bytes + 4 * pixels.width;
-  if (pixels.size < needed) {
-    fail("{} x {} RGBA pixels need {} bytes, but their buffer has {}", pixels.width, pixels.height, needed,
-         pixels.size);
-  }
-  if (pixels.orientation < 0 || pixels.orientation > 8)
-    fail("the orientation {} is none of EXIF's", pixels.orientation);
-  required(pixels.data, "the data of the pixels");
-  return pixels;
-}
-
-Image small_copy(const ImageRecipe& recipe, const regio_pixels& pixels) {
-  std::vector<uint8_t> rgb(3 * pixels.width);
-  int64_t row = 0;
-  const auto next_row = [&] {
-    const uint8_t* start = static_cast<const uint8_t*>(pixels.data) + row++ * pixels.row_bytes;
-    lay_on_white({start, start + 4 * pixels.width}, pixels.premultiplied != 0 ? Alpha::Premultiplied : Alpha::Straight,
-                 rgb.data());
-    return std::span<const uint8_t>(rgb);
-  };
-  const StoredImage stored{{pixels.height, pixels.width}, Orientation::of_exif(pixels.orientation), next_row};
-  return shrunk(stored, recipe.framing(stored.orientation.turned(stored.size)));
+Pixels pixels_of(const regio_pixels* given) {
+  const regio_pixels pixels = read_sized(required(given, "pixels"));
+  return {.bytes = {static_cast<const uint8_t*>(required(pixels.data, "the data of the pixels")), pixels.size},
+          .height = pixels.height,
+          .width = pixels.width,
+          .row_bytes = pixels.row_bytes,
+          .premultiplied = pixels.premultiplied != 0,
+          .orientation = pixels.orientation};
 }
 
 }  // namespace
@@ -101,7 +76,8 @@ regio_status regio_image_create(const regio_image_recipe* recipe, const regio_pi
                                 regio_error* error) {
   return create(image, error, [&] {
     regio::require_built<regio::kImagesPart>();
-    return new regio_image{required(recipe, "recipe")->recipe, small_copy(*recipe->recipe, checked_pixels(pixels))};
+    return new regio_image{required(recipe, "recipe")->recipe,
+                           regio::small_copy(*recipe->recipe, regio::stored_image(pixels_of(pixels)))};
   });
 }
 

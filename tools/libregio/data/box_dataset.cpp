@@ -3,57 +3,23 @@
 
 #include <bit>
 
-#include "csv_numbers.hpp"
 #include "fail.hpp"
 #include "image.hpp"
 #include "media_dataset.hpp"
 #include "photo_view.hpp"
-#include "tools/libregio/images/image_recipe.hpp"
+#include "tools/libregio/images/detector_input.hpp"
 
 namespace regio::data {
 namespace {
 
 constexpr int64_t kBoxValues = 5;
 
-/// That of the network's coarsest level.
-int64_t stride_of(const Request& request) {
-  const double stated = parse_number(request.recorded_value("stride")).value_or(0);
-  return stated >= 1 && stated <= INT32_MAX ? static_cast<int64_t>(stated) : 32;
-}
-
-/// What the model does not record is as Ultralytics has it: a letterbox, with pixels from 0 to 1.
-ImageRecipe detector_recipe(const Request& request) {
-  ImageOptions options = request.options.images;
-  options.flip = options.crop = false;  // these must move the boxes too
-  const ImageRecord usual{{640}, {Fitting::Way::Letterbox}, {0}, {1}};
-  Metadata recorded = request.recorded;
-  recorded.merge(usual.entries());
-
-  const Shape shape = request.inputs.size() == 1 ? request.inputs[0].shape.value_or(Shape()) : Shape();
-  if (shape.size() != 4 || shape[2] < 0) {
-    // The network's levels fit each other only at a multiple of the stride.
-    const int64_t stride = stride_of(request);
-    for (int64_t& side : options.size) {
-      if (side < 1 || side > INT32_MAX || side % stride == 0) continue;
-      side += stride - side % stride;
-      request.note(fmt::format("The image size is raised to {}, a multiple of the stride of {}.", side, stride));
-    }
-  }
-  ImageRecipe recipe(request.inputs, recorded, options);
-  if (!recipe.keeps_whole_image()) {
-    fail("a detector needs the whole photo, which {} would cut",
-         options.resize ? "ImageOptions::resize" : "without ImageOptions::stretch the model's recorded preparation");
-  }
-  if (!recipe.follows_record() || !request.recorded.contains("regio.image.resize")) request.note(recipe.note());
-  return recipe;
-}
-
 /// Keeps a copy of each photo that just fits the input. A file's label is its place in `labels`.
 class BoxDataset : public MediaDataset {
  public:
   BoxDataset(MediaFiles media, BoxLabels labels, const Request& request)
       : MediaDataset(std::move(media)),
-        recipe_(detector_recipe(request)),
+        recipe_(detector_recipe(request.inputs, request.recorded, request.options.images, request.options.on_note)),
         labels_(std::move(labels)),
         flips_(has_boxes() && (request.options.images.augment || request.options.images.flip)),
         moves_(has_boxes() && (request.options.images.augment || request.options.images.crop)),
@@ -91,17 +57,7 @@ class BoxDataset : public MediaDataset {
 
   Tensor read_labels(std::span<const int64_t> rows) override { return labels_of(rows, std::nullopt); }
 
-  std::optional<Placement> placement(int64_t row) const override {
-    const PhotoView view = view_of(row, std::nullopt);
-    const ImageSize own = own_sizes_[row];
-    return Placement{.left = view.x.start,
-                     .top = view.y.start,
-                     .scale_x = view.x.extent / static_cast<double>(own.width),
-                     .scale_y = view.y.extent / static_cast<double>(own.height),
-                     .width = own.width,
-                     .height = own.height};
-  }
-
+  std::optional<Placement> placement(int64_t row) const override { return placement_of(recipe_, own_sizes_.at(row)); }
   bool augments() const override { return flips_ || moves_; }
   std::vector<std::string> class_names() const override { return labels_.classes; }
   Metadata metadata() const override { return metadata_; }

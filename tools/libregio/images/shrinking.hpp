@@ -51,6 +51,8 @@ struct StoredImage {
   std::function<std::span<const uint8_t>()> next_row;  ///< As RGB.
   int64_t shrunk_by = 1;  ///< A decoder may shrink on the way: a side of n pixels then has n / shrunk_by, rounded up.
   DType type = DType::UInt8;  ///< Of the samples in a row. UInt16 has the machine's order of bytes.
+
+  ImageSize upright_size() const { return orientation.turned(size); }
 };
 
 /// `framing` is of the upright image. Every row is read once, and none is kept.
