@@ -20,7 +20,7 @@ struct Candidate {
 
 /// Those inside the box whose score and overlap are highest together. A box that is thinner than the finest grid
 /// counts as that wide, so that it has some.
-std::vector<Candidate> best_aligned(const LabelledBox& box, const AnchorScores& scores, const Anchor* anchors) {
+std::vector<Candidate> best_aligned(const FedBox& box, const AnchorScores& scores, const Anchor* anchors) {
   const auto [left, top, right, bottom] = box.edges;
   const float width = std::max(right - left, anchors[0].stride);
   const float height = std::max(bottom - top, anchors[0].stride);
@@ -40,8 +40,8 @@ std::vector<Candidate> best_aligned(const LabelledBox& box, const AnchorScores& 
   return best;
 }
 
-void assign_example(std::span<const LabelledBox> boxes, const AnchorScores& scores, const Anchor* anchors,
-                    int64_t* chosen, float* targets) {
+void assign_example(std::span<const FedBox> boxes, const AnchorScores& scores, const Anchor* anchors, int64_t* chosen,
+                    float* targets) {
   // An anchor that several boxes want goes to the one that its own box overlaps most.
   std::vector<std::vector<Candidate>> wanted(boxes.size());
   std::vector<float> best_overlap(scores.anchors);
@@ -70,9 +70,9 @@ float overlap(const Edges& a, const Edges& b) {
   return width * height / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - width * height);
 }
 
-std::span<const LabelledBox> boxes_in(const Tensor& feed, int64_t example) {
+std::span<const FedBox> boxes_in(const Tensor& feed, int64_t example) {
   const int64_t count = feed.shape()[1];
-  return {reinterpret_cast<const LabelledBox*>(feed.data()) + example * count, static_cast<size_t>(count)};
+  return {reinterpret_cast<const FedBox*>(feed.data()) + example * count, static_cast<size_t>(count)};
 }
 
 AnchorScores::AnchorScores(const Tensor& output, int64_t example)

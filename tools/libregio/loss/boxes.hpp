@@ -13,13 +13,13 @@ using Edges = std::array<float, 4>;
 float overlap(const Edges& a, const Edges& b);
 
 /// A row of labels as a feed: the class number is one higher, so that zeros are padding.
-struct LabelledBox {
+struct FedBox {
   float class_from_one;
   Edges edges;
 };
 constexpr const char* kBoxesFeed = "regio.boxes";
 /// Those of one example in that feed, with its padding.
-std::span<const LabelledBox> boxes_in(const Tensor& feed, int64_t example);
+std::span<const FedBox> boxes_in(const Tensor& feed, int64_t example);
 
 /// A detector's output for one example.
 class AnchorScores {

@@ -101,8 +101,8 @@ class PrecisionMetric final : public Metric {
 
  private:
   /// As in COCO: at each threshold, a detection takes the box of its class that it overlaps most, of those still free.
-  void add_photo(const AnchorScores& scores, std::span<const LabelledBox> boxes) {
-    for (const LabelledBox& box : boxes) {
+  void add_photo(const AnchorScores& scores, std::span<const FedBox> boxes) {
+    for (const FedBox& box : boxes) {
       if (box.class_from_one > 0) ++results_[static_cast<size_t>(box.class_from_one) - 1].labelled;
     }
     std::vector<int64_t> taken(boxes.size());  // a bit for each threshold
