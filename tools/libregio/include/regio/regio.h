@@ -97,6 +97,8 @@ typedef struct regio_load_options {
   int64_t max_loop_iterations;
   int64_t max_tensor_bytes;
   const char* scratch_directory; /* Keeps weights that the file does not align; NULL copies them to memory. */
+  /* As in regio_run_options. It also holds for loading this model's adapters, its tokenizer and its data. */
+  int64_t memory_budget_bytes;
 } regio_load_options;
 
 /* Writes the defaults. Pass sizeof *options, here and to the other *_init functions. */
@@ -116,10 +118,15 @@ REGIO_API regio_status regio_model_load_descriptor(int descriptor, int64_t offse
 /* `base` with a file of regio_trainer_save_adapter, or a folder of PEFT's. The two models share the base weights. */
 REGIO_API regio_status regio_model_with_adapter(const regio_model* base, const char* path, regio_model** model,
                                                 regio_error* error);
+/* Likewise, whatever base the adapter records. */
+REGIO_API regio_status regio_model_with_foreign_adapter(const regio_model* base, const char* path, regio_model** model,
+                                                        regio_error* error);
 /* `adapted`, with its adapters rounded into its quantised weights. That is faster and less exact. */
 REGIO_API regio_status regio_model_requantised(const regio_model* adapted, regio_model** model, regio_error* error);
 /* Writes an ONNX file that needs no other, whole or not at all. */
 REGIO_API regio_status regio_model_save(const regio_model* model, const char* path, regio_error* error);
+/* Fails unless `path` can be written and is none of this model's own files. Ask before a long fine-tune. */
+REGIO_API regio_status regio_model_check_destination(const regio_model* model, const char* path, regio_error* error);
 /* `base` with the ONNX functions of another file as the definitions of its custom operators. */
 REGIO_API regio_status regio_model_with_functions(const regio_model* base, const char* path, regio_model** model,
                                                   regio_error* error);
@@ -135,6 +142,8 @@ REGIO_API const regio_entry* regio_model_entries(const regio_model* model, size_
 /* Finds the output that scores the classes, among regio_model_outputs, and whether it holds probabilities or logits. */
 REGIO_API regio_status regio_model_describe_scores(const regio_model* model, size_t* output, int* are_probabilities,
                                                    regio_error* error);
+/* Sets `finds` to 1 for a detector, and else to 0. */
+REGIO_API regio_status regio_model_finds_boxes(const regio_model* model, int* finds, regio_error* error);
 
 /* ---- Inference ---- */
 
@@ -176,12 +185,23 @@ typedef struct regio_class_probability {
   double probability;
 } regio_class_probability;
 
-/* What a model says of one example: classes, or else values. Later releases may add more at the end. */
+/* An object in a photo. */
+typedef struct regio_box {
+  int64_t index; /* These three are as in regio_class_probability. */
+  const char* name;
+  double probability;
+  double edges[4]; /* Left, top, right and bottom: in the upright photo's own pixels or, for tensors, in the input's. */
+} regio_box;
+
+/* What a model says of one example: classes, boxes, text, or else values. Later releases may add more at the end. */
 typedef struct regio_prediction {
   const regio_class_probability* classes; /* The likeliest first. */
-  size_t class_count;                     /* 0 where the model gives values. */
+  size_t class_count;                     /* 0 where the model gives something else. */
   /* Without the batch axis, in any rank: float32, or int64 class numbers for CTC. Empty where there are classes. */
   regio_tensor values;
+  const regio_box* boxes; /* The likeliest first. NULL unless the model is a detector, which may also find none. */
+  size_t box_count;
+  const char* text; /* NULL unless the model writes, as for a dataset of recordings. */
 } regio_prediction;
 
 /* A predictor always runs in eval mode. One thread at a time may use it. */
@@ -287,7 +307,27 @@ typedef struct regio_evaluation {
   double mae;            /* Likewise, the mean absolute error. */
   double guess_accuracy; /* Of always guessing the commonest class of these examples; or NaN. */
   double guess_rmse;     /* Of always guessing the mean of each column of their targets; or NaN. */
+  double wer;            /* The word error rate of a model that writes; or NaN. */
+  double map50;          /* The mean average precision of boxes at an IoU of 0.5; or NaN. */
+  double map;            /* The mean of that over IoUs from 0.5 to 0.95; or NaN. */
+  double recall;         /* The share of anchors whose embedding lies nearest to their positive's; or NaN. */
+  const double* class_ap50; /* For each of `classes`: the average precision of its boxes; or NaN. */
 } regio_evaluation;
+
+enum { REGIO_FIT_FINISHED, REGIO_FIT_STOPPED_EARLY, REGIO_FIT_CANCELLED };
+
+/* How a fit ended. Later releases may add more at the end. */
+typedef struct regio_fit_result {
+  int64_t end;   /* REGIO_FIT_* */
+  int64_t steps; /* With those before a resume. */
+  int64_t skipped_steps;
+  int64_t kept_step;              /* The step that gave the weights; 0 for a solved head alone. */
+  const char* summary;            /* Sentences on what was kept, and how good it is. Empty when cancelled. */
+  const regio_evaluation* before; /* NULL without validation data. */
+  const regio_evaluation* after;  /* Of the weights as they will be saved. Also NULL when cancelled. */
+  const int64_t* validation_rows; /* Those of the data that `validation_split` held out. */
+  size_t validation_row_count;
+} regio_fit_result;
 
 /* The fields mean what those of regio::TrainOptions do, in train_options.hpp. */
 typedef struct regio_train_options {
@@ -380,6 +420,11 @@ REGIO_API void regio_trainer_free(regio_trainer* trainer);
  * `validation` may be NULL. */
 REGIO_API regio_status regio_trainer_fit(regio_trainer* trainer, const regio_examples* data,
                                          const regio_examples* validation, regio_error* error);
+/* That of the last fit, if it returned REGIO_OK or was cancelled; otherwise NULL. It lives until the next fit. */
+REGIO_API const regio_fit_result* regio_trainer_fit_result(const regio_trainer* trainer);
+/* What was decided so far, as sentences. They live until this is next called on the trainer. */
+REGIO_API regio_status regio_trainer_notes(regio_trainer* trainer, const char* const** notes, size_t* count,
+                                           regio_error* error);
 /* One update. `report` may be NULL, here and below. */
 REGIO_API regio_status regio_trainer_step(regio_trainer* trainer, const regio_examples* batch,
                                           regio_step_report* report, regio_error* error);
@@ -435,7 +480,8 @@ REGIO_API regio_status regio_trainer_load_checkpoint(regio_trainer* trainer, con
 
 /* ---- Datasets ---- */
 
-/* Examples that are read when they are needed, so that memory does not grow with their number. */
+/* Examples that are read when they are needed, so that memory does not grow with their number. Fill one in yourself, or
+ * have regio/data.h open one. */
 typedef struct regio_dataset {
   size_t struct_size;
   int64_t size; /* How many examples `read` has. */
@@ -451,6 +497,7 @@ typedef struct regio_dataset {
   size_t class_count;
   const regio_entry* metadata; /* What the tuned file should record, such as regio_image_recipe_entries. */
   size_t metadata_count;
+  struct regio_opened* opened; /* Only regio/data.h sets it. */
 } regio_dataset;
 
 /* Also fits the head to the classes that `data` names, and takes over its metadata. It may read the first example, and
@@ -462,6 +509,21 @@ REGIO_API regio_status regio_trainer_fit_dataset(regio_trainer* trainer, const r
                                                  const regio_dataset* validation, regio_error* error);
 REGIO_API regio_status regio_trainer_evaluate_dataset(regio_trainer* trainer, const regio_dataset* data,
                                                       regio_evaluation* evaluation, regio_error* error);
+/* As `regio eval`. Of the options, the loss, `batch_size`, `threads`, `memory_budget_bytes`, `precision`, `on_message`
+ * and `cancelled` apply. Unless they state a loss, it is the one that the model was tuned with. */
+REGIO_API regio_status regio_model_evaluate(const regio_model* model, const regio_train_options* options,
+                                            const regio_dataset* data, regio_evaluation** evaluation,
+                                            regio_error* error);
+/* Only for those of regio_model_evaluate. */
+REGIO_API void regio_evaluation_free(regio_evaluation* evaluation);
+
+/* The prediction lives for the call. Nonzero ends the predicting with REGIO_CANCELLED. */
+typedef int (*regio_prediction_callback)(void* user, int64_t row, const regio_prediction* prediction);
+/* Passes on the prediction of each row, in order. It reads up to `batch_size` rows at once; 0 takes the default. */
+REGIO_API regio_status regio_predictor_predict_dataset(regio_predictor* predictor, const regio_dataset* data,
+                                                       int64_t top, int64_t batch_size,
+                                                       regio_prediction_callback on_prediction, void* user,
+                                                       regio_error* error);
 
 /* ---- Images: pixels become an input exactly as those of a PNG file do on the command line. ---- */
 
@@ -485,16 +547,17 @@ typedef struct regio_image_options {
   int64_t crop;
 } regio_image_options;
 
-/* Rows of red, green, blue and alpha bytes, from the top. Transparent pixels lie on white. */
+/* Rows of bytes, from the top. Transparent pixels lie on white. */
 typedef struct regio_pixels {
   size_t struct_size;
   const void* data;
   size_t size; /* In bytes. */
   int64_t height;
   int64_t width;
-  int64_t row_bytes;     /* From the start of one row to the next; 0 for 4 * width. */
+  int64_t row_bytes;     /* From the start of one row to the next; 0 if there is no gap. */
   int64_t premultiplied; /* Nonzero if the colours are multiplied by alpha, as in Android's bitmaps. */
   int64_t orientation;   /* EXIF's code from 1 to 8, by which the image is turned upright; or 0. */
+  int64_t channels;      /* 1 for grey, 3 for RGB, and 4 or 0 for RGBA. */
 } regio_pixels;
 
 REGIO_API void regio_image_options_init(regio_image_options* options, size_t struct_size);
@@ -515,6 +578,9 @@ REGIO_API void regio_image_free(regio_image* image);
  * takes the centre; with another, the recipe's `flip` and `crop` apply. */
 REGIO_API regio_status regio_image_fill(const regio_image* image, uint64_t seed, const regio_tensor* input,
                                         regio_error* error);
+/* As regio_predictor_predict, for images of a recipe that was made for the predictor's model. */
+REGIO_API regio_status regio_predictor_predict_images(regio_predictor* predictor, const regio_image* const* images,
+                                                      size_t image_count, int64_t top, regio_error* error);
 
 /* ---- Files in memory ---- */
 
@@ -566,6 +632,10 @@ typedef struct regio_inspection {
 REGIO_API regio_status regio_model_inspect(const regio_model* model, const regio_train_options* options,
                                            const regio_dataset* data, regio_inspection** inspection,
                                            regio_error* error);
+/* Likewise, for a fit with `validation`, on which its stages depend. */
+REGIO_API regio_status regio_model_inspect_with_validation(const regio_model* model, const regio_train_options* options,
+                                                           const regio_dataset* data, const regio_dataset* validation,
+                                                           regio_inspection** inspection, regio_error* error);
 REGIO_API void regio_inspection_free(regio_inspection* inspection);
 
 #ifdef __cplusplus

@@ -17,6 +17,10 @@ typedef struct regio_message {
 
 /* From a folder that holds tokenizer.json, with the chat template and the settings beside it. */
 REGIO_API regio_status regio_tokenizer_load(const char* path, regio_tokenizer** tokenizer, regio_error* error);
+/* The one beside the model's file or, unless it is NULL, at `path`; within the budget that the model was loaded with.
+ */
+REGIO_API regio_status regio_tokenizer_of(const regio_model* model, const char* path, regio_tokenizer** tokenizer,
+                                          regio_error* error);
 REGIO_API void regio_tokenizer_free(regio_tokenizer* tokenizer);
 
 /* These write the number of tokens to `count`, and the tokens to `ids` unless it is NULL. They fail with REGIO_LIMIT if
@@ -26,6 +30,9 @@ REGIO_API regio_status regio_tokenizer_encode(const regio_tokenizer* tokenizer, 
 REGIO_API regio_status regio_tokenizer_encode_prompt(const regio_tokenizer* tokenizer, const regio_message* messages,
                                                      size_t message_count, int64_t* ids, size_t capacity, size_t* count,
                                                      regio_error* error);
+/* Without special tokens. Read the text with regio_buffer_data; a zero byte follows it. */
+REGIO_API regio_status regio_tokenizer_decode(const regio_tokenizer* tokenizer, const int64_t* ids, size_t count,
+                                              regio_buffer** text, regio_error* error);
 
 /* As regio_generator_generate, with text. The tokenizer gives the end tokens and the context length where the options
  * do not. */
@@ -33,12 +40,15 @@ REGIO_API regio_status regio_generator_answer(regio_generator* generator, const 
                                               const int64_t* prompt, size_t prompt_count,
                                               const regio_generate_options* options, regio_generated* result,
                                               regio_error* error);
-
-/* As regio_trainer_fit, on JSON Lines or CSV files of text. `validation_path` may be NULL. Longer rows than
- * `max_length` are cut; 0 takes the context length. */
-REGIO_API regio_status regio_trainer_fit_text(regio_trainer* trainer, const regio_tokenizer* tokenizer,
-                                              const char* path, const char* validation_path, int64_t max_length,
-                                              regio_error* error);
+/* Likewise, as `regio generate` does: `text` is a user's turn if the tokenizer has a chat template and the model no
+ * encoder, and is otherwise taken as it is. */
+REGIO_API regio_status regio_generator_answer_text(regio_generator* generator, const regio_tokenizer* tokenizer,
+                                                   const char* text, const regio_generate_options* options,
+                                                   regio_generated* result, regio_error* error);
+REGIO_API regio_status regio_generator_answer_chat(regio_generator* generator, const regio_tokenizer* tokenizer,
+                                                   const regio_message* messages, size_t message_count,
+                                                   const regio_generate_options* options, regio_generated* result,
+                                                   regio_error* error);
 
 #ifdef __cplusplus
 }
