@@ -125,6 +125,17 @@ TEST_CASE("A detector's fit resumes to the same weights, and LoRA spares its dec
   CHECK(distance(straight, resumed) == 0);
 }
 
+TEST_CASE("A detector's fit stops early only if it is given a patience, be it the usual one", "[api][boxes]") {
+  const Model model = TinyDetector().built().model();
+  TensorDataset data(square_scenes(2, {0, 1, -1}), {"cat", "dog"});
+  const auto steps_with = [&](std::optional<int64_t> patience) {
+    const TrainOptions options{.learning_rate = 0, .epochs = 9, .patience = patience, .threads = 1};
+    return Trainer(model, options, &data).fit(data, &data).steps;
+  };
+  CHECK(steps_with(std::nullopt) == 9);
+  CHECK(steps_with(3) == 3);
+}
+
 TEST_CASE("Kept classes of one name keep their own scores", "[api][boxes]") {
   const Model model = TinyDetector().built().metadata("names", "{0: 'unused', 1: 'unused'}").model();
   TensorDataset data(square_scenes(2, {0, -1, -1}), {"red"});

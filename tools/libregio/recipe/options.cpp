@@ -118,7 +118,7 @@ constexpr TrainOption kTrainOptions[] = {
     {REGIO_TRAIN(validation_split), In::Validation, "--val-split", "X", Is::Fraction,
      "Hold out this share of --data instead"},
     {REGIO_TRAIN(patience), In::Validation, "--patience", "N", Is::NotNegative,
-     "Stop after N validations without gain; 0 never does (default: 3)"},
+     "Stop after N validations without gain; 0 never does (default: 3, or 0 in a short run)"},
     {REGIO_TRAIN(keep_best), In::Validation, "--keep-last", "", Is::Any,
      "End with the last weights, not with those that validated best"},
 

@@ -159,7 +159,7 @@ class Migration {
         {"seed", text("{}{}", options_.seed, options_.shuffle ? "" : ", not shuffled")},
         {"LoRA alpha", text("{}", options_.lora.alpha.value_or(2.0 * options_.lora.rank))},
         {"validation",
-         text("split {}, patience {}, keep best {}", options_.validation_split, options_.patience, options_.keep_best)},
+         text("split {}, patience {}, keep best {}", options_.validation_split, patience(), options_.keep_best)},
         {"learning rate", text("{} (new head x{})", options_.learning_rate.value_or(rate()), boost_at(rate()))}};
     if (options_.weight_decay) settings["weight decay"] = given("weight_decay");
     if (options_.clip_norm) settings["clipping norm"] = given("clip_norm");
@@ -173,6 +173,7 @@ class Migration {
     stream >> number;
     return number;
   }
+  int64_t patience() const { return options_.patience.value_or(3); }
   double rate() { return number_in("learning rate"); }
   double boost_at(double rate) const { return options_.learning_rate ? 1 : std::round(kOldHeadRate / rate); }
 
@@ -182,7 +183,7 @@ class Migration {
     const int64_t epoch_steps = ceil_div(examples, options_.batch_size);
     const int64_t suited = std::clamp<int64_t>(ceil_div(150, std::max<int64_t>(epoch_steps, 1)), 3, 50);
     const bool is_auto = options_.schedule == Schedule::Auto;
-    Stage stage{.learning_rate = rate(), .patience = options_.patience};
+    Stage stage{.learning_rate = rate(), .patience = patience()};
     stage.head_rate = rate() * (has_new_head ? boost_at(rate()) : 1);
     stage.steps = options_.steps > 0 ? options_.steps : (options_.epochs > 0 ? options_.epochs : suited) * epoch_steps;
     stage.schedule = is_auto ? Schedule::Cosine : options_.schedule;

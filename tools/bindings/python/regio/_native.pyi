@@ -214,7 +214,7 @@ class Trainer:
         head_classes: int = 0,
         head_change: Literal["auto", "replace", "grow", "attach"] = "auto",
         validation_split: float = 0,
-        patience: int = 3,
+        patience: int | None = None,
         keep_best: bool = True,
         memory_budget_bytes: int = 0,
         cache_frozen_prefix: bool = True,

@@ -368,7 +368,7 @@ typedef struct regio_train_options {
   int64_t head_change;  /* REGIO_HEAD_* */
 
   double validation_split;
-  int64_t patience;
+  int64_t patience; /* Or REGIO_AUTO. */
   int64_t keep_best;
 
   int64_t memory_budget_bytes;

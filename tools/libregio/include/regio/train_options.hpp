@@ -96,8 +96,10 @@ struct TrainOptions {
   HeadChange head_change = HeadChange::Auto;
 
   double validation_split = 0;  ///< The share of the examples that `fit` holds out, when it gets no validation data.
-  int64_t patience = 3;         ///< Stops after this many validations without a better loss; 0 never does.
-  bool keep_best = true;        ///< Ends with the weights that validated best.
+  /// Stops after this many validations without a better loss; 0 never does. By default 3, or 0 where the best weights
+  /// are known to come late.
+  std::optional<int64_t> patience;
+  bool keep_best = true;  ///< Ends with the weights that validated best.
 
   int64_t memory_budget_bytes = 0;  ///< Bounds the peak resident memory of the whole process; 0 for no bound.
   bool cache_frozen_prefix = true;  ///< Computes what comes before the first trained weight once for each example.

@@ -186,12 +186,9 @@ Stage detection_stage(const Recipe& recipe, const TrainOptions& options, const F
   if (recipe.training.optimizer == Optimizer::Sgd) rate = head_rate = kSgdRate;
   stage.head_rate = options.head_learning_rate.value_or(options.learning_rate.value_or(head_rate));
   stage.learning_rate = options.learning_rate.value_or(edits.trained == edits.new_head ? stage.head_rate : rate);
-  const bool is_auto = options.schedule == Schedule::Auto;
-  stage.schedule = is_auto ? Schedule::Cosine : options.schedule;
-  stage.warmup_steps = options.warmup_steps.value_or(is_auto ? stage.steps / 10 : 0);
   stage.validation_epochs = std::max<int64_t>(stage.steps / epoch / kValidations, 1);
   // Under a falling rate, the best weights come late.
-  stage.patience = options.patience == TrainOptions().patience ? 0 : options.patience;
+  stage.patience = options.patience.value_or(0);
   return stage;
 }
 

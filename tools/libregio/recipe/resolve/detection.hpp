@@ -20,6 +20,7 @@ inline bool has_class_branch(const Edits& edits) {
 }
 
 LossRecipe detection_loss(Probe& probe, const Edits& edits, const LossOptions& options, const Batch& sample);
+/// All but its schedule.
 Stage detection_stage(const Recipe& recipe, const TrainOptions& options, const FitFacts& fit);
 
 }  // namespace regio

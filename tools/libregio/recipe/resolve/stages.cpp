@@ -19,6 +19,7 @@ constexpr double kRuinousRateFactor = 100;
 /// A pretrained model does better at a lower rate on fewer, and bears a higher one on more.
 constexpr double kUsualExamples = 150;
 constexpr double kMostPlenty = 2;
+constexpr int64_t kUsualPatience = 3;
 constexpr int64_t kEnoughSteps = 150;
 /// On a few hundred pairs, the recall of others had stopped rising by then.
 constexpr int64_t kEnoughStepsOnPairs = 80;
@@ -40,6 +41,13 @@ constexpr double kHeldOutShare = 0.2;
 constexpr double kLeastHeldOut = 10;
 constexpr double kMostHeldOut = 1000;
 constexpr int64_t kAugmentedViews = 5;
+
+Stage with_schedule(Stage stage, const TrainOptions& options) {
+  const bool is_auto = options.schedule == Schedule::Auto;
+  stage.schedule = is_auto ? Schedule::Cosine : options.schedule;
+  stage.warmup_steps = options.warmup_steps.value_or(is_auto ? stage.steps / 10 : 0);
+  return stage;
+}
 
 class StageChoice {
  public:
@@ -68,7 +76,7 @@ class StageChoice {
   }
 
   Stage steps(int64_t examples) const {
-    Stage stage{.steps = options_.steps, .patience = options_.patience, .defers_patience = solves_};
+    Stage stage{.steps = options_.steps, .patience = patience(), .defers_patience = solves_};
     if (options_.steps == 0 && examples > 0) {
       const int64_t epoch = epoch_steps(examples);
       const int64_t enough = recipe_.loss.task == TaskKind::Embedding ? kEnoughStepsOnPairs : kEnoughSteps;
@@ -78,7 +86,7 @@ class StageChoice {
     }
     stage.judges_by_errors = solves_ && fit_.changes_features;
     // Such a run is short, and does best at its end.
-    if (stage.judges_by_errors && !has_length() && options_.patience == TrainOptions().patience) stage.patience = 0;
+    if (stage.judges_by_errors && !has_length() && !options_.patience) stage.patience = 0;
     stage.sorts_finely = kSequencesPart.is_built && fit_.has_lengths;
     stage.tries_rate = tries_rate();
     stage.learning_rate = options_.learning_rate.value_or(suited_rate(has_length() ? stage.steps : kStepsAfterSolve));
@@ -89,14 +97,12 @@ class StageChoice {
       stage.judges_by_errors = true;
       stage.defers_patience = false;  // it may never win
     }
-    const bool is_auto = options_.schedule == Schedule::Auto;
-    stage.schedule = is_auto ? Schedule::Cosine : options_.schedule;
-    stage.warmup_steps = options_.warmup_steps.value_or(is_auto ? stage.steps / 10 : 0);
-    return stage;
+    return with_schedule(stage, options_);
   }
 
  private:
   bool has_length() const { return options_.steps > 0 || options_.epochs > 0; }
+  int64_t patience() const { return options_.patience.value_or(kUsualPatience); }
   bool has_rate() const { return options_.learning_rate || options_.head_learning_rate; }
   int64_t epoch_steps(int64_t examples) const { return ceil_div(examples, recipe_.training.batch_size); }
   double step_flops() const {
@@ -124,7 +130,7 @@ class StageChoice {
   bool may_settle() const {
     const bool is_open = !has_length() && options_.schedule == Schedule::Auto && options_.keep_best;
     const bool keeps_others = fit_.has_given_weights || !edits_.kept.absent.empty();
-    return is_open && !keeps_others && options_.patience > 0 && is_small() && !fit_.has_lengths;
+    return is_open && !keeps_others && patience() > 0 && is_small() && !fit_.has_lengths;
   }
 
   /// Only AdamW's steps have a size that the rate alone gives.
@@ -166,7 +172,7 @@ class StageChoice {
     stage.steps = std::max(affordable, 3 * epoch);
     stage.schedule = Schedule::Constant;
     stage.warmup_steps = options_.warmup_steps.value_or(kEnoughSteps / 10);
-    stage.patience = checked_mul(2, options_.patience);  // at a constant rate, the loss wanders
+    stage.patience = checked_mul(2, patience());  // at a constant rate, the loss wanders
     stage.least_gain = recipe_.loss.terms[0].classifies() ? kLeastEntropyGain : 0;
     stage.defers_patience = false;
     stage.judges_by_errors = stage.must_win_clearly;
@@ -195,7 +201,7 @@ std::vector<Stage> resolve_stages(const Recipe& recipe, const TrainOptions& opti
                                   const std::optional<FitFacts>& fit) {
   const FitFacts facts = fit.value_or(FitFacts());
   if (kBoxesPart.is_built && (recipe.loss.task == TaskKind::Detection || has_class_branch(recipe.edits)))
-    return {detection_stage(recipe, options, facts)};
+    return {with_schedule(detection_stage(recipe, options, facts), options)};
   const StageChoice choice(recipe, options, facts);
   return kSolvingPart.is_built && fit ? choice.make() : std::vector{choice.steps(facts.examples)};
 }
