@@ -94,7 +94,12 @@ TEST_CASE("A detector learns new classes, and keeps them when another is added",
   branch.save_model(folder / "three.onnx");
   const Model three = Model::load(folder / "three.onnx");
   CHECK(three.class_names() == std::vector<std::string>{"red", "green", "blue"});
-  CHECK(evaluate(three, second).map50.value() > 0.9);
+  const Evaluation tuned = evaluate(three, second);
+  CHECK(tuned.map50.value() > 0.9);
+  // So they count in no loss, unless one is named.
+  CHECK(std::abs(tuned.loss / branch.evaluate(second).loss - 1) < 1e-5);
+  CHECK(tuned.loss == evaluate(three, second, {.loss = {.class_weights = {0, 0, 1}}}).loss);
+  CHECK(tuned.loss < evaluate(three, second, {.loss = {.kind = Loss::Detection}}).loss);
 
   const Batch scene = square_scenes(1, {0, 1, 2});
   const std::vector<float> before = output_for(two, scene).to_vector<float>();

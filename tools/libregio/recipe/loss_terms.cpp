@@ -95,4 +95,10 @@ void check_loss_options(const LossOptions& options) {
   }
 }
 
+void check_class_weights(const LossTerm& term, int64_t classes) {
+  if (term.class_weights.empty() || std::ssize(term.class_weights) == classes) return;
+  fail("{} class weights were given for {} classes; LossOptions::class_weights needs one for each",
+       term.class_weights.size(), classes);
+}
+
 }  // namespace regio

@@ -11,5 +11,7 @@ std::vector<LossTerm> loss_terms(const LossOptions& options);
 bool has_own_loss(const LossOptions& options);
 /// Throws on options that contradict each other.
 void check_loss_options(const LossOptions& options);
+/// Throws unless the term has no class weights, or one for each of so many classes.
+void check_class_weights(const LossTerm& term, int64_t classes);
 
 }  // namespace regio

@@ -131,7 +131,8 @@ void note_kept_boxes(Resolution& result) {
                : "They are left out of the loss, but may be forgotten, since layers that they read train too."));
 }
 
-LossRecipe detection_loss(Probe& probe, const Edits& edits, const LossOptions& options, const Batch& sample) {
+LossRecipe detection_loss(Probe& probe, const Edits& edits, const LossOptions& options, const Batch& sample,
+                          LossUse use) {
   const Detector detector = require_detector(probe.network().network(), edits.output);
   if (options.label_smoothing > 0 || options.balance_classes)
     fail("LossOptions::label_smoothing and LossOptions::balance_classes do not apply to boxes; leave them out");
@@ -162,10 +163,13 @@ LossRecipe detection_loss(Probe& probe, const Edits& edits, const LossOptions& o
   }
 
   term.class_weights = options.class_weights;
-  if (!term.class_weights.empty() && std::ssize(term.class_weights) != scores.classes) {
-    fail("{} class weights were given for {} classes; LossOptions::class_weights needs one for each",
-         term.class_weights.size(), scores.classes);
+  // The record has the weights of 0 that leave kept classes out, as validation did.
+  if (use == LossUse::Evaluation && options.kind == Loss::Auto && term.class_weights.empty() && !edits.head) {
+    const LossRecipe recorded = recorded_loss(probe.network().network().metadata);
+    if (recorded.task == TaskKind::Detection && !recorded.terms.empty())
+      term.class_weights = recorded.terms[0].class_weights;
   }
+  check_class_weights(term, scores.classes);
   if (!edits.kept.absent.empty()) term.class_weights.resize(scores.classes, 1);
   for (const int64_t number : edits.kept.absent) term.class_weights[number] = 0;
   return {TaskKind::Detection, {term}};

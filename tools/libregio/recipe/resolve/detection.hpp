@@ -19,7 +19,8 @@ inline bool has_class_branch(const Edits& edits) {
   return kBoxesPart.is_built && edits.head && edits.head->kind == HeadEdit::Kind::OnAnchors;
 }
 
-LossRecipe detection_loss(Probe& probe, const Edits& edits, const LossOptions& options, const Batch& sample);
+LossRecipe detection_loss(Probe& probe, const Edits& edits, const LossOptions& options, const Batch& sample,
+                          LossUse use);
 /// All but its schedule.
 Stage detection_stage(const Recipe& recipe, const TrainOptions& options, const FitFacts& fit);
 

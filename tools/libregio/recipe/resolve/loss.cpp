@@ -100,10 +100,7 @@ void check_term(const LossTerm& term) {
   if (term.balances_classes && (!term.picks_one_class() || term.kind == Loss::Ctc || term.weight)) {
     fail("LossOptions::balance_classes needs one loss, with class numbers as labels");
   }
-  if (!term.class_weights.empty() && term.class_weights.size() != term.label_values()) {
-    fail("{} class weights were given for {} classes; LossOptions::class_weights needs one for each",
-         term.class_weights.size(), term.label_values());
-  }
+  check_class_weights(term, term.label_values());
   if (term.scores.classes > 1 << 24) fail(ErrorKind::Limit, "{} classes are too many", term.scores.classes);
 }
 
@@ -360,7 +357,7 @@ LossRecipe resolve_loss(Probe& probe, const Edits& edits, const LossOptions& opt
                         const Note& note) {
   if (options.kind == Loss::Detection) require_built<kBoxesPart>();
   if (kBoxesPart.is_built && is_for_boxes(probe.network().network(), options, &sample.labels))
-    return detection_loss(probe, edits, options, sample);
+    return detection_loss(probe, edits, options, sample, use);
   return LossChoice(probe, edits, options, sample, note).make(use);
 }
 
