@@ -35,6 +35,22 @@ TEST_CASE("The val split validates, and is what eval reads", "[cli]") {
   place.refuse(2, "eval m.onnx --data data.npz --split val", "only to a detector");
 }
 
+TEST_CASE("Folders of classes make a classifier of a detector", "[cli]") {
+  const DetectorPlace place;
+  place.write("d.onnx", TinyDetector().built().bytes());
+  for (const uint8_t shade : {0, 10, 20}) {
+    const std::string name = std::to_string(shade) + ".png";
+    place.write("pets/cat/" + name, png_of({250, shade, 0}, 1, 1));
+    place.write("pets/dog/" + name, png_of({0, shade, 250}, 1, 1));
+  }
+  place.succeed("finetune d.onnx --data pets --train-head --out t.onnx");
+  CHECK(place.json("eval t.onnx --data pets").at("accuracy") == 1);
+  CHECK(place.json("predict t.onnx pets/dog/0.png").at(0).at("classes").at(0).at("name") == "dog");
+
+  place.write("bare/train/images/a.png", place.photo);
+  place.refuse(1, "finetune d.onnx --data bare --out u.onnx", "no data.yaml");
+}
+
 TEST_CASE("Drawings replace neither an input nor each other", "[cli]") {
   const DetectorPlace place;
   place.succeed("predict d.onnx images/train/a.png images/val --draw images/val");

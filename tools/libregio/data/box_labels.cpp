@@ -114,6 +114,17 @@ bool describes_boxes(const std::string& path, const std::vector<TensorSpec>& inp
   return is_yaml(to_path(path)) || (is_json(to_path(path)) && takes_photos);
 }
 
+bool has_class_folders(const std::string& path) {
+  std::vector<fs::path> folders = sorted_entries(to_path(path));
+  std::erase_if(folders, [](const fs::path& entry) { return !is_folder(entry); });
+  const auto is_for_boxes = [](const fs::path& folder) {
+    return std::ranges::any_of(std::array{"images", "labels"},
+                               [&](const char* name) { return folder.filename() == name || is_folder(folder / name); });
+  };
+  return !folders.empty() && std::ranges::none_of(folders, is_for_boxes) && yaml_at(path).empty() &&
+         coco_files_in(to_path(path)).empty();
+}
+
 std::vector<std::string> splits_of(const std::string& path, const Options& options) {
   if (const std::string yaml = yaml_at(path); !yaml.empty()) return yolo_splits(yaml, options);
   std::vector<std::string> splits;

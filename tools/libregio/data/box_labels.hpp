@@ -37,6 +37,8 @@ BoxLabels read_coco_labels(const std::string& path, const Request& request);
 
 /// Whether this file is to be read as photos with boxes, for a model with these inputs.
 bool describes_boxes(const std::string& path, const std::vector<TensorSpec>& inputs);
+/// Whether a folder lists no boxes, and has subfolders that may be classes: none is `images` or `labels`, or holds one.
+bool has_class_folders(const std::string& path);
 /// From a data.yaml, COCO's JSON or a folder that holds either. Throws the faults, unless the options skip them.
 BoxLabels read_box_labels(const std::string& path, const Request& request);
 

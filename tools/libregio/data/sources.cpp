@@ -13,11 +13,12 @@ namespace regio::data {
 namespace {
 
 std::unique_ptr<Dataset> open_media(const std::string& path, const Request& request) {
-  if (request.labelled && request.finds_boxes())
+  if (request.labelled && !is_folder(to_path(path)) && request.finds_boxes())
     fail("{} is one example. A detector's data is a data.yaml, or COCO's JSON", path);
   MediaFiles media = list_media(path, request);
   if (media.medium == Medium::Sound) return open_sound_dataset(std::move(media), request);
-  if (media.medium == Medium::Image && request.finds_boxes()) return open_detector_photos(std::move(media), request);
+  if (media.medium == Medium::Image && !request.labelled && request.finds_boxes())
+    return open_detector_photos(std::move(media), request);
   if (media.medium == Medium::Image) return open_image_dataset(std::move(media), request);
   if (rows_are_examples(media, request)) return open_table_folder(media, request);
   return open_recording_dataset(std::move(media), request);
@@ -41,8 +42,9 @@ Request request_for(const Model& model, const Options& options, bool labelled) {
 }
 
 std::unique_ptr<Dataset> open_source(const std::string& path, const Request& request) {
-  const bool is_of_boxes =
-      is_folder(to_path(path)) ? request.labelled && request.finds_boxes() : describes_boxes(path, request.inputs);
+  const bool is_of_boxes = is_folder(to_path(path))
+                               ? request.labelled && request.finds_boxes() && !has_class_folders(path)
+                               : describes_boxes(path, request.inputs);
   if (is_of_boxes) return open_box_dataset(path, request);
   if (!request.options.split.empty())
     fail("{} has no split \"{}\": only boxes come in splits", path, request.options.split);

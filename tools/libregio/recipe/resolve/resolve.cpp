@@ -156,8 +156,13 @@ Request::Request(std::shared_ptr<const ReadyNetwork> model, TrainOptions given, 
   const bool is_detector = kBoxesPart.is_built && finds_boxes(base->network());
   const bool may_change_head = !data_classes.empty() || options.head_classes > 0 || is_detector;
   if (data->size() > 0 && (may_change_head || !base->custom_rules().empty())) example = data->read(iota(1), {});
-  if (is_detector && example && is_for_boxes(base->network(), options.loss, &example->labels))
+  if (!is_detector || !example) return;
+  if (is_for_boxes(base->network(), options.loss, &example->labels)) {
     boxed_classes = classes_with_boxes(*data);
+  } else if (!data_classes.empty() && !has_own_loss(options.loss)) {
+    model_classes.clear();  // a classifier gets a head of its own, even for the classes of the boxes
+    are_own_classes = false;
+  }
 }
 
 std::string scored_output(const Network& network, const LossOptions& options) {
