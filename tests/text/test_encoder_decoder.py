@@ -254,6 +254,7 @@ def test_a_folder_is_saved_beside_other_files_and_never_over_them(tmp_path):
     finetune(folder, tuned)
     assert names_in(tuned) == names_in(folder) - {"rows.jsonl"}
     (tuned / "rows.jsonl").write_text("mine")
+    (tuned / "chat_template.jinja").write_text("of an earlier model")
     finetune(folder, tuned)
     assert (names_in(tuned), (tuned / "rows.jsonl").read_text()) == (names_in(folder), "mine")
     finetune(tuned, again := tmp_path / "again")
@@ -265,7 +266,9 @@ def test_a_folder_is_saved_beside_other_files_and_never_over_them(tmp_path):
     assert "another model" in finetune(tuned, folder, fails=True)
     assert "as a folder" in finetune(folder, tmp_path / "tuned.onnx", fails=True)
     (tmp_path / "config.json").write_text("{}")
-    assert "config.json" in finetune(folder, tmp_path, fails=True)
+    assert "replace its config.json" in finetune(folder, tmp_path, fails=True)
+    (tmp_path / "config.json").rename(tmp_path / "vocab.txt")
+    assert "vocab.txt would apply" in finetune(folder, tmp_path, fails=True)
 
 
 def test_what_does_not_fit_is_named(tmp_path):

@@ -100,7 +100,8 @@ ModelFiles joined_files_of(const std::string& path) {
   files.networks.insert(files.networks.begin(), encoder->path);
   for (const char* subfolder : {"", "onnx/"}) {
     for (const char* name : kSettingsFiles) {
-      if (path_status(files.folder + subfolder + name)) files.settings.push_back(text("{}{}", subfolder, name));
+      const std::string file = text("{}{}", subfolder, name);
+      (path_status(files.folder + file) ? files.settings : files.absent_settings).push_back(file);
     }
   }
   return files;

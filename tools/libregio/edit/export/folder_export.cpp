@@ -140,9 +140,14 @@ void check_folder_destination(const Joining& joining, const std::string& path) {
       if (!is_earlier_result) fail("cannot write {}: it holds another model, {}. Choose another name.", path, file);
     }
   }
+  if (is_earlier_result) return;
   for (const std::string& name : files.settings) {
-    if (!is_earlier_result && path_status(text("{}/{}", folder, name)))
+    if (path_status(text("{}/{}", folder, name)))
       fail("cannot write {}: that would replace its {}. Choose another name.", path, name);
+  }
+  for (const std::string& name : files.absent_settings) {
+    if (path_status(text("{}/{}", folder, name)))
+      fail("cannot write {}: its {} would apply to the model. Choose another name.", path, name);
   }
 }
 
@@ -168,6 +173,7 @@ void write_folder(const Joining& joining, const OnnxEdits& edits, const std::str
     written.push_back(name);
   }
   if (exists) {
+    for (const std::string& name : files.absent_settings) remove_file(text("{}/{}", folder, name));
     for (const std::string& name : written) replace_file(text("{}/{}", staged.path(), name), place_in(folder, name));
     sync_directory(directory_of(text("{}/{}", folder, files.networks[0])));
   } else {

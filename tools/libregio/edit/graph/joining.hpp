@@ -15,7 +15,8 @@ struct ModelFiles {
   std::string folder;  ///< With a final slash, as the paths below start from it.
   /// The encoder; the decoder, which may be merged; and perhaps the decoder with a past.
   std::vector<std::string> networks;
-  std::vector<std::string> settings;  ///< With the tokenizer's files.
+  std::vector<std::string> settings;         ///< With the tokenizer's files.
+  std::vector<std::string> absent_settings;  ///< Those that other models have, and that would apply to this one.
 };
 
 /// What leads back from the joined graph to its files.
