@@ -45,7 +45,7 @@ TEST_CASE("Folders of classes make a classifier of a detector", "[cli]") {
   }
   place.succeed("finetune d.onnx --data pets --train-head --out t.onnx");
   CHECK(place.json("eval t.onnx --data pets").at("accuracy") == 1);
-  CHECK(place.json("predict t.onnx pets/dog/0.png").at(0).at("classes").at(0).at("name") == "dog");
+  CHECK(place.json("predict t.onnx pets/dog/0.png").at("classes").at(0).at("name") == "dog");
 
   place.write("bare/train/images/a.png", place.photo);
   place.refuse(1, "finetune d.onnx --data bare --out u.onnx", "no data.yaml");

@@ -12,8 +12,6 @@
 namespace regio::data {
 namespace {
 
-constexpr int64_t kBoxValues = 5;
-
 /// Keeps a copy of each photo that just fits the input. A file's label is its place in `labels`.
 class BoxDataset : public MediaDataset {
  public:
@@ -86,7 +84,7 @@ class BoxDataset : public MediaDataset {
     std::vector<float> values;
     for (const int64_t row : rows) {
       const PhotoView view = view_of(row, augmentation);
-      const size_t end = values.size() + static_cast<size_t>(most_boxes_ * kBoxValues);
+      const size_t end = values.size() + static_cast<size_t>(most_boxes_ * kBoxColumns);
       for (const LabelledBox& box : boxes_of(row)) {
         const std::optional<std::array<float, 4>> edges = view.edges_of(box);
         if (!edges) continue;
@@ -95,7 +93,7 @@ class BoxDataset : public MediaDataset {
       }
       while (values.size() < end) values.insert(values.end(), {-1, 0, 0, 0, 0});
     }
-    return Tensor::of<float>({std::ssize(rows), most_boxes_, kBoxValues}, values);
+    return Tensor::of<float>({std::ssize(rows), most_boxes_, kBoxColumns}, values);
   }
 
   ImageRecipe recipe_;

@@ -23,7 +23,6 @@ class LogMel {
  public:
   explicit LogMel(const LogMelSettings& settings);
 
-  const LogMelSettings& settings() const { return settings_; }
   /// Writes float32 [mels, frames] for up to a window of samples, which silence then fills.
   void compute(std::span<const float> samples, const Tensor& features);
 

@@ -11,8 +11,6 @@
 namespace regio::language {
 namespace {
 
-constexpr int64_t kIgnoredLabel = -100;
-
 /// The rows are tokenised once, into a scratch file.
 class TextDataset : public Dataset {
  public:

@@ -72,8 +72,7 @@ class TextToTextDataset : public WritingDataset {
     if (!start.is_array() || start.size() != 1 || !start[0].is_number_integer())
       fail("the model's folder names no decoder_start_token_id, in generation_config.json or config.json");
     start_ = start[0].get<int64_t>();
-    if (const Json most = recorded_setting(model, "context_length"); most.is_number())
-      longest_answer_ = most.get<int64_t>();
+    longest_answer_ = recorded_number(model, kDecoderLengthKey).value_or(longest_answer_);
     if (const int64_t most = tokenizer.context_length(); most > 0 && options.max_length > most)
       fail("the maximum length is {}, but the model takes only {} tokens", options.max_length, most);
 
@@ -213,7 +212,6 @@ class TextToTextDataset : public WritingDataset {
 
   /// The decoder is given its start and the target, but for the last token.
   Batch batch_of(std::span<const int64_t> rows, bool pads) const {
-    constexpr int64_t kIgnored = -100;
     std::vector<Ids> sources;
     std::vector<Ids> targets;
     std::vector<Ids> given;
@@ -228,7 +226,7 @@ class TextToTextDataset : public WritingDataset {
       width = std::min(length_bucket(width), longest_answer_ > 0 ? std::max(longest_answer_, width) : INT64_MAX);
     Batch batch{token_inputs(model_, padded_rows(given, width, start_), mask_of_rows(given, width))};
     batch.inputs.merge(encoder_inputs(model_, tokenizer_, sources, pads));
-    if (labelled_) batch.labels = padded_rows(targets, width, kIgnored);
+    if (labelled_) batch.labels = padded_rows(targets, width, kIgnoredLabel);
     return batch;
   }
 

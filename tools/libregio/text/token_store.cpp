@@ -4,7 +4,6 @@
 #include <charconv>
 
 namespace regio::language {
-namespace {
 
 std::optional<int64_t> recorded_number(const Model& model, const char* key) {
   const auto recorded = model.metadata().find(key);
@@ -17,8 +16,6 @@ std::optional<int64_t> recorded_number(const Model& model, const char* key) {
   }
   return number;
 }
-
-}  // namespace
 
 int64_t fixed_extent(const TensorSpec& spec, size_t axis) {
   return spec.shape && axis < spec.shape->size() ? std::max<int64_t>((*spec.shape)[axis], 0) : 0;

@@ -7,7 +7,10 @@
 namespace regio::language {
 
 constexpr const char* kPadTokenKey = "regio.pad_token";
+constexpr const char* kDecoderLengthKey = "regio.generation.context_length";
 
+/// A whole number in the metadata. Throws if the entry is anything else.
+std::optional<int64_t> recorded_number(const Model& model, const char* key);
 /// A declared extent, or 0 where it is open.
 int64_t fixed_extent(const TensorSpec& spec, size_t axis);
 int64_t fixed_length_of(const Model& model);

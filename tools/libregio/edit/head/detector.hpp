@@ -2,6 +2,7 @@
 // and size of a box in the input's pixels, and a probability for each class. The anchors are the cells of a few grids.
 #pragma once
 
+#include "regio/dataset.hpp"
 #include "tools/libregio/edit/graph/layer.hpp"
 
 namespace regio {
@@ -9,8 +10,6 @@ namespace regio {
 /// The rows of that output before the classes.
 constexpr int64_t kBoxRows = 4;
 
-/// A row of labels is a class number, which is negative for padding, and the left, top, right and bottom.
-constexpr int64_t kBoxColumns = 5;
 inline bool are_boxes(const Tensor& labels) {
   return labels.rank() == 3 && labels.shape()[2] == kBoxColumns && is_float(labels.dtype());
 }

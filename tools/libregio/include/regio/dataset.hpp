@@ -13,6 +13,11 @@ struct Batch {
   Tensor labels;
 };
 
+/// The last extent of a detector's labels.
+constexpr int64_t kBoxColumns = 5;
+/// A label that does not count, unless LossOptions::ignore_index names another.
+constexpr int64_t kIgnoredLabel = -100;
+
 /// Where a photo lies in the input that is made of it: its point (x, y) is at (left + x * scale_x, top + y * scale_y).
 struct Placement {
   double left = 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "regio/model.hpp"
+#include "regio/dataset.hpp"
 
 namespace regio {
 
@@ -58,9 +58,9 @@ struct LossOptions {
   Loss kind = Loss::Auto;
   std::string output;  ///< The output that the labels are for; by default Model::scored_output.
   double label_smoothing = 0;
-  int64_t ignore_index = -100;        ///< Labels of this value do not count.
-  std::vector<double> class_weights;  ///< One for each class.
-  bool balance_classes = false;       ///< In `fit`: weighs each class by the inverse of its share of the data.
+  int64_t ignore_index = kIgnoredLabel;  ///< Labels of this value do not count.
+  std::vector<double> class_weights;     ///< One for each class.
+  bool balance_classes = false;          ///< In `fit`: weighs each class by the inverse of its share of the data.
 
   // Other ways to state the loss, of which one may be set. The arrays that they name go among Batch::inputs; the name
   // "labels" stands for Batch::labels, which may otherwise be left empty. See docs/losses.md.

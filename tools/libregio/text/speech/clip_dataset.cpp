@@ -76,7 +76,7 @@ int64_t ClipDataset::label_width(std::span<const int64_t> rows) const {
 
 Tensor ClipDataset::padded_labels(std::span<const int64_t> rows, int64_t width) const {
   Tensor labels(DType::Int64, {std::ssize(rows), width});
-  std::ranges::fill(labels.values<int64_t>(), kUncounted);
+  std::ranges::fill(labels.values<int64_t>(), kIgnoredLabel);
   for (int64_t k = 0; k < std::ssize(rows); ++k)
     std::ranges::copy(whole_row(rows[k]).labels, labels.values<int64_t>().begin() + k * width);
   return labels;

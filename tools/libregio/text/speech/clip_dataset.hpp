@@ -19,8 +19,6 @@ class ClipDataset : public WritingDataset {
   Tensor read_labels(std::span<const int64_t> rows) override;
 
  protected:
-  static constexpr int64_t kUncounted = -100;
-
   struct ClipRow : ListedClip {
     Clip clip;
     std::vector<int64_t> labels;

@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <set>
 
-#include "tools/libregio/data/csv_numbers.hpp"
 #include "tools/libregio/data/log_mel.hpp"
 #include "tools/libregio/data/sound_input.hpp"
 #include "tools/libregio/text/speech/clip_dataset.hpp"
 #include "tools/libregio/text/speech/whisper_prompt.hpp"
+#include "tools/libregio/text/token_store.hpp"
 
 namespace regio::language {
 namespace {
@@ -18,11 +18,6 @@ constexpr const char* kDetected = "auto";
 /// A shorter piece whose text does not end is caught in a loop, and not too full.
 constexpr int64_t kLeastSecondsToHalve = 8;
 
-std::optional<int64_t> recorded_count(const Metadata& metadata, const char* key) {
-  const double count = metadata.contains(key) ? data::parse_number(metadata.at(key)).value_or(0) : 0;
-  return count >= 1 && count < INT32_MAX ? std::optional(static_cast<int64_t>(count)) : std::nullopt;
-}
-
 /// What the model's folder says.
 struct WhisperSetup {
   WhisperSetup(const Model& model, const SpeechOptions& options)
@@ -31,8 +26,7 @@ struct WhisperSetup {
         spectrogram(spectrogram_of(request, features)),
         tokenizer(tokenizer_of(model, options)),
         prompt(reading_json([&] { return WhisperPrompt(tokenizer, generation_settings_of(model)); })) {
-    context_length =
-        recorded_count(model.metadata(), "regio.generation.context_length").value_or(tokenizer.context_length());
+    context_length = recorded_number(model, kDecoderLengthKey).value_or(tokenizer.context_length());
     if (context_length == 0) fail("config.json does not say how many tokens the decoder takes (max_target_positions)");
   }
 
@@ -114,7 +108,8 @@ class WhisperClips final : public ClipDataset {
   // A model that was tuned on short clips knows its new words best in such clips, so a long recording is cut into
   // those.
   Writer writer(const Model& model, const RunOptions& options) override {
-    const int64_t usual = recorded_count(model.metadata(), kLongestClipKey).value_or(window_);
+    const int64_t longest = recorded_number(model, kLongestClipKey).value_or(0);
+    const int64_t usual = longest > 0 ? longest : window_;
     return [this, usual, generator = std::make_shared<Generator>(model, options)](int64_t row,
                                                                                   const CancelCheck& cancelled) {
       std::string language = rows_.at(row).language;
@@ -157,7 +152,7 @@ class WhisperClips final : public ClipDataset {
         ++detected[language];
       }
       const std::vector<int64_t>& prompt = prompts_.emplace_back(setup_.prompt.tokens(language));
-      row.labels.insert(row.labels.begin(), prompt.size() - 1, kUncounted);
+      row.labels.insert(row.labels.begin(), prompt.size() - 1, kIgnoredLabel);
       if (language_ == kDetected) row.labels[0] = prompt[1];
     }
     if (detected.empty()) return;
