@@ -138,7 +138,7 @@ TEST_CASE("A detector's fit stops early only if it is given a patience, be it th
     return Trainer(model, options, &data).fit(data, &data).steps;
   };
   CHECK(steps_with(std::nullopt) == 9);
-  CHECK(steps_with(3) == 3);
+  CHECK(steps_with(3) == 1 + 3);  // the first validation is the one to beat
 }
 
 TEST_CASE("Kept classes of one name keep their own scores", "[api][boxes]") {

@@ -213,7 +213,7 @@ void record_loss(Metadata& metadata, LossRecipe loss) {
   if (loss.terms.empty() && !metadata.contains(kLossRecordKey)) return;
   std::erase_if(loss.terms, [](const LossTerm& term) { return term.source == LossTerm::Source::Replay; });
   for (LossTerm& term : loss.terms) {
-    term.scores = {};
+    if (term.kind != Loss::Detection) term.scores = {};     // only a detector's do not follow from the graph
     if (term.balances_classes) term.class_weights.clear();  // they would tell how many examples each class had
   }
   LossRecord record{.loss = std::move(loss)};

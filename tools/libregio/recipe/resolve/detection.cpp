@@ -49,6 +49,13 @@ bool grows(const Request& request, const ClassNames& known, const ClassNames& na
 
 bool has_new_class(const Edits& edits) { return has_class_branch(edits) && std::ranges::min(edits.head->order) == 0; }
 
+/// The loss that the detector was tuned and validated with, unless another is named or its classes have changed since.
+std::optional<LossTerm> tuned_term(const Probe& probe, const Edits& edits, const LossOptions& options) {
+  const LossRecipe recorded = recorded_loss(probe.network().network().metadata);
+  const bool applies = recorded.task == TaskKind::Detection && options.kind == Loss::Auto && !edits.head;
+  return applies && !recorded.terms.empty() ? std::optional(recorded.terms[0]) : std::nullopt;
+}
+
 }  // namespace
 
 bool is_for_boxes(const Network& network, const LossOptions& options, const Tensor* labels) {
@@ -140,9 +147,14 @@ LossRecipe detection_loss(Probe& probe, const Edits& edits, const LossOptions& o
   ScoreLayout& scores = term.scores;
   scores.value = detector.logits;
   scores.classes = detector.classes();
+  // Copies of the last layers learn their boxes at every anchor, and without the distances of the old layers.
   const bool has_copies = has_class_branch(edits) && edits.head->features > 0;
-  scores.anchors.boxes = has_copies && has_new_class(edits) ? detector.ungated_boxes : detector.boxes;
-  if (const int64_t bins = detector.of_boxes.layers[0].outputs / kBoxRows; bins > 1 && !has_copies) {
+  const std::optional<LossTerm> tuned = use == LossUse::Evaluation ? tuned_term(probe, edits, options) : std::nullopt;
+  const bool is_ungated =
+      tuned ? tuned->scores.anchors.boxes == detector.ungated_boxes : has_copies && has_new_class(edits);
+  const bool takes_distances = tuned ? tuned->scores.anchors.bins > 0 : !has_copies;
+  scores.anchors.boxes = is_ungated ? detector.ungated_boxes : detector.boxes;
+  if (const int64_t bins = detector.of_boxes.layers[0].outputs / kBoxRows; bins > 1 && takes_distances) {
     scores.anchors.distances = detector.of_boxes.joined;
     scores.anchors.bins = bins;
   }
@@ -162,13 +174,7 @@ LossRecipe detection_loss(Probe& probe, const Edits& edits, const LossOptions& o
     scores.anchors.strides.push_back(static_cast<double>(stride));
   }
 
-  term.class_weights = options.class_weights;
-  // The record has the weights of 0 that leave kept classes out, as validation did.
-  if (use == LossUse::Evaluation && options.kind == Loss::Auto && term.class_weights.empty() && !edits.head) {
-    const LossRecipe recorded = recorded_loss(probe.network().network().metadata);
-    if (recorded.task == TaskKind::Detection && !recorded.terms.empty())
-      term.class_weights = recorded.terms[0].class_weights;
-  }
+  term.class_weights = tuned && options.class_weights.empty() ? tuned->class_weights : options.class_weights;
   check_class_weights(term, scores.classes);
   if (!edits.kept.absent.empty()) term.class_weights.resize(scores.classes, 1);
   for (const int64_t number : edits.kept.absent) term.class_weights[number] = 0;
