@@ -11,8 +11,8 @@ if(NOT REGIO_FUZZ)
 endif()
 
 set(sanitizers -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
-foreach(library regio_core regio_schema regio_geometry regio_rules regio_backend_cpu regio_session regio_tune regio_train regio_api regio
-                regio_data regio_text)
+get_directory_property(layers DIRECTORY ${PROJECT_SOURCE_DIR}/tools/libregio DEFINITION layers)
+foreach(library ${layers} regio regio_data regio_text)
   target_compile_options(${library} PRIVATE ${sanitizers} -g1 -D_GLIBCXX_ASSERTIONS)
   target_link_options(${library} PUBLIC ${sanitizers})
 endforeach()
