@@ -78,10 +78,9 @@ def sweep(program: str, folder: Path, size: int) -> dict[str, float]:
 def cell(column: str, folder: Path, size: int, options: argparse.Namespace) -> str:
     if column == "sweep":
         accuracies = sweep(options.sweep_regio or options.regio, folder, size)
-        best = max(accuracies, key=lambda rate: accuracies[rate])
-        return f"{accuracies[best]:.1%} at {best}"
+        return f"{100 * max(accuracies.values()):.1f}"
     flags: dict[str, list[str] | None] = {"probe": None, "head": ["--train-head"], "default": []}
-    return f"{measure(options.regio, folder, size, flags[column])['accuracy']:.1%}"
+    return f"{100 * measure(options.regio, folder, size, flags[column])['accuracy']:.1f}"
 
 
 def main() -> int:
@@ -96,15 +95,14 @@ def main() -> int:
     parser.add_argument("--columns", nargs="+", choices=COLUMNS, default=list(COLUMNS))
     options = parser.parse_args()
 
-    header = ["Model and data", "Examples a class", *(COLUMNS[column] for column in options.columns)]
+    header = ["Model and data", *(COLUMNS[column] for column in options.columns)]
     table = [header, ["---"] * len(header)]
     with redirect_stdout(sys.stderr):
         for name in options.pairs:
             folder = options.work / name
             PAIRS[name].prepare(folder)
-            for size in options.sizes:
-                cells = [cell(column, folder, size, options) for column in options.columns]
-                table.append([PAIRS[name].title, str(size), *cells])
+            cells = ([cell(column, folder, size, options) for size in options.sizes] for column in options.columns)
+            table.append([PAIRS[name].title, *map(", ".join, cells)])
     for row in table:
         print("|", " | ".join(row), "|")
     return 0

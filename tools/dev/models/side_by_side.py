@@ -6,7 +6,6 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -38,7 +37,6 @@ def default_recipe(
     inputs: Sequence[torch.Tensor],
     labels: torch.Tensor,
     steps: int,
-    loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor] = torch.nn.functional.cross_entropy,
 ) -> float:
     """AdamW at each group's rate, with a warm-up, a cosine and clipping. Returns the median time of a step in ms."""
     optimizer = torch.optim.AdamW([{"params": weights, "lr": rate} for weights, rate in groups])
@@ -54,27 +52,12 @@ def default_recipe(
         batch = [tensor[rows] for tensor in inputs]
         start = time.perf_counter()
         optimizer.zero_grad()
-        loss(module(*batch), labels[rows]).backward()
+        torch.nn.functional.cross_entropy(module(*batch), labels[rows]).backward()
         torch.nn.utils.clip_grad_norm_([weight for weights, _ in groups for weight in weights], 1.0)
         optimizer.step()
         schedule.step()
         times.append(1000 * (time.perf_counter() - start))
     return float(torch.tensor(times).median())
-
-
-def export(module: torch.nn.Module, inputs: dict[str, torch.Tensor], output: str, path: Path) -> None:
-    """Writes a model or a loss that takes any batch size. BatchNormalization stays a layer of its own."""
-    torch.onnx.export(
-        module,
-        tuple(inputs.values()),
-        path,
-        input_names=list(inputs),
-        output_names=[output],
-        dynamic_axes={name: {0: "batch"} for name in inputs},
-        training=torch.onnx.TrainingMode.PRESERVE,
-        do_constant_folding=False,
-        dynamo=False,
-    )
 
 
 def new_head(features: int, classes: int) -> torch.nn.Linear:
@@ -91,8 +74,8 @@ def accuracy(predict: Callable[..., torch.Tensor], inputs: Sequence[torch.Tensor
     return float((scores.argmax(1) == labels).float().mean())
 
 
-def compare(ours: Outcome, theirs: Outcome, measure: str = "accuracy") -> int:
+def compare(ours: Outcome, theirs: Outcome) -> int:
     """Prints both, and returns the exit status: 1 if regio is more than two points behind."""
     for name, outcome in (("regio, mixed", ours), ("PyTorch, float32", theirs)):
-        print(f"{name:16} held-out {measure} {outcome.score:.1%}, median step {outcome.median_step_ms:.0f} ms")
+        print(f"{name:16} held-out accuracy {outcome.score:.1%}, median step {outcome.median_step_ms:.0f} ms")
     return int(ours.score < theirs.score - 0.02)

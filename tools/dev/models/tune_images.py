@@ -70,7 +70,7 @@ def main() -> int:
     pretrained = fuse(timm.create_model("resnet18.a1_in1k", pretrained=True).eval())
     torch.onnx.export(pretrained, (torch.zeros(2, 3, side, side),), model, dynamic_shapes=[{0: "batch"}], verbose=False)
 
-    job = ["--data", folder / "train", "--epochs", "5", "--out", tuned, "--log", log]
+    job = ["--data", folder / "train", "--out", tuned, "--log", log]
     steps = regio(options.regio, "finetune", model, *job)["steps"]
     held_out = regio(options.regio, "eval", tuned, "--data", folder / "test")
     ours = Outcome(held_out["accuracy"], median_step_ms(log.read_text()))

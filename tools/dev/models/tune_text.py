@@ -5,14 +5,14 @@ transformers.
 """
 
 import argparse
+import json
 import random
 import sys
 from pathlib import Path
 
-import numpy as np
 import torch
 import transformers
-from huggingface_hub import hf_hub_download
+from huggingface_hub import snapshot_download
 from side_by_side import Outcome, accuracy, compare, default_recipe, median_step_ms, new_head, regio
 
 FORTUNES = Path("/usr/share/games/fortunes")
@@ -24,22 +24,22 @@ TOKENS, TRAINING_EXAMPLES, RANK = 48, 800, 8
 
 def write_data(folder: Path) -> None:
     examples = [
-        (" ".join(text.split()), label)
-        for label, topic in enumerate(TOPICS)
+        {"text": " ".join(text.split()), "label": topic}
+        for topic in TOPICS
         for text in (FORTUNES / topic).read_text(errors="replace").split("\n%\n")
         if text.strip()
     ]
     random.Random(0).shuffle(examples)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(PRETRAINED)
     for name, part in (("train", examples[:TRAINING_EXAMPLES]), ("test", examples[TRAINING_EXAMPLES:])):
-        texts, labels = zip(*part, strict=True)
-        tokens = tokenizer(list(texts), padding="max_length", truncation=True, max_length=TOKENS, return_tensors="np")
-        np.savez(folder / f"{name}.npz", labels=np.array(labels), **tokens)
+        (folder / f"{name}.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in part))
 
 
 def read_data(path: Path) -> tuple[list[torch.Tensor], torch.Tensor]:
-    arrays = np.load(path)
-    return [torch.from_numpy(arrays[name]) for name in INPUTS], torch.from_numpy(arrays["labels"])
+    rows = [json.loads(line) for line in path.read_text().splitlines()]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(PRETRAINED)
+    texts = [row["text"] for row in rows]
+    tokens = tokenizer(texts, padding=True, truncation=True, max_length=TOKENS, return_tensors="pt")
+    return [tokens[name] for name in INPUTS], torch.tensor([TOPICS.index(row["label"]) for row in rows])
 
 
 class Adapted(torch.nn.Module):
@@ -76,8 +76,8 @@ def tune_in_pytorch(folder: Path, steps: int) -> Outcome:
     module = Classifier().eval()
     adapters = [weight for weight in module.encoder.parameters() if weight.requires_grad]
     groups = [(adapters, 1e-3), (list(module.head.parameters()), 1e-2)]
-    step_ms = default_recipe(module, groups, *read_data(folder / "train.npz"), steps)
-    return Outcome(accuracy(module, *read_data(folder / "test.npz")), step_ms)
+    step_ms = default_recipe(module, groups, *read_data(folder / "train.jsonl"), steps)
+    return Outcome(accuracy(module, *read_data(folder / "test.jsonl")), step_ms)
 
 
 def main() -> int:
@@ -91,11 +91,12 @@ def main() -> int:
     torch.manual_seed(0)
     folder.mkdir(parents=True, exist_ok=True)
     write_data(folder)
-    model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    model = snapshot_download("Xenova/all-MiniLM-L6-v2", allow_patterns=["*.json", "onnx/model.onnx"])
 
-    flags = ["--head", len(TOPICS), "--lora", RANK, "--save-adapter", adapter, "--log", log]
-    steps = regio(options.regio, "finetune", model, "--data", folder / "train.npz", *flags)["steps"]
-    held_out = regio(options.regio, "eval", model, "--adapter", adapter, "--data", folder / "test.npz")
+    flags = ["--max-length", TOKENS, "--lora", RANK, "--save-adapter", adapter, "--log", log]
+    steps = regio(options.regio, "finetune", model, "--data", folder / "train.jsonl", *flags)["steps"]
+    test = ["--data", folder / "test.jsonl", "--max-length", TOKENS]
+    held_out = regio(options.regio, "eval", model, "--adapter", adapter, *test)
     ours = Outcome(held_out["accuracy"], median_step_ms(log.read_text()))
     return compare(ours, tune_in_pytorch(folder, steps))
 
