@@ -1,4 +1,4 @@
-#include "regio/speech.hpp"
+#include "tools/libregio/text/speech/speech.hpp"
 
 #include <cmath>
 #include <complex>
@@ -13,7 +13,7 @@ namespace {
 
 TEST_CASE("word errors ignore case and punctuation", "[speech]") {
   const auto errors = [](const char* reference, const char* text) {
-    const language::WordErrors found = language::word_errors(reference, text);
+    const WordErrors found = language::word_errors(reference, text);
     return Ids{found.errors, found.words};
   };
   CHECK(errors("Don’t say 'Über-all', Ann.", " don't SAY über all ann") == Ids{0, 5});
@@ -49,7 +49,7 @@ class SpeechFiles {
   std::string hear(const Model& listener, const Samples& samples) const {
     std::string text;
     const auto clips = language::open_recordings({folder.write("heard.wav", wav_of(samples))}, listener, options);
-    language::predict_each(listener, *clips, [&](int64_t, const Prediction& found) { text = found.text.value(); });
+    Predictor(listener).predict_each(*clips, [&](int64_t, const Prediction& found) { text = found.text.value(); });
     return text;
   }
 
@@ -233,7 +233,7 @@ TEST_CASE("a long recording is cut in its pauses, and counts for the word error 
   CHECK(files.hear(model, tones("a b b a b")) == "a b b a b");
   CHECK(files.hear(model, tones("          ")).empty());
   files.folder.write("long.wav", wav_of(tones("b a a")));
-  const Evaluation evaluation = language::evaluate(model, *files.open("file_name,text\na.wav,A!\nlong.wav,b b a\n"));
+  const Evaluation evaluation = evaluate(model, *files.open("file_name,text\na.wav,A!\nlong.wav,b b a\n"));
   CHECK(evaluation.examples == 2);
   CHECK(evaluation.wer == 0.25);
   CHECK(std::isfinite(evaluation.loss));
@@ -245,13 +245,13 @@ TEST_CASE("a tuned Whisper writes its new words, and remembers its language", "[
   files.folder.write("model/generation_config.json", R"({"suppress_tokens": [98]})");  // 'b', which it is taught
   const auto clips = files.open("file_name,text\na.wav,b\nb b.wav,a\n");
   Trainer trainer(files.model(), {.learning_rate = 0.1, .steps = 20, .train = {.pattern = "hears"}}, *clips);
-  CHECK(language::word_error_rate(files.model(), *clips) == 0.5);
+  CHECK(evaluate(files.model(), *clips).wer == 0.5);
   trainer.fit(*clips);
   trainer.save_model(files.folder / "tuned");
   const Model tuned = Model::load(files.folder / "tuned");
   files.options.language = "";
   CHECK(files.hear(tuned, tones("a")) == "b");
-  CHECK(language::word_error_rate(tuned, *clips) == 0);
+  CHECK(evaluate(tuned, *clips).wer == 0);
   CHECK(language::open_recordings({files.folder / "a.wav"}, tuned)->metadata().at("regio.speech.language") == "de");
 
   const auto next = [&](const std::string& language) {
@@ -315,10 +315,10 @@ TEST_CASE("a CTC model spells the same data, wherever its blank is", "[speech]")
   CHECK_THAT(files.notes, mentions("Left \",\", \".\" out"));
   CHECK(files.hear(files.model(), hums("|A-AB||-|B")) == "AAB B");
 
-  const Evaluation evaluation = language::evaluate(files.model(), *clips);
+  const Evaluation evaluation = evaluate(files.model(), *clips);
   TinySpeller usual("-AB|");
-  CHECK(evaluation.loss == Approx(language::evaluate(usual.model(), *usual.open(list)).loss));
-  CHECK(evaluation.loss == Approx(language::evaluate(files.model(), *clips, {.batch_size = 1}).loss));
+  CHECK(evaluation.loss == Approx(evaluate(usual.model(), *usual.open(list)).loss));
+  CHECK(evaluation.loss == Approx(evaluate(files.model(), *clips, {.batch_size = 1}).loss));
   CHECK(evaluation.accuracy == 0.5);
   CHECK(evaluation.wer == Approx(1.0 / 3));
   CHECK_THROWS_WITH(files.open("file_name,text\n1.wav,a\n2.wav,a 5%\n"),
@@ -328,7 +328,7 @@ TEST_CASE("a CTC model spells the same data, wherever its blank is", "[speech]")
 TEST_CASE("a clip that is shorter than a frame gets silence after it, as in predict", "[speech]") {
   TinySpeller files("AB|-");
   files.folder.write("short.wav", wav_of(Samples(5, 0.2F)));
-  CHECK(std::isfinite(language::evaluate(files.model(), *files.open("file_name,text\nshort.wav,a\n")).loss));
+  CHECK(std::isfinite(evaluate(files.model(), *files.open("file_name,text\nshort.wav,a\n")).loss));
 }
 
 TEST_CASE("a vocab.json alone does not make a table speech", "[speech]") {

@@ -5,23 +5,23 @@
 #include "commands.hpp"
 #include "flags.hpp"
 #include "option_flags.hpp"
-#include "quantities.hpp"
 
 namespace regio::cli {
 namespace {
 
 using Group = TrainOption::Group;
 
-/// Reads numbers between separators, as in "0.5,0.5,0.5" or "224x160".
-template <class Number>
-bool parse_list(const std::string& text, char separator, double least, std::vector<Number>& numbers) {
-  for (const std::string& word : CLI::detail::split(text, separator)) {
-    char* end = nullptr;
-    const double value = std::strtod(word.c_str(), &end);
-    if (word.empty() || *end != 0 || !(value >= least && value < 1e15)) return false;
-    if (static_cast<double>(numbers.emplace_back(static_cast<Number>(value))) != value) return false;
-  }
-  return true;
+/// A flag whose value `set_option` reads.
+CLI::Option* add_data_option(Flags& flags, Arguments& a, const char* flag, const char* name, const char* placeholder,
+                             const char* help) {
+  return flags.custom(flag, placeholder, help, [&a, name](const std::string& word) {
+    try {
+      set_option(a.data_options, name, word);
+    } catch (const Error&) {
+      return false;
+    }
+    return true;
+  });
 }
 
 bool set_limit(const std::string& setting, Arguments& arguments) {
@@ -98,7 +98,8 @@ void add_encoding(Flags& flags, Arguments& a) {
 }
 
 void add_tokenizer(Flags& flags, Arguments& a) {
-  flags.value("--tokenizer", "DIR", a.tokenizer, "The folder of tokenizer.json (default: the model's, or one up)");
+  flags.value("--tokenizer", "DIR", a.data_options.tokenizer,
+              "The folder of tokenizer.json (default: the model's, or one up)");
 }
 
 void add_generation(Flags& flags, Arguments& a) {
@@ -134,26 +135,19 @@ void add_preparation(Flags& flags, Arguments& a) {
   add_options(flags, Group::Data, a.train);
   flags.value("--label", "NAME", a.data_options.label,
               "The array or CSV column of the labels; a column also by number, several as A,B");
-  flags
-      .custom("--ignore", "NAME", "Leave out this array, column or key; may be repeated",
-              [&a](const std::string& name) {
-                a.data_options.ignored.push_back(name);
-                return true;
-              })
+  add_data_option(flags, a, "--ignore", "ignored", "NAME", "Leave out this array, column or key; may be repeated")
       ->take_all();
   add_encoding(flags, a);
-  flags.custom(
-      "--image-size", "N|HxW", "The size of an image, if the model leaves it open (default: as it records, or 224)",
-      [&images](const std::string& word) { return parse_list(word, 'x', 1, images.size) && images.size.size() <= 2; });
+  add_data_option(flags, a, "--image-size", "size", "N|HxW",
+                  "The size of an image, if the model leaves it open (default: as it records, or 224)");
   CLI::Option* resize =
       flags.value("--resize", "N", images.resize, "Scale the shorter side to N before cutting out the centre");
   resize->check(positive());
   flags.toggle("--stretch", "Squeeze the whole image into the size instead", [&images] { images.stretch = true; })
       ->excludes(resize);
-  flags.custom("--mean", "R,G,B", "Subtract this from pixels in [0, 1] (default: ImageNet's)",
-               [&images](const std::string& word) { return parse_list(word, ',', -1e15, images.mean); });
-  flags.custom("--std", "R,G,B", "Then divide by this, which is above 0 (default: ImageNet's)",
-               [&images](const std::string& word) { return parse_list(word, ',', 1e-15, images.deviation); });
+  add_data_option(flags, a, "--mean", "mean", "R,G,B", "Subtract this from pixels in [0, 1] (default: ImageNet's)");
+  add_data_option(flags, a, "--std", "deviation", "R,G,B",
+                  "Then divide by this, which is above 0 (default: ImageNet's)");
   flags
       .value("--sample-rate", "HZ", a.data_options.sample_rate,
              "Resample sounds to this (default: as the model records)")
@@ -163,7 +157,7 @@ void add_preparation(Flags& flags, Arguments& a) {
   flags.value("--lengths", "NAME", a.data_options.lengths, "The array that holds the length of each padded sequence");
   flags.toggle("--skip-bad-files", a.data_options.skip_unreadable, "Leave out the files that cannot be read");
   add_tokenizer(flags, a);
-  flags.value("--max-length", "N", a.max_length, "Cut each row of text to N tokens")->check(positive());
+  flags.value("--max-length", "N", a.data_options.max_length, "Cut each row of text to N tokens")->check(positive());
 }
 
 void add_loss(Flags& flags, Arguments& a) {
@@ -177,7 +171,8 @@ void add_loss(Flags& flags, Arguments& a) {
   });
   flags.custom("--class-weights", "balanced|W,W,...", "Weigh the classes", [&loss](const std::string& word) {
     loss.balance_classes = word == "balanced";
-    return loss.balance_classes || parse_list(word, ',', 0, loss.class_weights);
+    loss.class_weights = parse_numbers(word, 0).value_or(std::vector<double>());
+    return loss.balance_classes || !loss.class_weights.empty();
   });
 }
 
@@ -254,7 +249,7 @@ void add_commands(CLI::App& app, Arguments& a) {
   add_json(generate, a);
 
   Flags tokenize(app, a, "tokenize", "Print the tokens of each row of text, and which of them train", tokenize_command);
-  tokenize.value("DIR", "", a.tokenizer, "The folder of tokenizer.json")->required();
+  tokenize.value("DIR", "", a.data_options.tokenizer, "The folder of tokenizer.json")->required();
   tokenize.value("--data", "FILE", a.data, "Rows of text: JSON Lines or CSV")->required();
   add_encoding(tokenize, a);
 
@@ -329,7 +324,7 @@ Arguments parse_arguments(int count, const char* const* words) {
     throw UsageError("--out or --save-adapter is required");
   }
   arguments.train.threads = arguments.threads;
-  arguments.data_options.scratch_directory = arguments.train.scratch_directory;
+  suit_training(arguments.data_options, arguments.train);
   // Where memory is the bound, a copy of unaligned weights on disk is worth its time.
   if (arguments.command == finetune_command || arguments.command == inspect_command ||
       arguments.train.memory_budget_bytes > 0) {

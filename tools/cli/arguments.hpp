@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "regio/data.hpp"
+#include "regio/examples.hpp"
 #include "regio/regio.hpp"
 
 namespace regio::cli {
@@ -27,11 +27,9 @@ struct Arguments {
   std::string data;
   std::string validation;
   std::vector<std::string> files;
-  data::Options data_options;
+  ExampleOptions data_options;
   TrainOptions train;
 
-  std::string tokenizer;
-  int64_t max_length = 0;
   std::string prompt;
   std::optional<std::string> system;
   bool raw = false;

@@ -41,8 +41,7 @@ Evaluation evaluated(const Model& model, Dataset& examples, const Arguments& arg
   const auto note = [](const std::string& sentence) { say(with_flags(sentence)); };
   const EvaluateOptions options{train.loss, train.batch_size, arguments.threads, train.memory_budget_bytes,
                                 note,       precision};
-  auto* written = dynamic_cast<language::WritingDataset*>(&examples);
-  return written != nullptr ? language::evaluate(model, *written, options) : evaluate(model, examples, options);
+  return evaluate(model, examples, options);
 }
 
 }  // namespace
@@ -112,10 +111,8 @@ std::pair<Model, std::optional<Evaluation>> requantise(const Model& model, Datas
 
 void eval_command(const Arguments& arguments) {
   const Model model = load_model(arguments);
-  const data::Options options = held_out_options(arguments.data, model, arguments);
-  const std::unique_ptr<Dataset> examples = open_examples(arguments.data, model, arguments, options);
-  if (options.split.empty() && model.finds_boxes() && !data::splits_of(arguments.data, options).empty())
-    say(fmt::format("{} has no val split, so the training photos are measured.", plain(arguments.data)));
+  const std::unique_ptr<Dataset> examples =
+      open_examples(arguments.data, model, reporting_data_options(arguments), Use::Evaluation);
   const Evaluation evaluation = evaluated(model, *examples, arguments);
   if (arguments.json) return print(to_line(to_json(evaluation)));
   if (!std::isnan(evaluation.loss)) print(fmt::format("loss {:.6g}", evaluation.loss));

@@ -55,24 +55,13 @@ std::string keep_interrupted(const Arguments& arguments, const Model& model, con
       tuned, tuned.empty() || adapter.empty() ? "" : " and ", adapter);
 }
 
-/// A fit knows only the loss of text that a model writes. What it does write is found afterwards.
-void add_word_error_rate(std::optional<Evaluation>& evaluation, const Model& model, language::WritingDataset& examples,
-                         std::span<const int64_t> rows, const Arguments& arguments) {
-  RunOptions options = run_options(arguments);
-  options.precision = Precision::Float32;
-  if (!evaluation) return;
-  evaluation->wer = language::word_error_rate(model, examples, rows, options, interrupted);
-  evaluation->classes.clear();  // tokens
-}
-
 }  // namespace
 
 FitResult finetune(const Arguments& arguments) {
   const Model model = load_model(arguments);
   check_outputs(arguments, model);
-  const std::unique_ptr<Dataset> training =
-      open_examples(arguments.data, model, arguments, reporting_data_options(arguments));
-  const std::unique_ptr<Dataset> validation = open_validation(arguments, model, *training);
+  const std::unique_ptr<Dataset> training = open_examples(arguments.data, model, reporting_data_options(arguments));
+  std::unique_ptr<Dataset> validation = open_validation(arguments, model, *training);
   Trainer trainer(model, arguments.train, *training);
   // What PEFT's format cannot hold is better known now than after the run.
   if (arguments.peft_format && !arguments.adapter_out.empty()) trainer.check_peft_adapter();
@@ -84,23 +73,19 @@ FitResult finetune(const Arguments& arguments) {
     throw Error(ErrorKind::Cancelled, outcome);
   }
   if (!arguments.adapter_out.empty()) save_adapter(arguments, trainer, arguments.adapter_out);
-  auto* written = dynamic_cast<language::WritingDataset*>(validation ? validation.get() : training.get());
   if (!arguments.out.empty() && arguments.requantise) {
     const Model tuned = Trainer(std::move(trainer)).model();  // the trainer's memory goes before the evaluation
+    if (!validation && arguments.train.validation_split == 0) validation = training->open_validation();
     const auto [rounded, evaluation] = requantise(tuned, validation ? validation.get() : training.get(), arguments);
     rounded.save(arguments.out);
     result.after = validation ? evaluation : std::nullopt;  // any other figure is not this file's
-  } else {
-    if (!arguments.out.empty()) trainer.save_model(arguments.out);
-    if (written != nullptr && result.after) {
-      const Model tuned = Trainer(std::move(trainer)).model();
-      add_word_error_rate(result.after, tuned, *written, result.validation_rows, arguments);
-    }
+  } else if (!arguments.out.empty()) {
+    trainer.save_model(arguments.out);
   }
   if (result.steps == 0 && !arguments.curve.empty()) say("There is no curve, since the head was solved without steps.");
   if (result.steps == 0 && !result.before && !arguments.log.empty()) OutputFile(arguments.log).commit();
   log.finish();
-  if (written != nullptr) add_word_error_rate(result.before, model, *written, result.validation_rows, arguments);
+  if (interrupted()) throw Error(ErrorKind::Cancelled, "interrupted after the training, whose results are written.");
   return result;
 }
 

@@ -11,12 +11,11 @@ namespace {
 
 std::vector<int64_t> prompt_tokens(const Arguments& arguments, const Model& model,
                                    const language::Tokenizer& tokenizer) {
-  const bool chats = tokenizer.has_chat_template() && !has_encoder(model);  // an encoder is tuned on plain prompts
-  if (arguments.raw || (!chats && !arguments.system)) return tokenizer.encode(arguments.prompt);
+  if (arguments.raw) return tokenizer.encode(arguments.prompt);
   std::vector<language::Message> chat;
   if (arguments.system) chat.push_back({"system", *arguments.system});
   chat.push_back({"user", arguments.prompt});
-  return tokenizer.encode_prompt(chat);
+  return language::prompt_for(model, tokenizer, chat);
 }
 
 /// False once standard output takes no more.
@@ -32,7 +31,7 @@ bool show_at_once(std::string_view text) {
 void generate_command(const Arguments& arguments) {
   const Stopwatch watch;
   const Model model = load_model(arguments);
-  const language::Tokenizer tokenizer = load_tokenizer(arguments);
+  const language::Tokenizer tokenizer = load_tokenizer(arguments, model);
   const std::vector<int64_t> prompt = prompt_tokens(arguments, model, tokenizer);
   Generator generator(model, run_options(arguments));
 
@@ -45,9 +44,7 @@ void generate_command(const Arguments& arguments) {
   defer_interrupts();
   const CancelCheck cancelled = [&] { return interrupted() || !writable; };
   const language::Answer answer =
-      has_encoder(model)
-          ? language::answer_source(generator, model, tokenizer, prompt, arguments.generate, on_token, cancelled)
-          : language::answer(generator, tokenizer, prompt, arguments.generate, on_token, cancelled);
+      language::answer(generator, tokenizer, prompt, arguments.generate, on_token, cancelled);
   const auto later_tokens = static_cast<double>(answer.tokens.size()) - 1;
   const Json token_ms = later_tokens > 0 ? Json((1000 * watch.seconds() - first_ms) / later_tokens) : Json();
 

@@ -127,8 +127,7 @@ void inspect_command(const Arguments& arguments) {
     return print(arguments.json ? to_line({{"operators", names}}) : plain(fmt::format("{}", fmt::join(names, ","))));
   }
   std::unique_ptr<Dataset> examples;
-  if (!arguments.data.empty())
-    examples = open_examples(arguments.data, model, arguments, reporting_data_options(arguments));
+  if (!arguments.data.empty()) examples = open_examples(arguments.data, model, reporting_data_options(arguments));
   const std::unique_ptr<Dataset> validation = examples ? open_validation(arguments, model, *examples) : nullptr;
   Inspection found =
       inspect(model, arguments.train,

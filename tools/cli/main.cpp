@@ -7,6 +7,16 @@
 #include "job.hpp"
 #include "terminal.hpp"
 
+namespace {
+
+int wrong_usage(const std::string& message) {
+  regio::cli::say("regio: " + message);
+  regio::cli::say("Run with --help for the usage.");
+  return 2;
+}
+
+}  // namespace
+
 // NOLINTNEXTLINE(bugprone-exception-escape): only reporting an error can still throw
 int main(int count, char** words) {
   using namespace regio::cli;
@@ -17,9 +27,9 @@ int main(int count, char** words) {
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return 0;
     say("regio: cannot write the result to standard output");
   } catch (const UsageError& error) {
-    say(fmt::format("regio: {}", error.what()));
-    say("Run with --help for the usage.");
-    return 2;
+    return wrong_usage(error.what());
+  } catch (const regio::UnfitOption& error) {
+    return wrong_usage(with_flags(error.what()));
   } catch (const std::bad_alloc&) {
     std::fputs("regio: out of memory\n", stderr);
   } catch (const std::exception& error) {

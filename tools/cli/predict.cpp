@@ -80,25 +80,14 @@ void predict_command(const Arguments& arguments) {
   Drawings drawings(arguments, model);
   std::optional<Predictor> predictor;
   const auto print_line = arguments.json ? print_json : print_text;
-  if (const std::unique_ptr<language::WritingDataset> clips = open_recordings(model, arguments)) {
-    const auto show = [&](int64_t row, const Prediction& found) { print_line(clips->describe(row), found); };
-    return language::predict_each(model, *clips, show, run_options(arguments));
-  }
-  data::Options options = reporting_data_options(arguments);
-  for (const std::string& path : arguments.files) {
-    const std::unique_ptr<Dataset> examples = open_examples(path, model, arguments, options, Labels::Unused);
-    options.like = examples->metadata();  // so that defaults are announced once
+  open_each(arguments.files, model, reporting_data_options(arguments), [&](Dataset& examples) {
     const auto show = [&](int64_t row, const Prediction& found) {
-      drawings.add(*examples, row, found);
-      print_line(examples->describe(row), found);
+      drawings.add(examples, row, found);
+      print_line(examples.describe(row), found);
     };
-    if (auto* written = dynamic_cast<language::WritingDataset*>(examples.get())) {
-      language::predict_each(model, *written, show, run_options(arguments));
-      continue;
-    }
     if (!predictor) predictor.emplace(model, run_options(arguments));
-    predictor->predict_each(*examples, show, arguments.top, arguments.train.batch_size);
-  }
+    predictor->predict_each(examples, show, arguments.top, arguments.train.batch_size);
+  });
 }
 
 }  // namespace regio::cli

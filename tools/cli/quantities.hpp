@@ -2,13 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 
 namespace regio::cli {
 
-/// Reads "4096", "64MiB" or "1.5 GB". K, M, G and T alone count in powers of 1024, as KiB does; KB counts in 1000s.
-std::optional<int64_t> parse_size(const std::string& text);
 /// Such as "96.0 MiB".
 std::string size_text(int64_t bytes);
 /// Such as "3.63 G".

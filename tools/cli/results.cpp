@@ -42,7 +42,8 @@ Paths input_files(const Arguments& arguments, const Model& model) {
   add(arguments.functions);
   add(adapter_files(arguments.adapter, names_folder(arguments.adapter)));
   add({arguments.model, arguments.train.loss.file, arguments.inputs, arguments.output_gradients});
-  add(language::Tokenizer::possible_files(arguments.tokenizer.empty() ? arguments.model : arguments.tokenizer));
+  const std::string& tokenizer = arguments.data_options.tokenizer;
+  add(language::Tokenizer::possible_files(tokenizer.empty() ? arguments.model : tokenizer));
   add(data::example_files(arguments.data));
   add(data::example_files(arguments.validation));
   return inputs;

@@ -27,8 +27,7 @@ void merge_command(const Arguments& arguments) {
   check_outputs(arguments, model);
   if (!arguments.requantise) return model.save(arguments.out);
   std::unique_ptr<Dataset> examples;
-  if (!arguments.data.empty())
-    examples = open_examples(arguments.data, model, arguments, reporting_data_options(arguments));
+  if (!arguments.data.empty()) examples = open_examples(arguments.data, model, reporting_data_options(arguments));
   requantise(model, examples.get(), arguments).first.save(arguments.out);
 }
 

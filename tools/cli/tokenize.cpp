@@ -12,7 +12,7 @@ void tokenize_command(const Arguments& arguments) {
     if (!tokens.trains.empty()) row["trains"] = tokens.trains;
     print(to_line(row));
   };
-  language::tokenize_rows(arguments.data, language::Tokenizer::load(arguments.tokenizer), show,
+  language::tokenize_rows(arguments.data, language::Tokenizer::load(arguments.data_options.tokenizer), show,
                           reporting_data_options(arguments));
 }
 

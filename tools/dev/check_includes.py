@@ -41,6 +41,7 @@ MAY_INCLUDE[f"{LIBRARY}/folder"].append(NAME_HINTS)
 MAY_INCLUDE[f"{LIBRARY}/data"] = [*PUBLIC, NAME_HINTS, "core/one_line.hpp", "core/os/path.hpp", f"{LIBRARY}/images"]
 # It adds to the C API.
 MAY_INCLUDE[f"{LIBRARY}/text"] = [*PUBLIC, NAME_HINTS, "core/os/path.hpp", f"{LIBRARY}/data", f"{LIBRARY}/c"]
+MAY_INCLUDE[f"{LIBRARY}/text"].append(f"{LIBRARY}/recipe/example_options.hpp")
 
 MAY_NAME_A_SYSTEM = ["core/os"]
 SYSTEM = re.compile(

@@ -38,7 +38,7 @@ Tensors token_inputs(const Model& model, const Tensor& ids, const Tensor& mask) 
 
 struct [[gnu::visibility("hidden")]] Generator::State : Decoder {
   using Decoder::Decoder;
-  Metadata metadata;
+  std::optional<Model> model;
 };
 
 Generator::Generator(const Model& model, const RunOptions& options) {
@@ -49,12 +49,14 @@ Generator::Generator(const Model& model, const RunOptions& options) {
                                                                                    : DecodingNetwork{shared.network};
   state_ = std::make_unique<State>(network, shared.shared_backend(options.threads), options.cached_plans,
                                    options.memory_budget_bytes, options.precision);
-  state_->metadata = model.metadata();
+  state_->model = model;
 }
 
 Generator::Generator(Generator&&) noexcept = default;
 Generator& Generator::operator=(Generator&&) noexcept = default;
 Generator::~Generator() = default;
+
+const Model& Generator::model() const { return state_->model.value(); }
 
 Generated Generator::generate(std::span<const int64_t> prompt, const GenerateOptions& options,
                               const std::function<void(int64_t)>& on_token, const CancelCheck& cancelled) {
@@ -66,7 +68,7 @@ Generated Generator::generate(const Tensors& source, std::span<const int64_t> pr
   require_generation();
   if (options.max_tokens < 1) fail("the most tokens to generate is {}, but must be 1 or more", options.max_tokens);
   if (options.context_length < 0) fail("the context length is {}, but must be 0 or more", options.context_length);
-  Sampler sampler(options, state_->metadata, prompt);
+  Sampler sampler(options, model().metadata(), prompt);
   prompt = sampler.prompt();
   int64_t context = options.context_length > 0 ? options.context_length : INT64_MAX;
   for (const int64_t most : {state_->fixed_length(), sampler.context_length()}) {

@@ -4,12 +4,14 @@
 
 #include "core/parts.hpp"
 #include "core/text.hpp"
+#include "regio/memory.hpp"
 #include "tools/libregio/api/model_state.hpp"
 #include "tools/libregio/recipe/loss_terms.hpp"
 #include "tools/libregio/recipe/options.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/train/data_sample.hpp"
 #include "tools/libregio/train/fit_facts.hpp"
+#include "tools/libregio/train/preparation.hpp"
 #include "tools/libregio/train/stage_run.hpp"
 
 namespace regio {
@@ -191,6 +193,14 @@ Inspection inspect(const Model& model, const TrainOptions& options, const Inspec
   Session session(tuning.network, backend->fork(1), 1, true);
   std::optional<ForwardPass> pass;
   int64_t held_out = what.validation != nullptr ? what.validation->size() : 0;
+  if (what.data != nullptr && what.validation != nullptr) {
+    attempt(result.train_blockers,
+            [&] { require_like_preparation(what.data->metadata(), *what.validation, "the validation data"); });
+  } else if (what.data != nullptr && options.validation_split == 0) {
+    open_within_budget(options.memory_budget_bytes, [&] {
+      if (const std::unique_ptr<Dataset> own = what.data->open_validation()) held_out = own->size();
+    });
+  }
   std::optional<Examples> training;
   Workload workload{.evaluates = true, .pads = true};
   attempt(result.run_blockers, [&] {

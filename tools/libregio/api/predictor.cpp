@@ -7,6 +7,7 @@
 #include "core/os/memory.hpp"
 #include "core/parts.hpp"
 #include "tools/libregio/api/model_state.hpp"
+#include "tools/libregio/api/writing.hpp"
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/padding.hpp"
 #include "tools/libregio/tasks/task.hpp"
@@ -29,7 +30,9 @@ void rank_classes(std::vector<ClassProbability>& classes, int64_t top) {
 
 struct [[gnu::visibility("hidden")]] Predictor::State {
   State(const Model& model, const RunOptions& options)
-      : output(model.scored_output()),
+      : own_model(model),
+        run_options(options),
+        output(model.scored_output()),
         names(model.class_names()),
         blank(recorded_blank(model.metadata()).value_or(0)),
         session(model.state()->session(options)) {
@@ -128,6 +131,8 @@ struct [[gnu::visibility("hidden")]] Predictor::State {
     }
   }
 
+  const Model own_model;
+  const RunOptions run_options;
   const std::string output;
   const ClassNames names;
   const int64_t blank;
@@ -159,6 +164,10 @@ void Predictor::predict_each(Dataset& data, const Listener& on_prediction, int64
                              const CancelCheck& cancelled) {
   require_built<kPredictPart>();
   if (batch_size < 1) fail("the batch size is {}, but must be at least 1", batch_size);
+  if (Writing* writing = writing_of(data)) {
+    return write_each(state_->own_model, *writing, iota(data.size()), state_->run_options, cancelled,
+                      [&](int64_t row, std::string written) { on_prediction(row, {.text = std::move(written)}); });
+  }
   const int64_t fixed_size = state_->layout().fixed_size;
   const int64_t most = fixed_size > 0 ? fixed_size : batch_size;
   state_->plan_longest(data, most, cancelled);

@@ -1,11 +1,14 @@
 #include "regio/trainer.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/os/file.hpp"
 #include "core/parts.hpp"
 #include "core/text.hpp"
+#include "regio/memory.hpp"
 #include "tools/libregio/api/model_state.hpp"
+#include "tools/libregio/api/writing.hpp"
 #include "tools/libregio/edit/export/adapter_file.hpp"
 #include "tools/libregio/edit/head/pooling.hpp"
 #include "tools/libregio/edit/lora/peft.hpp"
@@ -21,6 +24,7 @@
 #include "tools/libregio/train/evaluation.hpp"
 #include "tools/libregio/train/fit.hpp"
 #include "tools/libregio/train/flat_weights.hpp"
+#include "tools/libregio/train/preparation.hpp"
 #include "tools/libregio/train/sequences.hpp"
 
 namespace regio {
@@ -68,7 +72,7 @@ Evaluation evaluate_on(Session& session, Probe& probe, const Objective& objectiv
                            cancelled);
 }
 
-/// A stored recipe, for a trainer that has not seen its data yet.
+/// A stored recipe, for/// A stored recipe, for a trainer that has not seen its data yet.
 Resolution adopted_recipe(const Recipe& stored, const TrainOptions& options) {
   Recipe recipe{stored.edits, stored.training};
   recipe.stages = resolve_stages(recipe, options);
@@ -90,8 +94,9 @@ Resolution first_recipe(const Request& request, const Backend& backend, const Ca
 }  // namespace
 
 struct [[gnu::visibility("hidden")]] Trainer::State {
-  State(Request given, const Resolution& resolved, std::unique_ptr<Backend> backend)
-      : request(std::move(given)),
+  State(Model model, Request given, const Resolution& resolved, std::unique_ptr<Backend> backend)
+      : base(std::move(model)),
+        request(std::move(given)),
         tuning(tune(request.base, resolved.recipe, *backend)),
         notes(resolved.notes),
         state(resolved.recipe, tuning, request.options.scratch_directory),
@@ -103,7 +108,8 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
     const std::optional<Recipe>& stored = checkpoints.recipe();
     if (!stored || (stored->edits == self->edits() && stored->training == self->state.recipe.training)) return;
     const TrainOptions& options = self->request.options;
-    self = std::make_unique<State>(self->request, adopted_recipe(*stored, options), make_backend(options.threads));
+    self = std::make_unique<State>(self->base, self->request, adopted_recipe(*stored, options),
+                                   make_backend(options.threads));
   }
 
   /// A trainer with these scalings, and the weights that this one began with.
@@ -111,7 +117,7 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
     Resolution resolved{.recipe = state.recipe, .notes = notes};
     resolved.recipe.edits.scalings = std::move(scalings);
     resolved.recipe.stages = resolve_stages(resolved.recipe, request.options);
-    auto other = std::make_unique<State>(request, resolved, make_backend(request.options.threads));
+    auto other = std::make_unique<State>(base, request, resolved, make_backend(request.options.threads));
     other->told_notes = told_notes;
     other->step.session().set_start_bytes(step.session().start_bytes());
     return other;
@@ -138,7 +144,46 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
     tell_notes();
     std::optional<Examples> held_out;
     if (validation != nullptr) held_out = examples_of(*validation);
-    return regio::fit(step, examples_of(data), std::move(held_out), checkpoints, callbacks);
+    Writing* writing = writing_of(validation != nullptr ? *validation : data);
+    if (writing == nullptr)
+      return regio::fit(step, examples_of(data), std::move(held_out), checkpoints, callbacks, nullptr);
+    if (state.progress.data.empty()) fit_began_as_base = !state.is_trained && !state.given_weights;
+    const AddWriting add_writing = [&](FitResult& result, std::span<const int64_t> rows) {
+      add_word_errors_to(result, *writing, rows, callbacks);
+    };
+    return regio::fit(step, examples_of(data), std::move(held_out), checkpoints, callbacks, &add_writing);
+  }
+
+  /// The training is done by now, and must not be lost for the sake of a figure.
+  void add_word_errors_to(FitResult & result, Writing & writing, std::span<const int64_t> rows,
+                          const FitCallbacks& callbacks) {
+    try {
+      add_own_word_errors(result.after.value(), writing, rows, callbacks.cancelled);
+      if (result.before && fit_began_as_base)
+        add_word_errors(*result.before, base, writing, rows, run_options(), callbacks.cancelled);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Cancelled && error.kind() != ErrorKind::Limit) throw;
+      if (callbacks.on_warning) callbacks.on_warning(text("A word error rate is left out: {}.", error.what()));
+    }
+  }
+
+  void add_own_word_errors(Evaluation & evaluation, Writing & writing, std::span<const int64_t> rows,
+                           const CancelCheck& cancelled) {
+    step.stand_aside();
+    add_word_errors(evaluation, current_model(false), writing, rows, run_options(), cancelled);
+  }
+
+  RunOptions run_options() const {
+    return {.threads = request.options.threads, .memory_budget_bytes = request.options.memory_budget_bytes};
+  }
+
+  /// Unless it `copies` the weights, it is good only until they change.
+  Model current_model(bool copies) const {
+    TunedNetwork tuned = recorded_network();
+    for (const auto& [name, weight] : changed_weights(tuning.network->tuned(), state.weights()))
+      tuned.set_weight(name, copies ? fetched(weight).clone() : fetched(weight));
+    tuned.copies.clear();
+    return edited_model(base, std::move(tuned));
   }
 
   const SharedNetwork& network() const { return *tuning.network; }
@@ -183,12 +228,14 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
     while (listener != nullptr && *listener && told_notes < notes.size()) (*listener)(notes[told_notes++]);
   }
 
+  const Model base;
   const Request request;
   const Tuning tuning;
   std::vector<std::string> notes;
   size_t told_notes = 0;
   const Note* listener = nullptr;  ///< That of the fit that is under way.
   mutable bool shares_weights = false;
+  bool fit_began_as_base = true;  ///< The latest fit started from the weights of `base`.
   TrainState state;
   TrainStep step;
 };
@@ -200,7 +247,7 @@ Trainer::Trainer(const Model& model, const TrainOptions& options, Dataset* data,
   const int64_t need_bytes =
       within_budget(options.memory_budget_bytes, "TrainOptions::memory_budget_bytes", "planning", [&] {
         const Resolution resolved = first_recipe(request, *backend, cancelled);
-        state_ = std::make_unique<State>(request, resolved, std::move(backend));
+        state_ = std::make_unique<State>(model, request, resolved, std::move(backend));
       });
   state_->step.session().add_past_need(need_bytes);
 }
@@ -210,6 +257,14 @@ Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
 
 FitResult Trainer::fit(Dataset& data, Dataset* validation, const FitCallbacks& callbacks) {
+  std::unique_ptr<Dataset> own_validation;
+  if (kBoxesPart.is_built && validation == nullptr && state_->request.options.validation_split == 0) {
+    open_within_budget(state_->request.options.memory_budget_bytes, [&] { own_validation = data.open_validation(); });
+    validation = own_validation.get();
+  }
+  require_like_preparation(state_->request.data_metadata, data, "this data");
+  if (kDatasetsPart.is_built && validation != nullptr)
+    require_like_preparation(data.metadata(), *validation, "the validation data");
   std::unique_ptr<Checkpoints> checkpoints;
   if (const std::string& directory = state_->request.options.checkpoint_directory; !directory.empty()) {
     checkpoints = std::make_unique<Checkpoints>(state_->checkpoints_in(directory));
@@ -275,11 +330,19 @@ Tensors Trainer::run(const Tensors& inputs, const CancelCheck& cancelled) {
 Evaluation Trainer::evaluate(Dataset& data, const CancelCheck& cancelled) {
   Session& session = state_->step.session();
   const Session::Watch watch(session, cancelled);
-  const Examples examples = state_->examples_of(data);
-  const int64_t batch_size = state_->state.recipe.training.batch_size;
-  const Objective& objective =
-      state_->step.objective([&] { return examples.sample(batch_size, state_->request.options.loss.ignore_index); });
-  return evaluate_on(session, state_->step.probe(), objective, state_->state.recipe, examples, cancelled);
+  require_like_preparation(state_->request.data_metadata, data, "this data");
+  Writing* writing = writing_of(data);
+  std::optional<Examples> examples = state_->examples_of(data);
+  if (writing != nullptr) examples = with_loss(*examples, *writing, [&](const std::string& one) { state_->note(one); });
+  Evaluation evaluation{.loss = NAN};
+  if (examples) {
+    const Recipe& recipe = state_->state.recipe;
+    const Objective& objective = state_->step.objective(
+        [&] { return examples->sample(recipe.training.batch_size, state_->request.options.loss.ignore_index); });
+    evaluation = evaluate_on(session, state_->step.probe(), objective, recipe, *examples, cancelled);
+  }
+  if (writing != nullptr) state_->add_own_word_errors(evaluation, *writing, iota(data.size()), cancelled);
+  return evaluation;
 }
 
 std::vector<std::string> Trainer::weight_names() const {
@@ -325,6 +388,7 @@ Tensor Trainer::flat_delta(std::span<const float> start, double clip_norm, doubl
 const std::vector<std::string>& Trainer::notes() const { return state_->notes; }
 
 void Trainer::save_model(const std::string& path) const {
+  if constexpr (kFoldersPart.is_built) require_no_file_of(state_->base, path);
   state_->step.session().make_room();
   export_onnx(state_->recorded_network(), state_->state.weights(), path);
 }
@@ -346,14 +410,7 @@ void Trainer::check_peft_adapter() const {
   state_->shares_weights = true;  // PEFT's format holds no scaling
 }
 
-Model Trainer::model() const {
-  TunedNetwork tuned = state_->recorded_network();
-  for (const auto& [name, weight] : changed_weights(state_->tuning.network->tuned(), state_->state.weights())) {
-    tuned.set_weight(name, fetched(weight).clone());
-  }
-  tuned.copies.clear();
-  return Model(std::make_shared<const Model::State>(std::move(tuned)));
-}
+Model Trainer::model() const { return state_->current_model(true); }
 
 void Trainer::save_checkpoint(const std::string& directory) const {
   Checkpoints checkpoints = state_->checkpoints_in(directory);
@@ -372,8 +429,11 @@ bool Trainer::load_checkpoint(const std::string& directory) {
   return true;
 }
 
-Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& options, const CancelCheck& cancelled) {
-  check_options({.loss = options.loss, .batch_size = options.batch_size});
+namespace {
+
+/// `part` may choose among the examples of `data`.
+Evaluation evaluate_loss(const Model& model, Dataset& data, const Examples* part, const EvaluateOptions& options,
+                         const CancelCheck& cancelled) {
   const std::shared_ptr<const ReadyNetwork>& network = model.state()->network;
   Session session = model.state()->session({.threads = options.threads,
                                             .cached_plans = 2,
@@ -389,7 +449,7 @@ Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& op
     if (is_for_boxes(network->network(), options.loss, &labels))
       require_detector(network->network(), recipe.edits.output);
   }
-  const Examples examples(data, *network, classes);
+  const Examples examples = part != nullptr ? *part : Examples(data, *network, classes);
   session.reserve({.beside_runs_bytes = examples.conversion_bytes(options.batch_size)});
   Probe probe(session);
   const auto make_objective = [&] {
@@ -416,6 +476,20 @@ Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& op
   recipe.training.batch_size = options.batch_size;
   return evaluate_on(session, probe, objective, recipe, examples, cancelled,
                      options.on_note ? &options.on_note : nullptr);
+}
+
+}  // namespace
+
+Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& options, const CancelCheck& cancelled) {
+  check_options({.loss = options.loss, .batch_size = options.batch_size});
+  Writing* writing = writing_of(data);
+  if (writing == nullptr) return evaluate_loss(model, data, nullptr, options, cancelled);
+  const std::optional<Examples> scored = with_loss({data, *model.state()->network, {}}, *writing, options.on_note);
+  Evaluation evaluation = scored ? evaluate_loss(model, data, &*scored, options, cancelled) : Evaluation{.loss = NAN};
+  const RunOptions run{
+      .threads = options.threads, .memory_budget_bytes = options.memory_budget_bytes, .precision = options.precision};
+  add_word_errors(evaluation, model, *writing, iota(data.size()), run, cancelled);
+  return evaluation;
 }
 
 }  // namespace regio

@@ -1,6 +1,7 @@
 // Photos for a detector, with their boxes or without.
 #include <zlib.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "fail.hpp"
@@ -15,13 +16,15 @@ namespace {
 /// Keeps a copy of each photo that just fits the input. A file's label is its place in `labels`.
 class BoxDataset : public MediaDataset {
  public:
-  BoxDataset(MediaFiles media, BoxLabels labels, const Request& request)
+  BoxDataset(MediaFiles media, BoxLabels labels, const Request& request, std::string source = "")
       : MediaDataset(std::move(media)),
         recipe_(detector_recipe(request.inputs, request.recorded, request.options.images, request.options.on_note)),
         labels_(std::move(labels)),
         flips_(has_boxes() && (request.options.images.augment || request.options.images.flip)),
         moves_(has_boxes() && (request.options.images.augment || request.options.images.crop)),
-        metadata_(recipe_.record()) {
+        metadata_(recipe_.record()),
+        path_(std::move(source)),
+        request_(request) {
     if (request.recorded.contains("imgsz"))
       metadata_["imgsz"] = fmt::format("[{}, {}]", recipe_.size().height, recipe_.size().width);
     uLong crc = 0;
@@ -60,6 +63,17 @@ class BoxDataset : public MediaDataset {
   std::vector<std::string> class_names() const override { return labels_.classes; }
   Metadata metadata() const override { return metadata_; }
   std::optional<std::string> fingerprint() const override { return fingerprint_; }
+
+  std::unique_ptr<Dataset> open_validation() const override {
+    const bool is_for_training =
+        !path_.empty() && (request_.options.split.empty() || request_.options.split == "train");
+    if (!is_for_training || std::ranges::count(splits_of(path_, request_.options), "val") == 0) return nullptr;
+    Request held_out = request_;
+    held_out.options.split = "val";
+    held_out.options.images.flip = held_out.options.images.crop = held_out.options.images.augment = false;
+    for (const auto& [key, value] : metadata_) held_out.recorded[key] = value;
+    return open_box_dataset(path_, held_out);
+  }
 
  private:
   bool has_boxes() const { return !labels_.classes.empty(); }
@@ -101,6 +115,8 @@ class BoxDataset : public MediaDataset {
   bool flips_;
   bool moves_;
   Metadata metadata_;
+  std::string path_;  ///< Of the file or folder that names the splits, if any.
+  Request request_;
   std::vector<ImageSize> own_sizes_;
   int64_t most_boxes_ = 0;
   std::string fingerprint_;
@@ -118,7 +134,7 @@ std::unique_ptr<Dataset> open_box_dataset(const std::string& path, const Request
   MediaFiles media{path};
   for (LabelledPhoto& photo : labels.photos)
     media.files.push_back({std::move(photo.path), Medium::Image, std::ssize(media.files)});
-  return std::make_unique<BoxDataset>(std::move(media), std::move(labels), request);
+  return std::make_unique<BoxDataset>(std::move(media), std::move(labels), request, path);
 }
 
 std::unique_ptr<Dataset> open_detector_photos(MediaFiles media, const Request& request) {

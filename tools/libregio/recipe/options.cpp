@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cctype>
 
+#include "core/parts.hpp"
 #include "core/text.hpp"
 #include "regio/regio.h"
+#include "tools/libregio/recipe/example_options.hpp"
 #include "tools/libregio/recipe/loss_terms.hpp"
 
 namespace regio {
@@ -144,18 +146,7 @@ constexpr const char* kOtherOptions[][3] = {
     {"Model::with_foreign_adapter", "with_foreign_adapter", "--any-base"},
     {"InspectOptions::data", "data", "--data"},
     {"InspectOptions::inputs", "inputs", "--inputs"},
-    {"data::Options::label", "label", "--label"},
-    {"data::Options::ignored", "ignored", "--ignore"},
-    {"data::Options::encoding", "encoding", "--encoding"},
-    {"data::Options::sample_rate", "sample_rate", "--sample-rate"},
-    {"data::Options::language", "language", "--language"},
-    {"data::Options::lengths", "lengths", "--lengths"},
-    {"data::Options::skip_unreadable", "skip_unreadable", "--skip-bad-files"},
-    {"ImageOptions::resize", "resize", "--resize"},
-    {"ImageOptions::stretch", "stretch", "--stretch"},
-    {"ImageOptions::mean", "mean", "--mean"},
-    {"ImageOptions::deviation", "deviation", "--std"},
-    {"TextOptions::max_length", "max_length", "--max-length"},
+    {"data::Options::like", "like", "--val"},
     {"GenerateOptions::ignore_unsupported", "ignore_unsupported", "--ignore-unsupported"},
     {"GenerateOptions::max_tokens", "max_tokens", "--max-tokens"},
     {"Tokenizer::load", "Tokenizer.load", "--tokenizer"},
@@ -167,8 +158,12 @@ constexpr const char* kOtherOptions[][3] = {
     {"Limits::loop_iterations", "max_loop_iterations", "--limit loop-iterations=N"},
     {"Limits::tensor_bytes", "max_tensor_bytes", "--limit tensor-bytes=SIZE"},
 };
+
+#define REGIO_NAMES(Struct, path, member, flag, read) {#Struct "::" #member, #member, flag},
+constexpr const char* kExampleOptionNames[][3] = {REGIO_EXAMPLE_OPTIONS(REGIO_NAMES)};
 // clang-format on
 
+#undef REGIO_NAMES
 #undef REGIO_FIELD
 #undef REGIO_TRAIN
 #undef REGIO_LOSS
@@ -249,6 +244,9 @@ std::string with_options_as(OptionStyle style, std::string_view message) {
   for (const TrainOption& option : kTrainOptions)
     rename_option(renamed, option.field, flags ? option.flag : option.name);
   for (const auto& names : kOtherOptions) rename_option(renamed, names[0], names[flags ? 2 : 1]);
+  if constexpr (kDatasetsPart.is_built || kImagesPart.is_built) {
+    for (const auto& names : kExampleOptionNames) rename_option(renamed, names[0], names[flags ? 2 : 1]);
+  }
   return renamed;
 }
 

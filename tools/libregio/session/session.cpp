@@ -279,6 +279,11 @@ void Session::release_memory() {
   release_working_memory();
 }
 
+void Session::stand_aside() {
+  if (budget_bytes_ > 0) spill_.start();
+  release_memory();
+}
+
 DType delivered_type(const Port& port, DType computed) {
   return port.type && computed_type(*port.type) == computed ? *port.type : computed;
 }

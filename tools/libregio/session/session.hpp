@@ -140,6 +140,8 @@ class Session {
   void forget_plans() { plans_.clear(); }
   /// Also gives back what runs need.
   void release_memory();
+  /// Likewise, and under a budget moves what may be spilled to its file, so that another session has the room.
+  void stand_aside();
 
  private:
   struct PlanKey {

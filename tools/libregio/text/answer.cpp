@@ -1,17 +1,25 @@
 #include <algorithm>
+#include <utility>
 
+#include "tools/libregio/text/text_to_text.hpp"
 #include "tools/libregio/text/tokenizer_state.hpp"
 
 namespace regio::language {
 
-Answer answer(Generator& generator, const Tokenizer& tokenizer, std::span<const int64_t> prompt,
-              GenerateOptions options, const TokenListener& on_token, const CancelCheck& cancelled) {
-  return answer_after(generator, tokenizer, {}, prompt, std::move(options), on_token, cancelled);
+std::vector<int64_t> prompt_for(const Model& model, const Tokenizer& tokenizer, const std::string& text) {
+  return prompt_for(model, tokenizer, std::vector<Message>{{"user", text}});
 }
 
-Answer answer_after(Generator& generator, const Tokenizer& tokenizer, const Tensors& source,
-                    std::span<const int64_t> prompt, GenerateOptions options, const TokenListener& on_token,
-                    const CancelCheck& cancelled) {
+std::vector<int64_t> prompt_for(const Model& model, const Tokenizer& tokenizer, const std::vector<Message>& chat) {
+  const bool chats = tokenizer.has_chat_template() && !has_encoder(model);  // an encoder is tuned on plain prompts
+  if (!chats && chat.size() == 1 && chat[0].role == "user") return tokenizer.encode(chat[0].content);
+  return tokenizer.encode_prompt(chat);
+}
+
+Answer answer(Generator& generator, const Tokenizer& tokenizer, std::span<const int64_t> prompt,
+              GenerateOptions options, const TokenListener& on_token, const CancelCheck& cancelled) {
+  Tensors source;
+  if (has_encoder(generator.model())) source = encoder_source(generator.model(), tokenizer, std::exchange(prompt, {}));
   if (options.end_tokens.empty()) options.end_tokens = tokenizer.end_tokens();
   if (options.context_length == 0) options.context_length = tokenizer.context_length();
 

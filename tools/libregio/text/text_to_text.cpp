@@ -4,10 +4,10 @@
 #include <bit>
 
 #include "regio/files.hpp"
-#include "regio/writing.hpp"
 #include "tools/libregio/session/name_hints.hpp"
 #include "tools/libregio/text/errors.hpp"
 #include "tools/libregio/text/rows.hpp"
+#include "tools/libregio/text/writing.hpp"
 
 namespace regio::language {
 namespace {
@@ -111,7 +111,7 @@ class TextToTextDataset : public WritingDataset {
     return [this, generator = std::make_shared<Generator>(model, options)](int64_t row, const CancelCheck& cancelled) {
       const GenerateOptions settings{.max_tokens = std::max(longest_answer_, kLongestAnswer),
                                      .ignore_unsupported = true};
-      const Answer written = answer_source(*generator, model_, tokenizer_, ids_of(row, false), settings, {}, cancelled);
+      const Answer written = answer(*generator, tokenizer_, ids_of(row, false), settings, {}, cancelled);
       if (written.ending == Ending::Cancelled) throw Error(ErrorKind::Cancelled, "cancelled");
       if (written.ending != Ending::EndToken && !std::exchange(has_cut_answer_, true))
         note(fmt::format("The answer to {} is cut short after {} tokens, and others may be too.", describe(row),
@@ -259,9 +259,7 @@ class TextToTextDataset : public WritingDataset {
 
 }  // namespace
 
-Answer answer_source(Generator& generator, const Model& model, const Tokenizer& tokenizer,
-                     std::span<const int64_t> source, GenerateOptions options, const TokenListener& on_token,
-                     const CancelCheck& cancelled) {
+Tensors encoder_source(const Model& model, const Tokenizer& tokenizer, std::span<const int64_t> source) {
   if (std::ssize(source) <= tokenizer.state().pipeline.frame().size(1)) fail("the prompt is empty");
   if (const int64_t most = tokenizer.context_length(); most > 0 && std::ssize(source) > most)
     fail(ErrorKind::Limit, "the prompt has {} tokens, but the model takes only {}. Shorten it.", source.size(), most);
@@ -270,8 +268,7 @@ Answer answer_source(Generator& generator, const Model& model, const Tokenizer& 
   const auto rounds_by_range = [](const std::string& op) { return op.find("DynamicQuantize") != std::string::npos; };
   const bool pads =
       std::ranges::none_of(model.operators(), rounds_by_range) && !model.metadata().contains("regio.unmasked_source");
-  const Tensors inputs = encoder_inputs(model, tokenizer, {Ids(source.begin(), source.end())}, pads);
-  return answer_after(generator, tokenizer, inputs, {}, std::move(options), on_token, cancelled);
+  return encoder_inputs(model, tokenizer, {Ids(source.begin(), source.end())}, pads);
 }
 
 std::unique_ptr<Dataset> open_text_to_text(const std::string& path, const Model& model, const Tokenizer& tokenizer,

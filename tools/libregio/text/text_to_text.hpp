@@ -5,6 +5,9 @@
 
 namespace regio::language {
 
+/// What the encoder is given for the tokens of one prompt.
+Tensors encoder_source(const Model& model, const Tokenizer& tokenizer, std::span<const int64_t> source);
+
 /// A WritingDataset. Unless it is `labelled`, a row needs no completion.
 std::unique_ptr<Dataset> open_text_to_text(const std::string& path, const Model& model, const Tokenizer& tokenizer,
                                            const TextOptions& options, bool labelled);

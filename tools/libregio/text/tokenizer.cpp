@@ -163,6 +163,12 @@ Tokenizer Tokenizer::beside(const std::string& model_path) {
        kTokenizerFile, model_path);
 }
 
+Tokenizer Tokenizer::of(const Model& model, const std::string& path) {
+  if (!path.empty()) return load(path);
+  if (model.files().empty()) fail("the model has no folder; name that of its tokenizer with ExampleOptions::tokenizer");
+  return beside(model.files()[0]);
+}
+
 std::vector<std::string> Tokenizer::possible_files(const std::string& path) {
   std::vector<std::string> files{path};
   for (const fs::path& place : places_for(path)) {

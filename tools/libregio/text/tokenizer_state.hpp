@@ -37,9 +37,4 @@ class TextStream {
   Utf8Stream characters_;
 };
 
-/// As `answer`, after a source that may be empty.
-Answer answer_after(Generator& generator, const Tokenizer& tokenizer, const Tensors& source,
-                    std::span<const int64_t> prompt, GenerateOptions options, const TokenListener& on_token,
-                    const CancelCheck& cancelled);
-
 }  // namespace regio::language

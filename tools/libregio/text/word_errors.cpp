@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "regio/writing.hpp"
 #include "tools/libregio/text/unicode.hpp"
+#include "tools/libregio/text/writing.hpp"
 
 namespace regio::language {
 namespace {

@@ -24,6 +24,9 @@ struct Survey {
   int64_t most_counted = 0;  ///< The widest feed of counted positions, as the longest answer gives.
 };
 
+/// Whether the build has models that answer with text.
+constexpr bool kBuildsWriting = kSpeechPart.is_built || kSeveralFilesPart.is_built;
+
 class EncoderCache;
 
 /// Its examples have positions 0, 1, ...; each stands for a row of the dataset, which must outlive it.

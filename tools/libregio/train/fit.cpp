@@ -24,7 +24,7 @@ std::pair<int64_t, int64_t> position_of(const Progress& progress) { return {prog
 class FitRun {
  public:
   FitRun(TrainStep& step, Examples examples, std::optional<Examples> validation, Checkpoints* checkpoints,
-         const FitCallbacks& callbacks)
+         const FitCallbacks& callbacks, const AddWriting* add_writing)
       : step_(step),
         state_(step.state()),
         training_(state_.recipe.training),
@@ -32,7 +32,8 @@ class FitRun {
         examples_(std::move(examples)),
         validation_(std::move(validation)),
         checkpoints_(checkpoints),
-        callbacks_(callbacks) {}
+        callbacks_(callbacks),
+        add_writing_(add_writing) {}
 
   FitResult run() {
     try {
@@ -55,6 +56,7 @@ class FitRun {
   }
   double held_out_share(const Stage& stage) const { return validation_ ? 0 : stage.held_out_share; }
   bool is_last_stage() const { return progress_.stage + 1 == std::ssize(stages()); }
+  bool writes() const { return kBuildsWriting && add_writing_ != nullptr; }
   bool is_solve() const { return state_.stage().method == Stage::Method::Solve; }
 
   /// Goes on with the checkpoint's run, or with the one that is under way on this data, or else starts a new one.
@@ -256,9 +258,12 @@ class FitRun {
     const bool is_judged = data_.value().held_out.has_value();
     if (!is_judged && progress_.best_step == 0 && !progress_.summary.empty()) return kept + progress_.summary;
     if (!kept_) kept_ = run_.value().evaluate({});
-    const std::string score = score_sentence(*kept_, validation_ ? Judge::Validation
-                                                     : is_judged ? Judge::HeldOut
-                                                                 : Judge::Training);
+    // Tokens that are right after the right ones say little of a text.
+    const Evaluation told =
+        writes() ? Evaluation{.examples = kept_->examples, .loss = kept_->loss, .wer = kept_->wer} : *kept_;
+    const std::string score = score_sentence(told, validation_ ? Judge::Validation
+                                                   : is_judged ? Judge::HeldOut
+                                                               : Judge::Training);
     return kept + score + progress_.summary;
   }
 
@@ -332,6 +337,11 @@ class FitRun {
                result.after->loss, result.before->loss));
     }
     step_.session().release_memory();  // saving then needs no more than training did
+    if (writes() && result.after) {
+      (*add_writing_)(result, validation_->rows());
+      kept_ = result.after;
+      result.summary = verdict();
+    }
     return result;
   }
 
@@ -344,6 +354,7 @@ class FitRun {
   bool splits_validation_ = false;
   Checkpoints* checkpoints_;
   const FitCallbacks& callbacks_;
+  const AddWriting* add_writing_;
   EncoderCache encoded_{step_, false, callbacks_.cancelled};
   EncoderCache held_out_encoded_{step_, true, callbacks_.cancelled};
   std::optional<StageData> data_;
@@ -359,8 +370,8 @@ class FitRun {
 }  // namespace
 
 FitResult fit(TrainStep& step, Examples examples, std::optional<Examples> validation, Checkpoints* checkpoints,
-              const FitCallbacks& callbacks) {
-  return FitRun(step, std::move(examples), std::move(validation), checkpoints, callbacks).run();
+              const FitCallbacks& callbacks, const AddWriting* add_writing) {
+  return FitRun(step, std::move(examples), std::move(validation), checkpoints, callbacks, add_writing).run();
 }
 
 }  // namespace regio

@@ -95,6 +95,12 @@ void TrainStep::restore_best() {
   for (const Parameter& parameter : parameters()) parameter.weight->write(state_.best.read(parameter));
 }
 
+void TrainStep::stand_aside() {
+  session_.stand_aside();
+  for (const Parameter& parameter : state_.parameters)
+    gradient_sums_[parameter.name] = Variable::zeros_like(*parameter.weight);
+}
+
 void TrainStep::start_own_loop() {
   state_.start_run(resolve_stages(recipe(), options_));
   enter_stage(0);

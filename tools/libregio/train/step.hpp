@@ -56,6 +56,8 @@ class TrainStep {
   void restore_best();
   /// Ends any fit that is under way, and starts the caller's own loop.
   void start_own_loop();
+  /// Gives back what only steps need, until the next is prepared.
+  void stand_aside();
 
   /// The recipe's loss, which is resolved from the first labels that are seen.
   const Objective& objective(const std::function<Batch()>& sample);

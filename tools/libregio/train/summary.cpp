@@ -17,6 +17,8 @@ std::string score_in_words(const Evaluation& evaluation) {
     if (guess == 1) return own;  // as where one class is added, and the examples are all of it
     return text("{} Always guessing the commonest class gets {:.1f}%{}.", own, 100 * guess, verdict(*accuracy > guess));
   }
+  if (kSequencesPart.is_built && evaluation.wer)
+    return text("has a word error rate of {:.1f}%.", 100 * *evaluation.wer);
   if (kBoxesPart.is_built && evaluation.map50) return text("has an mAP50 of {:.1f}%.", 100 * *evaluation.map50);
   if (kEmbeddingsPart.is_built && evaluation.recall) return text("has a recall of {:.1f}%.", 100 * *evaluation.recall);
   if (!evaluation.rmse) return text("has a loss of {:.4g}.", evaluation.loss);

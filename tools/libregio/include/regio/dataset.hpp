@@ -32,6 +32,28 @@ struct Placement {
 REGIO_API std::optional<int64_t> batch_axis_of(const std::vector<TensorSpec>& inputs, const std::string& name,
                                                size_t count, const Shape& shape);
 
+struct RunOptions;
+
+struct WordErrors {
+  int64_t errors = 0;  ///< The fewest words to replace, add and remove.
+  int64_t words = 0;   ///< Of the reference.
+};
+
+/// How a model answers examples with text, such as clips to transcribe. Predictions and evaluations ask the data for
+/// it.
+class Writing {
+ public:
+  /// What a model writes for a row. It must not outlive the data set.
+  using Writer = std::function<std::string(int64_t row, const CancelCheck& cancelled)>;
+
+  virtual ~Writing() = default;
+  /// For the model that the data was opened for, or one that was tuned from it.
+  virtual Writer writer(const Model& model, const RunOptions& options) = 0;
+  virtual WordErrors errors_in(int64_t row, const std::string& text) const = 0;
+  /// False for an example that is too long to be read at once. It can be written, but Dataset::read refuses it.
+  virtual bool has_loss(int64_t /*row*/) const { return true; }
+};
+
 /// Examples that are read when they are needed, so that memory does not grow with their number.
 class REGIO_API Dataset {
  public:
@@ -73,6 +95,12 @@ class REGIO_API Dataset {
   /// labels are int64 [examples, views]: a number that only equal inputs share, or 0 for a negative that the example
   /// lacks. `length` is then the size of an example as `read` pads it, and `read_unpadded` gets one row at a time.
   virtual int64_t views() const { return 1; }
+
+  /// Null unless a model answers these examples with text. It lives as long as the data set.
+  virtual Writing* writing() { return nullptr; }
+  /// Opens the examples that the source itself sets aside for validation, such as the val split of a data.yaml, or
+  /// gives null. Trainer::fit and `inspect` ask for them if they get no others and no TrainOptions::validation_split.
+  virtual std::unique_ptr<Dataset> open_validation() const { return nullptr; }
 };
 
 /// The least of 16, 32, 48, 64, 96, 128, 192, 256, ... that holds `length`. Few lengths need few plans.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "regio/text.hpp"
+#include "regio/train_options.hpp"
 
 namespace regio {
 
@@ -13,6 +14,7 @@ enum class Use {
   Prediction,  ///< Labels are not read.
 };
 
+/// A data set keeps copies of `on_note` and `on_progress`, and may call them for as long as it is used.
 struct ExampleOptions : data::Options {
   std::string tokenizer;            ///< The folder of tokenizer.json or vocab.json; by default the model's, or one up.
   int64_t max_length = 0;           ///< As in language::TextOptions.
@@ -24,10 +26,30 @@ struct ExampleOptions : data::Options {
 /// Numbers of a list have commas between, a switch is "true" or "false", and each "ignored" adds a column. Throws for
 /// another name, or a value that the option does not take.
 REGIO_API void set_option(ExampleOptions& options, std::string_view name, std::string_view value);
+REGIO_API std::vector<std::string> example_option_names();
+/// Takes over what the run decides, where `options` leave it open: threads, budget, scratch directory, and whether the
+/// loss can do without labels.
+REGIO_API void suit_training(ExampleOptions& options, const TrainOptions& training);
+
+/// Reads "4096", "64MiB" or "1.5 GB". K, M, G and T alone count in powers of 1024, as KiB does; KB counts in 1000s.
+REGIO_API std::optional<int64_t> parse_size(std::string_view text);
+/// Reads finite numbers of at least `least`, with commas between.
+REGIO_API std::optional<std::vector<double>> parse_numbers(std::string_view text, double least);
+
+/// What opening throws for an option that does not apply to such examples, such as a language for photos.
+class REGIO_API UnfitOption : public Error {
+ public:
+  explicit UnfitOption(const std::string& message) : Error(ErrorKind::Invalid, message) {}
+};
 
 /// The examples of a file or a folder, of whichever kind they and the model are: see docs/data.md.
 REGIO_API std::unique_ptr<Dataset> open_examples(const std::string& path, const Model& model,
                                                  const ExampleOptions& options = {}, Use use = Use::Training);
+
+/// Opens one path after another for Use::Prediction, all prepared alike. Recordings to transcribe come as one data set,
+/// which is faster.
+REGIO_API void open_each(const std::vector<std::string>& paths, const Model& model, const ExampleOptions& options,
+                         const std::function<void(Dataset&)>& visit);
 
 /// Sound in memory, from -1 to 1. Channels are interleaved.
 struct Samples {

@@ -59,6 +59,8 @@ class REGIO_API Generator {
   Generated generate(const Tensors& source, std::span<const int64_t> prompt, const GenerateOptions& options = {},
                      const std::function<void(int64_t)>& on_token = {}, const CancelCheck& cancelled = {});
 
+  const Model& model() const;
+
  private:
   struct State;
   std::unique_ptr<State> state_;

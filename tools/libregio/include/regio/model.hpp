@@ -67,7 +67,7 @@ class REGIO_API Model {
   /// Throws unless `path` can be written and is none of this model's own files. Ask before a long fine-tune.
   void check_destination(const std::string& path) const;
 
-  /// The ONNX file, and then every other file that was read for this model. Empty unless it comes from `load`.
+  /// The ONNX file, and then every other file that was read for this model. Empty unless it stems from `load`.
   const std::vector<std::string>& files() const;
   /// The inputs that a caller must give: those without a default.
   const std::vector<TensorSpec>& inputs() const;

@@ -24,7 +24,7 @@ struct Prediction {
   /// Without the batch axis, in any rank: float32, or int64 class numbers for CTC. Empty where there are classes.
   Tensor values;
   std::optional<std::vector<FoundBox>> boxes;  ///< Of a detector, the likeliest first. It may find none.
-  std::optional<std::string> text;             ///< Of a model that writes, through regio::text.
+  std::optional<std::string> text;             ///< For data with a Dataset::writing, such as clips.
 };
 
 /// Turns Model::scored_output into predictions. One thread at a time may use a predictor.

@@ -27,7 +27,9 @@ class REGIO_API Tokenizer {
   static Tokenizer load(const std::string& path);
   /// From the folder of a model, or else from the one above. `model_path` is as for Model::load.
   static Tokenizer beside(const std::string& model_path);
-  /// All that either may read for `path`, whether or not they exist.
+  /// The one beside the model's file, unless `path` names another as for `load`.
+  static Tokenizer of(const Model& model, const std::string& path = "");
+  /// All that these may read for `path`, whether or not they exist.
   static std::vector<std::string> possible_files(const std::string& path);
 
   /// With the tokens that the file puts around a text, unless it starts with them. Special tokens in `text` act as
@@ -63,14 +65,18 @@ struct Answer : Generated {
 /// Hears of each token, with the whole characters that it completes, which may be none.
 using TokenListener = std::function<void(int64_t token, std::string_view text)>;
 
-/// Continues `prompt`. The tokenizer gives the end tokens and the context length where `options` do not.
+/// The tokens that ask `model` a user's question: a turn of a chat if the tokenizer has a template and the model no
+/// encoder, and otherwise the text as it is. Tokenizer::encode gives the latter for any model.
+REGIO_API std::vector<int64_t> prompt_for(const Model& model, const Tokenizer& tokenizer, const std::string& text);
+/// Likewise for a chat. Any but a lone message of the user needs the template.
+REGIO_API std::vector<int64_t> prompt_for(const Model& model, const Tokenizer& tokenizer,
+                                          const std::vector<Message>& chat);
+
+/// Continues `prompt`, or answers it if the model has an encoder. The tokenizer gives the end tokens and the context
+/// length where `options` do not.
 REGIO_API Answer answer(Generator& generator, const Tokenizer& tokenizer, std::span<const int64_t> prompt,
                         GenerateOptions options = {}, const TokenListener& on_token = {},
                         const CancelCheck& cancelled = {});
-/// Likewise, for a model whose encoder reads the tokens of `source`. `generator` is that of `model`.
-REGIO_API Answer answer_source(Generator& generator, const Model& model, const Tokenizer& tokenizer,
-                               std::span<const int64_t> source, GenerateOptions options = {},
-                               const TokenListener& on_token = {}, const CancelCheck& cancelled = {});
 
 /// Of data::Options, these apply: label, ignored, encoding, scratch_directory, max_row_bytes and on_note.
 struct TextOptions : data::Options {
@@ -85,7 +91,7 @@ REGIO_API bool holds_text(const std::string& path, const Model& model, const dat
 
 /// Rows of `text`, perhaps `text_pair`, and `label` for a classifier. For a language model, rows of chats or of `text`;
 /// the label of each token is then the next one. Every input of the model is supplied. For a model with an
-/// encoder, rows of `prompt` and `completion`, as a WritingDataset.
+/// encoder, rows of `prompt` and `completion`.
 REGIO_API std::unique_ptr<Dataset> open_dataset(const std::string& path, const Model& model, const Tokenizer& tokenizer,
                                                 const TextOptions& options = {});
 /// The same rows without labels.

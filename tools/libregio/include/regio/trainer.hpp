@@ -39,7 +39,7 @@ struct Evaluation {
   std::optional<double> guess_rmse;      ///< Of always guessing the mean of each column of their targets.
   /// Where the model scales several targets: the loss if all had one scale, their mean. A fit keeps its best by this.
   std::optional<double> balanced_loss;
-  std::optional<double> wer;    ///< For text that a model writes: the word error rate. regio::text fills it in.
+  std::optional<double> wer;    ///< For data with a Dataset::writing: the word error rate.
   std::optional<double> map50;  ///< For boxes: the mean average precision at an IoU of 0.5.
   std::optional<double> map;    ///< The mean of that over IoUs from 0.5 to 0.95.
   /// For embeddings: the share of the anchors that lie nearer to their positive than to any other text.
@@ -84,6 +84,8 @@ class REGIO_API Trainer {
   ~Trainer();
 
   /// Checks every example, then trains to the end of the run. After a cancel, another call goes on from there.
+  /// Validation data that was prepared otherwise than `data` is refused. Where the model writes text, the result gets
+  /// its word error rates at the end; if a cancel or the budget prevents that, a warning says so and the fit stands.
   FitResult fit(Dataset& data, Dataset* validation = nullptr, const FitCallbacks& callbacks = {});
   /// One update. A cancel throws ErrorKind::Cancelled.
   StepReport step(const Batch& batch, const CancelCheck& cancelled = {});
@@ -146,7 +148,8 @@ struct EvaluateOptions {
 };
 
 /// Unless the options state a loss, it is the one that the model was tuned with, or else the one that the labels imply.
-/// Where both the model and the data name their classes, they are matched by name.
+/// Where both the model and the data name their classes, they are matched by name. Examples that are too long for the
+/// loss count only for the word error rate; if all are, the loss is NaN.
 REGIO_API Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& options = {},
                               const CancelCheck& cancelled = {});
 

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "regio/speech.hpp"
+#include "tools/libregio/text/speech/speech.hpp"
 
 namespace regio::language {
 

@@ -1,9 +1,9 @@
 // What the data sets of all recognisers share.
 #pragma once
 
-#include "regio/speech.hpp"
 #include "tools/libregio/data/clip_store.hpp"
 #include "tools/libregio/text/speech/clip_list.hpp"
+#include "tools/libregio/text/speech/speech.hpp"
 
 namespace regio::language {
 

@@ -1,5 +1,5 @@
 // Which data and which models are for speech.
-#include "regio/speech.hpp"
+#include "tools/libregio/text/speech/speech.hpp"
 
 #include <algorithm>
 #include <filesystem>

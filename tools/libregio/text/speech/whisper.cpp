@@ -24,7 +24,7 @@ struct WhisperSetup {
       : request(data::request_for(model, options, false)),
         features(*std::ranges::find_if(model.inputs(), data::takes_sound)),
         spectrogram(spectrogram_of(request, features)),
-        tokenizer(tokenizer_of(model, options)),
+        tokenizer(Tokenizer::of(model, options.tokenizer)),
         prompt(reading_json([&] { return WhisperPrompt(tokenizer, generation_settings_of(model)); })) {
     context_length = recorded_number(model, kDecoderLengthKey).value_or(tokenizer.context_length());
     if (context_length == 0) fail("config.json does not say how many tokens the decoder takes (max_target_positions)");
@@ -49,12 +49,6 @@ struct WhisperSetup {
     if (std::ranges::equal(features.shape.value_or(made), made, fits)) return settings;
     fail("preprocessor_config.json gives {} mels of {} frames, but input \"{}\" is {}", made[1], made[2], features.name,
          to_string(features));
-  }
-
-  static Tokenizer tokenizer_of(const Model& model, const SpeechOptions& options) {
-    if (!options.tokenizer.empty()) return Tokenizer::load(options.tokenizer);
-    if (model.files().empty()) fail("the model has no folder; name its tokenizer with SpeechOptions::tokenizer");
-    return Tokenizer::beside(model.files()[0]);
   }
 
   static Json generation_settings_of(const Model& model) {
@@ -187,7 +181,7 @@ class WhisperClips final : public ClipDataset {
   }
 
   Batch batch_of(std::span<const int64_t> rows, int64_t width) {
-    if (prompts_.empty()) fail("recordings without their text can only be transcribed, by language::predict_each");
+    if (prompts_.empty()) fail("recordings without their text can only be transcribed, by predicting");
     const Tensor labels = padded_labels(rows, width);
     const Tensor ids(DType::Int64, labels.shape());
     const Tensor mask(DType::Int64, labels.shape());

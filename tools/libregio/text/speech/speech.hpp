@@ -1,8 +1,8 @@
-// In the optional library regio::text: recordings for Whisper, and for models that spell with CTC. See docs/speech.md.
+// Recordings for Whisper, and for models that spell with CTC. See docs/speech.md.
 #pragma once
 
 #include "regio/data.hpp"
-#include "regio/writing.hpp"
+#include "tools/libregio/text/writing.hpp"
 
 namespace regio::language {
 
@@ -16,16 +16,16 @@ struct SpeechOptions : data::Options {
 };
 
 /// Whether `path` and the model are for `open_transcripts`, and not for regio::data.
-REGIO_API bool holds_transcripts(const std::string& path, const Model& model, const SpeechOptions& options = {});
+bool holds_transcripts(const std::string& path, const Model& model, const SpeechOptions& options = {});
 /// Likewise for `open_recordings`.
-REGIO_API bool holds_recordings(const std::string& path, const Model& model, const SpeechOptions& options = {});
+bool holds_recordings(const std::string& path, const Model& model, const SpeechOptions& options = {});
 
 /// Clips with their text: a folder with metadata.csv or metadata.jsonl, or such a list itself. Each clip is decoded
 /// once, into a scratch file.
-REGIO_API std::unique_ptr<WritingDataset> open_transcripts(const std::string& path, const Model& model,
-                                                           const SpeechOptions& options = {});
+std::unique_ptr<WritingDataset> open_transcripts(const std::string& path, const Model& model,
+                                                 const SpeechOptions& options = {});
 /// Recordings of any length, without text. Each path is a sound, a folder of sounds, or a list as above.
-REGIO_API std::unique_ptr<WritingDataset> open_recordings(const std::vector<std::string>& paths, const Model& model,
-                                                          const SpeechOptions& options = {});
+std::unique_ptr<WritingDataset> open_recordings(const std::vector<std::string>& paths, const Model& model,
+                                                const SpeechOptions& options = {});
 
 }  // namespace regio::language
