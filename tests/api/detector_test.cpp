@@ -141,6 +141,14 @@ TEST_CASE("A detector's fit stops early only if it is given a patience, be it th
   CHECK(steps_with(3) == 1 + 3);  // the first validation is the one to beat
 }
 
+TEST_CASE("Data that only numbers a detector's classes tunes those that it evaluates", "[api][boxes]") {
+  const Model model = TinyDetector().built().model();
+  TensorDataset data(square_scenes(2, {0, 1, -1}), {"0", "1"});
+  Trainer trainer(model, {}, &data);
+  CHECK(trainer.model().class_names() == std::vector<std::string>{"cat", "dog"});
+  CHECK(std::abs(trainer.evaluate(data).loss / evaluate(model, data).loss - 1) < 1e-6);
+}
+
 TEST_CASE("Kept classes of one name keep their own scores", "[api][boxes]") {
   const Model model = TinyDetector().built().metadata("names", "{0: 'unused', 1: 'unused'}").model();
   TensorDataset data(square_scenes(2, {0, -1, -1}), {"red"});

@@ -102,6 +102,10 @@ TEST_CASE("Data may name a folder's classes in any order, or number them all", "
   const Model named = model_beside(folder, {{"config.json", kPublishedConfig}});
   CHECK(loss_for(named, {"dog", "fox", "cat"}) == loss_for(plain, {"1", "2", "0"}));
   CHECK(loss_for(named, {"1", "2", "0"}) == loss_for(plain, {"1", "2", "0"}));
+  TensorDataset numbered(separable_examples(9), {"1", "2", "0"});
+  Trainer trainer(named, {}, numbered);
+  CHECK(trainer.model().class_names() == Texts{"cat", "dog", "fox"});
+  CHECK(trainer.evaluate(numbered).loss == loss_for(plain, {"1", "2", "0"}));
   CHECK_THROWS_WITH(loss_for(named, {"1", "2", "3"}), mentions(R"(3 classes ("cat", "dog", "fox"))"));
 }
 

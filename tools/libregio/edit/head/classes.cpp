@@ -145,14 +145,16 @@ ClassNames classes_missing_from(const ClassNames& known, const ClassNames& names
   return missing;
 }
 
+bool numbers_all_classes(const ClassNames& of_model, const ClassNames& of_data) {
+  const ClassNames all = numbered_classes(std::ssize(of_model));
+  const bool is_numbered = !all.empty() && all.size() == of_data.size() && classes_missing_from(all, of_data).empty();
+  return is_numbered && classes_missing_from(of_model, of_data) == of_data;
+}
+
 std::vector<int64_t> class_numbers(const ClassNames& of_model, const ClassNames& of_data) {
   std::vector<int64_t> numbers;
   if (of_model == of_data) return numbers;
-  if constexpr (kFoldersPart.is_built) {  // data may number the classes that a folder names
-    const ClassNames all = numbered_classes(std::ssize(of_model));
-    const bool is_numbered = !all.empty() && all.size() == of_data.size() && classes_missing_from(all, of_data).empty();
-    if (is_numbered && classes_missing_from(of_model, of_data) == of_data) return class_numbers({}, of_data);
-  }
+  if (kFoldersPart.is_built && numbers_all_classes(of_model, of_data)) return class_numbers({}, of_data);
   std::map<std::string, int64_t> known;
   for (size_t k = 0; k < of_model.size(); ++k) known.emplace(of_model[k], k);
   for (const std::string& name : of_data) {

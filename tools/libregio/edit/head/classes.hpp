@@ -33,9 +33,11 @@ std::string class_name(const ClassNames& names, int64_t number);
 ClassNames numbered_classes(int64_t count);
 /// Those of `names` that `known` lacks.
 ClassNames classes_missing_from(const ClassNames& known, const ClassNames& names);
+/// Whether the data's names are "0" up to the model's last number, and the model has no such name.
+bool numbers_all_classes(const ClassNames& of_model, const ClassNames& of_data);
 /// The model's number for each class of the data. Empty when the labels stand as they are. A model that names no
-/// classes takes names such as "7" for numbers, and others in their order. So does any model for "0" up to its last
-/// number.
+/// classes takes names such as "7" for numbers, and others in their order. So does any model where the data
+/// `numbers_all_classes`.
 std::vector<int64_t> class_numbers(const ClassNames& of_model, const ClassNames& of_data);
 
 }  // namespace regio

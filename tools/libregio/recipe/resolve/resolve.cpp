@@ -156,12 +156,19 @@ Request::Request(std::shared_ptr<const ReadyNetwork> model, TrainOptions given, 
   const bool is_detector = kBoxesPart.is_built && finds_boxes(base->network());
   const bool may_change_head = !data_classes.empty() || options.head_classes > 0 || is_detector;
   if (data->size() > 0 && (may_change_head || !base->custom_rules().empty())) example = data->read(iota(1), {});
-  if (!is_detector || !example) return;
-  if (is_for_boxes(base->network(), options.loss, &example->labels)) {
+  const bool has_boxes = is_detector && example && is_for_boxes(base->network(), options.loss, &example->labels);
+  if (has_boxes) {
     boxed_classes = classes_with_boxes(*data);
-  } else if (!data_classes.empty() && !has_own_loss(options.loss)) {
+  } else if (is_detector && !data_classes.empty() && !has_own_loss(options.loss)) {
     model_classes.clear();  // a classifier gets a head of its own, even for the classes of the boxes
     are_own_classes = false;
+  }
+  // A data.yaml need not name its classes, nor need data know what the model's folder calls them.
+  const bool is_named_by_folder =
+      kFoldersPart.is_built && !are_own_classes && base->network().metadata.contains(kFolderClassesKey);
+  const bool keeps_head = options.head_change == HeadChange::Auto && options.head_classes == 0;
+  if ((has_boxes || is_named_by_folder) && keeps_head && numbers_all_classes(model_classes, data_classes)) {
+    for (std::string& name : data_classes) name = model_classes[std::stoi(name)];
   }
 }
 
