@@ -355,7 +355,7 @@ TEST_CASE("The least budget covers every way of saving", "[cli][budget][large]")
   const std::string train = "finetune m.onnx --data data.npz --steps 2 ";
   for (const char* saving :
        {"--out t.onnx", "--out t.onnx --requantise", "--save-adapter a.safetensors --checkpoint saved",
-        "--save-adapter peft --adapter-format peft"})
+        "--save-adapter peft/ --adapter-format peft"})
     served_least(place, train + "--lora 2 " + saving);
   if (stored != DType::Int8)
     served_least(place, train + "--out t.onnx --save-adapter b.safetensors --checkpoint saved");

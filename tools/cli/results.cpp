@@ -79,7 +79,8 @@ void check_outputs(const Arguments& arguments, const Model& model) {
   if (arguments.peft_format && !has_peft_folder && fs::exists(to_path(arguments.adapter_out), absent)) {
     refuse_result(arguments.adapter_out, "it is a file, but PEFT's adapter is a folder");
   }
-  const std::string adapter = adapter_files(arguments.adapter_out, has_peft_folder).front();
+  std::string adapter = adapter_files(arguments.adapter_out, has_peft_folder).front();
+  while (arguments.peft_format && adapter.size() > 1 && adapter.ends_with('/')) adapter.pop_back();
   for (const std::string& output : {arguments.out, adapter, arguments.log, arguments.curve}) {
     if (output.empty()) continue;
     const bool is_beside_folder = has_encoder(model) && output != arguments.out;  // such a model is saved as a folder
