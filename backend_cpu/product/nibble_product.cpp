@@ -85,10 +85,7 @@ std::unique_ptr<GemmFormat> nibble_format(NibbleProduct product, const Setting& 
 std::unique_ptr<StepRunner> nibble_product_runner(const ReduceStep& step, const Setting& setting) {
   if constexpr (!kBuildsIntegerProducts) return nullptr;
   if (step.factors.size() != 2 || step.target_loops + 2 > kMaxLoops || !is_float32(step, setting)) return nullptr;
-  const auto is_zero = [](int64_t begin) { return begin == 0; };
-  if (step.cells.size() != 1 || step.cells.front().end != step.sizes ||
-      !std::ranges::all_of(step.cells.front().begin, is_zero))
-    return nullptr;
+  if (!has_all_points(step)) return nullptr;
   const auto encoding_of = [&](size_t factor) { return setting.plan.buffers[step.factors[factor].buffer].encoding(); };
   const size_t weight = encoding_of(1) != nullptr ? 1 : 0;
   if (encoding_of(weight) == nullptr) return nullptr;
