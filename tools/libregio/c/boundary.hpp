@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/parts.hpp"
 #include "regio/regio.h"
 #include "regio/regio.hpp"
 
@@ -48,6 +49,19 @@ regio_status create(Handle** handle, regio_error* error, const Make& make) noexc
     *required(handle, "the place for the new handle") = nullptr;
     *handle = make();
   });
+}
+
+/// What `open` returns, under a memory budget.
+template <class Open>
+auto opened_within(int64_t budget_bytes, const Open& open) {
+  if constexpr (kCountsPart.is_built) {
+    if (budget_bytes < 0) fail("memory_budget_bytes is {}, but must not be negative", budget_bytes);
+    std::optional<decltype(open())> result;
+    open_within_budget(budget_bytes, [&] { result.emplace(open()); });
+    return std::move(result).value();
+  } else {
+    return open();
+  }
 }
 
 inline std::string text_or_empty(const char* text) { return text != nullptr ? text : ""; }
@@ -119,16 +133,22 @@ class Descriptions {
 }  // namespace regio::capi
 
 struct regio_model {
-  explicit regio_model(regio::Model loaded)
+  regio_model(regio::Model loaded, int64_t budget)
       : model(std::move(loaded)),
+        budget_bytes(budget),
         inputs(model.inputs()),
         outputs(model.outputs()),
         classes(model.class_names()),
         entries(regio::capi::entries_of(model.metadata())) {}
 
   regio::Model model;
+  int64_t budget_bytes;  ///< For what is loaded for this model.
   regio::capi::Descriptions inputs;
   regio::capi::Descriptions outputs;
   std::vector<std::string> classes;
   std::vector<regio_entry> entries;
+};
+
+struct regio_buffer {
+  std::string bytes;
 };

@@ -5,10 +5,6 @@
 
 using namespace regio::capi;
 
-struct regio_buffer {
-  std::string bytes;
-};
-
 namespace {
 
 const regio::TunedNetwork& network_of(const regio::Model& model) { return model.state()->network->tuned(); }
@@ -52,6 +48,7 @@ regio_status regio_model_with_adapter_buffer(const regio_model* base, const void
     regio::TunedNetwork adapted =
         regio::with_adapter_bytes(network_of(required(base, "base")->model), {file.data(), file.size()},
                                   foreign != 0 ? regio::AdapterBase::Any : regio::AdapterBase::Own);
-    return new regio_model(regio::Model(std::make_shared<const regio::Model::State>(std::move(adapted))));
+    return new regio_model(regio::Model(std::make_shared<const regio::Model::State>(std::move(adapted))),
+                           base->budget_bytes);
   });
 }

@@ -1,10 +1,17 @@
+// Datasets, between their C and C++ forms.
 #pragma once
 
 #include "tools/libregio/c/boundary.hpp"
 
+/// What regio::text has opened.
+struct regio_opened {
+  std::shared_ptr<regio::Dataset> examples;
+};
+
 namespace regio::capi {
 
-/// The caller's dataset, checked. It refers to `model` and to the caller's memory.
-std::unique_ptr<Dataset> dataset_of(const Model& model, const regio_dataset* data);
+/// The one that was opened; or the caller's own, checked, which refers to the caller's memory.
+std::shared_ptr<Dataset> dataset_of(const Model& model, const regio_dataset* data);
+Metadata metadata_of(const regio_dataset& data);
 
 }  // namespace regio::capi

@@ -1,11 +1,14 @@
+#include "tools/libregio/c/image.hpp"
+
 #include "core/parts.hpp"
-#include "tools/libregio/c/boundary.hpp"
+#include "tools/libregio/images/detector_input.hpp"
 #include "tools/libregio/images/pixels.hpp"
 
 using namespace regio::capi;
 
 struct regio_image_recipe {
   std::shared_ptr<const regio::ImageRecipe> recipe;
+  bool finds_boxes;
   Descriptions input{{{recipe->input(), recipe->type(), recipe->batch_shape(1)}}};
   regio::Metadata record = recipe->record();
   std::vector<regio_entry> entries = entries_of(record);
@@ -14,6 +17,7 @@ struct regio_image_recipe {
 struct regio_image {
   std::shared_ptr<const regio::ImageRecipe> recipe;
   regio::Image small;
+  std::optional<regio::Placement> placement;  ///< For a detector.
 };
 
 namespace regio::capi {
@@ -34,17 +38,56 @@ ImageOptions image_options_of(const regio_image_options& given) {
   return options;
 }
 
+ImageRecipe recipe_for_detector(const Model& model, const ImageOptions& options) {
+  require_built<kBoxesPart>();
+  if (options.flip || options.crop) fail("a detector's recipe cannot flip or crop, since its boxes would not follow");
+  return detector_recipe(model.inputs(), model.metadata(), options, {});
+}
+
+class CallersImages : public Dataset {
+ public:
+  explicit CallersImages(std::span<const regio_image* const> images) : images_(images) {}
+
+  int64_t size() const override { return std::ssize(images_); }
+  std::string describe(int64_t row) const override { return text("image {}", row); }
+  std::optional<Placement> placement(int64_t row) const override { return images_[row]->placement; }
+
+  Batch read(std::span<const int64_t> rows, std::optional<uint64_t> /*augmentation*/) override {
+    const ImageRecipe& recipe = *images_[0]->recipe;
+    const Tensor pixels(DType::Float32, recipe.batch_shape(std::ssize(rows)));
+    for (int64_t k = 0; k < std::ssize(rows); ++k) recipe.fill(images_[rows[k]]->small, {}, pixels.rows(k, k + 1));
+    return {{{recipe.input(), pixels.cast(recipe.type())}}};
+  }
+
+ private:
+  std::span<const regio_image* const> images_;
+};
+
+}  // namespace
+
 Pixels pixels_of(const regio_pixels* given) {
   const regio_pixels pixels = read_sized(required(given, "pixels"));
   return {.bytes = {static_cast<const uint8_t*>(required(pixels.data, "the data of the pixels")), pixels.size},
           .height = pixels.height,
           .width = pixels.width,
+          .channels = pixels.channels != 0 ? pixels.channels : 4,
           .row_bytes = pixels.row_bytes,
           .premultiplied = pixels.premultiplied != 0,
           .orientation = pixels.orientation};
 }
 
-}  // namespace
+std::unique_ptr<Dataset> dataset_of_images(const Model& model, std::span<const regio_image* const> images) {
+  require_built<kImagesPart>();
+  const bool finds_boxes = model.finds_boxes();
+  for (const regio_image* image : images) {
+    if (!required(image, "an image")->placement && finds_boxes)
+      fail("the model is a detector, but an image's recipe was made for another kind of model");
+    if (image->recipe != images[0]->recipe && image->recipe->record() != images[0]->recipe->record())
+      fail("the images were made by recipes that differ");
+  }
+  return std::make_unique<CallersImages>(images);
+}
+
 }  // namespace regio::capi
 
 void regio_image_options_init(regio_image_options* options, size_t struct_size) {
@@ -57,8 +100,11 @@ regio_status regio_image_recipe_create(const regio_model* model, const regio_ima
     regio::require_built<regio::kImagesPart>();
     const regio::Model& loaded = required(model, "model")->model;
     const regio::ImageOptions chosen = image_options_of(read_sized(options, kDefaultImageOptions));
-    return new regio_image_recipe{
-        std::make_shared<const regio::ImageRecipe>(loaded.inputs(), loaded.metadata(), chosen)};
+    const bool finds_boxes = loaded.finds_boxes();
+    return new regio_image_recipe{std::make_shared<const regio::ImageRecipe>(
+                                      finds_boxes ? recipe_for_detector(loaded, chosen)
+                                                  : regio::ImageRecipe(loaded.inputs(), loaded.metadata(), chosen)),
+                                  finds_boxes};
   });
 }
 
@@ -76,8 +122,11 @@ regio_status regio_image_create(const regio_image_recipe* recipe, const regio_pi
                                 regio_error* error) {
   return create(image, error, [&] {
     regio::require_built<regio::kImagesPart>();
-    return new regio_image{required(recipe, "recipe")->recipe,
-                           regio::small_copy(*recipe->recipe, regio::stored_image(pixels_of(pixels)))};
+    const regio::ImageRecipe& how = *required(recipe, "recipe")->recipe;
+    const regio::StoredImage photo = regio::stored_image(pixels_of(pixels));
+    std::optional<regio::Placement> placement;
+    if (recipe->finds_boxes) placement = regio::placement_of(how, photo.upright_size());
+    return new regio_image{recipe->recipe, regio::small_copy(how, photo), placement};
   });
 }
 

@@ -15,8 +15,7 @@ regio_load_options default_load_options() {
           .max_tensor_bytes = limits.tensor_bytes};
 }
 
-regio::LoadOptions load_options(const regio_load_options* given) {
-  const regio_load_options options = read_sized(given, default_load_options());
+regio::LoadOptions load_options(const regio_load_options& options) {
   regio::LoadOptions result;
   result.data_directory = text_or_empty(options.data_directory);
   if (options.scratch_directory != nullptr) result.scratch_directory = options.scratch_directory;
@@ -30,6 +29,25 @@ regio::LoadOptions load_options(const regio_load_options* given) {
   return result;
 }
 
+template <class Load>
+regio_status load_model(const regio_load_options* given, regio_model** model, regio_error* error, const Load& load) {
+  return create(model, error, [&] {
+    const regio_load_options options = read_sized(given, default_load_options());
+    const int64_t budget_bytes = options.memory_budget_bytes;
+    return new regio_model(opened_within(budget_bytes, [&] { return load(load_options(options)); }), budget_bytes);
+  });
+}
+
+/// Makes of `base` what one of Model's functions does with a file.
+regio_status derive_model(const regio_model* base, regio::Model (regio::Model::*with)(const std::string&) const,
+                          const char* path, regio_model** model, regio_error* error) {
+  return create(model, error, [&] {
+    const int64_t budget_bytes = required(base, "base")->budget_bytes;
+    const auto derived = [&] { return (base->model.*with)(required(path, "path")); };
+    return new regio_model(opened_within(budget_bytes, derived), budget_bytes);
+  });
+}
+
 }  // namespace
 
 void regio_load_options_init(regio_load_options* options, size_t struct_size) {
@@ -38,39 +56,50 @@ void regio_load_options_init(regio_load_options* options, size_t struct_size) {
 
 regio_status regio_model_load(const char* path, const regio_load_options* options, regio_model** model,
                               regio_error* error) {
-  return create(model, error,
-                [&] { return new regio_model(regio::Model::load(required(path, "path"), load_options(options))); });
+  return load_model(options, model, error, [&](const regio::LoadOptions& chosen) {
+    return regio::Model::load(required(path, "path"), chosen);
+  });
 }
 
 regio_status regio_model_load_buffer(const void* bytes, size_t size, const regio_load_options* options,
                                      regio_model** model, regio_error* error) {
-  return create(model, error, [&] {
-    const std::span file(static_cast<const std::byte*>(required(bytes, "bytes")), size);
-    return new regio_model(regio::Model::from_bytes(file, load_options(options)));
+  return load_model(options, model, error, [&](const regio::LoadOptions& chosen) {
+    return regio::Model::from_bytes({static_cast<const std::byte*>(required(bytes, "bytes")), size}, chosen);
   });
 }
 
 regio_status regio_model_load_descriptor(int descriptor, int64_t offset, int64_t size,
                                          const regio_load_options* options, regio_model** model, regio_error* error) {
-  return create(model, error, [&] {
-    return new regio_model(regio::Model::from_descriptor(descriptor, offset, size, load_options(options)));
+  return load_model(options, model, error, [&](const regio::LoadOptions& chosen) {
+    return regio::Model::from_descriptor(descriptor, offset, size, chosen);
   });
 }
 
 regio_status regio_model_with_adapter(const regio_model* base, const char* path, regio_model** model,
                                       regio_error* error) {
-  return create(model, error,
-                [&] { return new regio_model(required(base, "base")->model.with_adapter(required(path, "path"))); });
+  return derive_model(base, &regio::Model::with_adapter, path, model, error);
+}
+
+regio_status regio_model_with_foreign_adapter(const regio_model* base, const char* path, regio_model** model,
+                                              regio_error* error) {
+  return derive_model(base, &regio::Model::with_foreign_adapter, path, model, error);
 }
 
 regio_status regio_model_with_functions(const regio_model* base, const char* path, regio_model** model,
                                         regio_error* error) {
-  return create(model, error,
-                [&] { return new regio_model(required(base, "base")->model.with_functions(required(path, "path"))); });
+  return derive_model(base, &regio::Model::with_functions, path, model, error);
 }
 
 regio_status regio_model_requantised(const regio_model* adapted, regio_model** model, regio_error* error) {
-  return create(model, error, [&] { return new regio_model(required(adapted, "adapted")->model.requantised()); });
+  return create(model, error, [&] {
+    regio::require_built<regio::kRequantisePart>();
+    const int64_t budget_bytes = required(adapted, "adapted")->budget_bytes;
+    return new regio_model(opened_within(budget_bytes, [&] { return adapted->model.requantised(); }), budget_bytes);
+  });
+}
+
+regio_status regio_model_check_destination(const regio_model* model, const char* path, regio_error* error) {
+  return guarded(error, [&] { required(model, "model")->model.check_destination(required(path, "path")); });
 }
 
 regio_status regio_model_save(const regio_model* model, const char* path, regio_error* error) {
@@ -103,4 +132,8 @@ regio_status regio_model_describe_scores(const regio_model* model, size_t* outpu
     *required(output, "output") = scored - outputs.begin();
     *required(are_probabilities, "are_probabilities") = model->model.gives_probabilities() ? 1 : 0;
   });
+}
+
+regio_status regio_model_finds_boxes(const regio_model* model, int* finds, regio_error* error) {
+  return guarded(error, [&] { *required(finds, "finds") = required(model, "model")->model.finds_boxes() ? 1 : 0; });
 }

@@ -1,16 +1,22 @@
 #include "core/parts.hpp"
-#include "tools/libregio/c/boundary.hpp"
+#include "tools/libregio/c/dataset.hpp"
+#include "tools/libregio/c/image.hpp"
+#include "tools/libregio/c/results.hpp"
 
 using namespace regio::capi;
+
+namespace {
+
+using Predictions = std::vector<std::unique_ptr<PredictionView>>;
+constexpr int64_t kPredictedAtOnce = 16;
+
+}  // namespace
 
 struct regio_predictor {
   regio::Model model;
   regio::Predictor predictor;
   regio::CancelCheck cancelled;
-  // The last call's predictions, and the C forms that point into them.
-  std::vector<regio::Prediction> found;
-  std::vector<std::vector<regio_class_probability>> classes;
-  std::vector<regio_prediction> predictions;
+  Predictions last;
 };
 
 regio_status regio_predictor_create(const regio_model* model, const regio_run_options* options,
@@ -23,30 +29,56 @@ regio_status regio_predictor_create(const regio_model* model, const regio_run_op
   });
 }
 
-void regio_predictor_free(regio_predictor* predictor) { delete predictor; }
+void regio_predictor_free(regio_predictor* predictor) {
+  if constexpr (regio::kPredictPart.is_built) delete predictor;
+}
 
 regio_status regio_predictor_predict(regio_predictor* predictor, const regio_tensor* inputs, size_t input_count,
                                      int64_t top, size_t* count, regio_error* error) {
   return guarded(error, [&] {
     regio::require_built<regio::kPredictPart>();
     regio_predictor& self = *required(predictor, "predictor");
-    self.predictions.clear();
-    self.found = self.predictor.predict(borrowed(inputs, input_count, self.model.inputs()), top, self.cancelled);
-    self.classes.assign(self.found.size(), {});
-    for (size_t row = 0; row < self.found.size(); ++row) {
-      const auto& ranked = self.found[row].classes;
-      const auto& values = self.found[row].values;
-      std::vector<regio_class_probability>& classes = self.classes[row];
-      for (const regio::ClassProbability& one : ranked)
-        classes.push_back({one.index, one.name.c_str(), one.probability});
-      const regio_tensor tensor{"values", static_cast<int32_t>(values.dtype()), static_cast<int32_t>(values.rank()),
-                                values.shape().data(), values.data()};
-      self.predictions.push_back({classes.data(), classes.size(), tensor});
-    }
-    if (count != nullptr) *count = self.predictions.size();
+    self.last.clear();
+    const regio::Tensors given = borrowed(inputs, input_count, self.model.inputs());
+    for (regio::Prediction& found : self.predictor.predict(given, top, self.cancelled))
+      self.last.push_back(std::make_unique<PredictionView>(std::move(found)));
+    if (count != nullptr) *count = self.last.size();
+  });
+}
+
+regio_status regio_predictor_predict_images(regio_predictor* predictor, const regio_image* const* images,
+                                            size_t image_count, int64_t top, regio_error* error) {
+  return guarded(error, [&] {
+    regio::require_built<regio::kPredictPart>();
+    regio_predictor& self = *required(predictor, "predictor");
+    self.last.clear();
+    Predictions all;
+    self.predictor.predict_each(
+        *dataset_of_images(self.model, listed(images, image_count, "images")),
+        [&](int64_t /*row*/, regio::Prediction found) {
+          all.push_back(std::make_unique<PredictionView>(std::move(found)));
+        },
+        top, kPredictedAtOnce, self.cancelled);
+    self.last = std::move(all);
+  });
+}
+
+regio_status regio_predictor_predict_dataset(regio_predictor* predictor, const regio_dataset* data, int64_t top,
+                                             int64_t batch_size, regio_prediction_callback on_prediction, void* user,
+                                             regio_error* error) {
+  return guarded(error, [&] {
+    regio::require_built<regio::kPredictPart>();
+    regio_predictor& self = *required(predictor, "predictor");
+    required(on_prediction, "on_prediction");
+    const auto pass_on = [&](int64_t row, regio::Prediction found) {
+      const PredictionView view(std::move(found));
+      if (on_prediction(user, row, &view) != 0) regio::fail(regio::ErrorKind::Cancelled, "cancelled");
+    };
+    self.predictor.predict_each(*dataset_of(self.model, data), pass_on, top,
+                                batch_size != 0 ? batch_size : kPredictedAtOnce, self.cancelled);
   });
 }
 
 const regio_prediction* regio_predictor_result(const regio_predictor* predictor, size_t row) {
-  return predictor != nullptr && row < predictor->predictions.size() ? &predictor->predictions[row] : nullptr;
+  return predictor != nullptr && row < predictor->last.size() ? predictor->last[row].get() : nullptr;
 }

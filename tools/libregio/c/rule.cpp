@@ -109,7 +109,8 @@ regio_status regio_model_with_operator(const regio_model* base, const char* doma
   return create(model, error, [&] {
     const custom::Rule rule = rule_of(callback, user);
     return new regio_model(
-        custom::with_operator(required(base, "base")->model, required(domain, "domain"), required(op, "op"), rule));
+        custom::with_operator(required(base, "base")->model, required(domain, "domain"), required(op, "op"), rule),
+        base->budget_bytes);
   });
 }
 

@@ -1,8 +1,6 @@
 #include "tools/libregio/c/trainer.hpp"
 
-#include <cmath>
-
-#include "core/text.hpp"
+#include "core/parts.hpp"
 #include "regio/options.hpp"
 #include "tools/libregio/c/train_options.hpp"
 
@@ -23,7 +21,13 @@ void deliver(Struct* result, const Compute& compute) {
   if (result != nullptr) write_sized(value, result, result->struct_size);
 }
 
-regio::FitCallbacks callbacks_of(const regio_train_options& options) {
+std::string name_of_weight(const regio_tensor* weight) {
+  return required(required(weight, "weight")->name, "the name of the weight");
+}
+
+}  // namespace
+
+regio::FitCallbacks regio::capi::callbacks_of(const regio_train_options& options) {
   void* user = options.user;
   regio::FitCallbacks callbacks;
   callbacks.cancelled = cancel_check(options.cancelled, user);
@@ -35,8 +39,7 @@ regio::FitCallbacks callbacks_of(const regio_train_options& options) {
   }
   if (const auto on_validation = options.on_validation) {
     callbacks.on_validation = [=](int64_t step, const regio::Evaluation& evaluation) {
-      EvaluationView view;
-      const regio_evaluation converted = view.of(evaluation);
+      const EvaluationView converted(evaluation);
       on_validation(user, step, &converted);
     };
   }
@@ -50,30 +53,6 @@ regio::FitCallbacks callbacks_of(const regio_train_options& options) {
   return callbacks;
 }
 
-std::string name_of_weight(const regio_tensor* weight) {
-  return required(required(weight, "weight")->name, "the name of the weight");
-}
-
-}  // namespace
-
-regio_evaluation EvaluationView::of(Evaluation evaluation) {
-  classes_ = std::move(evaluation.classes);
-  results_.clear();
-  for (const ClassResult& one : classes_)
-    results_.push_back({one.name.c_str(), one.labelled, one.predicted, one.correct});
-  return {sizeof(regio_evaluation),
-          evaluation.examples,
-          evaluation.loss,
-          evaluation.accuracy.value_or(NAN),
-          evaluation.iou.value_or(NAN),
-          results_.data(),
-          results_.size(),
-          evaluation.rmse.value_or(NAN),
-          evaluation.mae.value_or(NAN),
-          evaluation.guess_accuracy.value_or(NAN),
-          evaluation.guess_rmse.value_or(NAN)};
-}
-
 regio::Batch regio::capi::batch_of(const Model& model, const regio_examples* examples) {
   const regio_tensor& given = required(examples, "the examples")->labels;
   Tensor labels = given.data == nullptr && given.rank == 0 ? Tensor() : borrowed(given);
@@ -84,17 +63,21 @@ regio_trainer::regio_trainer(regio::Model base, const regio_train_options& optio
     : model(std::move(base)),
       callbacks(callbacks_of(options)),
       trainer(model, train_options_of(options), data, callbacks.cancelled),
-      data_metadata(data != nullptr ? data->metadata() : regio::Metadata()) {}
+      data_metadata(data != nullptr ? data->metadata() : regio::Metadata()),
+      budget_bytes(options.memory_budget_bytes) {}
 
 void regio_trainer::fit(regio::Dataset& data, regio::Dataset* validation) {
   const regio::FitResult result = trainer.fit(data, validation, callbacks);
+  last_fit = std::make_unique<FitView>(result);
   if (result.end == regio::FitEnd::Cancelled) regio::fail(regio::ErrorKind::Cancelled, "cancelled");
   if (callbacks.on_note && !result.summary.empty()) callbacks.on_note(result.summary);
 }
 
 void regio_trainer::evaluate(regio::Dataset& data, regio_evaluation* evaluation) {
-  deliver(required(evaluation, "evaluation"),
-          [&] { return last_evaluation.of(trainer.evaluate(data, callbacks.cancelled)); });
+  deliver(required(evaluation, "evaluation"), [&]() -> regio_evaluation {
+    last_evaluation = std::make_unique<EvaluationView>(trainer.evaluate(data, callbacks.cancelled));
+    return *last_evaluation;
+  });
 }
 
 regio_status regio_trainer_create(const regio_model* model, const regio_train_options* options, regio_trainer** trainer,
@@ -109,11 +92,25 @@ void regio_trainer_free(regio_trainer* trainer) { delete trainer; }
 regio_status regio_trainer_fit(regio_trainer* trainer, const regio_examples* data, const regio_examples* validation,
                                regio_error* error) {
   return guarded(error, [&] {
-    const regio::Model& model = required(trainer, "trainer")->model;
+    required(trainer, "trainer")->last_fit.reset();
+    const regio::Model& model = trainer->model;
     regio::TensorDataset examples(model, batch_of(model, data));
     std::optional<regio::TensorDataset> held_out;
     if (validation != nullptr) held_out.emplace(model, batch_of(model, validation));
     trainer->fit(examples, held_out ? &*held_out : nullptr);
+  });
+}
+
+const regio_fit_result* regio_trainer_fit_result(const regio_trainer* trainer) {
+  return trainer != nullptr ? trainer->last_fit.get() : nullptr;
+}
+
+regio_status regio_trainer_notes(regio_trainer* trainer, const char* const** notes, size_t* count, regio_error* error) {
+  return guarded(error, [&] {
+    regio::require_built<regio::kInspectPart>();
+    required(trainer, "trainer");
+    trainer->notes = std::make_unique<Sentences>(trainer->trainer.notes());
+    *required(notes, "notes") = trainer->notes->list(count);
   });
 }
 
@@ -192,7 +189,10 @@ regio_status regio_trainer_write_weight(regio_trainer* trainer, const regio_tens
 }
 
 regio_status regio_trainer_model(const regio_trainer* trainer, regio_model** model, regio_error* error) {
-  return create(model, error, [&] { return new regio_model(required(trainer, "trainer")->trainer.model()); });
+  return create(model, error, [&] {
+    required(trainer, "trainer");
+    return new regio_model(trainer->trainer.model(), trainer->budget_bytes);
+  });
 }
 
 regio_status regio_trainer_save_model(const regio_trainer* trainer, const char* path, regio_error* error) {

@@ -1,19 +1,11 @@
 // What other C functions share with those of the trainer.
 #pragma once
 
-#include "tools/libregio/c/boundary.hpp"
+#include "tools/libregio/c/results.hpp"
 
 namespace regio::capi {
 
-/// An evaluation in C's form, with the results that it points to.
-class EvaluationView {
- public:
-  regio_evaluation of(Evaluation evaluation);
-
- private:
-  std::vector<ClassResult> classes_;
-  std::vector<regio_class_result> results_;
-};
+FitCallbacks callbacks_of(const regio_train_options& options);
 
 /// The caller's memory, checked and not copied.
 Batch batch_of(const Model& model, const regio_examples* examples);
@@ -31,6 +23,9 @@ struct regio_trainer {
   regio::FitCallbacks callbacks;
   regio::Trainer trainer;
   regio::Metadata data_metadata;  ///< That of the data for which it was made.
-  regio::capi::EvaluationView last_evaluation;
+  int64_t budget_bytes;
+  std::unique_ptr<regio::capi::EvaluationView> last_evaluation;
+  std::unique_ptr<regio::capi::FitView> last_fit;
+  std::unique_ptr<regio::capi::Sentences> notes;
   std::optional<regio::capi::Descriptions> weights;
 };

@@ -71,9 +71,10 @@ regio_status regio_generator_answer(regio_generator* generator, const regio_toke
 regio_status regio_trainer_fit_text(regio_trainer* trainer, const regio_tokenizer* tokenizer, const char* path,
                                     const char* validation_path, int64_t max_length, regio_error* error) {
   return capi::guarded(error, [&] {
+    capi::required(trainer, "trainer")->last_fit.reset();
     language::TextOptions options;
     options.max_length = max_length;
-    options.on_note = capi::required(trainer, "trainer")->callbacks.on_note;
+    options.on_note = trainer->callbacks.on_note;
     const auto open = [&](const char* file) {
       return file == nullptr ? nullptr : language::open_dataset(file, trainer->model, tokenizer_of(tokenizer), options);
     };

@@ -2,6 +2,7 @@
 // there is no global state.
 #pragma once
 
+#include "regio/callback_dataset.hpp"
 #include "regio/dataset.hpp"
 #include "regio/error.hpp"
 #include "regio/generator.hpp"

@@ -50,6 +50,12 @@ REGIO_API regio_status regio_generator_answer_chat(regio_generator* generator, c
                                                    const regio_generate_options* options, regio_generated* result,
                                                    regio_error* error);
 
+/* As regio_trainer_fit, on JSON Lines or CSV files of text. `validation_path` may be NULL. Longer rows than
+ * `max_length` are cut; 0 takes the context length. A classifier's head needs regio/data.h. */
+REGIO_API regio_status regio_trainer_fit_text(regio_trainer* trainer, const regio_tokenizer* tokenizer,
+                                              const char* path, const char* validation_path, int64_t max_length,
+                                              regio_error* error);
+
 #ifdef __cplusplus
 }
 #endif
