@@ -83,14 +83,6 @@ void BatchLayout::require_rows(const Tensors& inputs, int64_t rows, const char* 
   }
 }
 
-Tensors BatchLayout::take(const Tensors& inputs, std::span<const int64_t> rows) const {
-  Tensors taken = inputs;
-  for (auto& [name, tensor] : taken) {
-    if (const auto axis = axis_of(name, tensor.rank())) tensor = take_rows(tensor, rows, *axis);
-  }
-  return taken;
-}
-
 Tensors MicroBatch::of_inputs(const BatchLayout& layout, const Tensors& inputs) const {
   std::vector<int64_t> picked(rows, begin);
   for (int64_t row = begin; row < end; ++row) picked[row - begin] = row;

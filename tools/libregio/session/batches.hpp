@@ -16,8 +16,6 @@ struct BatchLayout {
   int64_t rows_of(const Tensors& inputs) const;
   /// Throws unless each input with a batch axis has so many. `source` says whose count that is: "the labels have".
   void require_rows(const Tensors& inputs, int64_t rows, const char* source) const;
-  /// These examples of each input, in this order.
-  Tensors take(const Tensors& inputs, std::span<const int64_t> rows) const;
 };
 /// As the shapes that the graph declares tell it.
 BatchLayout declared_batch_layout(const Graph& graph);

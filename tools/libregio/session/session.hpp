@@ -55,7 +55,6 @@ class Session {
   const SharedNetwork& network() const { return *network_; }
   const BatchLayout& batch_layout() const { return network_->batch_layout(); }
   Backend& backend() const { return *backend_; }
-  const WeightStore& weights() const { return weights_; }
   /// Later plans read these weights from their variables, and all others from the network.
   void bind(Variables variables) { variables_ = std::move(variables); }
 
