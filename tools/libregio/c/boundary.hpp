@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/parts.hpp"
 #include "regio/regio.h"
 #include "regio/regio.hpp"
 
@@ -49,19 +48,6 @@ regio_status create(Handle** handle, regio_error* error, const Make& make) noexc
     *required(handle, "the place for the new handle") = nullptr;
     *handle = make();
   });
-}
-
-/// What `open` returns, under a memory budget.
-template <class Open>
-auto opened_within(int64_t budget_bytes, const Open& open) {
-  if constexpr (kCountsPart.is_built) {
-    if (budget_bytes < 0) fail("memory_budget_bytes is {}, but must not be negative", budget_bytes);
-    std::optional<decltype(open())> result;
-    open_within_budget(budget_bytes, [&] { result.emplace(open()); });
-    return std::move(result).value();
-  } else {
-    return open();
-  }
 }
 
 inline std::string text_or_empty(const char* text) { return text != nullptr ? text : ""; }

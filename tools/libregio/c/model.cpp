@@ -1,3 +1,4 @@
+#include "core/parts.hpp"
 #include "tools/libregio/c/boundary.hpp"
 
 using namespace regio::capi;
@@ -27,6 +28,19 @@ regio::LoadOptions load_options(const regio_load_options& options) {
                    .loop_iterations = options.max_loop_iterations,
                    .tensor_bytes = options.max_tensor_bytes};
   return result;
+}
+
+/// What `open` returns, under a memory budget.
+template <class Open>
+regio::Model opened_within(int64_t budget_bytes, const Open& open) {
+  if constexpr (regio::kCountsPart.is_built) {
+    if (budget_bytes < 0) regio::fail("memory_budget_bytes is {}, but must not be negative", budget_bytes);
+    std::optional<regio::Model> result;
+    regio::open_within_budget(budget_bytes, [&] { result.emplace(open()); });
+    return std::move(result).value();
+  } else {
+    return open();
+  }
 }
 
 template <class Load>
