@@ -13,34 +13,34 @@
 namespace regio::data {
 namespace {
 
-/// Keeps a copy of each photo that just fits the input. A file's label is its place in `labels`.
+/// Keeps a copy of each photo that just fits the input. A photo's label is its place in `labels`.
 class BoxDataset : public MediaDataset {
  public:
-  BoxDataset(MediaFiles media, BoxLabels labels, const Request& request, std::string source = "")
-      : MediaDataset(std::move(media)),
+  BoxDataset(MediaSource& source, const std::function<BoxLabels()>& labels, const Request& request, std::string path = "")
+      : MediaDataset(request),
         recipe_(detector_recipe(request.inputs, request.recorded, request.options.images, request.options.on_note)),
-        labels_(std::move(labels)),
-        flips_(has_boxes() && (request.options.images.augment || request.options.images.flip)),
-        moves_(has_boxes() && (request.options.images.augment || request.options.images.crop)),
+        flips_(is_labelled() && (request.options.images.augment || request.options.images.flip)),
+        moves_(is_labelled() && (request.options.images.augment || request.options.images.crop)),
         metadata_(recipe_.record()),
-        path_(std::move(source)),
-        request_(request) {
+ path_(std::move(path)),
+ request_(request) {
     if (request.recorded.contains("imgsz"))
       metadata_["imgsz"] = fmt::format("[{}, {}]", recipe_.size().height, recipe_.size().width);
     uLong crc = 0;
-    decode_all(request, [&](const std::string& path) {
+    decode_all(source, [&](const Media& photo) {
       ImageSize own;
       const FramingRule framing = [&](ImageSize upright) { return recipe_.framing(own = upright); };
-      Image image = read_image(*File::open(path), framing, request.options);
+      Image image = read_photo(photo, framing, request.options);
       crc = crc32_z(crc, reinterpret_cast<const Bytef*>(image.data()), image.size_bytes());
       own_sizes_.push_back(own);
       return image;
     });
+    if (is_labelled()) labels_ = labels();
     fingerprint_ = fmt::format("pixels {:08x} flip {} crop {}", crc, flips_, moves_);
     for (const auto& [key, value] : recipe_.record()) fingerprint_ += " " + value;
     int64_t most = 0;
-    for (int64_t row = 0; has_boxes() && row < size(); ++row) most = std::max<int64_t>(most, std::ssize(boxes_of(row)));
-    if (has_boxes() && most == 0) fail("none of the photos has a box");
+    for (int64_t row = 0; is_labelled() && row < size(); ++row) most = std::max<int64_t>(most, std::ssize(boxes_of(row)));
+    if (is_labelled() && most == 0) fail("none of the photos has a box");
     most_boxes_ = std::min(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(most))), length_bucket(most));
   }
 
@@ -76,8 +76,7 @@ class BoxDataset : public MediaDataset {
   }
 
  private:
-  bool has_boxes() const { return !labels_.classes.empty(); }
-  const std::vector<LabelledBox>& boxes_of(int64_t row) const { return labels_.photos[file_at(row).label].boxes; }
+  const std::vector<BoxLabel>& boxes_of(int64_t row) const { return labels_.photos[file_at(row).label].boxes; }
 
   PhotoView view_of(int64_t row, std::optional<uint64_t> augmentation) const {
     const ImageSize input = recipe_.size();
@@ -94,12 +93,12 @@ class BoxDataset : public MediaDataset {
 
   Tensor labels_of(std::span<const int64_t> rows, std::optional<uint64_t> augmentation) const {
     for (const int64_t row : rows) file_at(row);
-    if (!has_boxes()) return {};
+    if (!is_labelled()) return {};
     std::vector<float> values;
     for (const int64_t row : rows) {
       const PhotoView view = view_of(row, augmentation);
       const size_t end = values.size() + static_cast<size_t>(most_boxes_ * kBoxColumns);
-      for (const LabelledBox& box : boxes_of(row)) {
+      for (const BoxLabel& box : boxes_of(row)) {
         const std::optional<std::array<float, 4>> edges = view.edges_of(box);
         if (!edges) continue;
         values.push_back(static_cast<float>(box.label));
@@ -134,11 +133,12 @@ std::unique_ptr<Dataset> open_box_dataset(const std::string& path, const Request
   MediaFiles media{path};
   for (LabelledPhoto& photo : labels.photos)
     media.files.push_back({std::move(photo.path), Medium::Image, std::ssize(media.files)});
-  return std::make_unique<BoxDataset>(std::move(media), std::move(labels), request, path);
+  FileSource source(std::move(media), request.options);
+  return std::make_unique<BoxDataset>(source, [&] { return std::move(labels); }, request, path);
 }
 
-std::unique_ptr<Dataset> open_detector_photos(MediaFiles media, const Request& request) {
-  return std::make_unique<BoxDataset>(std::move(media), BoxLabels(), request);
+std::unique_ptr<Dataset> open_detector_photos(MediaSource& source, const std::function<BoxLabels()>& labels, const Request& request) {
+  return std::make_unique<BoxDataset>(source, labels, request);
 }
 
 }  // namespace regio::data

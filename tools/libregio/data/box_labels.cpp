@@ -75,23 +75,19 @@ BoxLabels read_split(const std::string& path, const Request& request) {
   return yaml.empty() ? read_coco_labels(coco.at(split), request) : read_yolo_labels(yaml, split, request);
 }
 
-void report_faults(const std::vector<std::string>& faults, const Request& request) {
-  constexpr size_t kMostShown = 10;
-  if (faults.empty()) return;
-  std::string lines;
-  for (size_t k = 0; k < std::min(faults.size(), kMostShown); ++k) lines += "\n  " + one_line(faults[k]);
-  if (faults.size() > kMostShown) lines += fmt::format("\n  and {} more", faults.size() - kMostShown);
-  const std::string count = fmt::format("{} photo{}", faults.size(), faults.size() == 1 ? "" : "s");
-  if (request.options.skip_unreadable) return request.note(fmt::format("Skipped {}:{}", count, lines));
-  throw Error(ErrorKind::Invalid,
-              fmt::format("{} cannot be used; data::Options::skip_unreadable leaves such out:{}", count, lines));
-}
-
 /// Keeps the data's order, which is that of the tuned file's rows.
 void spell_as_model(std::vector<std::string>& names, const std::string& path, const Request& request) {
   ClassList classes(request.classes);
   for (const std::string& name : names) {
     if (!classes.add(name)) fail("{} has two classes called \"{}\". Rename or merge them", path, name);
+  }
+  // Data that only numbers as many classes as the model has means the model's.
+  bool only_numbers = names.size() == request.classes.size();
+  for (size_t k = 0; k < names.size(); ++k)
+    only_numbers &= names[k] == std::to_string(k) && !classes.is_known_to_model(names[k]);
+  if (only_numbers) {
+    names = request.classes;
+    return;
   }
   const std::vector<std::string> spellings = classes.finish();
   for (std::string& name : names) name = spellings[classes.number_of(name)];
@@ -99,9 +95,9 @@ void spell_as_model(std::vector<std::string>& names, const std::string& path, co
 
 }  // namespace
 
-std::optional<LabelledBox> box_within_photo(int32_t label, const std::array<double, 4>& fractions) {
+std::optional<BoxLabel> box_within_photo(int32_t label, const std::array<double, 4>& fractions) {
   constexpr double kRounding = 0.02;  // two decimals, or a pixel of a thumbnail
-  LabelledBox box{label};
+  BoxLabel box{label};
   for (size_t k = 0; k < fractions.size(); ++k) {
     if (fractions[k] < -kRounding || fractions[k] > 1 + kRounding) return std::nullopt;
     box.edges[k] = static_cast<float>(std::clamp(fractions[k], 0.0, 1.0));
@@ -136,14 +132,18 @@ std::vector<std::string> splits_of(const std::string& path, const Options& optio
   return splits;
 }
 
+void tidy_box_labels(BoxLabels& labels, const std::string& name, const Request& request) {
+  spell_as_model(labels.classes, name, request);
+  for (LabelledPhoto& photo : labels.photos) {
+    std::set<BoxLabel> seen;
+    std::erase_if(photo.boxes, [&](const BoxLabel& box) { return !seen.insert(box).second; });
+  }
+}
+
 BoxLabels read_box_labels(const std::string& path, const Request& request) {
   BoxLabels labels = read_split(path, request);
-  report_faults(labels.faults, request);
-  spell_as_model(labels.classes, path, request);
-  for (LabelledPhoto& photo : labels.photos) {
-    std::set<LabelledBox> seen;
-    std::erase_if(photo.boxes, [&](const LabelledBox& box) { return !seen.insert(box).second; });
-  }
+  labels.faults.report(std::ssize(labels.photos) + labels.faults.count(), "photos", request.options);
+  tidy_box_labels(labels, path, request);
   return labels;
 }
 

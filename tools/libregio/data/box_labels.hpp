@@ -4,31 +4,30 @@
 #include <array>
 #include <compare>
 
-#include "media_files.hpp"
+#include "media_source.hpp"
 
 namespace regio::data {
 
-struct LabelledBox {
+struct BoxLabel {
   int32_t label = 0;
   std::array<float, 4> edges{};  ///< Left, top, right and bottom, as fractions of the upright photo.
 
-  auto operator<=>(const LabelledBox&) const = default;
+  auto operator<=>(const BoxLabel&) const = default;
 };
 
 struct LabelledPhoto {
   std::string path;
-  std::vector<LabelledBox> boxes;  ///< None for a background.
+  std::vector<BoxLabel> boxes;  ///< None for a background.
 };
 
 struct BoxLabels {
   std::vector<std::string> classes;
   std::vector<LabelledPhoto> photos;
-  /// What is wrong with the photos that were left out, each with its place.
-  std::vector<std::string> faults;
+  Faults faults;  ///< Of the photos that were left out.
 };
 
 /// Cuts off what rounding has put outside the photo. Nothing if more than that lies outside.
-std::optional<LabelledBox> box_within_photo(int32_t label, const std::array<double, 4>& fractions);
+std::optional<BoxLabel> box_within_photo(int32_t label, const std::array<double, 4>& fractions);
 
 /// The splits that a data.yaml names.
 std::vector<std::string> yolo_splits(const std::string& path, const Options& options);
@@ -39,11 +38,15 @@ BoxLabels read_coco_labels(const std::string& path, const Request& request);
 bool describes_boxes(const std::string& path, const std::vector<TensorSpec>& inputs);
 /// Whether a folder lists no boxes, and has subfolders that may be classes: none is `images` or `labels`, or holds one.
 bool has_class_folders(const std::string& path);
+/// Spells the classes as the model does, and drops boxes that repeat. `name` is that of the data.
+void tidy_box_labels(BoxLabels& labels, const std::string& name, const Request& request);
 /// From a data.yaml, COCO's JSON or a folder that holds either. Throws the faults, unless the options skip them.
 BoxLabels read_box_labels(const std::string& path, const Request& request);
 
 std::unique_ptr<Dataset> open_box_dataset(const std::string& path, const Request& request);
-/// Photos without labels, prepared for a detector.
-std::unique_ptr<Dataset> open_detector_photos(MediaFiles media, const Request& request);
+/// Photos prepared for a detector. If the request is for labels, `labels` is called after the last photo, and the
+/// label of each photo is its place there.
+std::unique_ptr<Dataset> open_detector_photos(MediaSource& source, const std::function<BoxLabels()>& labels,
+                                              const Request& request);
 
 }  // namespace regio::data

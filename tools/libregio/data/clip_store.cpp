@@ -46,10 +46,10 @@ int64_t middle_of_pause(std::span<const double> powers) {
 
 }  // namespace
 
-Clip ClipStore::add(const std::string& path) {
+Clip ClipStore::add(const Media& sound) {
   constexpr int64_t kNoLimit = int64_t{1} << 40;
   const int64_t begin = file_->size_bytes() / kSampleBytes;
-  stream_sound(path, sample_rate_, kNoLimit, [&](std::span<const float> piece) {
+  stream_sound(sound, sample_rate_, kNoLimit, [&](std::span<const float> piece) {
     file_->append(piece.data(), std::ssize(piece) * kSampleBytes);
     checksum_ = crc32_z(checksum_, reinterpret_cast<const Bytef*>(piece.data()), piece.size_bytes());
   });

@@ -1,7 +1,7 @@
 // Decoded sounds in a scratch file, and where to cut long ones.
 #pragma once
 
-#include "regio/files.hpp"
+#include "media_source.hpp"
 
 namespace regio::data {
 
@@ -23,8 +23,8 @@ class ClipStore {
   /// Of all that was added.
   uint32_t checksum() const { return checksum_; }
 
-  /// Decodes a sound file, as `read_sound` does.
-  Clip add(const std::string& path);
+  /// Decodes a sound, as `read_sound` does.
+  Clip add(const Media& sound);
   /// Float32.
   Tensor read(Clip clip) const;
 

@@ -201,12 +201,12 @@ class CocoReader {
       try {
         labels_.photos.push_back(photo_of(image, folder.of(image)));
       } catch (const Error& error) {
-        labels_.faults.push_back(fmt::format("{}: {}", path_, error.what()));
+        labels_.faults.add(path_, error.what());
       }
       file_.annotations.erase(image.id);
     }
     for (const auto& [image, some] : file_.annotations)
-      labels_.faults.push_back(fmt::format("{}: annotation {}: no image has the id {}", path_, some[0].id, image));
+      labels_.faults.add(fmt::format("{}: annotation {}", path_, some[0].id), fmt::format("no image has the id {}", image));
     if (file_.crowds > 0) request_.note(fmt::format("Ignored {} crowds in {}.", file_.crowds, path_));
     if (!flat_.empty())
       request_.note(fmt::format("Ignored the annotations {} of {}, which have no area.", quoted_list(flat_), path_));
@@ -262,7 +262,7 @@ class CocoReader {
         flat_.push_back(annotation.id);
         continue;
       }
-      const std::optional<LabelledBox> inside = box_within_photo(label->second, view.fractions_of(box));
+      const std::optional<BoxLabel> inside = box_within_photo(label->second, view.fractions_of(box));
       if (!inside) {
         fail("annotation {}: the box at ({}, {}), {} wide and {} high, lies outside {}, which is {} wide and {} high",
              annotation.id, box[0], box[1], box[2], box[3], image.file, view.size.width, view.size.height);

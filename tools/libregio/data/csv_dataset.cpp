@@ -69,7 +69,9 @@ class TableParser {
   void for_each_row(const std::function<void(const CsvRow&)>& visit) const {
     CsvReader reader(file_, layout_.delimiter, request_.options);
     const size_t width = layout_.names.size();
+    RowProgress progress(request_.options);
     for (CsvRow row; reader.next(row);) {
+      progress.add_row();
       if (row.line < layout_.first_line || (row.is_comment() && !layout_.holds_text[0])) continue;
       while (row.cells.size() > width && row.cells.back().empty()) row.cells.pop_back();
       if (row.cells.size() != width) {
@@ -78,6 +80,7 @@ class TableParser {
       }
       visit(row);
     }
+    progress.finish();
   }
 
   template <class Work>

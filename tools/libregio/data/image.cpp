@@ -4,6 +4,7 @@
 
 #include "exif.hpp"
 #include "image_decoder.hpp"
+#include "tools/libregio/images/pixels.hpp"
 
 namespace regio::data {
 namespace {
@@ -47,12 +48,15 @@ std::unique_ptr<ImageDecoder> open_image(const File& file) {
   return format->open(file);
 }
 
-ImageHeader header_of(const ImageDecoder& decoder, int64_t max_pixels) {
-  const ImageSize size = decoder.size();
+void require_within_limit(ImageSize size, int64_t max_pixels) {
   if (size.height * size.width > max_pixels) {
     fail(ErrorKind::Limit, "its {} x {} pixels are over the limit of {}", size.width, size.height, max_pixels);
   }
-  return {size, Orientation::of_exif(exif_orientation(decoder.exif()))};
+}
+
+ImageHeader header_of(const ImageDecoder& decoder, int64_t max_pixels) {
+  require_within_limit(decoder.size(), max_pixels);
+  return {decoder.size(), Orientation::of_exif(exif_orientation(decoder.exif()))};
 }
 
 }  // namespace
@@ -92,6 +96,15 @@ Image read_image(const File& file, const FramingRule& rule, const Options& optio
   const int64_t factor =
       decoder->start(framing.filter == Filter::Nearest ? 1 : most_shrinking, options.scratch_directory);
   return shrunk({size, orientation, [&] { return decoder->next_row(); }, factor, decoder->type()}, framing);
+}
+
+ImageSize upright_size_of(const Pixels& pixels) { return stored_image(pixels).upright_size(); }
+
+Image read_photo(const Media& photo, const FramingRule& rule, const Options& options) {
+  if (const auto* path = std::get_if<std::string>(&photo)) return read_image(*File::open(*path), rule, options);
+  const StoredImage stored = stored_image(std::get<Pixels>(photo));
+  require_within_limit(stored.size, options.max_pixels);
+  return shrunk(stored, rule(stored.upright_size()));
 }
 
 }  // namespace regio::data

@@ -3,8 +3,7 @@
 
 #include <functional>
 
-#include "regio/data.hpp"
-#include "regio/files.hpp"
+#include "media_source.hpp"
 #include "tools/libregio/images/shrinking.hpp"
 
 namespace regio::data {
@@ -18,8 +17,13 @@ bool looks_like_image(const File& file);
 /// Reads a JPEG or PNG file, by its content, and turns it upright as its EXIF data says. Transparent pixels lie on
 /// white.
 Image read_image(const File& file, const FramingRule& rule, const Options& options);
-/// Likewise, at its own size and in 8 bits.
+/// Likewise, for a file or for pixels.
+Image read_photo(const Media& photo, const FramingRule& rule, const Options& options);
+/// A file at its own size and in 8 bits.
 Image read_whole_image(const File& file, const Options& options);
+
+/// Throws for pixels that `read_photo` would not take.
+ImageSize upright_size_of(const Pixels& pixels);
 
 struct ImageHeader {
   ImageSize size;  ///< As stored, before any rotation.

@@ -13,16 +13,16 @@ namespace {
 /// Keeps only a small copy of each image.
 class ImageDataset : public MediaDataset {
  public:
-  ImageDataset(MediaFiles media, const Request& request)
-      : MediaDataset(std::move(media)),
+  ImageDataset(MediaSource& source, const Request& request)
+      : MediaDataset(request),
         recipe_(request.inputs, request.recorded, request.options.images),
         augments_(request.options.images.flip || request.options.images.crop) {
     const Options& options = request.options;
     if (!recipe_.follows_record()) request.note(recipe_.note());
     const FramingRule framing = [&](ImageSize upright) { return recipe_.framing(upright); };
     uLong crc = 0;
-    decode_all(request, [&](const std::string& path) {
-      Image image = read_image(*File::open(path), framing, options);
+    decode_all(source, [&](const Media& photo) {
+      Image image = read_photo(photo, framing, options);
       const ImageSize checked = recipe_.without_shift(size_of(image));
       const auto* bytes = reinterpret_cast<const Bytef*>(image.data());
       const int64_t pixel_bytes = 3 * element_bytes(image.dtype());
@@ -59,8 +59,8 @@ class ImageDataset : public MediaDataset {
 
 }  // namespace
 
-std::unique_ptr<Dataset> open_image_dataset(MediaFiles media, const Request& request) {
-  return std::make_unique<ImageDataset>(std::move(media), request);
+std::unique_ptr<Dataset> open_image_dataset(MediaSource& source, const Request& request) {
+  return std::make_unique<ImageDataset>(source, request);
 }
 
 }  // namespace regio::data

@@ -1,7 +1,5 @@
 #include "media_dataset.hpp"
 
-#include <utility>
-
 #include "fail.hpp"
 
 namespace regio::data {
@@ -29,41 +27,12 @@ Tensor MediaDataset::decoded(int64_t row) const {
   return example;
 }
 
-void MediaDataset::decode_all(const Request& request, const std::function<Tensor(const std::string& path)>& decode) {
-  const Options& options = request.options;
-  const std::vector<MediaFile> all = std::exchange(media_.files, {});
-  const int64_t total = std::ssize(all);
-  store_ = File::scratch(options.scratch_directory);
-  std::map<std::string, std::vector<std::string>> unreadable;  // by the cause
-  for (const MediaFile& file : all) {
-    if (options.on_progress) options.on_progress(&file - all.data(), total);
-    Tensor example;
-    try {
-      example = decode(file.path);
-    } catch (const Error& error) {
-      unreadable[error.what()].push_back(file.path);
-      continue;
-    }
-    media_.files.push_back(file);
-    decoded_.push_back({example.dtype(), example.shape(), store_->size_bytes()});
-    store_->append(example.data(), example.size_bytes());
+void MediaDataset::decode_all(MediaSource& source, const Decode& decode) {
+  while (const std::optional<Tensor> example = source.next(decode)) {
+    decoded_.push_back({example->dtype(), example->shape(), store_->size_bytes()});
+    store_->append(example->data(), example->size_bytes());
   }
-  if (options.on_progress) options.on_progress(total, total);
-  if (unreadable.empty()) return;
-
-  std::string causes;
-  for (const auto& [cause, paths] : unreadable) {
-    if (causes.size() < 2000) causes += fmt::format("\n  {}: {}", quoted_list(paths, 3), cause);
-  }
-  const std::string count = fmt::format("{} of {} {}", total - std::ssize(decoded_), total, media_.plural());
-  if (options.skip_unreadable) {
-    request.note(fmt::format("Skipped {}:{}", count, causes));
-    if (is_labelled()) media_.require_examples();
-    return;
-  }
-  if (total == 1) fail("{}", causes.substr(3));
-  throw Error(ErrorKind::Invalid,
-              fmt::format("{} cannot be read; data::Options::skip_unreadable leaves them out:{}", count, causes));
+  media_ = source.finish();
 }
 
 }  // namespace regio::data

@@ -10,7 +10,7 @@ namespace regio::data {
 enum class Medium { None, Image, Sound, Recording };
 
 struct MediaFile {
-  std::string path;
+  std::string path;  ///< Of an example in memory, its name.
   Medium medium = Medium::None;
   int64_t label = 0;
 };
@@ -19,7 +19,7 @@ struct MediaFiles {
   std::string root;
   Medium medium = Medium::Image;
   std::vector<MediaFile> files;
-  std::vector<std::string> classes;  ///< Empty without labels.
+  std::vector<std::string> classes;  ///< Empty unless the labels are names.
 
   /// Such as "images".
   const char* plural() const;

@@ -75,7 +75,7 @@ PhotoView PhotoView::moved(uint64_t seed) const {
   return {input, move(x, input.width, drawn(seed, 2)), move(y, input.height, drawn(seed, 3))};
 }
 
-std::optional<std::array<float, 4>> PhotoView::edges_of(const LabelledBox& box) const {
+std::optional<std::array<float, 4>> PhotoView::edges_of(const BoxLabel& box) const {
   std::array<float, 4> edges{};
   double visible = 1;
   for (const size_t axis : {0, 1}) {

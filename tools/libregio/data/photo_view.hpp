@@ -23,7 +23,7 @@ struct PhotoView {
   PhotoView moved(uint64_t seed) const;
 
   /// In the input's pixels, and cut to it. Nothing if too little of the box is left.
-  std::optional<std::array<float, 4>> edges_of(const LabelledBox& box) const;
+  std::optional<std::array<float, 4>> edges_of(const BoxLabel& box) const;
   /// An image of the input's size, grey where `photo` does not reach.
   Image render(const Image& photo) const;
 };

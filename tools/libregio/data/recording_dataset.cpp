@@ -41,16 +41,17 @@ bool has_time_axis(const Shape& shape, const SequenceInputs& inputs) {
 
 class RecordingDataset : public SequenceDataset {
  public:
-  RecordingDataset(MediaFiles media, const SequenceInputs& inputs, const Shape& shape, const Request& request)
-      : SequenceDataset(std::move(media), inputs, time_axis_of(shape), shape[time_axis_of(shape)]),
+  RecordingDataset(MediaSource& source, const SequenceInputs& inputs, const Shape& shape, const Request& request)
+      : SequenceDataset(request, inputs, time_axis_of(shape), shape[time_axis_of(shape)]),
         shape_(shape),
         has_time_axis_(has_time_axis(shape, inputs)),
         steps_(request) {
     // A table is read as a data set of its own, whose examples are the steps.
     steps_.labelled = false;
+    steps_.options.on_progress = nullptr;
     steps_.inputs = {{inputs.values.name, inputs.values.type, Shape{-1, -1}}};
-    decode_sequences(request, [&](const std::string& path) {
-      const std::shared_ptr<const File> file = File::open(path);
+    decode_sequences(source, request, [&](const Media& recording) {
+      const std::shared_ptr<const File> file = File::open(std::get<std::string>(recording));
       return holds_arrays(*file) ? read_array(file) : read_table(file);
     });
     if (shape.size() == 1 && shape[0] >= 0) require_no_other_vectors();
@@ -139,7 +140,8 @@ bool takes_recordings(const Request& request) { return request.recorded_value(kR
 
 std::unique_ptr<Dataset> open_recording_dataset(MediaFiles media, const Request& request) {
   const SequenceInputs inputs(request);
-  return std::make_unique<RecordingDataset>(std::move(media), inputs, recording_shape_of(inputs.values), request);
+  FileSource source(std::move(media), request.options);
+  return std::make_unique<RecordingDataset>(source, inputs, recording_shape_of(inputs.values), request);
 }
 
 }  // namespace regio::data

@@ -69,9 +69,8 @@ Tensor with_extent(const Tensor& tensor, size_t axis, int64_t extent) {
   return result;
 }
 
-void SequenceDataset::decode_sequences(const Request& request,
-                                       const std::function<Tensor(const std::string& path)>& decode) {
-  decode_all(request, decode);
+void SequenceDataset::decode_sequences(MediaSource& source, const Request& request, const Decode& decode) {
+  decode_all(source, decode);
   int64_t shortest = INT64_MAX;
   int64_t too_long = 0;
   for (int64_t row = 0; row < size(); ++row) {
@@ -81,7 +80,7 @@ void SequenceDataset::decode_sequences(const Request& request,
   }
   differ_ = fixed_length_ < 0 && shortest < longest_;
   if (too_long > 0) {
-    request.note(fmt::format("Cut {} of {} files to the first {} steps, which the model takes.", too_long, size(),
+    request.note(fmt::format("Cut {} of {} examples to the first {} steps, which the model takes.", too_long, size(),
                              fixed_length_));
   }
 }

@@ -1,4 +1,4 @@
-// Data sets of one sequence in each file, such as sounds.
+// Data sets of one sequence in each example, such as sounds.
 #pragma once
 
 #include "media_dataset.hpp"
@@ -29,14 +29,14 @@ class SequenceDataset : public MediaDataset {
 
  protected:
   /// `time_axis` is an axis of an example. A `fixed_length` of -1 is open.
-  SequenceDataset(MediaFiles media, SequenceInputs inputs, size_t time_axis, int64_t fixed_length)
-      : MediaDataset(std::move(media)),
+  SequenceDataset(const Request& request, SequenceInputs inputs, size_t time_axis, int64_t fixed_length)
+      : MediaDataset(request),
         inputs_(std::move(inputs)),
         time_axis_(time_axis),
         fixed_length_(fixed_length) {}
 
-  /// Decodes every file, and says what will be cut or padded.
-  void decode_sequences(const Request& request, const std::function<Tensor(const std::string& path)>& decode);
+  /// Decodes every example, and says what will be cut or padded.
+  void decode_sequences(MediaSource& source, const Request& request, const Decode& decode);
 
  private:
   int64_t steps_of(int64_t row) const { return decoded_shape(row)[time_axis_]; }

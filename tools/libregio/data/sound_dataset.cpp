@@ -11,34 +11,23 @@ namespace {
 constexpr int64_t kMostSamples = int64_t{1} << 26;
 
 int64_t shared_sample_rate(const MediaFiles& media, const Request& request) {
-  const MediaFile* first = nullptr;
-  int64_t shared = 1;  // if no file can be read, decoding says why
+  SharedRate shared;
   for (const MediaFile& file : media.files) {
-    const std::optional<int64_t> rate = sample_rate_of(file.path);
-    if (!rate) continue;
-    if (first == nullptr) {
-      first = &file;
-      shared = *rate;
-    }
-    if (*rate == shared) continue;
-    fail("{} has {} Hz, but {} has {} Hz. Give the rate that the model takes with data::Options::sample_rate",
-         first->path, shared, file.path, *rate);
+    if (const std::optional<int64_t> rate = sample_rate_of(file.path)) shared.add(file.path, *rate);
   }
-  if (first == nullptr) return shared;
-  request.note(fmt::format(
-      "Sounds stay at their {} Hz; data::Options::sample_rate should match the model's pretraining.", shared));
-  return shared;
+  shared.note(request);
+  return shared.rate().value_or(1);  // if no file can be read, decoding says why
 }
 
 class SoundDataset : public SequenceDataset {
  public:
-  SoundDataset(MediaFiles media, const WaveInput& input, int64_t sample_rate, const Request& request)
-      : SequenceDataset(std::move(media), input.inputs, input.time_axis, input.length()),
+  SoundDataset(MediaSource& source, const WaveInput& input, int64_t sample_rate, const Request& request)
+      : SequenceDataset(request, input.inputs, input.time_axis, input.length()),
         record_(input.record(sample_rate)) {
     const bool is_open = input.length() < 0;
     const int64_t longest = is_open ? kMostSamples : input.length();
-    decode_sequences(request, [&](const std::string& path) {
-      const Tensor wave = read_sound(path, sample_rate, longest + 1);  // one more shows that it is cut
+    decode_sequences(source, request, [&](const Media& sound) {
+      const Tensor wave = read_sound(sound, sample_rate, longest + 1);  // one more shows that it is cut
       if (is_open && wave.size() > longest) {
         fail(ErrorKind::Limit, "it is longer than the limit of {} samples. Cut it into clips", longest);
       }
@@ -58,11 +47,16 @@ class SoundDataset : public SequenceDataset {
 
 }  // namespace
 
+std::unique_ptr<Dataset> open_sound_dataset(MediaSource& source, int64_t sample_rate, const Request& request) {
+  return std::make_unique<SoundDataset>(source, WaveInput(request), sample_rate, request);
+}
+
 std::unique_ptr<Dataset> open_sound_dataset(MediaFiles media, const Request& request) {
   const WaveInput input(request);
   const std::optional<int64_t> stated = stated_sample_rate(request);
   const int64_t sample_rate = stated ? *stated : shared_sample_rate(media, request);
-  return std::make_unique<SoundDataset>(std::move(media), input, sample_rate, request);
+  FileSource source(std::move(media), request.options);
+  return std::make_unique<SoundDataset>(source, input, sample_rate, request);
 }
 
 }  // namespace regio::data

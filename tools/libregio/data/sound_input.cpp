@@ -53,6 +53,22 @@ std::optional<int64_t> stated_sample_rate(const Request& request) {
        kHighestSampleRate);
 }
 
+void SharedRate::add(const std::string& name, int64_t rate) {
+  if (!rate_) {
+    first_ = name;
+    rate_ = rate;
+  }
+  if (rate == *rate_) return;
+  fail("{} has {} Hz, but {} has {} Hz. Give the rate that the model takes with data::Options::sample_rate", first_,
+       *rate_, name, rate);
+}
+
+void SharedRate::note(const Request& request) const {
+  if (!rate_) return;
+  request.note(fmt::format(
+      "Sounds stay at their {} Hz; data::Options::sample_rate should match the model's pretraining.", *rate_));
+}
+
 WaveInput::WaveInput(const Request& request)
     : inputs(request),
       is_standardized_(request.recorded_value(kSampleRateKey).find(kStandardized) != std::string::npos &&

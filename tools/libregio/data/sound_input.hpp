@@ -13,6 +13,19 @@ bool has_sample_rate(const Model& model, const Options& options);
 /// That of the options, or else the recorded one. Throws if the record names a step that regio lacks.
 std::optional<int64_t> stated_sample_rate(const Request& request);
 
+/// Where no rate is stated, sounds keep their own if they all have the same.
+class SharedRate {
+ public:
+  /// Throws if it is not that of the first.
+  void add(const std::string& name, int64_t rate);
+  std::optional<int64_t> rate() const { return rate_; }
+  void note(const Request& request) const;
+
+ private:
+  std::string first_;
+  std::optional<int64_t> rate_;
+};
+
 /// The inputs of a model that takes samples.
 class WaveInput {
  public:

@@ -17,9 +17,11 @@ std::unique_ptr<Dataset> open_media(const std::string& path, const Request& requ
     fail("{} is one example. A detector's data is a data.yaml, or COCO's JSON", path);
   MediaFiles media = list_media(path, request);
   if (media.medium == Medium::Sound) return open_sound_dataset(std::move(media), request);
-  if (media.medium == Medium::Image && !request.labelled && request.finds_boxes())
-    return open_detector_photos(std::move(media), request);
-  if (media.medium == Medium::Image) return open_image_dataset(std::move(media), request);
+  if (media.medium == Medium::Image) {
+    FileSource photos(std::move(media), request.options);
+    const bool is_for_detector = !request.labelled && request.finds_boxes();
+    return is_for_detector ? open_detector_photos(photos, {}, request) : open_image_dataset(photos, request);
+  }
   if (rows_are_examples(media, request)) return open_table_folder(media, request);
   return open_recording_dataset(std::move(media), request);
 }

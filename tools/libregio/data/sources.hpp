@@ -24,6 +24,25 @@ struct Request {
   }
 };
 
+/// Lets Options::on_progress hear of a long file now and then, so that it can stop the reading.
+class RowProgress {
+ public:
+  explicit RowProgress(const Options& options) : on_progress_(options.on_progress) {}
+
+  void add_row() {
+    if (++rows_ % kRowsBetween == 0 && on_progress_) on_progress_(0, 1);
+  }
+  void finish() const {
+    if (rows_ >= kRowsBetween && on_progress_) on_progress_(1, 1);
+  }
+
+ private:
+  static constexpr int64_t kRowsBetween = 4096;
+
+  std::function<void(int64_t, int64_t)> on_progress_;
+  int64_t rows_ = 0;
+};
+
 Request request_for(const Model& model, const Options& options, bool labelled);
 
 std::unique_ptr<Dataset> open_source(const std::string& path, const Request& request);

@@ -7,7 +7,7 @@ namespace {
 
 [[noreturn]] void refuse_sound() {
   fail(ErrorKind::Unsupported,
-       "this build of regio reads no sound files. Give the samples as arrays, or build it with REGIO_SOUND=ON, which "
+       "this build of regio reads no sounds. Give the samples as arrays, or build it with REGIO_SOUND=ON, which "
        "needs libsndfile and libsamplerate");
 }
 
@@ -15,9 +15,9 @@ namespace {
 
 std::optional<int64_t> sample_rate_of(const std::string& /*path*/) { refuse_sound(); }
 
-Tensor read_sound(const std::string& /*path*/, int64_t /*sample_rate*/, int64_t /*most_samples*/) { refuse_sound(); }
+Tensor read_sound(const Media& /*sound*/, int64_t /*sample_rate*/, int64_t /*most_samples*/) { refuse_sound(); }
 
-void stream_sound(const std::string& /*path*/, int64_t /*sample_rate*/, int64_t /*most_samples*/,
+void stream_sound(const Media& /*sound*/, int64_t /*sample_rate*/, int64_t /*most_samples*/,
                   const SampleSink& /*sink*/) {
   refuse_sound();
 }

@@ -188,8 +188,8 @@ class YoloReader {
       const fs::path source = yaml_.locate(entry, request_);
       is_folder(source) ? add_folder(source) : add_list(source);
     }
-    if (labels_.photos.empty() && labels_.faults.empty()) fail("{}: it holds no photos", yaml_.place_of(entries));
-    if (label_files_.empty() && labels_.faults.empty()) {
+    if (labels_.photos.empty() && labels_.faults.count() == 0) fail("{}: it holds no photos", yaml_.place_of(entries));
+    if (label_files_.empty() && labels_.faults.count() == 0) {
       const fs::path photo = to_path(labels_.photos[0].path);
       fs::path expected = under_labels(photo).empty() ? photo : under_labels(photo);
       fail("{}: none of its photos has a label file, such as {}", yaml_.place_of(entries),
@@ -213,7 +213,7 @@ class YoloReader {
     for (const MediaFile& file : files_under(mirror)) {
       const fs::path path = to_path(file.path);
       if (extension_of(path) != ".txt" || label_files_.contains(path) || !starts_with_box(file.path)) continue;
-      labels_.faults.push_back(fmt::format("{}: its photo is missing from {}", file.path, folder.string()));
+      labels_.faults.add(file.path, "its photo is missing from " + folder.string());
     }
   }
 
@@ -232,8 +232,7 @@ class YoloReader {
       if (start != starts.end()) {
         add_photo(*start / name);
       } else {
-        labels_.faults.push_back(
-            fmt::format("{}: line {}: there is no photo {}", list.string(), number, name.string()));
+        labels_.faults.add(fmt::format("{}: line {}", list.string(), number), "there is no photo " + name.string());
       }
     }
   }
@@ -254,11 +253,11 @@ class YoloReader {
       }
       labels_.photos.push_back(std::move(photo));
     } catch (const Error& error) {
-      labels_.faults.push_back(fmt::format("{}: {}", file.string(), error.what()));
+      labels_.faults.add(file.string(), error.what());
     }
   }
 
-  LabelledBox box_in(const std::vector<std::string>& words) const {
+  BoxLabel box_in(const std::vector<std::string>& words) const {
     const size_t count = has_keypoints_ ? std::min<size_t>(words.size(), 5) : words.size();
     if (count < 5 || count % 2 == 0) {
       fail("it has {} values, but a box has 5: the class, the centre's x and y, the width and the height", count);
@@ -275,7 +274,7 @@ class YoloReader {
     }
     const std::array<double, 4> edges = edges_of(numbers);
     if (edges[0] >= edges[2] || edges[1] >= edges[3]) fail("the box needs a width and a height above 0");
-    if (const std::optional<LabelledBox> box = box_within_photo(label->second, edges)) return *box;
+    if (const std::optional<BoxLabel> box = box_within_photo(label->second, edges)) return *box;
     if (const double most = std::ranges::max(numbers); most > 2) {
       fail("the box lies outside its photo: {} looks like pixels, but a fraction of the photo's size is needed", most);
     }

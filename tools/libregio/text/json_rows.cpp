@@ -59,6 +59,8 @@ class JsonScanner {
   int64_t line_ = 1;
 };
 
+}  // namespace
+
 Json object_in(const std::string& row) {
   const std::string_view advice = "Each row must be one whole JSON object";
   Json object;
@@ -72,8 +74,6 @@ Json object_in(const std::string& row) {
   return object;
 }
 
-}  // namespace
-
 bool holds_json(const std::shared_ptr<const File>& file, const data::Options& options) {
   const std::string name = data::lower_case(file->name());
   if (name.ends_with(".jsonl") || name.ends_with(".json")) return true;
@@ -81,19 +81,21 @@ bool holds_json(const std::shared_ptr<const File>& file, const data::Options& op
   return scanner.skip('[') ? scanner.skip('{') : scanner.skip('{') && scanner.skip('"');
 }
 
-void for_each_json_row(const std::shared_ptr<const File>& file, const data::Options& options,
-                       const std::function<void(const RowPlace&, Json)>& visit) {
-  JsonScanner scanner(file, options);
-  const bool is_list = scanner.skip('[');
-  for (int64_t item = 1; scanner.next_mark() != JsonScanner::kEnd && !(is_list && scanner.next_mark() == ']'); ++item) {
-    const RowPlace place{scanner.line(), is_list ? item : 0};
-    const std::string row = scanner.row(is_list);
-    within(place.name(), [&] { visit(place, object_in(row)); });
-    scanner.skip(',');
-  }
-  if (is_list && !scanner.skip(']')) fail("line {}: the list is not closed. Is the file cut short?", scanner.line());
-  if (scanner.next_mark() != JsonScanner::kEnd)
-    fail("line {}: there is more after the end of the list", scanner.line());
+NextObject json_objects(const std::shared_ptr<const File>& file, const data::Options& options) {
+  const auto scanner = std::make_shared<JsonScanner>(file, options);
+  return [scanner, is_list = scanner->skip('['), item = int64_t{0}]() mutable -> std::optional<RowObject> {
+    if (item++ > 0) scanner->skip(',');
+    if (scanner->next_mark() != JsonScanner::kEnd && !(is_list && scanner->next_mark() == ']')) {
+      const RowPlace place{scanner->line(), is_list ? item : 0};
+      const std::string row = scanner->row(is_list);
+      return RowObject{place, within(place.name(), [&] { return object_in(row); })};
+    }
+    if (is_list && !scanner->skip(']'))
+      fail("line {}: the list is not closed. Is the file cut short?", scanner->line());
+    if (scanner->next_mark() != JsonScanner::kEnd)
+      fail("line {}: there is more after the end of the list", scanner->line());
+    return std::nullopt;
+  };
 }
 
 }  // namespace regio::language

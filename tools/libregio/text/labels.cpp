@@ -28,7 +28,7 @@ void LabelColumn::number_classes() {
 
 Tensor LabelColumn::read(std::span<const int64_t> rows, bool as_column) const {
   std::vector<double> values;
-  for (const int64_t row : rows) values.push_back(*rows_.at(row));
+  for (const int64_t row : rows) values.push_back(value(row));
   const int64_t count = std::ssize(rows);
   if (has_names_ || !has_fractions_) return Tensor::of({count}, values).cast(DType::Int64);
   return Tensor::of(as_column ? Shape{count, 1} : Shape{count}, values).cast(DType::Float32);

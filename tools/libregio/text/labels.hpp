@@ -8,7 +8,7 @@
 
 namespace regio::language {
 
-/// The label of each row of text. Names are numbered in their sorted order; numbers stay what they are.
+/// The label of each row. Names are numbered in their sorted order; numbers stay what they are.
 class LabelColumn {
  public:
   /// Classes that the model knows keep its spelling.
@@ -21,6 +21,8 @@ class LabelColumn {
 
   /// Empty where all labels are numbers.
   const std::vector<std::string>& class_names() const { return class_names_; }
+  /// The number of a row's class, or else the number that it has.
+  double value(int64_t row) const { return *rows_.at(row); }
   /// int64 for classes. Other numbers are float32, in a column if `as_column`.
   Tensor read(std::span<const int64_t> rows, bool as_column) const;
 

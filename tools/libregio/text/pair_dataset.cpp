@@ -52,8 +52,8 @@ int64_t number_of_text(const std::vector<int64_t>& ids) {
 
 class PairDataset : public Dataset {
  public:
-  PairDataset(const std::string& path, const Model& model, const Tokenizer& tokenizer, const TextOptions& options)
-      : path_(path),
+  PairDataset(RowSource& source, const Model& model, const Tokenizer& tokenizer, const TextOptions& options)
+      : name_(source.name()),
         model_(model),
         tokenizer_(tokenizer),
         embedded_(model),
@@ -62,27 +62,27 @@ class PairDataset : public Dataset {
         pad_token_(pad_token_of(model, tokenizer).value_or(0)),
         store_(options.scratch_directory) {
     const Tensor token(DType::Int64, {1, 1});
-    const Tensors inputs = within(path + " holds text", [&] { return token_inputs(model, token, token); });
+    const Tensors inputs = within(name_ + " holds text", [&] { return token_inputs(model, token, token); });
     if (fixed_length_ > 0 && !inputs.contains(hints::kAttentionMask.word))
       fail("the model takes {} tokens and no attention_mask, so its embeddings would count the padding", fixed_length_);
     UnusedFields unused;
-    for_each_object(path, options, {}, [&](const RowPlace& place, Json object, const std::string& label) {
+    source.for_each([&](const RowPlace& place, Json object) {
       Fields fields(std::move(object), options.ignored);
-      add_row(place, fields, label);
+      add_row(place, fields, source.label());
       unused.add(fields);
     });
-    unused.report(path, options);
+    unused.report(name_, options);
     if (!has_two_candidates_)
-      fail("{}: there is nothing to tell apart, since it has one positive and no negative", path);
+      fail("{}: there is nothing to tell apart, since it has one positive and no negative", name_);
     choose_widths();
     if (cut_texts_ == 0 || !options.on_note) return;
-    options.on_note(fmt::format("Cut {} texts of {} to {} tokens; the first is on {}.", cut_texts_, path, max_length_,
+    options.on_note(fmt::format("Cut {} texts of {} to {} tokens; the first is on {}.", cut_texts_, name_, max_length_,
                                 first_cut_.name()));
   }
 
   int64_t size() const override { return std::ssize(examples_); }
   int64_t views() const override { return views_; }
-  std::string describe(int64_t row) const override { return examples_.at(row).place.name() + " of " + path_; }
+  std::string describe(int64_t row) const override { return examples_.at(row).place.name_in(name_); }
   int64_t length(int64_t row) const override {
     const Widths& widths = tiers_[examples_.at(row).tier];
     return std::accumulate(widths.begin(), widths.end(), int64_t{0});
@@ -230,7 +230,7 @@ class PairDataset : public Dataset {
     return batch;
   }
 
-  std::string path_;
+  std::string name_;
   Model model_;
   Tokenizer tokenizer_;
   EmbeddedTexts embedded_;
@@ -249,33 +249,23 @@ class PairDataset : public Dataset {
 
 }  // namespace
 
-bool holds_pairs(const std::string& path, const Model& model, const data::Options& options) {
-  struct FirstRow : std::exception {
-    explicit FirstRow(bool found) : is_pair(found) {}
-    bool is_pair;
-  };
-  const auto judge = [&](const RowPlace& /*place*/, Json object, const std::string& label) {
-    Fields fields(std::move(object), options.ignored);
-    const std::vector<std::string> names = fields.names();
-    const std::optional<size_t> labels = data::label_among(names, label);
-    if (labels) fields.take(names[*labels]);  // they may be called "positive"
-    const bool has_both =
-        fields.first_among(hints::kAnchorColumns) != nullptr && fields.first_among(hints::kPositiveColumns) != nullptr;
-    const bool has_text = fields.first_among(hints::kTextColumns) != nullptr || fields.has("messages");
-    const bool is_named = (fields.has("anchor") || fields.has("positive")) && (has_both || !has_text);
-    throw FirstRow(is_named || (has_both && !labels && is_text_encoder(model)));
-  };
-  try {
-    for_each_object(path, options, {}, judge);
-  } catch (const FirstRow& row) {
-    return row.is_pair;
-  }
-  return false;
+bool holds_pairs(RowSource& source, const Model& model, const data::Options& options) {
+  const RowObject* first = source.first();
+  if (first == nullptr) return false;
+  Fields fields = source.at(first->place, [&] { return Fields(first->object, options.ignored); });
+  const std::vector<std::string> names = fields.names();
+  const std::optional<size_t> labels = data::label_among(names, source.label());
+  if (labels) fields.take(names[*labels]);  // they may be called "positive"
+  const bool has_both =
+      fields.first_among(hints::kAnchorColumns) != nullptr && fields.first_among(hints::kPositiveColumns) != nullptr;
+  const bool has_text = fields.first_among(hints::kTextColumns) != nullptr || fields.has("messages");
+  const bool is_named = (fields.has("anchor") || fields.has("positive")) && (has_both || !has_text);
+  return is_named || (has_both && !labels && is_text_encoder(model));
 }
 
-std::unique_ptr<Dataset> open_pairs(const std::string& path, const Model& model, const Tokenizer& tokenizer,
+std::unique_ptr<Dataset> open_pairs(RowSource& source, const Model& model, const Tokenizer& tokenizer,
                                     const TextOptions& options) {
-  return std::make_unique<PairDataset>(path, model, tokenizer, options);
+  return std::make_unique<PairDataset>(source, model, tokenizer, options);
 }
 
 }  // namespace regio::language

@@ -13,8 +13,6 @@
 namespace regio::language {
 namespace {
 
-using SourceFile = std::shared_ptr<const File>;
-
 std::vector<std::string> take_texts(Fields& fields, TextRole& role) {
   for (const auto& [first, second] : hints::kTextPairs) {
     if (fields.has(first) && fields.has(second)) return {fields.take_string(first), fields.take_string(second)};
@@ -80,48 +78,6 @@ class RowReader {
   UnusedFields unused_;
 };
 
-Json cells_by_name(const data::CsvLayout& header, const data::CsvRow& row) {
-  Json fields = Json::object();
-  for (size_t column = 0; column < std::max(row.cells.size(), header.names.size()); ++column) {
-    const std::string cell = column < row.cells.size() ? row.cells[column] : "";
-    const std::string name = column < header.names.size() ? header.names[column] : "";
-    if (name.empty() && column > 0 && !cell.empty()) {
-      fail("the header has no name for cell {}. Put quotes around a text that holds a '{}'", column + 1,
-           header.delimiter);
-    }
-    if (!name.empty() && fields.contains(name)) fail("two columns are called \"{}\"", name);
-    fields[name] = cell;
-  }
-  return fields;
-}
-
-void read_table(const SourceFile& file, const data::Options& options, std::span<const char* const> columns,
-                const ObjectVisitor& visit) {
-  constexpr size_t kMostColumns = 1000;
-  std::optional<data::CsvLayout> layout = data::find_text_layout(file, options, columns);
-  if (!layout) {
-    fail("it is neither JSON nor a table whose header names a column \"{}\" or \"{}\"",
-         columns.empty() ? "text" : columns[0], columns.empty() ? "prompt" : columns[1]);
-  }
-  if (layout->names.size() > kMostColumns) fail(ErrorKind::Limit, "it has more than {} columns", kMostColumns);
-  for (std::string& name : layout->names) name = lower_cased(name);
-  const auto label = options.label.empty() ? std::nullopt : data::label_column(*layout, options.label);
-  const std::string label_name = label ? layout->names[*label] : options.label;
-  std::vector<std::string> ignored;  // which may be given by their numbers
-  for (const std::string& given : options.ignored) {
-    if (const auto column = data::label_column(*layout, given)) ignored.push_back(layout->names[*column]);
-  }
-  data::CsvReader reader(file, layout->delimiter, options);
-  for (data::CsvRow cells; reader.next(cells);) {
-    if (cells.line < layout->first_line) continue;
-    within(fmt::format("line {}", cells.line), [&] {
-      Json fields = cells_by_name(*layout, cells);
-      for (const std::string& name : ignored) fields.erase(name);
-      visit({cells.line}, std::move(fields), label_name);
-    });
-  }
-}
-
 /// For a model that knows no chats: the two joined, and the end token.
 Tokens plain_completion(const std::string& prompt, const std::string& completion, const Tokenizer& tokenizer) {
   Tokens tokens{tokenizer.encode(prompt + completion)};
@@ -136,21 +92,11 @@ Tokens plain_completion(const std::string& prompt, const std::string& completion
 
 }  // namespace
 
-void for_each_object(const std::string& path, const data::Options& options, std::span<const char* const> columns,
-                     const ObjectVisitor& visit) {
-  const SourceFile file = File::open(path);
-  within(path, [&] {
-    if (!holds_json(file, options)) return read_table(file, options, columns, visit);
-    for_each_json_row(file, options,
-                      [&](const RowPlace& place, Json object) { visit(place, std::move(object), options.label); });
-  });
-}
-
-void for_each_row(const std::string& path, const data::Options& options, const std::function<void(const Row&)>& visit,
+void for_each_row(RowSource& source, const data::Options& options, const std::function<void(const Row&)>& visit,
                   Completions completions) {
   RowReader rows(options, visit, completions);
-  for_each_object(path, options, {}, std::bind_front(&RowReader::read, &rows));
-  rows.unused().report(path, options);
+  source.for_each([&](const RowPlace& place, Json object) { rows.read(place, std::move(object), source.label()); });
+  rows.unused().report(source.name(), options);
 }
 
 Texts bare_texts(const Row& row, const Tokenizer& tokenizer, int64_t most) {
@@ -181,23 +127,27 @@ std::vector<Tokens> chat_examples(const Row& row, const Tokenizer& tokenizer, in
       plain_completion(chat.turns[0].content.get<std::string>(), chat.turns[1].content.get<std::string>(), tokenizer)};
 }
 
+bool reads_text(const Model& model) {
+  return takes_tokens(model) || (has_encoder(model) && hints::kTokenIds.fits(model.inputs()[0].name));
+}
+
 bool holds_text(const std::string& path, const Model& model, const data::Options& options) {
   std::error_code absent;
   if (!std::filesystem::is_regular_file(to_path(path), absent)) return false;
   if (data::describes_boxes(path, model.inputs())) return false;
-  const SourceFile file = File::open(path);
+  const std::shared_ptr<const File> file = File::open(path);
   if (data::holds_arrays(*file) || data::medium_of(*file) != data::Medium::None) return false;
   if (within(path, [&] { return holds_json(file, options); })) return true;
   // Without its column of text, a table may hold token ids.
-  const bool encodes_text = has_encoder(model) && hints::kTokenIds.fits(model.inputs()[0].name);
-  if (!(takes_tokens(model) || encodes_text) || std::ranges::any_of(options.ignored, data::is_text_column))
+  if (!reads_text(model) || std::ranges::any_of(options.ignored, data::is_text_column))
     return false;
   return within(path, [&] { return data::find_text_layout(file, options).has_value(); });
 }
 
 void tokenize_rows(const std::string& path, const Tokenizer& tokenizer, const std::function<void(const Tokens&)>& visit,
                    const data::Options& options) {
-  for_each_row(path, options, [&](const Row& row) {
+  RowSource source = RowSource::of_file(path, options);
+  for_each_row(source, options, [&](const Row& row) {
     if (!row.chat) return visit({tokenizer.state().pipeline.frame().around(bare_texts(row, tokenizer)).ids});
     for (const Tokens& example : chat_examples(row, tokenizer)) visit(example);
   });

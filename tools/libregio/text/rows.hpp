@@ -1,7 +1,7 @@
-// The rows of a JSON or CSV file of text.
+// What a row of text holds.
 #pragma once
 
-#include "tools/libregio/text/json_rows.hpp"
+#include "tools/libregio/text/row_source.hpp"
 #include "tools/libregio/text/tokenizer_state.hpp"
 
 namespace regio::language {
@@ -18,19 +18,18 @@ struct Row {
   TextRole role = TextRole::Plain;   ///< As the name of a lone text tells.
 };
 
-/// `label` names the field that data::Options::label means, if any.
-using ObjectVisitor = std::function<void(const RowPlace& place, Json object, const std::string& label)>;
-/// The objects of a JSON file, or the rows of a table whose header has one of `columns`, by default one of text. What
-/// `visit` throws is given the file's name and the row's place.
-void for_each_object(const std::string& path, const data::Options& options, std::span<const char* const> columns,
-                     const ObjectVisitor& visit);
-
 /// Whether a row with a "prompt" must have its "completion".
 enum class Completions { Needed, Optional };
 
-/// What `visit` throws is given the file's name and the row's place. A note names the fields that nothing has read.
-void for_each_row(const std::string& path, const data::Options& options, const std::function<void(const Row&)>& visit,
+/// What `visit` throws is given the row's place. A note names the fields that nothing has read.
+void for_each_row(RowSource& source, const data::Options& options, const std::function<void(const Row&)>& visit,
                   Completions completions = Completions::Needed);
+
+/// Whether the model, or its encoder, takes tokens.
+bool reads_text(const Model& model);
+/// The data set that suits the rows and the model.
+std::unique_ptr<Dataset> open_rows(RowSource source, const Model& model, const Tokenizer& tokenizer,
+                                   const TextOptions& options, bool labelled);
 
 /// The tokens of each text, without the frame around them. Of one that has more than `most`, only a few more are kept:
 /// enough to cut the texts to `most` as if they were whole.

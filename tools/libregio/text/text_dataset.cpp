@@ -14,9 +14,9 @@ namespace {
 /// The rows are tokenised once, into a scratch file.
 class TextDataset : public Dataset {
  public:
-  TextDataset(const std::string& path, const Model& model, const Tokenizer& tokenizer, const TextOptions& options,
+  TextDataset(RowSource& source, const Model& model, const Tokenizer& tokenizer, const TextOptions& options,
               bool labelled)
-      : path_(path),
+      : name_(source.name()),
         model_(model),
         tokenizer_(tokenizer),
         pad_token_(pad_token_of(model, tokenizer)),
@@ -24,22 +24,22 @@ class TextDataset : public Dataset {
         store_(options.scratch_directory),
         labels_(model.class_names()) {
     if (model.outputs().empty()) fail("the model has no output");
-    within(path + " holds text", [&] {
+    within(name_ + " holds text", [&] {
       token_inputs(model, Tensor(DType::Int64, {1, 1}), Tensor(DType::Int64, {1, 1}));
     });
     if (!labelled) task_ = Task::Predict;
     is_cut_wanted_ = options.max_length != 0;
     if (!labelled && is_text_encoder(model)) embedded_.emplace(model);
     max_length_ = max_length_of(model, tokenizer, options.max_length, embedded_ || (!labelled && scores_each_token()));
-    for_each_row(path, options, [&](const Row& row) { add(row, !options.label.empty()); });
-    within(path, [&] { labels_.number_classes(); });
+    for_each_row(source, options, [&](const Row& row) { add(row, !options.label.empty()); });
+    within(name_, [&] { labels_.number_classes(); });
     report_cuts(options);
     if (lacks_prompts_ && options.on_note) {
       options.on_note(
           "The model has prompts for queries or documents. Name a text \"query\" or \"document\" to give it its "
           "prompt.");
     }
-    if (places_.empty()) fail("{}: it holds no examples", path);
+    if (places_.empty()) fail("{}: it holds no examples", name_);
     // A token that was added to the tokenizer alone cannot pad; and a language model never looks ahead at padding.
     if (task_ == Task::NextToken && scores() > 0 && pad_token_ >= scores()) pad_token_.reset();
     if (task_ != Task::NextToken && fixed_length_ > 0 && !pad_token_) require_padding_unread();
@@ -50,7 +50,7 @@ class TextDataset : public Dataset {
   Metadata metadata() const override {
     return pad_token_ ? Metadata{{kPadTokenKey, std::to_string(*pad_token_)}} : Metadata();
   }
-  std::string describe(int64_t row) const override { return places_.at(row).name() + " of " + path_; }
+  std::string describe(int64_t row) const override { return places_.at(row).name_in(name_); }
 
   /// A language model is not given a row's last token, after which there is nothing to predict.
   int64_t length(int64_t row) const override { return store_.length(row) - (task_ == Task::NextToken ? 1 : 0); }
@@ -256,16 +256,16 @@ class TextDataset : public Dataset {
 
   void report_cuts(const TextOptions& options) const {
     if (places_.empty() && dropped_rows_ > 0) {
-      fail("{}: no answer starts within the first {} tokens of its row. Raise TextOptions::max_length.", path_,
+      fail("{}: no answer starts within the first {} tokens of its row. Raise TextOptions::max_length.", name_,
            max_length_);
     }
     if (cut_rows_ == 0 || !options.on_note) return;
     const std::string dropped = fmt::format(" {} of them lost every answer, and are left out.", dropped_rows_);
-    options.on_note(fmt::format("Cut {} of the {} rows of {} to {} tokens; the first is {}.{}", cut_rows_, rows_, path_,
+    options.on_note(fmt::format("Cut {} of the {} rows of {} to {} tokens; the first is {}.{}", cut_rows_, rows_, name_,
                                 max_length_, first_cut_.name(), dropped_rows_ > 0 ? dropped : ""));
   }
 
-  std::string path_;
+  std::string name_;
   Model model_;
   Tokenizer tokenizer_;
   std::optional<int64_t> pad_token_;
@@ -286,17 +286,21 @@ class TextDataset : public Dataset {
 
 }  // namespace
 
+std::unique_ptr<Dataset> open_rows(RowSource source, const Model& model, const Tokenizer& tokenizer,
+                                   const TextOptions& options, bool labelled) {
+  if (has_encoder(model)) return open_text_to_text(source, model, tokenizer, options, labelled);
+  if (labelled && holds_pairs(source, model, options)) return open_pairs(source, model, tokenizer, options);
+  return std::make_unique<TextDataset>(source, model, tokenizer, options, labelled);
+}
+
 std::unique_ptr<Dataset> open_dataset(const std::string& path, const Model& model, const Tokenizer& tokenizer,
                                       const TextOptions& options) {
-  if (has_encoder(model)) return open_text_to_text(path, model, tokenizer, options, true);
-  if (holds_pairs(path, model, options)) return open_pairs(path, model, tokenizer, options);
-  return std::make_unique<TextDataset>(path, model, tokenizer, options, true);
+  return open_rows(RowSource::of_file(path, options), model, tokenizer, options, true);
 }
 
 std::unique_ptr<Dataset> open_unlabelled(const std::string& path, const Model& model, const Tokenizer& tokenizer,
                                          const TextOptions& options) {
-  if (has_encoder(model)) return open_text_to_text(path, model, tokenizer, options, false);
-  return std::make_unique<TextDataset>(path, model, tokenizer, options, false);
+  return open_rows(RowSource::of_file(path, options), model, tokenizer, options, false);
 }
 
 }  // namespace regio::language

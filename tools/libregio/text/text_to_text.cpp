@@ -6,7 +6,7 @@
 #include "regio/files.hpp"
 #include "tools/libregio/session/name_hints.hpp"
 #include "tools/libregio/text/errors.hpp"
-#include "tools/libregio/text/rows.hpp"
+#include "tools/libregio/text/token_store.hpp"
 #include "tools/libregio/text/writing.hpp"
 
 namespace regio::language {
@@ -64,10 +64,10 @@ Tensors encoder_inputs(const Model& model, const Tokenizer& tokenizer, const std
 /// The rows are tokenised once, into a scratch file.
 class TextToTextDataset : public WritingDataset {
  public:
-  TextToTextDataset(const std::string& path, const Model& model, const Tokenizer& tokenizer, const TextOptions& options,
+  TextToTextDataset(RowSource& source, const Model& model, const Tokenizer& tokenizer, const TextOptions& options,
                     bool labelled)
-      : path_(path), model_(model), tokenizer_(tokenizer), options_(options), labelled_(labelled) {
-    within(path + " holds text", [&] { encoder_inputs(model, tokenizer, {{0}}, false); });
+      : name_(source.name()), model_(model), tokenizer_(tokenizer), options_(options), labelled_(labelled) {
+    within(name_ + " holds text", [&] { encoder_inputs(model, tokenizer, {{0}}, false); });
     const Json start = recorded_setting(model, "start_tokens");
     if (!start.is_array() || start.size() != 1 || !start[0].is_number_integer())
       fail("the model's folder names no decoder_start_token_id, in generation_config.json or config.json");
@@ -77,14 +77,14 @@ class TextToTextDataset : public WritingDataset {
       fail("the maximum length is {}, but the model takes only {} tokens", options.max_length, most);
 
     for_each_row(
-        path, options, [&](const Row& row) { add(row); }, labelled ? Completions::Needed : Completions::Optional);
-    if (examples_.empty()) fail("{}: it holds no examples", path);
+        source, options, [&](const Row& row) { add(row); }, labelled ? Completions::Needed : Completions::Optional);
+    if (examples_.empty()) fail("{}: it holds no examples", name_);
     report(cut_, fmt::format("were cut to {} tokens", options.max_length));
     report(lossy_, "have a completion with characters or special tokens that the model cannot write");
   }
 
   int64_t size() const override { return std::ssize(examples_); }
-  std::string describe(int64_t row) const override { return examples_.at(row).place.name() + " of " + path_; }
+  std::string describe(int64_t row) const override { return examples_.at(row).place.name_in(name_); }
   std::string reference(int64_t row) const override {
     const Example& example = examples_.at(row);
     return store_->read(example.offset_bytes + bytes_of_ids(example.source + example.target), example.text_bytes);
@@ -165,8 +165,7 @@ class TextToTextDataset : public WritingDataset {
     const Ids closing = pipeline.frame().end();
     const int64_t added = std::ssize(ids) + std::ssize(closing);
     if (options_.max_length != 0 && std::ssize(bare[0]) + added > options_.max_length) {
-      if (options_.max_length <= added)
-        fail("the maximum length is {}, but a row needs at least {} tokens", options_.max_length, added + 1);
+      require_room(options_.max_length, added + 1);
       cut_longest_first(bare, options_.max_length - added, tokenizer_.state().cuts_start);
       is_cut = true;
     }
@@ -235,11 +234,11 @@ class TextToTextDataset : public WritingDataset {
   }
   void report(const NotedRows& rows, const std::string& what) const {
     if (rows.count > 0)
-      note(fmt::format("{} of the {} rows of {} {}; the first is {}.", rows.count, size(), path_, what,
+      note(fmt::format("{} of the {} rows of {} {}; the first is {}.", rows.count, size(), name_, what,
                        rows.first.name()));
   }
 
-  std::string path_;
+  std::string name_;
   Model model_;
   Tokenizer tokenizer_;
   TextOptions options_;
@@ -271,9 +270,9 @@ Tensors encoder_source(const Model& model, const Tokenizer& tokenizer, std::span
   return encoder_inputs(model, tokenizer, {Ids(source.begin(), source.end())}, pads);
 }
 
-std::unique_ptr<Dataset> open_text_to_text(const std::string& path, const Model& model, const Tokenizer& tokenizer,
+std::unique_ptr<Dataset> open_text_to_text(RowSource& source, const Model& model, const Tokenizer& tokenizer,
                                            const TextOptions& options, bool labelled) {
-  return std::make_unique<TextToTextDataset>(path, model, tokenizer, options, labelled);
+  return std::make_unique<TextToTextDataset>(source, model, tokenizer, options, labelled);
 }
 
 }  // namespace regio::language

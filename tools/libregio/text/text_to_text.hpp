@@ -2,6 +2,7 @@
 #pragma once
 
 #include "regio/text.hpp"
+#include "tools/libregio/text/row_source.hpp"
 
 namespace regio::language {
 
@@ -9,7 +10,7 @@ namespace regio::language {
 Tensors encoder_source(const Model& model, const Tokenizer& tokenizer, std::span<const int64_t> source);
 
 /// A WritingDataset. Unless it is `labelled`, a row needs no completion.
-std::unique_ptr<Dataset> open_text_to_text(const std::string& path, const Model& model, const Tokenizer& tokenizer,
+std::unique_ptr<Dataset> open_text_to_text(RowSource& source, const Model& model, const Tokenizer& tokenizer,
                                            const TextOptions& options, bool labelled);
 
 }  // namespace regio::language

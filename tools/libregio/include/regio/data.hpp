@@ -8,6 +8,17 @@
 #include "regio/image_options.hpp"
 #include "regio/predictor.hpp"
 
+namespace regio {
+
+/// Sound in memory, from -1 to 1. Channels are interleaved.
+struct Samples {
+  std::span<const float> values;
+  int64_t rate = 0;  ///< In Hz.
+  int64_t channels = 1;
+};
+
+}  // namespace regio
+
 namespace regio::data {
 
 /// Every array of an npz or safetensors file by name, or that of an npy file as "arr_0". The content tells the format.
@@ -37,7 +48,8 @@ struct Options {
 
   /// A sentence on something that was decided or skipped.
   std::function<void(const std::string&)> on_note;
-  /// Hears how many files of a folder have been read, and how many there are. It may throw.
+  /// Hears how many files have been read, and how many there are; also now and then within a long one. Of examples in
+  /// memory it hears a `total` of 0 until the last. It may throw.
   std::function<void(int64_t done, int64_t total)> on_progress;
 
   /// Of sounds, in Hz. Left unset, it follows `like`, then what the model has recorded, then the files if they all

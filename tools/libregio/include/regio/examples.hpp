@@ -51,13 +51,6 @@ REGIO_API std::unique_ptr<Dataset> open_examples(const std::string& path, const 
 REGIO_API void open_each(const std::vector<std::string>& paths, const Model& model, const ExampleOptions& options,
                          const std::function<void(Dataset&)>& visit);
 
-/// Sound in memory, from -1 to 1. Channels are interleaved.
-struct Samples {
-  std::span<const float> values;
-  int64_t rate = 0;  ///< In Hz.
-  int64_t channels = 1;
-};
-
 /// An object in a photo.
 struct LabelledBox {
   std::string name;               ///< Of its class.

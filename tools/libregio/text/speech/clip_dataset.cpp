@@ -7,43 +7,48 @@
 
 namespace regio::language {
 
-void ClipDataset::add_rows(std::vector<ListedClip> clips, const data::Options& options,
-                           const std::function<void(ClipRow&)>& label) {
-  constexpr size_t kMostNamed = 10;
+void ClipDataset::keep(ClipRow row, const data::Media& sound) {
+  row.clip = store_.add(sound);
+  if (row.clip.size() <= window_) longest_clip_ = std::max(longest_clip_, row.clip.size());
+  rows_.push_back(std::move(row));
+}
+
+// All rows are checked first, since decoding takes long.
+void ClipDataset::add_files(std::vector<ListedClip> files, const data::Options& options,
+                            const std::function<void(ClipRow&)>& label) {
   std::vector<ClipRow> listed;
-  for (ListedClip& clip : clips) {
+  for (ListedClip& clip : files) {
     ClipRow& row = listed.emplace_back(ClipRow{std::move(clip)});
     within(row.place.empty() ? row.path : row.place, [&] { label(row); });
   }
-  std::vector<std::string> faults;
-  for (ClipRow& row : listed) {
+  data::Faults faults;
+  for (const ClipRow& row : listed) {
     if (options.on_progress) options.on_progress(&row - listed.data(), std::ssize(listed));
     try {
-      std::error_code absent;
-      if (!std::filesystem::exists(to_path(row.path), absent)) fail("there is no such file");
-      row.clip = store_.add(row.path);
-      if (row.clip.size() <= window_) longest_clip_ = std::max(longest_clip_, row.clip.size());
-      rows_.push_back(std::move(row));
+      if (!data::is_present(to_path(row.path))) fail("there is no such file");
+      keep(row, row.path);
     } catch (const Error& error) {
-      faults.push_back(fmt::format("{}{}{}: {}", row.place, row.place.empty() ? "" : ": ", row.path, error.what()));
+      faults.add(row.place.empty() ? row.path : row.place + ": " + row.path, error.what());
     }
   }
   if (options.on_progress) options.on_progress(std::ssize(listed), std::ssize(listed));
-  if (faults.empty()) return;
-  if (listed.size() == 1) fail("{}", faults[0]);
-  const std::string count = fmt::format("{} of {} clips", faults.size(), listed.size());
-  std::string causes;
-  for (size_t k = 0; k < std::min(faults.size(), kMostNamed); ++k) causes += "\n  " + faults[k];
-  if (!options.skip_unreadable || rows_.empty()) {
-    const char* way_out = rows_.empty() ? "" : "; data::Options::skip_unreadable leaves them out";
-    throw Error(ErrorKind::Invalid, fmt::format("{} cannot be read{}:{}", count, way_out, causes));
+  if (rows_.empty()) faults.refuse(std::ssize(listed), "clips");
+  faults.report(std::ssize(listed), "clips", options);
+}
+
+void ClipDataset::add_rows(ClipSource clips, const data::Options& options, const std::function<void(ClipRow&)>& label) {
+  if (!clips.next_held) return add_files(std::move(clips.files), options, label);
+  for (ClipRow row; const std::optional<Samples> samples = clips.next_held(row); row = {}) {
+    within(row.path, [&] {
+      label(row);
+      keep(row, *samples);
+    });
   }
-  if (options.on_note) options.on_note(fmt::format("Skipped {}:{}", count, causes));
 }
 
 std::string ClipDataset::describe(int64_t row) const {
   const ClipRow& found = rows_.at(row);
-  return found.text.empty() ? found.path : fmt::format("{} ({})", found.place, found.path);
+  return found.text.empty() || found.place.empty() ? found.path : fmt::format("{} ({})", found.place, found.path);
 }
 
 std::optional<std::string> ClipDataset::fingerprint() const {
@@ -100,9 +105,8 @@ std::string ClipDataset::heard_in_pieces(Clip clip, int64_t usual, int64_t most,
 }
 
 std::vector<std::string> vocabulary_folders(const Model& model, const SpeechOptions& options) {
-  std::error_code absent;
   const bool is_given = !options.tokenizer.empty();
-  if (is_given && std::filesystem::is_directory(to_path(options.tokenizer), absent)) return {options.tokenizer};
+  if (is_given && data::is_folder(to_path(options.tokenizer))) return {options.tokenizer};
   if (!is_given && model.files().empty()) return {};
   const std::filesystem::path file = to_path(is_given ? options.tokenizer : model.files()[0]);
   const std::filesystem::path folder = std::filesystem::absolute(file).lexically_normal().parent_path();

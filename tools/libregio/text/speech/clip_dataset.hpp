@@ -28,8 +28,8 @@ class ClipDataset : public WritingDataset {
   ClipDataset(int64_t sample_rate, int64_t window, int64_t most_labels, const data::Options& options)
       : store_(sample_rate, options.scratch_directory), window_(window), most_labels_(most_labels) {}
 
-  /// Has `label` check each row, and then decodes the clips.
-  void add_rows(std::vector<ListedClip> clips, const data::Options& options,
+  /// Has `label` check each row, and decodes its clip.
+  void add_rows(ClipSource clips, const data::Options& options,
                 const std::function<void(ClipRow&)>& label);
   /// Throws for a row that is too long to be read at once.
   const ClipRow& whole_row(int64_t row) const;
@@ -48,6 +48,8 @@ class ClipDataset : public WritingDataset {
   const int64_t most_labels_;
 
  private:
+  void keep(ClipRow row, const data::Media& sound);
+  void add_files(std::vector<ListedClip> files, const data::Options& options, const std::function<void(ClipRow&)>& label);
   /// Empty if the row fits the model.
   std::string excess_of(const ClipRow& row) const;
 
@@ -57,9 +59,14 @@ class ClipDataset : public WritingDataset {
 /// The folders in which the files of a model's vocabulary may lie, the nearest first.
 std::vector<std::string> vocabulary_folders(const Model& model, const SpeechOptions& options);
 
-std::unique_ptr<WritingDataset> whisper_clips(std::vector<ListedClip> clips, const Model& model,
+/// Whether the model takes sounds and scores each token or frame, as one that transcribes does.
+bool may_transcribe(const Model& model);
+/// The data set that suits the model.
+std::unique_ptr<WritingDataset> open_clips(ClipSource clips, const Model& model, const SpeechOptions& options);
+
+std::unique_ptr<WritingDataset> whisper_clips(ClipSource clips, const Model& model,
                                               const SpeechOptions& options);
-std::unique_ptr<WritingDataset> spelt_clips(std::vector<ListedClip> clips, const Model& model,
+std::unique_ptr<WritingDataset> spelt_clips(ClipSource clips, const Model& model,
                                             const SpeechOptions& options);
 
 }  // namespace regio::language

@@ -7,16 +7,11 @@
 #include "tools/libregio/data/csv_numbers.hpp"
 #include "tools/libregio/data/media_files.hpp"
 #include "tools/libregio/session/name_hints.hpp"
-#include "tools/libregio/text/fields.hpp"
-#include "tools/libregio/text/rows.hpp"
+#include "tools/libregio/text/row_source.hpp"
+#include "tools/libregio/text/unicode.hpp"
 
 namespace regio::language {
 namespace {
-
-bool is_clip_folder(const std::string& path) {
-  std::error_code absent;
-  return std::filesystem::is_directory(to_path(path), absent);
-}
 
 std::string single_spaced(std::string_view text) {
   std::string spaced;
@@ -41,8 +36,7 @@ std::string clip_path(const std::string& list, const std::string& name) {
   const std::filesystem::path folder = to_path(list).parent_path();
   const std::filesystem::path stated = folder / to_path(name);
   for (const auto& path : {stated, folder / to_path(replaced(name, "\\", "/")), folder / "clips" / to_path(name)}) {
-    std::error_code absent;
-    if (std::filesystem::exists(path, absent)) return path.string();
+    if (data::is_present(path)) return path.string();
   }
   return stated.string();
 }
@@ -78,22 +72,26 @@ void require_whole_file(Fields& fields) {
 std::vector<ListedClip> rows_of_list(const std::string& path, const data::Options& options, bool needs_text) {
   std::vector<ListedClip> clips;
   UnusedFields unused;
-  for_each_object(path, options, hints::kClipColumns,
-                  [&](const RowPlace& place, Json object, const std::string& label) {
-                    Fields fields(std::move(object), options.ignored);
-                    require_whole_file(fields);
-                    ListedClip clip{clip_path(path, take_clip_name(fields)), fmt::format("{}: {}", path, place.name())};
-                    if (needs_text) clip.text = take_transcript(fields, label);
-                    if (!is_blank(member(fields.rest(), "language"))) clip.language = fields.take_string("language");
-                    if (needs_text) unused.add(fields);
-                    clips.push_back(std::move(clip));
-                  });
+  RowSource source = RowSource::of_file(path, options, hints::kClipColumns);
+  source.for_each([&](const RowPlace& place, Json object) {
+    Fields fields(std::move(object), options.ignored);
+    require_whole_file(fields);
+    ListedClip clip{clip_path(path, take_clip_name(fields)), fmt::format("{}: {}", path, place.name())};
+    take_clip_fields(fields, source.label(), needs_text, clip);
+    if (needs_text) unused.add(fields);
+    clips.push_back(std::move(clip));
+  });
   unused.report(path, options);
   if (clips.empty()) fail("{}: it lists no clips", path);
   return clips;
 }
 
 }  // namespace
+
+void take_clip_fields(Fields& fields, const std::string& label, bool needs_text, ListedClip& clip) {
+  if (needs_text) clip.text = take_transcript(fields, label);
+  if (!is_blank(member(fields.rest(), "language"))) clip.language = fields.take_string("language");
+}
 
 std::string list_in_folder(const std::string& folder) {
   std::vector<std::string> lists;
@@ -109,7 +107,7 @@ std::string list_in_folder(const std::string& folder) {
 }
 
 std::vector<ListedClip> transcribed_clips(const std::string& path, const data::Options& options) {
-  const std::string list = is_clip_folder(path) ? list_in_folder(path) : path;
+  const std::string list = data::is_folder(to_path(path)) ? list_in_folder(path) : path;
   if (list.empty() || data::medium_of(*File::open(list)) != data::Medium::None) {
     fail(
         "{} has no transcripts. Give a folder whose metadata.csv has the columns file_name and transcription, or JSON "
@@ -120,7 +118,7 @@ std::vector<ListedClip> transcribed_clips(const std::string& path, const data::O
 }
 
 std::vector<ListedClip> clips_to_transcribe(const std::string& path, const data::Options& options) {
-  if (!is_clip_folder(path)) {
+  if (!data::is_folder(to_path(path))) {
     const std::shared_ptr<const File> file = File::open(path);
     const bool is_list =
         data::medium_of(*file) == data::Medium::None && (data::medium_by_extension(path) == data::Medium::Recording ||

@@ -1,7 +1,7 @@
 // Lists of clips, as Hugging Face's audio folders, Common Voice and NeMo have them.
 #pragma once
 
-#include "tools/libregio/text/json_rows.hpp"
+#include "tools/libregio/text/fields.hpp"
 
 namespace regio::language {
 
@@ -11,6 +11,16 @@ struct ListedClip {
   std::string text;   ///< With single spaces; empty where no text was asked for.
   std::string language;
 };
+
+/// The clips of files, or those that the caller holds.
+struct ClipSource {
+  std::vector<ListedClip> files;
+  /// Sets the next clip, whose path is its name, and gives its samples. Nothing after the last.
+  std::function<std::optional<Samples>(ListedClip& clip)> next_held;
+};
+
+/// Takes the language of a clip from its row, and its text if that is needed. `label` names that field, if given.
+void take_clip_fields(Fields& fields, const std::string& label, bool needs_text, ListedClip& clip);
 
 /// The metadata.csv or metadata.jsonl of a folder; empty if it has none.
 std::string list_in_folder(const std::string& folder);

@@ -15,13 +15,9 @@
 namespace regio::language {
 namespace {
 
-/// Whether the model may take sounds and score each token or frame, and `path` is no file of arrays for it.
+/// Whether the model may transcribe, and `path` is no file of arrays for it.
 bool may_be_speech(const std::string& path, const Model& model) {
-  const auto scores_steps = [](const TensorSpec& output) { return output.shape.value_or(Shape(3)).size() == 3; };
-  if (takes_tokens(model) || std::ranges::none_of(model.inputs(), data::takes_sound) ||
-      std::ranges::none_of(model.outputs(), scores_steps)) {
-    return false;
-  }
+  if (!may_transcribe(model)) return false;
   std::error_code absent;
   return !std::filesystem::is_regular_file(to_path(path), absent) || !data::holds_arrays(*File::open(path));
 }
@@ -32,16 +28,22 @@ bool spells_sounds(const std::string& path, const Model& model, const SpeechOpti
   return hears && Alphabet::of(model, options);
 }
 
-std::unique_ptr<WritingDataset> clips_for(std::vector<ListedClip> clips, const Model& model,
+}  // namespace
+
+bool may_transcribe(const Model& model) {
+  const auto scores_steps = [](const TensorSpec& output) { return output.shape.value_or(Shape(3)).size() == 3; };
+  return !takes_tokens(model) && std::ranges::any_of(model.inputs(), data::takes_sound) &&
+         std::ranges::any_of(model.outputs(), scores_steps);
+}
+
+std::unique_ptr<WritingDataset> open_clips(ClipSource clips, const Model& model,
                                           const SpeechOptions& options) {
-  if (clips.empty()) fail("no recordings were given");
+  if (clips.files.empty() && !clips.next_held) fail("no recordings were given");
   if (!options.split.empty())
     fail("clips have no split \"{}\". Give the folder or the list of that split", options.split);
   if (std::ranges::none_of(model.inputs(), data::takes_sound)) fail("the model has no input for sounds");
   return (has_encoder(model) ? whisper_clips : spelt_clips)(std::move(clips), model, options);
 }
-
-}  // namespace
 
 bool holds_recordings(const std::string& path, const Model& model, const SpeechOptions& options) {
   return may_be_speech(path, model) && (has_encoder(model) || spells_sounds(path, model, options));
@@ -52,10 +54,10 @@ bool holds_transcripts(const std::string& path, const Model& model, const Speech
   if (!may_be_speech(path, model)) return false;
   if (has_encoder(model)) return true;
   const bool spells = spells_sounds(path, model, options);
-  std::error_code failed;
-  if (!fs::is_directory(to_path(path), failed))
+  if (!data::is_folder(to_path(path)))
     return spells || within(path, [&] { return holds_json(File::open(path), options); });
   // Folders within may be classes, for which such a model gets a new head.
+  std::error_code failed;
   const bool has_folders = std::any_of(fs::directory_iterator(to_path(path), failed), fs::directory_iterator(),
                                        [&](const fs::directory_entry& entry) { return entry.is_directory(failed); });
   if (!spells && has_folders) return false;
@@ -64,7 +66,7 @@ bool holds_transcripts(const std::string& path, const Model& model, const Speech
 
 std::unique_ptr<WritingDataset> open_transcripts(const std::string& path, const Model& model,
                                                  const SpeechOptions& options) {
-  return clips_for(transcribed_clips(path, options), model, options);
+  return open_clips({transcribed_clips(path, options)}, model, options);
 }
 
 std::unique_ptr<WritingDataset> open_recordings(const std::vector<std::string>& paths, const Model& model,
@@ -72,7 +74,7 @@ std::unique_ptr<WritingDataset> open_recordings(const std::vector<std::string>& 
   std::vector<ListedClip> clips;
   for (const std::string& path : paths)
     std::ranges::move(clips_to_transcribe(path, options), std::back_inserter(clips));
-  return clips_for(std::move(clips), model, options);
+  return open_clips({std::move(clips)}, model, options);
 }
 
 }  // namespace regio::language

@@ -17,7 +17,7 @@ constexpr int64_t kShortestInASecond = 20;
 
 class SpeltClips final : public ClipDataset {
  public:
-  SpeltClips(std::vector<ListedClip> clips, Alphabet alphabet, const data::WaveInput& input, int64_t sample_rate,
+  SpeltClips(ClipSource clips, Alphabet alphabet, const data::WaveInput& input, int64_t sample_rate,
              const data::Request& request)
       : ClipDataset(sample_rate, input.length() < 0 ? kWindowSeconds * sample_rate : input.length(), INT64_MAX,
                     request.options),
@@ -82,7 +82,7 @@ class SpeltClips final : public ClipDataset {
 
 }  // namespace
 
-std::unique_ptr<WritingDataset> spelt_clips(std::vector<ListedClip> clips, const Model& model,
+std::unique_ptr<WritingDataset> spelt_clips(ClipSource clips, const Model& model,
                                             const SpeechOptions& options) {
   std::optional<Alphabet> alphabet = Alphabet::of(model, options);
   if (!alphabet) {

@@ -68,7 +68,7 @@ struct WhisperSetup {
 
 class WhisperClips final : public ClipDataset {
  public:
-  WhisperClips(std::vector<ListedClip> clips, const Model& model, WhisperSetup setup, const SpeechOptions& options)
+  WhisperClips(ClipSource clips, const Model& model, WhisperSetup setup, const SpeechOptions& options)
       : ClipDataset(setup.spectrogram.sample_rate, setup.spectrogram.window_samples, setup.context_length, options),
         model_(model),
         setup_(std::move(setup)),
@@ -231,7 +231,7 @@ class WhisperClips final : public ClipDataset {
 
 }  // namespace
 
-std::unique_ptr<WritingDataset> whisper_clips(std::vector<ListedClip> clips, const Model& model,
+std::unique_ptr<WritingDataset> whisper_clips(ClipSource clips, const Model& model,
                                               const SpeechOptions& options) {
   return std::make_unique<WhisperClips>(std::move(clips), model, WhisperSetup(model, options), options);
 }
