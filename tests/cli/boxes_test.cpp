@@ -1,4 +1,5 @@
 // The splits and drawings of a detector's photos.
+#include "regio/examples.hpp"
 #include "tests/api/tiny_detector.hpp"
 #include "tests/cli/workplace.hpp"
 #include "tests/data/image_files.hpp"
@@ -33,6 +34,30 @@ TEST_CASE("The val split validates, and is what eval reads", "[cli]") {
   CHECK(place.json("eval t.onnx --data .").at("examples") == 2);
   CHECK(place.json("eval t.onnx --data data.yaml --split train").at("examples") == 3);
   place.refuse(2, "eval m.onnx --data data.npz --split val", "only to a detector");
+}
+
+TEST_CASE("The library alone finds the val split, and prepares it as the training photos", "[cli]") {
+  const DetectorPlace place;
+  const Model model = Model::load(place / "d.onnx");
+  ExampleOptions options;
+  set_option(options, "mean", "0.25");
+  const auto photos = open_examples(place / "data.yaml", model, options);
+  const auto own = photos->open_validation();
+  CHECK(own->metadata() == photos->metadata());
+  CHECK_FALSE(own->augments());
+  CHECK(own->open_validation() == nullptr);
+  const TrainOptions training{.steps = 1};
+  CHECK(Trainer(model, training, *photos).fit(*photos).after.value().examples == 2);
+  CHECK(inspect(model, training, {photos.get()}).recipe ==
+        inspect(model, training, {.data = photos.get(), .validation = own.get()}).recipe);
+
+  const auto unlike = open_examples(place / "data.yaml", model, {}, Use::Evaluation);
+  CHECK(unlike->size() == 2);
+  Trainer trainer(model, training, *photos);
+  CHECK_THROWS_WITH(trainer.fit(*photos, unlike.get()), mentions("validation data") && mentions("regio.image.mean"));
+  CHECK_THROWS_WITH(trainer.evaluate(*unlike), mentions("regio.image.mean"));
+  CHECK_THAT(inspect(model, training, {.data = photos.get(), .validation = unlike.get()}).train_blockers.at(0),
+             mentions("regio.image.mean"));
 }
 
 TEST_CASE("Folders of classes make a classifier of a detector", "[cli]") {

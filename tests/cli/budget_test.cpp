@@ -164,6 +164,32 @@ void write_language_model(const Workplace& place, int64_t scores) {
   place.write("m.onnx", builder.node("Gather", "table input_ids", "e").node("MatMul", "e head", "logits").bytes());
 }
 
+TEST_CASE("The least budget for an encoder covers its decoder", "[cli][budget][large]") {
+  const Workplace place;
+  byte_tokenizer(place, "");
+  place.write("generation_config.json", R"({"decoder_start_token_id": 1, "eos_token_id": 0})");
+  OnnxBuilder encoder;
+  encoder.input("input_ids", {-1, -1}, DType::Int64).output("last_hidden_state", {-1, -1, 4});
+  encoder.weight("table", noise({kVocabulary, 4}, 1)).node("Gather", "table input_ids", "last_hidden_state");
+  place.write("pair/encoder_model.onnx", encoder.bytes());
+  OnnxBuilder decoder;  // all its scores are 0, so it ends at once; a long answer would need 32 MiB
+  decoder.input("input_ids", {-1, -1}, DType::Int64).input("encoder_hidden_states", {-1, -1, 4});
+  decoder.output("logits", {-1, -1, 2})
+      .weight("words", noise({2, 4}, 2))
+      .weight("none", Tensor(DType::Float32, {4, 2}));
+  decoder.node("Gather", "words input_ids", "e")
+      .node("ReduceMean", "encoder_hidden_states", "all", {{"keepdims", {0}}});
+  decoder.node("Add", "e all", "h").node("Transpose", "h", "t", {{"perm", {0, 2, 1}}}).node("MatMul", "h t", "pairs");
+  decoder.node("Softmax", "pairs", "shares", {{"axis", {1}}}).node("MatMul", "shares h", "mixed");
+  place.write("pair/decoder_model.onnx", decoder.node("MatMul", "mixed none", "logits").bytes());
+  const std::string command = "generate pair --prompt ab --max-tokens 3000";
+  const int64_t least = least_named(run_within(place, command, 1));
+  const Outcome outcome = run_within(place, command, least);
+  CAPTURE(outcome.errors);
+  CHECK(outcome.status == 0);
+  CHECK(outcome.peak_bytes <= least << 20);
+}
+
 const std::string kTrain = "finetune m.onnx --steps 2 --batch 2 --out t.onnx --data ";
 
 TEST_CASE("A loss that mixes examples is cut to meet a budget, with the same result", "[cli][budget][large]") {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "tests/cli/workplace.hpp"
+#include "tests/text/fixtures.hpp"
 
 namespace regio::test {
 namespace {
@@ -359,6 +360,13 @@ TEST_CASE("A result is never an input", "[cli]") {
   place.refuse(1, job + "--lora 1 --adapter-format peft --save-adapter in.npz", "is a folder");
   place.refuse(2, job + "--out c/checkpoint.safetensors --checkpoint c", "named for two results");
   for (int run = 0; run < 2; ++run) place.succeed(job + "--out tables/t.onnx");
+}
+
+TEST_CASE("tokenize takes --threads, as every command does", "[cli]") {
+  const Workplace place;
+  byte_tokenizer(place);
+  place.write("t.jsonl", R"({"text": "ab"})");
+  CHECK(place.succeed("tokenize . --data t.jsonl --threads 1") == "{\"ids\":[97,98]}\n");
 }
 
 TEST_CASE("A running job locks its checkpoint folder, and after kill -9 it resumes exactly", "[cli]") {

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <numbers>
 
+#include "regio/examples.hpp"
 #include "tests/support/onnx_bytes.hpp"
 #include "tests/text/fixtures.hpp"
 
@@ -24,11 +25,11 @@ TEST_CASE("word errors ignore case and punctuation", "[speech]") {
 }
 
 #ifdef REGIO_SOUND
-using Samples = std::vector<float>;
+using Sound = std::vector<float>;
 constexpr int64_t kSpeechRate = 16000;
 constexpr double kFullTurn = 2 * std::numbers::pi;
 
-std::string wav_of(const Samples& samples) {
+std::string wav_of(const Sound& samples) {
   const auto chunk = [](const std::string& name, const std::string& bytes) {
     return name + proto::raw(std::vector{static_cast<uint32_t>(bytes.size())}) + bytes;
   };
@@ -46,7 +47,7 @@ class SpeechFiles {
   std::unique_ptr<language::WritingDataset> open(const std::string& list, const std::string& name = "metadata.csv") {
     return language::open_transcripts(folder.write(name, list), model(), options);
   }
-  std::string hear(const Model& listener, const Samples& samples) const {
+  std::string hear(const Model& listener, const Sound& samples) const {
     std::string text;
     const auto clips = language::open_recordings({folder.write("heard.wav", wav_of(samples))}, listener, options);
     Predictor(listener).predict_each(*clips, [&](int64_t, const Prediction& found) { text = found.text.value(); });
@@ -59,8 +60,8 @@ class SpeechFiles {
 };
 
 /// Half a second of a low tone for each 'a' and of a high one for each 'b'. Any other character is a pause.
-Samples tones(std::string_view word) {
-  Samples samples;
+Sound tones(std::string_view word) {
+  Sound samples;
   for (const char letter : word) {
     const double hz = letter == 'a' ? 300 : letter == 'b' ? 4000 : 0;
     for (int k = 0; k < (hz > 0 ? 8000 : 4800); ++k)
@@ -127,7 +128,7 @@ class TinyWhisper : public SpeechFiles {
 };
 
 /// Whisper's spectrogram of one second, by its definition.
-Tensor plain_log_mel(Samples samples, int64_t mels) {
+Tensor plain_log_mel(Sound samples, int64_t mels) {
   samples.resize(kSpeechRate);
   const auto corner = [&](int64_t k) {
     const double mel = (15 + 27 * std::log(8.0) / std::log(6.4)) * k / (mels + 1);
@@ -165,7 +166,7 @@ TEST_CASE("a clip becomes Whisper's spectrogram", "[speech]") {
   const auto [mels, count] = GENERATE(std::pair(80, 16000), std::pair(128, 7001));
   TinyWhisper files(mels);
   files.options.language = "en";
-  const Samples samples = noise({count}, 1, 0.2F).to_vector<float>();
+  const Sound samples = noise({count}, 1, 0.2F).to_vector<float>();
   files.folder.write("a.wav", wav_of(samples));
   const Batch batch = files.open("file_name,transcription\na.wav,a\n")->read(Ids{0}, {});
   CHECK(distance(batch.inputs.at("input_features"), plain_log_mel(samples, mels)) < 1e-4);
@@ -262,9 +263,70 @@ TEST_CASE("a tuned Whisper writes its new words, and remembers its language", "[
   CHECK(next("en") == "auto");
 }
 
+TEST_CASE("a fit gives the word error rate before and after, and the trainer goes on", "[speech]") {
+  const TinyWhisper files;
+  const Model model = files.model();
+  ExampleOptions options;
+  set_option(options, "language", "de");
+  const std::string list = files.folder.write("list.csv", "file_name,text\na.wav,b\nb b.wav,a\n");
+  const auto clips = open_examples(list, model, options);
+  options.like = clips->metadata();
+  const auto held_out =
+      open_examples(files.folder.write("val.csv", "file_name,text\na.wav,b\n"), model, options, Use::Evaluation);
+  const int64_t budget_bytes = GENERATE(int64_t{0}, int64_t{16} << 30);
+  Trainer trainer(model,
+                  {.learning_rate = 0.1,
+                   .steps = 20,
+                   .train = {.pattern = "hears"},
+                   .keep_best = false,
+                   .memory_budget_bytes = budget_bytes},
+                  *clips);
+  const FitResult result = trainer.fit(*clips, held_out.get());
+  CHECK(result.before.value().wer == 1);
+  CHECK(result.after.value().wer == 0);
+  CHECK(result.after->classes.empty());
+  CHECK_THAT(result.summary, mentions("a word error rate of 0.0%") && !mentions("right"));
+
+  // The tuned model has its base's tokenizer, without a file of its own.
+  std::string heard;
+  Predictor predictor(trainer.model());
+  open_each({files.folder / "a.wav", files.folder / "b b.wav"}, trainer.model(), {}, [&](Dataset& recordings) {
+    predictor.predict_each(recordings, [&](int64_t, const Prediction& found) { heard += found.text.value(); });
+    heard += ';';
+  });
+  CHECK(heard == "ba;");
+
+  files.folder.write("long.wav", wav_of(tones("a b b")));
+  const auto too_long =
+      open_examples(files.folder.write("long.csv", "file_name,text\nlong.wav,b a a b\n"), model, options);
+  const Evaluation evaluation = trainer.evaluate(*too_long);
+  CHECK(std::isnan(evaluation.loss));
+  CHECK(evaluation.wer == 0.25);
+  CHECK(trainer.step(clips->read(Ids{0}, std::nullopt)).loss < result.before->loss);
+  // The second fit does not start from the base, whose rate would be no rate of this trainer's.
+  CHECK_FALSE(trainer.fit(*clips, held_out.get()).before.value().wer);
+}
+
+TEST_CASE("a cancel after the training costs only the word error rate", "[speech]") {
+  const TinyWhisper files;
+  const auto clips =
+      open_examples(files.folder.write("list.csv", "file_name,text\na.wav,a\nb b.wav,b\n"), files.model());
+  Trainer trainer(files.model(), {.steps = 1, .train = {.pattern = "hears"}, .validation_split = 0.5}, *clips);
+  bool is_over = false;
+  std::string warnings;
+  const FitResult result = trainer.fit(*clips, nullptr,
+                                       {.on_validation = [&](int64_t step, const Evaluation&) { is_over = step == 1; },
+                                        .on_warning = [&](const std::string& warning) { warnings += warning; },
+                                        .cancelled = [&] { return is_over; }});
+  CHECK(result.end == FitEnd::Finished);
+  CHECK_FALSE(result.after.value().wer);
+  CHECK_THAT(warnings, mentions("word error rate is left out"));
+  CHECK_THAT(result.summary, mentions("has a loss of"));
+}
+
 /// 20 ms for each character, at the loudness by which a TinySpeller knows it. A '-' is silence.
-Samples hums(std::string_view frames) {
-  Samples samples;
+Sound hums(std::string_view frames) {
+  Sound samples;
   for (const char frame : frames) {
     const float level = 0.2F * static_cast<float>(std::string_view("-AB|").find(frame));
     for (int k = 0; k < 320; ++k) samples.push_back(k % 2 == 0 ? level : -level);
@@ -289,7 +351,7 @@ class TinySpeller : public SpeechFiles {
     OnnxBuilder network;
     network.input("input_values", {-1, -1})
         .weight("framed", Tensor::of<int64_t>({3}, {0, -1, 32}))
-        .weight("mean", Tensor::of<float>({32, 1}, Samples(32, 1.0F / 32)))
+        .weight("mean", Tensor::of<float>({32, 1}, Sound(32, 1.0F / 32)))
         .weight("slopes", Tensor::of({1, 4}, slopes))
         .weight("offsets", Tensor::of({4}, offsets))
         .node("Abs", "input_values", "sizes")
@@ -327,7 +389,7 @@ TEST_CASE("a CTC model spells the same data, wherever its blank is", "[speech]")
 
 TEST_CASE("a clip that is shorter than a frame gets silence after it, as in predict", "[speech]") {
   TinySpeller files("AB|-");
-  files.folder.write("short.wav", wav_of(Samples(5, 0.2F)));
+  files.folder.write("short.wav", wav_of(Sound(5, 0.2F)));
   CHECK(std::isfinite(evaluate(files.model(), *files.open("file_name,text\nshort.wav,a\n")).loss));
 }
 

@@ -47,9 +47,13 @@ bool set_limit(const std::string& setting, Arguments& arguments) {
   return true;
 }
 
-void add_computing(Flags& flags, Arguments& a) {
+void add_threads(Flags& flags, Arguments& a) {
   flags.value("--threads", "N", a.threads, "Threads to use (default: one for each fast processor)")
       ->check(bounded(0, 4097, "0 to 4096"));
+}
+
+void add_computing(Flags& flags, Arguments& a) {
+  add_threads(flags, a);
   add_option(flags, "precision", a.train);
 }
 
@@ -252,6 +256,7 @@ void add_commands(CLI::App& app, Arguments& a) {
   tokenize.value("DIR", "", a.data_options.tokenizer, "The folder of tokenizer.json")->required();
   tokenize.value("--data", "FILE", a.data, "Rows of text: JSON Lines or CSV")->required();
   add_encoding(tokenize, a);
+  add_threads(tokenize, a);
 
   Flags inspect(app, a, "inspect", "Say what `finetune` would train, what blocks it and what it costs",
                 inspect_command);

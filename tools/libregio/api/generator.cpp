@@ -84,13 +84,13 @@ Generated Generator::generate(const Tensors& source, std::span<const int64_t> pr
   std::vector<int64_t> text(prompt.begin(), prompt.end());
   Generated generated;
   try {
-    state_->encode(source, cancelled);
+    state_->take_source(source, cancelled);
     // The last token is chosen, but not given to the model.
     const int64_t fed = std::min({options.max_tokens - 1, context - std::ssize(prompt), int64_t{INT32_MAX}});
     state_->plan_ahead(std::ssize(prompt), std::ssize(prompt) + fed, context, cancelled);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Cancelled) return {{}, Ending::Cancelled};
-    if (error.kind() != ErrorKind::Limit) throw;
+    if (error.kind() != ErrorKind::Limit || options.max_tokens == options.context_length) throw;
     fail(ErrorKind::Limit, "{}. The whole answer is counted, so a lower GenerateOptions::max_tokens may need less",
          error.what());
   }

@@ -82,7 +82,7 @@ Decoder::Decoder(const DecodingNetwork& network, std::unique_ptr<Backend> backen
 
 bool Decoder::has_encoder() const { return kSeveralFilesPart.is_built && source_; }
 
-void Decoder::encode(const Tensors& source, const CancelCheck& cancelled) {
+void Decoder::take_source(const Tensors& source, const CancelCheck& cancelled) {
   if (!has_encoder()) {
     if (!source.empty()) fail("the model has no encoder, so it takes no source");
     return;
@@ -91,7 +91,7 @@ void Decoder::encode(const Tensors& source, const CancelCheck& cancelled) {
   cached_tokens_.clear();
   const Session::Watch watch(session_, cancelled);
   if (!ports_.caches.empty() && past_ == Past::None) study_past();
-  source_->encode(session_, trial_feeds(1, 1, 2), cancelled);
+  source_->bind(session_, trial_feeds(1, 1, 2));
   if (!masks_slots_) return;
   const auto feeds_of = [&](int64_t past) { return trial_feeds(past, 1, past + 1); };
   past_ = !has_states_ && positions_.study(session_, feeds_of, source_->shapes()) ? Past::Masked : Past::Exact;
@@ -191,6 +191,7 @@ void Decoder::plan_ahead(int64_t prompt_length, int64_t final_length, int64_t co
   const std::vector<int64_t> tokens(final_length);
   for (const Plans kind : {Plans::FastIfTheyFit, Plans::Lean}) {
     session_.set_plans(kind);
+    if (has_encoder() && !source_->is_encoded()) source_->plan(session_, trial_feeds(1, 1, 2));
     for (const Window& window : windows) plan_for(window, feeds_for(tokens, window));
     if (kind == Plans::Lean) return session_.require_room(0);
     if (session_.measures_within_budget()) return;
@@ -200,6 +201,7 @@ void Decoder::plan_ahead(int64_t prompt_length, int64_t final_length, int64_t co
 
 std::span<const float> Decoder::logits_after(std::span<const int64_t> tokens, int64_t context_length,
                                              const CancelCheck& cancelled) {
+  if (has_encoder() && !source_->is_encoded()) source_->encode(session_, trial_feeds(1, 1, 2), cancelled);
   const int64_t count = std::ssize(tokens);
   if (!switches_.agree(count, text_length_)) cached_tokens_.clear();
   text_length_ = count;

@@ -33,8 +33,9 @@ class Decoder {
   /// The most tokens that the file's shapes allow, or 0.
   int64_t fixed_length() const { return fixed_length_; }
 
-  /// Later tokens follow this source, which is empty for a model without an encoder.
-  void encode(const Tensors& source, const CancelCheck& cancelled);
+  /// Later tokens follow this source, which is empty for a model without an encoder. It is encoded for the first of
+  /// them, so that `plan_ahead` comes before any work.
+  void take_source(const Tensors& source, const CancelCheck& cancelled);
 
   /// Under a tight budget, makes the cache and the plans for a text that grows from `prompt_length` tokens to
   /// `final_length`. Throws ErrorKind::Limit, with the least budget for all of it, if they do not fit.

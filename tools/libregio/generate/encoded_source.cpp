@@ -40,7 +40,7 @@ std::string EncodedSource::shapes() const {
   return key;
 }
 
-void EncodedSource::encode(Session& session, const Tensors& feeds, const CancelCheck& cancelled) {
+void EncodedSource::bind(Session& session, const Tensors& feeds) {
   session.bind({});
   if (!variables_.contains(shapes())) {
     if (variables_.size() >= (session.budget_bytes() > 0 ? 1 : kMostSourceShapes)) {
@@ -58,6 +58,10 @@ void EncodedSource::encode(Session& session, const Tensors& feeds, const CancelC
     });
     variables_[shapes()] = made;
   }
+  session.bind(variables_.at(shapes()));
+}
+
+Executable& EncodedSource::plan(Session& session, const Tensors& feeds) const {
   const Variables& variables = variables_.at(shapes());
   const auto define = [&](Trace& trace) {
     const Values values = trace.lower(values_);
@@ -65,8 +69,16 @@ void EncodedSource::encode(Session& session, const Tensors& feeds, const CancelC
       trace.assignments.push_back({trace.builder.variable(variables.at(values_[k]), values_[k]), values[k]});
     return Values();
   };
-  session.run("encode", feeds, define, cancelled);
+  session.bind({});
+  Executable& encoding = session.plan("encode", feeds, define);
   session.bind(variables);
+  return encoding;
+}
+
+void EncodedSource::encode(Session& session, const Tensors& feeds, const CancelCheck& cancelled) {
+  stop_if(cancelled);
+  const Session::Watch watch(session, cancelled);
+  session.run(plan(session, feeds), feeds, cancelled);
   is_encoded_ = true;
 }
 

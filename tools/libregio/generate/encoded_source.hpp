@@ -14,8 +14,13 @@ class EncodedSource {
   const Tensors& inputs() const { return inputs_; }
   /// A text that differs where the inputs' shapes do.
   std::string shapes() const;
-  /// Computes the values into variables, from which the session's later plans read them. `feeds` are all inputs.
+  /// Makes variables for the values, from which the session's later plans read them. `feeds` are all inputs.
+  void bind(Session& session, const Tensors& feeds);
+  /// The plan that fills those.
+  Executable& plan(Session& session, const Tensors& feeds) const;
+  /// Runs it.
   void encode(Session& session, const Tensors& feeds, const CancelCheck& cancelled);
+  bool is_encoded() const { return is_encoded_; }
 
  private:
   std::vector<std::string> values_;

@@ -145,7 +145,8 @@ void set_option(ExampleOptions& options, std::string_view name, std::string_view
 
 void suit_training(ExampleOptions& options, const TrainOptions& training) {
   const LossOptions& loss = training.loss;
-  options.labels_optional |= !loss.terms.empty() || !loss.file.empty() || !loss.minimize.empty();
+  options.labels_optional |=
+      !loss.terms.empty() || !loss.file.empty() || !loss.minimize.empty() || loss.rule != nullptr;
   if (options.threads == 0) options.threads = training.threads;
   if (options.memory_budget_bytes == 0) options.memory_budget_bytes = training.memory_budget_bytes;
   if (options.scratch_directory.empty()) options.scratch_directory = training.scratch_directory;

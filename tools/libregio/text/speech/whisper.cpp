@@ -142,7 +142,7 @@ class WhisperClips final : public ClipDataset {
       if (language == kDetected) {
         if (!generator) generator.emplace(model_, options.run);
         if (options.on_progress) options.on_progress(&row - rows_.data(), size());
-        language = setup_.prompt.detect(*generator, source_of({store_.first_piece(row.clip, window_)}), {});
+        language = setup_.prompt.detect(*generator, source_of({store_.first_piece(row.clip, window_)}), 1, {});
         ++detected[language];
       }
       const std::vector<int64_t>& prompt = prompts_.emplace_back(setup_.prompt.tokens(language));
@@ -206,7 +206,7 @@ class WhisperClips final : public ClipDataset {
     return heard_in_pieces(clip, usual, most, [&](Clip piece) -> std::string {
       if (cancelled && cancelled()) return "";
       const Tensors source = source_of({piece});
-      if (language == kDetected) language = setup_.prompt.detect(generator, source, cancelled);
+      if (language == kDetected) language = setup_.prompt.detect(generator, source, most_labels_, cancelled);
       const std::vector<int64_t> prompt = setup_.prompt.tokens(language);
       const GenerateOptions options{.max_tokens = most_labels_,
                                     .temperature = 0,

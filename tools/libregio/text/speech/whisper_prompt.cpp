@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 namespace regio::language {
 namespace {
@@ -83,15 +84,21 @@ std::vector<int64_t> WhisperPrompt::tokens(const std::string& language) const {
   return {start_, languages_.at(language), task_, no_timestamps_};
 }
 
-std::string WhisperPrompt::detect(Generator& generator, const Tensors& source, const CancelCheck& cancelled) const {
+std::string WhisperPrompt::detect(Generator& generator, const Tensors& source, int64_t context_length,
+                                  const CancelCheck& cancelled) const {
   std::string likeliest = languages_.begin()->first;
-  GenerateOptions options{.max_tokens = 1, .temperature = 0, .repetition_penalty = 1};
+  GenerateOptions options{.max_tokens = context_length,
+                          .temperature = 0,
+                          .end_tokens = {start_},
+                          .context_length = context_length,
+                          .repetition_penalty = 1};
   options.suppresses = false;
   options.adjust_scores = [&](std::span<float> scores, std::span<const int64_t> /*tokens*/) {
     const auto score = [&](const auto& entry) {
       return entry.second < std::ssize(scores) ? scores[entry.second] : -INFINITY;
     };
     likeliest = std::ranges::max_element(languages_, {}, score)->first;
+    if (start_ < std::ssize(scores)) scores[start_] = std::numeric_limits<float>::max();  // which ends the text
   };
   generator.generate(source, {&start_, 1}, options, {}, cancelled);
   return likeliest;

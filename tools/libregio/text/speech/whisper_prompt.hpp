@@ -20,7 +20,9 @@ class WhisperPrompt {
   /// `language` is such a code.
   std::vector<int64_t> tokens(const std::string& language) const;
   /// The language that the model finds likeliest for these inputs of its encoder.
-  std::string detect(Generator& generator, const Tensors& source, const CancelCheck& cancelled) const;
+  /// The generator plans for a text of `context_length` tokens, so that a budget is settled for what follows too.
+  std::string detect(Generator& generator, const Tensors& source, int64_t context_length,
+                     const CancelCheck& cancelled) const;
 
  private:
   int64_t start_;
