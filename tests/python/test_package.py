@@ -13,7 +13,7 @@ import onnx
 import pytest
 
 import regio
-from regio import backend, custom
+from regio import _types, backend, custom
 
 ROOT = Path(__file__).parents[2]
 DEMO = ROOT / "tools/cli/demo"
@@ -95,8 +95,6 @@ def test_a_class_is_added_by_name_and_the_others_are_kept():
     found = trainer.evaluate(data).classes[-1]
     assert (found.name, found.labelled) == ("Sideways", len(data))
     assert found.correct > 30
-    with pytest.raises(TypeError, match="ArrayData or TextData"):
-        regio.Trainer(model, images)
 
 
 class OnlyDLPack:
@@ -293,6 +291,15 @@ def test_the_stubs_list_what_exists(stub, module):
                 compare(stated[name].body, getattr(owner, name))
 
     compare(ast.parse((Path(regio.__file__).parent / stub).read_text()).body, module)
+
+
+def test_the_types_list_every_option():
+    with pytest.raises(regio.InvalidError, match="no option") as refusal:
+        regio.Data(model_of(LINEAR), "any.csv", unknown=1)
+    assert set(re.findall(r'"(\w+)"', str(refusal.value))) == {"unknown", *_types.DataOptions.__optional_keys__}
+    for name in _types.TrainOptions.__optional_keys__ - {"loss_rule"}:
+        with pytest.raises(TypeError, match=f"{name} cannot be"):
+            regio.Trainer(model_of(LINEAR), **{name: object()})
 
 
 def test_a_loss_may_be_a_rule_or_terms_over_named_arrays():

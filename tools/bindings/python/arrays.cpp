@@ -71,6 +71,10 @@ Tensors tensors_of(nb::handle arrays, const std::vector<TensorSpec>& ports) {
   return tensors;
 }
 
+Batch batch_of(const Model& model, nb::handle inputs, nb::handle labels) {
+  return {tensors_of(inputs, model.inputs()), labels.is_none() ? Tensor() : tensor_of(labels)};
+}
+
 nb::object array_of(const Tensor& tensor) {
   if (tensor.size() == 0)
     return nb::module_::import_("numpy").attr("empty")(tensor.shape(), numpy_type(tensor.dtype()));

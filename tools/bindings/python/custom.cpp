@@ -14,7 +14,7 @@ using custom::Indices;
 using custom::Node;
 using custom::Value;
 
-nb::object call_rule(const nb::callable& function, const Node& node) {
+nb::object call_rule(const nb::object& function, const Node& node) {
   try {
     return function(nb::cast(node, nb::rv_policy::copy));
   } catch (const nb::python_error& error) {
@@ -109,11 +109,7 @@ void bind_functions(nb::module_& module) {
 }  // namespace
 
 custom::Rule rule_of(const nb::callable& function) {
-  const std::shared_ptr<nb::callable> kept(new nb::callable(function), [](nb::callable* pointer) {
-    const WithGil gil;
-    delete pointer;
-  });
-  return [kept](const Node& node) {
+  return [kept = shared(function)](const Node& node) {
     const WithGil gil;
     const nb::object result = call_rule(*kept, node);
     if (nb::isinstance<Value>(result)) return custom::Values{nb::cast<Value>(result)};

@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <memory>
+
 namespace regio::python {
 
 /// An exiting interpreter ends each other thread that asks for the GIL, by unwinding its stack. Through C++ frames that
@@ -52,5 +54,13 @@ class WithGil {
   SleepAtExit while_taking_;
   PyGILState_STATE state_ = PyGILState_Ensure();
 };
+
+/// Lets code without the GIL copy and drop a Python object.
+inline std::shared_ptr<nanobind::object> shared(nanobind::handle object) {
+  return {new nanobind::object(nanobind::borrow(object)), [](nanobind::object* pointer) {
+            const WithGil gil;
+            delete pointer;
+          }};
+}
 
 }  // namespace regio::python

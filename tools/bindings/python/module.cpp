@@ -1,19 +1,12 @@
 // The module regio._native: errors, models, runners and predictors. regio/_native.pyi states its types.
-#include <chrono>
-
 #include "bindings.hpp"
-#include "regio/options.hpp"
 
 namespace regio::python {
 
 CancelCheck Turns::cancel_check(nb::handle cancelled, std::optional<nb::python_error>& raised) {
-  // Taking the GIL for signals at every command would make threads wait for each other.
-  using Clock = std::chrono::steady_clock;
-  static constexpr std::chrono::milliseconds kSignalInterval(50);
-  return [cancelled, &raised, due = Clock::now() + kSignalInterval]() mutable {
+  return [cancelled, &raised, pace = Pace()]() mutable {
     if (raised) return true;
-    if (cancelled.is_none() && Clock::now() < due) return false;
-    due = Clock::now() + kSignalInterval;
+    if (cancelled.is_none() && !pace.is_due()) return false;
     const WithGil gil;
     try {
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
@@ -51,11 +44,35 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
                                         "LimitError",   "CancelledError",   "Error"};
     static_assert(std::size(kClasses) == static_cast<size_t>(ErrorKind::Internal) + 1);
     const nb::object type = nb::module_::import_("regio._errors").attr(kClasses[static_cast<size_t>(error.kind())]);
-    // Names from a file need not be UTF-8.
-    PyErr_SetObject(
-        type.ptr(),
-        nb::bytes(with_options_as(OptionStyle::Name, error.what()).c_str()).attr("decode")("utf-8", "replace").ptr());
+    PyErr_SetObject(type.ptr(), sentence_of(error.what()).ptr());
   }
+}
+
+using LimitValues = std::map<std::string, int64_t>;
+
+LoadOptions load_options_of(int64_t budget_bytes, const std::optional<Path>& scratch, const LimitValues& values) {
+  LoadOptions options;
+  // Where memory is the bound, a copy of unaligned weights on disk is worth its time.
+  if (scratch || budget_bytes > 0) options.scratch_directory = scratch.value_or("");
+  Limits& limits = options.limits;
+  const std::map<std::string, int64_t*> by_name{{"rank", &limits.rank},
+                                                {"nodes", &limits.nodes},
+                                                {"subgraph_depth", &limits.subgraph_depth},
+                                                {"call_depth", &limits.call_depth},
+                                                {"functions", &limits.functions},
+                                                {"loop_iterations", &limits.loop_iterations},
+                                                {"tensor_bytes", &limits.tensor_bytes}};
+  for (const auto& [name, value] : values) {
+    if (!by_name.contains(name)) throw Error(ErrorKind::Invalid, "a model has no limit \"" + name + "\"");
+    *by_name.at(name) = value;
+  }
+  return options;
+}
+
+/// Calls a method that reads one more file for a model.
+template <Model (Model::*kMethod)(const std::string&) const>
+Model with_file(const Model& model, const Path& path, int64_t budget_bytes) {
+  return opened(budget_bytes, [&] { return (model.*kMethod)(path); });
 }
 
 void bind_model(nb::module_& module) {
@@ -64,26 +81,34 @@ void bind_model(nb::module_& module) {
       .def_ro("name", &TensorSpec::name)
       .def_prop_ro("dtype", [](const TensorSpec& spec) { return spec.type ? numpy_type(*spec.type) : nb::none(); })
       .def_ro("shape", &TensorSpec::shape)
+      .def_ro("batch_axis", &TensorSpec::batch_axis)
       .def("__repr__", [](const TensorSpec& spec) { return spec.name + ": " + to_string(spec); });
 
-  nb::class_<Model>(module, "Model", "A loaded ONNX file. It never changes, and threads may share it.")
-      .def_static(
-          "load", [](const Path& path) { return Model::load(path); }, "path"_a, Unlocked())
+  nb::class_<Model> type(module, "Model", "A loaded ONNX file. It never changes, and threads may share it.");
+  show_in_repr(type, "inputs outputs");
+  type.def_static(
+          "load",
+          [](const Path& path, int64_t budget_bytes, const std::optional<Path>& scratch, const LimitValues& limits) {
+            return opened(budget_bytes,
+                          [&] { return Model::load(path, load_options_of(budget_bytes, scratch, limits)); });
+          },
+          "path"_a, nb::kw_only(), "memory_budget_bytes"_a = 0, "scratch_directory"_a = nb::none(),
+          "limits"_a = nb::dict())
       .def_static(
           "from_bytes",
-          [](nb::handle data, const Path& data_directory) {
+          [](nb::handle data, const Path& data_directory, int64_t budget_bytes, const std::optional<Path>& scratch,
+             const LimitValues& limits) {
             const Tensor buffer = tensor_of(nb::module_::import_("builtins").attr("memoryview")(data));
             const std::span<const std::byte> bytes(buffer.data(), buffer.size_bytes());
-            const WithoutGil unlocked;
-            return Model::from_bytes(bytes, {.data_directory = data_directory});
+            LoadOptions options = load_options_of(budget_bytes, scratch, limits);
+            options.data_directory = data_directory;
+            return opened(budget_bytes, [&] { return Model::from_bytes(bytes, options); });
           },
-          "data"_a, "data_directory"_a = "")
-      .def(
-          "with_adapter", [](const Model& model, const Path& path) { return model.with_adapter(path); }, "path"_a,
-          Unlocked())
-      .def(
-          "with_foreign_adapter", [](const Model& model, const Path& path) { return model.with_foreign_adapter(path); },
-          "path"_a, Unlocked())
+          "data"_a, "data_directory"_a = "", nb::kw_only(), "memory_budget_bytes"_a = 0,
+          "scratch_directory"_a = nb::none(), "limits"_a = nb::dict())
+      .def("with_adapter", with_file<&Model::with_adapter>, "path"_a, nb::kw_only(), "memory_budget_bytes"_a = 0)
+      .def("with_foreign_adapter", with_file<&Model::with_foreign_adapter>, "path"_a, nb::kw_only(),
+           "memory_budget_bytes"_a = 0)
       .def("requantised", &Model::requantised, Unlocked())
       .def(
           "with_functions", [](const Model& model, const Path& path) { return model.with_functions(path); }, "path"_a,
@@ -95,6 +120,7 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("metadata", &Model::metadata)
       .def_prop_ro("scored_output", &Model::scored_output)
       .def_prop_ro("class_names", &Model::class_names)
+      .def_prop_ro("operators", &Model::operators)
       .def_prop_ro("weight_names", &Model::weight_names)
       .def(
           "weight", [](const Model& model, const std::string& name) { return array_of(model.weight(name)); }, "name"_a);
@@ -116,6 +142,11 @@ struct SharedRunner {
         turns.take([&](const CancelCheck& check) { return runner.gradients(given, arriving, weights, check); }));
   }
 
+  std::vector<CommandProfile> profile(nb::handle inputs, int repeats) {
+    const Tensors given = tensors_of(inputs, model.inputs());
+    return turns.take([&](const CancelCheck&) { return runner.profile(given, repeats); });
+  }
+
   Model model;
   Runner runner;
   Turns turns;
@@ -125,9 +156,33 @@ struct SharedPredictor {
   SharedPredictor(const Model& loaded, int threads, int64_t budget_bytes, nb::handle precision)
       : model(loaded), predictor(loaded, run_options_of(threads, budget_bytes, precision)) {}
 
-  std::vector<Prediction> predict(nb::handle inputs, int64_t top, nb::handle cancelled) {
+  std::vector<NamedPrediction> predict_arrays(nb::handle inputs, int64_t top, nb::handle cancelled) {
     const Tensors given = tensors_of(inputs, model.inputs());
-    return turns.take([&](const CancelCheck& check) { return predictor.predict(given, top, check); }, cancelled);
+    const auto call = [&](const CancelCheck& check) {
+      std::vector<NamedPrediction> all;
+      for (Prediction& found : predictor.predict(given, top, check)) {
+        all.push_back({std::move(found), "row " + std::to_string(all.size())});
+      }
+      return all;
+    };
+    return turns.take(call, cancelled);
+  }
+
+  /// Of a Dataset, or else of a list of paths, which are opened with `options`.
+  std::vector<NamedPrediction> predict_each(nb::handle source, const ExampleOptions* options, int64_t top,
+                                            int64_t batch_size, nb::handle cancelled) {
+    Dataset* given = options == nullptr ? nb::cast<Dataset*>(source) : nullptr;
+    const std::vector<Path> paths = given == nullptr ? nb::cast<std::vector<Path>>(source) : std::vector<Path>();
+    const auto call = [&](const CancelCheck& check) {
+      std::vector<NamedPrediction> all;
+      const auto visit = [&](Dataset& data) {
+        const auto keep = [&](int64_t row, Prediction found) { all.push_back({std::move(found), data.describe(row)}); };
+        predictor.predict_each(data, keep, top, batch_size, check);
+      };
+      given != nullptr ? visit(*given) : open_each({paths.begin(), paths.end()}, model, *options, visit);
+      return all;
+    };
+    return turns.take(call, cancelled);
   }
 
   Model model;
@@ -136,18 +191,12 @@ struct SharedPredictor {
 };
 
 void bind_predictor(nb::module_& module) {
-  nb::class_<ClassProbability>(module, "ClassProbability")
-      .def_ro("index", &ClassProbability::index)
-      .def_ro("name", &ClassProbability::name)
-      .def_ro("probability", &ClassProbability::probability);
-  nb::class_<Prediction>(module, "Prediction", "What a model says of one example: classes, or else values.")
-      .def_ro("classes", &Prediction::classes)
-      .def_prop_ro("values",
-                   [](const Prediction& one) { return one.classes.empty() ? array_of(one.values) : nb::none(); });
-  nb::class_<SharedPredictor>(module, "Predictor", "Predicts in eval mode. Calls from several threads take turns.")
-      .def(nb::init<const Model&, int, int64_t, nb::handle>(), "model"_a, nb::kw_only(), "threads"_a = 0,
-           "memory_budget_bytes"_a = 0, "precision"_a = "float32")
-      .def("predict", &SharedPredictor::predict, "inputs"_a, nb::kw_only(), "top"_a = 0, "cancelled"_a = nb::none());
+  nb::class_<SharedPredictor>(module, "Predictor", "The base of regio.Predictor.")
+      .def(nb::init<const Model&, int, int64_t, nb::handle>(), "model"_a, "threads"_a, "memory_budget_bytes"_a,
+           "precision"_a)
+      .def("_predict_arrays", &SharedPredictor::predict_arrays, "inputs"_a, "top"_a, "cancelled"_a.none())
+      .def("_predict_each", &SharedPredictor::predict_each, "source"_a, "options"_a.none(), "top"_a, "batch_size"_a,
+           "cancelled"_a.none());
 }
 
 }  // namespace
@@ -166,7 +215,10 @@ NB_MODULE(_native, module) {
       .def(nb::init<const regio::Model&, int, bool, int64_t, nb::handle>(), "model"_a, nb::kw_only(), "threads"_a = 0,
            "eval_mode"_a = false, "memory_budget_bytes"_a = 0, "precision"_a = "float32")
       .def("run", &SharedRunner::run, "inputs"_a, nb::kw_only(), "cancelled"_a = nb::none())
-      .def("gradients", &SharedRunner::gradients, "inputs"_a, "output_gradients"_a, "weights"_a = "");
+      .def("gradients", &SharedRunner::gradients, "inputs"_a, "output_gradients"_a, "weights"_a = "")
+      .def("profile", &SharedRunner::profile, "inputs"_a, "repeats"_a = 10);
+  bind_results(module);
+  bind_data(module);
   bind_predictor(module);
   bind_training(module);
   bind_text(module);

@@ -1,3 +1,4 @@
+// Training, and what takes the same options: evaluating and inspecting.
 #include <algorithm>
 
 #include "bindings.hpp"
@@ -38,21 +39,11 @@ void set_option(TrainOptions& options, nb::handle keyword, nb::handle value) {
   const std::span<const TrainOption> table = train_option_table();
   const auto option = std::ranges::find(table, nb::cast<std::string>(keyword), &TrainOption::name);
   if (option == table.end()) {
-    throw nb::type_error((std::string("Trainer has no option ") + nb::repr(keyword).c_str()).c_str());
+    const bool is_for_data = std::ranges::count(example_option_names(), nb::cast<std::string>(keyword)) > 0;
+    const std::string advice = is_for_data ? " here; pass it to regio.Data" : "";
+    throw nb::type_error((std::string("there is no option ") + nb::repr(keyword).c_str() + advice).c_str());
   }
   std::visit(Keyword{*option, value}, option->in(options));
-}
-
-TrainOptions options_of(const nb::kwargs& given) {
-  TrainOptions options;
-  for (const auto& [keyword, value] : given) {
-    if (nb::cast<std::string>(keyword) != "loss_rule") {
-      set_option(options, keyword, value);
-    } else if (!value.is_none()) {
-      options.loss.rule = custom::as_loss(rule_of(nb::cast<nb::callable>(value)));
-    }
-  }
-  return options;
 }
 
 /// A float32 vector. Any other shape is refused, since a list of arrays is no flat vector.
@@ -62,49 +53,34 @@ Tensor flat_of(nb::handle array) {
   throw Error(ErrorKind::Invalid, "flat weights have one axis, not the shape " + to_string(given.shape()));
 }
 
-Batch batch_of(const Model& model, nb::handle inputs, nb::handle labels) {
-  return {tensors_of(inputs, model.inputs()), labels.is_none() ? Tensor() : tensor_of(labels)};
-}
-
-/// Null unless it is ArrayData or TextData.
-Dataset* dataset_in(nb::handle data) {
-  if (nb::isinstance<TensorDataset>(data)) return nb::cast<TensorDataset*>(data);
-  return nb::isinstance<Dataset>(data) ? nb::cast<Dataset*>(data) : nullptr;
-}
-
-Trainer trainer_for(const Model& model, nb::handle data, const TrainOptions& options) {
-  if (data.is_none()) return {model, options};
-  if (Dataset* dataset = dataset_in(data)) return {model, options, *dataset};
-  throw nb::type_error("data must be ArrayData or TextData");
+Trainer trainer_for(const Model& model, Dataset* data, const TrainOptions& options) {
+  return Turns().take([&](const CancelCheck& check) { return Trainer(model, options, data, check); });
 }
 
 class SharedTrainer {
  public:
-  SharedTrainer(const Model& model, nb::handle data, const nb::kwargs& options)
-      : model_(model), trainer_(trainer_for(model, data, options_of(options))) {}
+  SharedTrainer(const Model& model, Dataset* data, const nb::dict& options)
+      : model_(model), trainer_(trainer_for(model, data, train_options_of(options))) {}
 
-  FitResult fit(nb::handle inputs, nb::handle labels, nb::handle validation, nb::handle on_step, nb::handle cancelled) {
-    const std::shared_ptr<Dataset> data = dataset_of(inputs, labels);
-    std::shared_ptr<Dataset> held_out;
-    if (dataset_in(validation) != nullptr) {
-      held_out = dataset_of(validation, nb::none());
-    } else if (!validation.is_none()) {
-      held_out = dataset_of(validation[0], validation[1]);
-    }
-    FitCallbacks callbacks;
-    callbacks.on_warning = [](const std::string& sentence) {
+  /// `on_progress` hears of a step now and then, and of the last.
+  FitResult fit(Dataset& data, Dataset* validation, nb::handle on_step, nb::handle on_progress,
+                nb::handle on_validation, nb::handle on_note, nb::handle on_warning, nb::handle cancelled) {
+    FitCallbacks callbacks{.on_note = sentence_listener(on_note), .on_warning = sentence_listener(on_warning)};
+    callbacks.on_step = [on_step, on_progress, pace = Pace()](const StepReport& report) mutable {
+      const bool shows = !on_progress.is_none() && (pace.is_due() || report.step == report.total_steps);
+      if (!shows && on_step.is_none()) return;
       const WithGil gil;
-      nb::module_::import_("warnings").attr("warn")(with_options_as(OptionStyle::Name, sentence));
+      const nb::object copy = nb::cast(report, nb::rv_policy::copy);
+      if (shows) on_progress(copy);
+      if (!on_step.is_none()) on_step(copy);
     };
-    if (!on_step.is_none()) {
-      callbacks.on_step = [on_step](const StepReport& report) {
-        const WithGil gil;
-        on_step(nb::cast(report, nb::rv_policy::copy));
-      };
-    }
+    callbacks.on_validation = [on_validation](int64_t step, const Evaluation& evaluation) {
+      const WithGil gil;
+      on_validation(step, nb::cast(evaluation, nb::rv_policy::copy));
+    };
     const auto call = [&](const CancelCheck& check) {
       callbacks.cancelled = check;
-      FitResult result = trainer_.fit(*data, held_out.get(), callbacks);
+      FitResult result = trainer_.fit(data, validation, callbacks);
       if (result.end == FitEnd::Cancelled) throw Error(ErrorKind::Cancelled, "cancelled");
       return result;
     };
@@ -127,9 +103,8 @@ class SharedTrainer {
     return arrays_of(turns_.take([&](const CancelCheck& check) { return trainer_.run(given, check); }));
   }
 
-  Evaluation evaluate(nb::handle inputs, nb::handle labels) {
-    const std::shared_ptr<Dataset> data = dataset_of(inputs, labels);
-    return turns_.take([&](const CancelCheck& check) { return trainer_.evaluate(*data, check); });
+  Evaluation evaluate(Dataset& data, nb::handle cancelled) {
+    return turns_.take([&](const CancelCheck& check) { return trainer_.evaluate(data, check); }, cancelled);
   }
 
   /// Calls a method that takes no cancel check, and gives its result or else None.
@@ -146,56 +121,45 @@ class SharedTrainer {
   }
 
  private:
-  /// Arrays and their labels, or a dataset, which has its own.
-  std::shared_ptr<Dataset> dataset_of(nb::handle inputs, nb::handle labels) const {
-    Dataset* given = dataset_in(inputs);
-    if (given == nullptr) return std::make_shared<TensorDataset>(model_, batch_of(model_, inputs, labels));
-    if (!labels.is_none()) throw nb::type_error("ArrayData and TextData take no labels");
-    return {std::shared_ptr<void>(), given};  // the caller holds it
-  }
-
   Model model_;
   Trainer trainer_;
   Turns turns_;
 };
 
-void bind_reports(nb::module_& module) {
-  nb::class_<StepReport>(module, "StepReport")
-      .def_ro("step", &StepReport::step)
-      .def_ro("total_steps", &StepReport::total_steps)
-      .def_ro("epoch", &StepReport::epoch)
-      .def_ro("loss", &StepReport::loss)
-      .def_ro("learning_rate", &StepReport::learning_rate)
-      .def_ro("gradient_norm", &StepReport::gradient_norm)
-      .def_ro("step_ms", &StepReport::step_ms)
-      .def_ro("skipped", &StepReport::skipped);
-  nb::class_<ClassResult>(module, "ClassResult")
-      .def_ro("name", &ClassResult::name)
-      .def_ro("labelled", &ClassResult::labelled)
-      .def_ro("predicted", &ClassResult::predicted)
-      .def_ro("correct", &ClassResult::correct);
-  nb::class_<Evaluation>(module, "Evaluation")
-      .def_ro("classes", &Evaluation::classes, nb::rv_policy::copy)
-      .def_ro("examples", &Evaluation::examples)
-      .def_ro("loss", &Evaluation::loss)
-      .def_ro("accuracy", &Evaluation::accuracy)
-      .def_ro("iou", &Evaluation::iou)
-      .def_ro("rmse", &Evaluation::rmse)
-      .def_ro("mae", &Evaluation::mae)
-      .def_ro("guess_accuracy", &Evaluation::guess_accuracy)
-      .def_ro("guess_rmse", &Evaluation::guess_rmse);
-  nb::class_<FitResult>(module, "FitResult")
-      .def_ro("steps", &FitResult::steps)
-      .def_ro("skipped_steps", &FitResult::skipped_steps)
-      .def_prop_ro("summary",
-                   [](const FitResult& result) { return with_options_as(OptionStyle::Name, result.summary); })
-      .def_ro("kept_step", &FitResult::kept_step)
-      .def_ro("before", &FitResult::before)
-      .def_ro("after", &FitResult::after)
-      .def_prop_ro("stopped_early", [](const FitResult& result) { return result.end == FitEnd::StoppedEarly; });
+Evaluation evaluate_model(const Model& model, Dataset& data, const nb::dict& keywords, nb::handle on_note,
+                          nb::handle cancelled) {
+  const TrainOptions asked = train_options_of(keywords);
+  const EvaluateOptions options{.loss = asked.loss,
+                                .batch_size = asked.batch_size,
+                                .threads = asked.threads,
+                                .memory_budget_bytes = asked.memory_budget_bytes,
+                                .on_note = sentence_listener(on_note),
+                                .precision = asked.precision.value_or(Precision::Float32)};
+  return Turns().take([&](const CancelCheck& check) { return evaluate(model, data, options, check); }, cancelled);
+}
+
+Inspection inspect_model(const Model& model, Dataset* data, Dataset* validation, nb::handle inputs, bool lowered,
+                         const std::string& after_pass, const nb::dict& keywords) {
+  const TrainOptions options = train_options_of(keywords);
+  const InspectOptions what{data, inputs.is_none() ? Tensors() : tensors_of(inputs, model.inputs()), lowered,
+                            after_pass, validation};
+  const WithoutGil unlocked;
+  return inspect(model, options, what);
 }
 
 }  // namespace
+
+TrainOptions train_options_of(const nb::dict& keywords) {
+  TrainOptions options;
+  for (const auto& [keyword, value] : keywords) {
+    if (nb::cast<std::string>(keyword) != "loss_rule") {
+      set_option(options, keyword, value);
+    } else if (!value.is_none()) {
+      options.loss.rule = custom::as_loss(rule_of(nb::cast<nb::callable>(value)));
+    }
+  }
+  return options;
+}
 
 RunOptions run_options_of(int threads, int64_t budget_bytes, nb::handle precision, bool eval_mode) {
   TrainOptions asked;
@@ -208,31 +172,19 @@ RunOptions run_options_of(int threads, int64_t budget_bytes, nb::handle precisio
 
 void bind_training(nb::module_& module) {
   using Self = SharedTrainer;
-  bind_reports(module);
-  nb::class_<TensorDataset>(module, "ArrayData", "Arrays and their labels, with the names of the classes.")
-      .def(
-          "__init__",
-          [](TensorDataset* self, const Model& model, nb::handle inputs, nb::handle labels,
-             const std::vector<std::string>& class_names) {
-            new (self) TensorDataset(model, batch_of(model, inputs, labels), class_names);
-          },
-          "model"_a, "inputs"_a, "labels"_a = nb::none(), nb::kw_only(), "class_names"_a = nb::tuple())
-      .def("__len__", &TensorDataset::size);
-  nb::class_<Self>(module, "Trainer", "Fine-tunes a model, which itself never changes.")
-      .def(nb::init<const Model&, nb::handle, const nb::kwargs&>(), "model"_a, "data"_a = nb::none(), "options"_a)
-      .def("fit", &Self::fit, "inputs"_a, "labels"_a = nb::none(), nb::kw_only(), "validation"_a = nb::none(),
-           "on_step"_a = nb::none(), "cancelled"_a = nb::none())
+  module.def("evaluate", evaluate_model, "model"_a, "data"_a, "options"_a, "on_note"_a, "cancelled"_a.none());
+  module.def("inspect", inspect_model, "model"_a, "data"_a.none(), "validation"_a.none(), "inputs"_a.none(),
+             "lowered"_a, "after_pass"_a, "options"_a);
+  nb::class_<Self>(module, "Trainer", "The base of regio.Trainer, which opens the data.")
+      .def(nb::init<const Model&, Dataset*, const nb::dict&>(), "model"_a, "data"_a.none(), "options"_a)
+      .def("_fit", &Self::fit, "data"_a, "validation"_a.none(), "on_step"_a.none(), "on_progress"_a.none(),
+           "on_validation"_a, "on_note"_a, "on_warning"_a, "cancelled"_a.none())
       .def("step", &Self::step, "inputs"_a, "labels"_a = nb::none())
       .def("step_with_gradients", &Self::step_with_gradients, "inputs"_a, "output_gradients"_a)
       .def("run", &Self::run, "inputs"_a)
-      .def("evaluate", &Self::evaluate, "inputs"_a, "labels"_a = nb::none())
+      .def("_evaluate", &Self::evaluate, "data"_a, "cancelled"_a.none())
       .def_prop_ro("weight_names", &Self::call<&Trainer::weight_names>)
-      .def_prop_ro("notes",
-                   [](Self& self) {
-                     std::vector<std::string> notes = self.call<&Trainer::notes>();
-                     for (std::string& note : notes) note = with_options_as(OptionStyle::Name, note);
-                     return notes;
-                   })
+      .def("_notes", [](Self& self) { return sentences_of(self.call<&Trainer::notes>()); })
       .def(
           "weight", [](Self& self, const std::string& name) { return array_of(self.call<&Trainer::weight>(name)); },
           "name"_a)
@@ -261,6 +213,7 @@ void bind_training(nb::module_& module) {
       .def("save_model", &Self::call<&Trainer::save_model, Path>, "path"_a)
       .def("save_adapter", &Self::call<&Trainer::save_adapter, Path>, "path"_a)
       .def("save_peft_adapter", &Self::call<&Trainer::save_peft_adapter, Path>, "folder"_a)
+      .def("check_peft_adapter", &Self::call<&Trainer::check_peft_adapter>)
       .def("save_checkpoint", &Self::call<&Trainer::save_checkpoint, Path>, "directory"_a)
       .def("load_checkpoint", &Self::call<&Trainer::load_checkpoint, Path>, "directory"_a);
 }

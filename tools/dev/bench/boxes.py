@@ -72,7 +72,8 @@ def write_scenes(folder: Path, count: int) -> None:
 
 
 def photos_in(folder: Path) -> Any:
-    return np.stack([Image.open(file) for file in sorted(folder.iterdir())]).transpose(0, 3, 1, 2) / np.float32(255)
+    photos = [np.asarray(Image.open(file)) for file in sorted(folder.iterdir())]
+    return np.stack(photos).transpose(0, 3, 1, 2) / np.float32(255)
 
 
 def corners(boxes: Any) -> Any:

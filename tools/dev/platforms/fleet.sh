@@ -11,7 +11,7 @@ fleet=$PWD/build/fleet
 flwr=$(grep -o 'flwr==[0-9.]*' pyproject.toml)
 python3 -m venv "$fleet/venv"
 python=$fleet/venv/bin/python
-"$python" -m pip install --quiet --constraint tools/dev/requirements.txt "$flwr" numpy pytest
+"$python" -m pip install --quiet --constraint tools/dev/requirements.txt "$flwr" numpy pytest tqdm
 
 sources=(tools/bindings/python/regio/flower.py tools/examples/fleet/*.py)
 "$venv/bin/ruff" check "${sources[@]}" tests/python/test_flower.py

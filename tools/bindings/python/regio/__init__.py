@@ -1,25 +1,29 @@
 """Runs and fine-tunes ONNX models. Arrays are NumPy's, and pass in and out without copies."""
 
+from regio._data import ArrayData, Data, TextData
 from regio._errors import CancelledError, Error, FileError, InvalidError, LimitError, UnsupportedError
 from regio._native import (
     Answer,
-    ArrayData,
     ClassProbability,
     ClassResult,
+    CommandProfile,
     Evaluation,
     FitResult,
+    FoundBox,
     Generator,
+    Inspection,
     Model,
     Prediction,
-    Predictor,
     Runner,
     StepReport,
     TensorSpec,
-    TextData,
     Tokenizer,
-    Trainer,
+    WeightChoice,
     __version__,
+    draw_boxes,
 )
+from regio._predictor import Predictor
+from regio._training import Trainer, evaluate, inspect
 
 __all__ = [
     "Answer",
@@ -27,11 +31,15 @@ __all__ = [
     "CancelledError",
     "ClassProbability",
     "ClassResult",
+    "CommandProfile",
+    "Data",
     "Error",
     "Evaluation",
     "FileError",
     "FitResult",
+    "FoundBox",
     "Generator",
+    "Inspection",
     "InvalidError",
     "LimitError",
     "Model",
@@ -44,5 +52,9 @@ __all__ = [
     "Tokenizer",
     "Trainer",
     "UnsupportedError",
+    "WeightChoice",
     "__version__",
+    "draw_boxes",
+    "evaluate",
+    "inspect",
 ]

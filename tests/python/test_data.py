@@ -1,0 +1,230 @@
+"""The forms that data may take, and what happens while it is read."""
+
+import io
+import logging
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import jobs
+import numpy as np
+import pytest
+from PIL import Image
+
+import regio
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    return jobs.photos(tmp_path_factory.mktemp("photos"))
+
+
+@pytest.fixture(scope="module")
+def model(photos):
+    return regio.Model.load(photos.model)
+
+
+def scores(model, inputs):
+    return [[one.probability for one in found.classes] for found in regio.Predictor(model).predict(inputs)]
+
+
+def test_five_lines_tune_on_a_folder(photos, tmp_path):
+    trainer = regio.Trainer(regio.Model.load(photos.model), str(photos.data), validation_split=0.2)
+    result = trainer.fit()
+    trainer.save_model(tmp_path / "tuned.onnx")
+    (found,) = regio.Predictor(trainer.model()).predict(str(photos.data / "dog/7.png"), top=1)
+    assert (result.after.accuracy, len(result.validation_rows)) == (1, 2)
+    assert repr(found).startswith(
+        f"Prediction(example='{photos.data}/dog/7.png', classes=[ClassProbability(name='dog', "
+    )
+    assert repr(result.after) == f"Evaluation(examples=2, loss={result.after.loss:.5g}, accuracy=1)"
+    assert repr(trainer.data) == "<regio.Data: 10 examples of 2 classes>"
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "LA", "P", "1"])
+def test_a_pil_image_gives_what_its_file_gives(mode, model, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (20, 24, 4), np.uint8)
+    exif = Image.Exif()
+    exif[0x0112] = 6  # turned by a quarter
+    Image.fromarray(pixels).convert(mode).save(tmp_path / "photo.png", exif=exif)
+    with Image.open(tmp_path / "photo.png") as image:
+        assert scores(model, image) == scores(model, {"image": image}) == scores(model, tmp_path / "photo.png")
+
+
+def test_pixels_may_lie_in_any_order(model):
+    pixels = jobs.noisy_photo(0)[::-1, ::2]
+    assert scores(model, {"image": pixels}) == scores(model, [Image.fromarray(pixels)])
+    assert scores(model, {"image": pixels[..., 0]}) == scores(model, [Image.fromarray(pixels[..., 0])])
+
+
+@pytest.mark.parametrize(
+    ("example", "reason"),
+    [
+        ({"image": np.zeros((8, 8, 3)), "label": "cat"}, "must be uint8"),
+        ({"image": np.zeros((3, 8, 8), "B"), "label": "cat"}, "channels come first"),
+        ({"image": Image.new("I;16", (8, 8)), "label": "cat"}, "8 bits"),
+        ({"image": "cat.jpg", "label": "cat"}, "PIL.Image.open"),
+        ({"image": np.zeros((8, 8), "B"), "label": 0.5}, "str or an int"),
+        ({"image": np.zeros((8, 8), "B"), "boxes": [(1, 2, 3, 4)]}, "a box must be"),
+        ({"samples": np.zeros(8, "i"), "rate": 8000}, "or int16"),
+        ({"samples": np.zeros(8)}, "rate"),
+        ({"samples": np.zeros((16, 99)), "rate": 8000}, "one sound"),
+        ({"pixels": np.zeros((8, 8))}, 'goes under "image"'),
+        (7, "must be a dict"),
+    ],
+)
+def test_a_wrong_example_is_refused_by_its_number(example, reason, photos, model):
+    with pytest.raises(regio.InvalidError, match=f"example 1: .*{reason}"):
+        regio.Data(model, [photos.examples[0], example])
+
+
+def test_what_would_be_misread_or_ignored_is_refused(photos, model):
+    pixels, array = jobs.noisy_photo(0).transpose(2, 0, 1), np.zeros((2, 3, 8, 8), "f")
+    for call, reason in [
+        (lambda: regio.Predictor(model).predict([pixels]), "takes floats"),
+        (lambda: regio.Data(model, [(pixels, 0)]), "takes floats"),
+        (lambda: regio.Data(model, array, [0, 1], flip=True), "flip cannot apply"),
+        (lambda: regio.Data(model, photos.examples, [0] * 10), "labels go only"),
+        (lambda: regio.Data(model, photos.data, class_names=["a", "b"]), "no class_names"),
+        (lambda: regio.Data(model, photos.data, size="large"), "size needs"),
+        (lambda: regio.Data(model, zip(array, [0, 1], strict=True)), "read many times"),
+        (lambda: regio.Trainer(model, photos.data, flip=True), "pass it to regio.Data"),
+        (lambda: regio.Trainer(model).fit(), "fit needs data"),
+        (lambda: regio.evaluate(model, photos.data, epochs=1), "no option 'epochs'"),
+    ]:
+        with pytest.raises((TypeError, regio.InvalidError), match=reason):
+            call()
+
+
+def test_samples_may_be_floats_or_have_channels(tmp_path):
+    job = jobs.sounds(tmp_path)
+    model, whole = regio.Model.load(job.model), job.examples[0]["samples"]
+    floats = whole / 32768
+    both = np.stack([floats * 2, floats * 0])
+    found = scores(model, [{"samples": samples, "rate": 16000} for samples in (whole, floats, both, both.T)])
+    assert found[1:] == found[:1] * 3
+
+
+class MapStyle:
+    """As PyTorch's data sets, it cannot be iterated."""
+
+    def __init__(self, item_at, count):
+        self.item_at, self.count = item_at, count
+
+    def __len__(self):
+        return self.count
+
+    def __getitem__(self, row):
+        return self.item_at(row)
+
+
+def test_numbers_count_among_class_names_also_in_validation(photos, model):
+    numbered = MapStyle(lambda row: (Image.fromarray(photos.examples[row]["image"]), np.int64(row < 5)), 10)
+    trainer = regio.Trainer(model, regio.Data(model, numbered, class_names=["dog", "cat"], size=16))
+    assert trainer.fit(validation=numbered).after.loss == trainer.evaluate(photos.data).loss
+    assert trainer.evaluate(photos.data).accuracy == 1
+
+
+def test_rows_from_a_function_train_as_arrays_do(model):
+    arrays, labels = np.random.default_rng(0).random((6, 3, 8, 8), "f"), [0, 1, 2] * 2
+    buffer = np.empty_like(arrays[0])
+
+    def row_in_one_buffer(row):
+        buffer[:] = arrays[row]
+        return {"image": buffer}, labels[row]
+
+    def weights(*data):
+        trainer = regio.Trainer(model, steps=3, learning_rate=0.1)
+        trainer.fit(*data)
+        return trainer.flat_weights().tolist()
+
+    assert weights(regio.Data(model, row_in_one_buffer, count=6)) == weights(arrays, labels)
+    assert weights(MapStyle(row_in_one_buffer, 6)) == weights(arrays, labels)
+
+
+@pytest.mark.parametrize("is_random", [False, True])
+def test_rows_with_random_transforms_are_read_in_each_epoch(is_random, model):
+    random, reads, counts = np.random.default_rng(0), [], []
+
+    def item_at(row):
+        reads.append(row)
+        return np.full((3, 8, 8), row + is_random * random.random(), "f"), row % 3
+
+    trainer = regio.Trainer(model, train_head=True, epochs=3, learning_rate=0.1)
+    trainer.fit(MapStyle(item_at, 6), on_step=lambda _: counts.append(len(reads)))
+    assert counts[2] - counts[1] == 6 * is_random
+
+
+def test_an_exception_of_the_source_comes_back_unchanged(photos, model):
+    problem = LookupError("mine")
+
+    def examples():
+        yield photos.examples[0]
+        raise problem
+
+    def item_at(row):
+        if row == 19:
+            raise problem
+        return np.zeros((3, 8, 8), "f"), 0
+
+    for source in (examples(), MapStyle(item_at, 20)):
+        with pytest.raises(LookupError) as raised:
+            regio.Trainer(model, steps=1).fit(source)
+        assert raised.value is problem
+
+
+def test_ctrl_c_ends_the_opening_of_a_folder(model, tmp_path):
+    Image.new("RGB", (2000, 2000)).save(photo := tmp_path / "large.png")
+    for k in range(2000):
+        jobs.placed(tmp_path / f"photos/{k % 2}/{k}.png").hardlink_to(photo)
+    start = time.monotonic()
+    timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])  # it runs only if the GIL is free
+    with pytest.raises(KeyboardInterrupt):
+        timer.start()
+        regio.Data(model, tmp_path / "photos", size=8)
+    assert time.monotonic() - start < 5  # all of them take many times as long
+
+
+def test_threads_may_share_data(photos, model):
+    both = [regio.Data(model, photos.data, size=16) for _ in range(2)]
+
+    def loss(k):
+        trainer = regio.Trainer(model, both[k % 2], steps=3, learning_rate=0.01, threads=1)
+        return trainer.fit(validation=both[1 - k % 2]).after.loss
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(loss, range(8))) == {loss(0)}
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.mark.parametrize(
+    ("stream", "progress", "shows"),
+    [(Terminal, None, True), (io.StringIO, None, False), (Terminal, False, False), (io.StringIO, True, True)],
+)
+def test_the_bar_and_the_notes(stream, progress, shows, photos, model, monkeypatch, caplog):
+    monkeypatch.setattr(sys, "stderr", stream())
+    caplog.set_level(logging.INFO, "regio")
+    trainer = regio.Trainer(model, photos.data, steps=3, learning_rate=0.01, progress=progress)
+    trainer.fit()
+    shown = sys.stderr.getvalue()
+    assert trainer.data.notes and set(trainer.data.notes) < set(trainer.notes) == set(caplog.messages)
+    assert all(part in shown for part in ["3/3", *trainer.notes]) if shows else shown == ""
+
+
+def test_budgets_and_limits_hold_while_loading_and_opening(photos, model, tmp_path):
+    with pytest.raises(regio.LimitError, match="nodes"):
+        regio.Model.load(photos.model, limits={"nodes": 2})
+    with pytest.raises(regio.InvalidError, match='no limit "node"'):
+        regio.Model.load(photos.model, limits={"node": 2})
+    with pytest.raises(regio.LimitError, match="budget"):
+        regio.Model.load(photos.model, memory_budget_bytes=1000)
+    with pytest.raises(regio.LimitError, match="budget"):
+        regio.Predictor(model, memory_budget_bytes=1000).predict(photos.data)
+    with pytest.raises(regio.FileError, match="absent"):
+        regio.Trainer(model, photos.data, scratch_directory=photos.model / "absent")
