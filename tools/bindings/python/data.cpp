@@ -83,7 +83,7 @@ std::unique_ptr<Dataset> ask_function(const Model& model, const nb::callable& re
     const nb::object given = (*kept)(row);
     return batch_of(model, given[0], given[1]);
   };
-  return std::make_unique<CallbackDataset>(model, size, reader, class_names, Metadata(), augments);
+  return callback_dataset(model, {.size = size, .read = reader, .augments = augments, .class_names = class_names});
 }
 
 }  // namespace
