@@ -66,7 +66,7 @@ def boxes(folder):
         sum = Conv<strides = [8, 8]>(images, stem) hidden = Relu(sum)
         where = Conv(hidden, box_w, box_b) what = Conv(hidden, class_w, class_b)
         joined = Concat<axis = 1>(where, what) grid = Reshape(joined, flat)
-        sides, logits = Split<axis = 1>(grid, parts)
+        grids = Concat<axis = 2>(grid) sides, logits = Split<axis = 1>(grids, parts)
         binned = Reshape(sides, by_bin) turned = Transpose<perm = [0, 2, 1, 3]>(binned)
         shares = Softmax<axis = 1>(turned) expected = Conv(shares, bins) distances = Reshape(expected, by_side)
         before, after = Split<axis = 1>(distances) low = Sub(anchors, before) high = Add(anchors, after)

@@ -81,7 +81,7 @@ def test_a_wrong_example_is_refused_by_its_number(example, reason, photos, model
 
 
 def test_what_would_be_misread_or_ignored_is_refused(photos, model):
-    pixels, array = jobs.noisy_photo(0).transpose(2, 0, 1), np.zeros((2, 3, 8, 8), "f")
+    pixels, array = jobs.noisy_photo(0), np.zeros((2, 3, 8, 8), "f")
     for call, reason in [
         (lambda: regio.Predictor(model).predict([pixels]), "takes floats"),
         (lambda: regio.Data(model, [(pixels, 0)]), "takes floats"),
@@ -222,8 +222,10 @@ def test_budgets_and_limits_hold_while_loading_and_opening(photos, model, tmp_pa
         regio.Model.load(photos.model, limits={"nodes": 2})
     with pytest.raises(regio.InvalidError, match='no limit "node"'):
         regio.Model.load(photos.model, limits={"node": 2})
+    graph = "(float[N, 1024] x) => (float[N, 1024] y) { y = MatMul(x, w) }"
+    large = jobs.save_model(tmp_path / "large.onnx", graph, {"w": (1024, 1024)})
     with pytest.raises(regio.LimitError, match="budget"):
-        regio.Model.load(photos.model, memory_budget_bytes=1000)
+        regio.Model.from_bytes(large.read_bytes(), memory_budget_bytes=1000)
     with pytest.raises(regio.LimitError, match="budget"):
         regio.Predictor(model, memory_budget_bytes=1000).predict(photos.data)
     with pytest.raises(regio.FileError, match="absent"):

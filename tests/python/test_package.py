@@ -283,7 +283,8 @@ def test_the_version_is_that_of_the_wheel():
 @pytest.mark.parametrize(("stub", "module"), [("_native.pyi", regio._native), ("custom.pyi", custom)])
 def test_the_stubs_list_what_exists(stub, module):
     def compare(statements, owner):
-        stated = {getattr(s, "name", None) or s.target.id: s for s in statements if not hasattr(s, "names")}
+        named = [s for s in statements if not hasattr(s, "names")]
+        stated = {getattr(s, "name", None) or (getattr(s, "target", None) or s.targets[0]).id: s for s in named}
         public = {name for name in stated if not name.startswith("_")}
         assert public == {name for name in vars(owner) if not name.startswith("_")} - {"custom"}
         for name in public:

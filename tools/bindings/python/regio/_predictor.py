@@ -9,9 +9,8 @@ import numpy as np
 
 from regio import _native
 from regio._data import Data, Opener, example_options, held, is_array, is_path
-from regio._examples import is_pil_image
+from regio._examples import is_example, is_pil_image
 from regio._native import Model, Prediction
-from regio._tensor_rows import refuse_raw_pixels
 
 if TYPE_CHECKING:
     from regio._types import Cancelled, Precision, Source
@@ -49,9 +48,10 @@ class Predictor(_native.Predictor):
         if isinstance(given, list | tuple) and all(map(is_path, given)):
             with example_options({}, self._opener.run_options, {}, self._opener.reporter) as options:
                 return self._predict_each(given, options, top, batch_size, cancelled)
-        if is_array(given) or (isinstance(given, list | tuple) and isinstance(given[0], np.ndarray)):
-            self._refuse_raw_pixels(given)
+        if is_array(given):
             return self._predict_arrays(given, top, cancelled)
+        if isinstance(given, list | tuple) and is_array(given[0]) and not is_example(given[0]):
+            given = [(one,) for one in given]
         with held(self._opener.open(given, None, "prediction")) as (dataset,):
             return self._predict_each(dataset, None, top, batch_size, cancelled)
 
@@ -63,12 +63,3 @@ class Predictor(_native.Predictor):
             return "image" in given or not all(map(is_array, given.values()))
         shape = self._specs["image"].shape if "image" in given and "image" in self._specs else None
         return shape is not None and (is_pil_image(given["image"]) or np.ndim(given["image"]) < len(shape))
-
-    def _refuse_raw_pixels(self, given: Any) -> None:
-        if len(self._specs) == 1:
-            (spec,) = self._specs.values()
-            for array in (
-                given.values() if isinstance(given, Mapping) else given if isinstance(given, list) else [given]
-            ):
-                if isinstance(array, np.ndarray):
-                    refuse_raw_pixels(array, spec)

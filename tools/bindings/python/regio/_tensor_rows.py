@@ -7,19 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regio._errors import InvalidError
-from regio._native import Model, TensorSpec
+from regio._native import Model
 
 # A flip of every second photo goes unnoticed once in 65,000 times.
 _ROWS_TO_COMPARE = 16
-
-
-def refuse_raw_pixels(array: NDArray[Any], spec: TensorSpec) -> None:
-    """A float input would take them without the scaling that the model expects."""
-    if array.dtype == np.uint8 and array.ndim > 2 and spec.dtype is not None and spec.dtype.kind == "f":
-        raise InvalidError(
-            f'the input "{spec.name}" takes floats, but got uint8. A photo goes in a dict, as in '
-            '[{"image": pixels}], so that it is prepared; convert any other array to float32'
-        )
 
 
 class TensorRows:
@@ -49,6 +40,10 @@ class TensorRows:
         spec = self._specs.get(name)
         if spec is None:
             return array[None]
-        batch = array if spec.batch_axis is None else np.expand_dims(array, spec.batch_axis)
-        refuse_raw_pixels(batch, spec)
-        return batch
+        is_photo = array.dtype == np.uint8 and array.ndim == 3 and array.shape[2] in (3, 4)
+        if is_photo and spec.dtype is not None and spec.dtype.kind == "f":
+            raise InvalidError(
+                f'the input "{name}" takes floats, but got uint8 pixels. A photo goes in a dict, as in '
+                '{"image": pixels}, so that it is prepared; convert any other array to float32'
+            )
+        return array if spec.batch_axis is None else np.expand_dims(array, spec.batch_axis)
