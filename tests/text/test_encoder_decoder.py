@@ -10,6 +10,8 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
+from regio import Generator, Model, Predictor, Trainer
+
 WORDS = ["<pad>", "<over>", "lamp", "fan", "door", "on", "off", "now"]
 ROWS = {"lamp": "on on off", "fan": "off now", "door now": "door door door on"}
 WIDTH, CONTEXT = 16, 12
@@ -280,3 +282,16 @@ def test_what_does_not_fit_is_named(tmp_path):
     cached.graph.initializer[2].CopyFrom(onnx.numpy_helper.from_array(WEIGHTS["q"] + 1, "q_2"))
     onnx.save(cached, file)
     assert '"q_2"' in regio("generate", folder, "--prompt", "fan", fails=True)
+
+
+def test_python_tunes_and_answers_as_the_command_does(tmp_path):
+    folder, tuned = model_folder(tmp_path / "base", "merged"), tmp_path / "tuned"
+    flags = ["--data", folder / "rows.jsonl", "--val", folder / "rows.jsonl", "--lr", 0.01, "--steps", 3, "--json"]
+    wanted = json.loads(regio("finetune", folder, *flags, "--out", tuned))["after"]
+    rows = [{"prompt": prompt, "completion": completion} for prompt, completion in ROWS.items()]
+    trainer = Trainer(Model.load(folder), rows, learning_rate=0.01, steps=3)
+    after = trainer.fit(validation=rows).after
+    assert (after.loss, after.wer) == (wanted["loss"], wanted["wer"])
+    generator, answer = Generator(trainer.model()), generated(tuned, "door now")
+    assert generator.generate("door now").tokens == generator.generate(ids_of("door now")).tokens == answer["tokens"]
+    assert Predictor(trainer.model()).predict({"prompt": "door now"})[0].text == answer["text"].strip()
