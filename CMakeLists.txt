@@ -5,6 +5,7 @@ option(REGIO_BUILD_TOOLS "Build the data library and the command line tool" ${PR
 option(REGIO_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(REGIO_BUILD_PYTHON "Build the Python package" OFF)
 option(REGIO_BUILD_JAVA "Build the Java binding" OFF)
+option(REGIO_JAVA_TEXT "Give the Java binding data and text, even without the tools" OFF)
 option(REGIO_SOUND "Let the data library read sound files" ON)
 option(REGIO_INSTALL "Install the libraries, their headers and the command line tool" ${PROJECT_IS_TOP_LEVEL})
 option(REGIO_WERROR "Treat compiler warnings as errors" OFF)

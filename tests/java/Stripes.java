@@ -1,13 +1,18 @@
 package app;
 
+import java.awt.image.BufferedImage;
+import java.io.File;
+import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import javax.imageio.ImageIO;
 import regio.Batch;
 import regio.Dataset;
 import regio.Image;
 import regio.ImageRecipe;
+import regio.Pixels;
 import regio.Tensor;
 
 /** Photos of lying and of upright stripes, in that order, which are drawn when they are read. */
@@ -33,6 +38,24 @@ class Stripes implements Dataset {
     return (255 - x) << 24 | (lit ? 0xF0E0A0 : 0x102030 + y);
   }
 
+  static Pixels pixelsOf(long row) { return new Pixels(rgbaOf(row), HEIGHT, WIDTH); }
+
+  private static ByteBuffer rgbaOf(long row) {
+    final ByteBuffer rgba = ByteBuffer.allocate(4 * HEIGHT * WIDTH);
+    for (int at = 0; at < HEIGHT * WIDTH; ++at) {
+      rgba.putInt(4 * at, Integer.rotateLeft(argbOf(row, at / WIDTH, at % WIDTH), 8));
+    }
+    return rgba;
+  }
+
+  static void writePng(int row, File file) throws IOException {
+    final BufferedImage photo = new BufferedImage(WIDTH, HEIGHT, BufferedImage.TYPE_INT_ARGB);
+    for (int at = 0; at < HEIGHT * WIDTH; ++at) {
+      photo.setRGB(at % WIDTH, at / WIDTH, argbOf(row, at / WIDTH, at % WIDTH));
+    }
+    ImageIO.write(photo, "png", file);
+  }
+
   @Override
   public long size() {
     return COUNT;
@@ -40,11 +63,7 @@ class Stripes implements Dataset {
 
   @Override
   public Batch read(long row, long seed) {
-    final ByteBuffer rgba = ByteBuffer.allocate(4 * HEIGHT * WIDTH);
-    for (int at = 0; at < HEIGHT * WIDTH; ++at) {
-      rgba.putInt(4 * at, Integer.rotateLeft(argbOf(row, at / WIDTH, at % WIDTH), 8));
-    }
-    try (Image image = recipe.image(rgba, HEIGHT, WIDTH)) {
+    try (Image image = recipe.image(rgbaOf(row), HEIGHT, WIDTH)) {
       image.fill(input, seed);
     }
     return new Batch(input, Tensor.of(new long[] {labelOf(row)}, 1));

@@ -4,26 +4,25 @@ import static org.junit.Assert.assertArrayEquals;
 import static org.junit.Assert.assertEquals;
 import static org.junit.Assert.assertFalse;
 import static org.junit.Assert.assertNotEquals;
+import static org.junit.Assert.assertNull;
 import static org.junit.Assert.assertTrue;
 
-import java.awt.image.BufferedImage;
-import java.io.File;
 import java.nio.ByteBuffer;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
-import java.util.regex.Pattern;
 import java.util.stream.IntStream;
-import javax.imageio.ImageIO;
 import org.junit.Test;
 import regio.Batch;
 import regio.Evaluation;
+import regio.FitResult;
+import regio.Image;
 import regio.ImageRecipe;
 import regio.Inspection;
 import regio.Listener;
 import regio.Model;
+import regio.Prediction;
+import regio.Predictor;
 import regio.RegioException;
 import regio.StepReport;
 import regio.Tensor;
@@ -36,51 +35,20 @@ public class TrainingTest extends WithModel {
     return Math.sqrt(IntStream.range(0, values.length).mapToDouble(at -> values[at] * values[at]).sum());
   }
 
-  private void writePhotos() throws Exception {
-    for (int row = 0; row < Stripes.COUNT; ++row) {
-      final BufferedImage photo = new BufferedImage(Stripes.WIDTH, Stripes.HEIGHT, BufferedImage.TYPE_INT_ARGB);
-      for (int at = 0; at < Stripes.HEIGHT * Stripes.WIDTH; ++at) {
-        photo.setRGB(
-            at % Stripes.WIDTH, at / Stripes.WIDTH, Stripes.argbOf(row, at / Stripes.WIDTH, at % Stripes.WIDTH));
-      }
-      final File file =
-          new File(pathOf("photos/" + stripes.classNames().get(Stripes.labelOf(row)) + "/" + (10 + row) + ".png"));
-      Files.createDirectories(file.toPath().getParent());
-      assertTrue(ImageIO.write(photo, "png", file));
-    }
-  }
-
   @Test
   public void pixelsTrainAsTheirFilesDoOnTheCommandLine() throws Exception {
     writePhotos();
-    final Process command = new ProcessBuilder(System.getProperty("regio.command"), "finetune", MODEL, "--data",
-        pathOf("photos"), "--out", pathOf("native.onnx"), "--log", pathOf("log.jsonl"), "--epochs", "3", "--batch", "8",
-        "--flip", "--crop", "--mean", "0.1", "--std", "0.01")
-                                .redirectErrorStream(true)
-                                .start();
-    final String printed = new String(command.getInputStream().readAllBytes());
-    assertEquals(printed, 0, command.waitFor());
-    final double[] expected = Pattern.compile("\"loss\": ?([^,}]+)")
-                                  .matcher(Files.readString(Path.of(pathOf("log.jsonl"))))
-                                  .results()
-                                  .mapToDouble(found -> Double.parseDouble(found.group(1)))
-                                  .toArray();
-
-    final List<Double> losses = new ArrayList<>();
-    final Listener log = new Listener() {
-      @Override
-      public void onStep(StepReport report) {
-        losses.add(report.loss);
-      }
-    };
+    regio(
+        "finetune --data photos --out native.onnx --log log.jsonl --epochs 3 --batch 8 --flip --crop --mean 0.1 --std 0.01",
+        MODEL);
+    final Log log = new Log();
     try (Trainer trainer = new Trainer(model, options, stripes, log)) {
       trainer.fit(stripes, null);
       trainer.saveModel(pathOf("java.onnx"));
     }
-    assertEquals(12, expected.length);
-    assertArrayEquals(expected, losses.stream().mapToDouble(loss -> loss).toArray(), 0);
-    assertArrayEquals(
-        Files.readAllBytes(Path.of(pathOf("native.onnx"))), Files.readAllBytes(Path.of(pathOf("java.onnx"))));
+    assertEquals(12, log.losses().length);
+    assertLoggedLosses(log.losses());
+    assertSameFile("native.onnx", "java.onnx");
   }
 
   @Test
@@ -172,6 +140,38 @@ public class TrainingTest extends WithModel {
       assertEquals(client.evaluate(stripes).loss, server.evaluate(stripes).loss, 1e-5);
       assertRefused(RegioException.class, String.valueOf(sum.length), () -> server.setFlatWeights(new float[3]));
       assertRefused(RegioException.class, String.valueOf(sum.length), () -> server.flatDelta(new float[3], 0, 0));
+    }
+  }
+
+  @Test
+  public void aFitTellsItsResultAndTheModelPredictsAsItEvaluates() {
+    try (Trainer trainer =
+             new Trainer(model, options.set("validation_split", 0.25).set("head_change", "replace"), stripes)) {
+      assertNull(trainer.result());
+      trainer.fit(stripes);
+      final FitResult result = trainer.result();
+      assertEquals(FitResult.End.FINISHED, result.end);
+      assertEquals(8, result.validationRows().length);
+      assertEquals(8, result.after.examples);
+      assertTrue(result.after.loss < result.before.loss);
+      assertTrue(trainer.notes().toString(), trainer.notes().toString().contains("Replaced"));
+      try (Model tuned = trainer.model(); Predictor predictor = new Predictor(tuned);
+           Image image = recipe.image(Stripes.pixelsOf(20))) {
+        final List<Prediction> all = predictor.predict(stripes, 0);
+        final Evaluation evaluation = tuned.evaluate(stripes);
+        assertEquals(evaluation.accuracy * Stripes.COUNT,
+            all.stream().filter(one -> one.classes.get(0).index == Stripes.labelOf(one.row)).count(), 0);
+        assertTrue(Double.isNaN(evaluation.wer) && Double.isNaN(evaluation.classes.get(0).ap50));
+        final Tensor input = Tensor.zeros(Type.FLOAT32, 1, 1, 28, 28);
+        image.fill(input, 0);
+        for (Prediction same :
+            List.of(predictor.predict(image, 1), predictor.predict(Map.of("image", input), 1).get(0))) {
+          assertEquals(1, same.classes.size());
+          assertEquals("upright", same.classes.get(0).name);
+          assertEquals(all.get(20).classes.get(0).probability, same.classes.get(0).probability, 1e-5);
+          assertTrue(same.boxes == null && same.text == null && same.values == null);
+        }
+      }
     }
   }
 

@@ -1,8 +1,13 @@
 package app;
 
+import static org.junit.Assert.assertArrayEquals;
 import static org.junit.Assert.assertThrows;
 import static org.junit.Assert.assertTrue;
 
+import java.io.File;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.Map;
 import org.junit.After;
 import org.junit.Rule;
@@ -19,6 +24,8 @@ import regio.TrainOptions;
 /** The demo's classifier of 28 x 28 grey images, and data for it. */
 public abstract class WithModel {
   static final String MODEL = System.getProperty("regio.model");
+  /** The folder that write_models.cpp fills. */
+  static final String TINY = System.getProperty("regio.tiny");
   static final Listener DEAF = new Listener() {};
 
   @Rule public final TemporaryFolder folder = new TemporaryFolder();
@@ -55,4 +62,37 @@ public abstract class WithModel {
   }
 
   String pathOf(String name) { return folder.getRoot() + "/" + name; }
+
+  /** Makes the folders on the way. */
+  File fileAt(String name) throws IOException {
+    final File file = new File(pathOf(name));
+    Files.createDirectories(file.toPath().getParent());
+    return file;
+  }
+
+  String write(String name, String text) throws IOException {
+    return Files.writeString(fileAt(name).toPath(), text).toString();
+  }
+
+  /** The stripes, in a folder for each class under photos/. */
+  void writePhotos() throws IOException {
+    for (int row = 0; row < Stripes.COUNT; ++row) {
+      Stripes.writePng(
+          row, fileAt("photos/" + stripes.classNames().get(Stripes.labelOf(row)) + "/" + (10 + row) + ".png"));
+    }
+  }
+
+  String regio(String line, String... more) throws IOException, InterruptedException {
+    return Commands.regio(folder.getRoot().toPath(), line, more);
+  }
+
+  /** That the command wrote these to log.jsonl. */
+  void assertLoggedLosses(double[] losses) throws IOException {
+    assertTrue(losses.length > 0);
+    assertArrayEquals(Commands.numbers("loss", Files.readString(Path.of(pathOf("log.jsonl")))), losses, 0);
+  }
+
+  void assertSameFile(String expected, String actual) throws IOException {
+    assertArrayEquals(Files.readAllBytes(Path.of(pathOf(expected))), Files.readAllBytes(Path.of(pathOf(actual))));
+  }
 }

@@ -5,6 +5,10 @@ plugins {
 
 // Where the headers of fmt, FP16, protozero and xsimd are installed.
 val headers = providers.gradleProperty("regio.headers").get()
+// -Pregio.text=ON adds Examples and Tokenizer. Their libraries must be installed there too, for each ABI.
+val text = providers.gradleProperty("regio.text").getOrElse("OFF")
+// -Pregio.sound=OFF leaves out sound files, and two of those libraries.
+val sound = providers.gradleProperty("regio.sound").getOrElse("ON")
 
 android {
     namespace = "regio.android"
@@ -26,6 +30,8 @@ android {
                     "-DREGIO_BUILD_TESTS=OFF",
                     "-DREGIO_BUILD_TOOLS=OFF",
                     "-DREGIO_INSTALL=OFF",
+                    "-DREGIO_JAVA_TEXT=$text",
+                    "-DREGIO_SOUND=$sound",
                 )
             }
         }

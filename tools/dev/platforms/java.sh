@@ -1,33 +1,37 @@
 # The JNI binding on the desktop JVM: its lints, and its tests beside the command. The whole check adds Kotlin.
 install_packages "${library_packages[@]}" "${tool_packages[@]}" catch2 default-jdk-headless junit4 checkstyle \
   clang-format clang-tidy
-cmake --preset default -DREGIO_BUILD_JAVA=ON
-cmake --build build --target regio_jni regio_jar regio_cli
+cmake --preset default -DREGIO_BUILD_JAVA=ON -DREGIO_BUILD_TESTS=ON
+cmake --build build --target regio_jni regio_jni_core regio_jar regio_cli java_test_models
 
-classes=build/tests/java
-rm -rf $classes
-java_sources=(tools/bindings/java/src/main/java/regio/*.java tests/java/*.java)
+classes=$PWD/build/tests/java/classes
+rm -rf "$classes"
+java_sources=(tools/bindings/java/src/main/java/regio/*.java tests/java/*.java tools/examples/*.java)
 javac --release 11 -encoding UTF-8 -Xlint:all,-path -Xdoclint:all,-missing -Werror -cp /usr/share/java/junit4.jar \
-  -d $classes "${java_sources[@]}"
-rm -r $classes/regio  # the tests are of the jar
+  -d "$classes" "${java_sources[@]}"
+rm -r "$classes/regio"  # the tests are of the jar
 clang-format --dry-run --Werror "${java_sources[@]}"
 checkstyle -c tools/bindings/java/checkstyle.xml "${java_sources[@]}"
 clang-tidy -p build --quiet build/tools/bindings/java/CMakeFiles/regio_jni.dir/Unity/*.cxx
 
-# The JVM only warns of most misuses of JNI, so its output is searched.
+# Runs Java with the JNI library of the folder $1. The JVM only warns of most misuses of JNI, so its output is searched.
 checked_java() {
-  java -Xcheck:jni -Djava.library.path=build/lib "$@" 2>&1 | tee build/java.log
+  java -Xcheck:jni -Djava.library.path="$PWD/$1" "${@:2}" 2>&1 | tee build/java.log
   if grep -qE 'WARNING|FATAL' build/java.log; then return 1; fi
 }
 
-model=tools/cli/demo/fashion.onnx
-checked_java -cp $classes:build/lib/regio.jar:/usr/share/java/junit4.jar -Dregio.model=$model \
-  -Dregio.command=build/bin/regio org.junit.runner.JUnitCore app.TrainingTest app.MisuseTest
+model=$PWD/tools/cli/demo/fashion.onnx
+core_only=build/tools/bindings/java/core
+build/bin/java_test_models "$classes/tiny"
+junit=(-cp "$classes:$PWD/build/lib/regio.jar:/usr/share/java/junit4.jar" -Dregio.model="$model"
+  -Dregio.tiny="$classes/tiny" -Dregio.command="$PWD/build/bin/regio" org.junit.runner.JUnitCore)
+checked_java build/lib "${junit[@]}" app.ExamplesTest app.LanguageTest
+checked_java $core_only "${junit[@]}" app.TrainingTest app.MisuseTest app.CoreOnlyTest
 
 if [[ -z $quick ]]; then
   install_packages kotlin
-  kotlinc -jvm-target 1.8 -cp build/lib/regio.jar -include-runtime -d $classes/stripes.jar tools/examples/Stripes.kt
-  checked_java -cp $classes/stripes.jar:build/lib/regio.jar StripesKt $model
+  kotlinc -jvm-target 1.8 -cp build/lib/regio.jar -include-runtime -d "$classes/stripes.jar" tools/examples/Stripes.kt
+  checked_java build/lib -cp "$classes/stripes.jar:build/lib/regio.jar" StripesKt "$model"
   grep -qx 'lying: 32 of 32' build/java.log
   grep -qx 'upright: 32 of 32' build/java.log
 fi

@@ -8,6 +8,17 @@
 
 namespace regio::java {
 
+constexpr const char* kStrings = "[Ljava/lang/String;";
+
+/// A handle as Java holds it. It turns into whichever pointer a function takes.
+struct Pointer {
+  template <class Handle>
+  operator Handle*() const {
+    return reinterpret_cast<Handle*>(address);  // NOLINT(performance-no-int-to-ptr)
+  }
+  jlong address;
+};
+
 /// Copies that stay where they are.
 class Storage {
  public:
@@ -25,11 +36,16 @@ class Storage {
 
 /// It points into the tensor's buffer, which the caller must keep from the garbage collector.
 regio_tensor tensor_of(jobject tensor, Storage& storage);
-regio_image_options image_options_of(jobject options, Storage& storage);
-/// With callbacks to the listener of the current frame.
-regio_train_options train_options_of(jobject options, Storage& storage);
-/// Asks that listener. It also stops the engine while a Java exception is pending.
-int ask_whether_cancelled(void* user);
+/// Likewise.
+regio_pixels pixels_of(jobject pixels);
+
+/// Each two texts as a struct, such as a key and its value.
+template <class Pair>
+std::vector<Pair> pairs_of(std::span<const char* const> texts) {
+  std::vector<Pair> pairs;
+  for (size_t k = 0; k + 1 < texts.size(); k += 2) pairs.push_back({texts[k], texts[k + 1]});
+  return pairs;
+}
 
 class BatchView : public regio_examples {
  public:
@@ -44,17 +60,18 @@ class BatchView : public regio_examples {
 
 class DatasetView {
  public:
-  /// `data` may be null, and then `get` is.
+  /// `data` may be null, and then `get` is. Examples must be held by Examples.using.
   explicit DatasetView(jobject data);
   DatasetView(const DatasetView&) = delete;
   DatasetView& operator=(const DatasetView&) = delete;
 
-  const regio_dataset* get() const { return data_ != nullptr ? &dataset_ : nullptr; }
+  const regio_dataset* get() const { return viewed_; }
 
  private:
   static regio_status read(void* user, int64_t row, uint64_t seed, regio_examples* example, regio_error* error);
 
   jobject data_;
+  const regio_dataset* viewed_ = nullptr;
   regio_dataset dataset_{sizeof(regio_dataset)};
   Storage storage_;
   std::vector<regio_entry> entries_;

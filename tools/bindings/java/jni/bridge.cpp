@@ -1,7 +1,5 @@
 #include "bridge.hpp"
 
-#include <cstring>
-
 namespace regio::java {
 namespace {
 
@@ -99,6 +97,14 @@ Ref field(jobject object, const char* name, const char* signature) {
   return owned(env().GetObjectField(object, field_id(object, name, signature)));
 }
 
+int64_t integer_field(jobject object, const char* name) {
+  return env().GetLongField(object, field_id(object, name, "J"));
+}
+
+std::vector<std::string> texts_from(jobject object, const char* method, const char* name) {
+  return texts_of(call(&JNIEnv::CallObjectMethod, object, method, "()[Ljava/lang/String;").get(), name);
+}
+
 std::string text_of(jobject string, const char* name) {
   const Ref encoded = convert("encode", "(Ljava/lang/String;)[B", required(string, name));
   const std::vector<jbyte> bytes = copy_of(encoded.get(), &JNIEnv::GetByteArrayRegion);
@@ -130,8 +136,16 @@ Ref element_of(jobject array, jsize number) {
   return owned(env().GetObjectArrayElement(static_cast<jobjectArray>(array), number));
 }
 
-Ref to_java(const char* text) {
-  return convert("decode", "([B)Ljava/lang/String;", byte_array(text, std::strlen(text)).get());
+Ref to_java(const char* text) { return text == nullptr ? nullptr : to_java(std::string_view(text)); }
+
+Ref to_java(std::string_view text) {
+  return convert("decode", "([B)Ljava/lang/String;", byte_array(text.data(), text.size()).get());
+}
+
+Ref to_java(std::span<const char* const> texts) {
+  std::string joined;  // one call into Java, since a prediction may name thousands of classes
+  for (const char* text : texts) joined.append(text).push_back('\0');
+  return convert("decodeAll", "([B)[Ljava/lang/String;", byte_array(joined.data(), joined.size()).get());
 }
 
 Ref to_java(std::span<const int64_t> integers) {
@@ -140,6 +154,10 @@ Ref to_java(std::span<const int64_t> integers) {
 
 Ref to_java(std::span<const float> floats) {
   return array_of(floats.data(), floats.size(), &JNIEnv::NewFloatArray, &JNIEnv::SetFloatArrayRegion);
+}
+
+Ref to_java(std::span<const double> numbers) {
+  return array_of(numbers.data(), numbers.size(), &JNIEnv::NewDoubleArray, &JNIEnv::SetDoubleArrayRegion);
 }
 
 Ref byte_array(const void* bytes, size_t size) {

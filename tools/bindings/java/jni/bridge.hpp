@@ -96,6 +96,9 @@ Ref convert(const char* name, const char* signature, jobject argument);
 
 jfieldID field_id(jobject object, const char* name, const char* signature);
 Ref field(jobject object, const char* name, const char* signature);
+int64_t integer_field(jobject object, const char* name);
+/// Calls a method that gives an array of strings.
+std::vector<std::string> texts_from(jobject object, const char* method, const char* name);
 
 /// As UTF-8.
 std::string text_of(jobject string, const char* name);
@@ -108,9 +111,13 @@ std::span<std::byte> memory_of(jobject buffer);
 jsize length_of(jobject array);
 Ref element_of(jobject array, jsize number);
 
+/// Null for null.
 Ref to_java(const char* text);
+Ref to_java(std::string_view text);
+Ref to_java(std::span<const char* const> texts);
 Ref to_java(std::span<const int64_t> integers);
 Ref to_java(std::span<const float> floats);
+Ref to_java(std::span<const double> numbers);
 Ref byte_array(const void* bytes, size_t size);
 
 /// `element` gives a Ref for each number below `count`.

@@ -21,12 +21,9 @@ NATIVE(jobject, recipeMetadata, jlong recipe) {
   return entered(jni, [&] { return given_list(regio_image_recipe_entries, recipe); });
 }
 
-NATIVE(jlong, createImage, jlong recipe, jobject rgba, jint height, jint width, jint row_bytes, jboolean premultiplied,
-       jint orientation) {
+NATIVE(jlong, createImage, jlong recipe, jobject given) {
   return entered(jni, [&] {
-    const std::span bytes = memory_of(rgba);
-    const regio_pixels pixels{sizeof pixels, bytes.data(), bytes.size(),  height,
-                              width,         row_bytes,    premultiplied, orientation};
+    const regio_pixels pixels = pixels_of(given);
     return new_handle(regio_image_free, regio_image_create, Pointer{recipe}, &pixels);
   });
 }

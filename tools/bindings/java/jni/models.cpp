@@ -1,30 +1,60 @@
-// Loading, describing and saving a model.
+// Loading, describing, judging and saving a model.
 #include "native.hpp"
 
 namespace regio::java {
 
-NATIVE(jlong, loadModel, jstring path) {
-  return entered(
-      jni, [&] { return new_handle(regio_model_free, regio_model_load, text_of(path, "the path").c_str(), nullptr); });
+namespace {
+
+template <class Function, class... Arguments>
+jlong loaded(jobject options, Function function, Arguments... arguments) {
+  Storage storage;
+  const regio_load_options chosen = load_options_of(options, storage);
+  return new_handle(regio_model_free, function, arguments..., &chosen);
 }
 
-NATIVE(jlong, loadModelBuffer, jobject buffer) {
+/// A model that `function` makes from another and a file.
+template <class Function>
+jlong with_file(JNIEnv* jni, Function function, jlong model, jstring path) {
+  return entered(
+      jni, [&] { return new_handle(regio_model_free, function, Pointer{model}, text_of(path, "the path").c_str()); });
+}
+
+}  // namespace
+
+extern "C" JNIEXPORT void JNICALL Java_regio_Native_requireText(JNIEnv* jni, jclass /*type*/) {
+  entered(jni, [] {
+    check(kHasText ? REGIO_OK : REGIO_UNSUPPORTED,
+          {"this build of regio_jni opens no data and reads no text; build it with -DREGIO_JAVA_TEXT=ON"});
+  });
+}
+
+NATIVE(jlong, loadModel, jstring path, jobject options) {
+  return entered(jni, [&] { return loaded(options, regio_model_load, text_of(path, "the path").c_str()); });
+}
+
+NATIVE(jlong, loadModelBuffer, jobject buffer, jobject options) {
   return entered(jni, [&] {
     const std::span bytes = memory_of(buffer);
-    return new_handle(regio_model_free, regio_model_load_buffer, bytes.data(), bytes.size(), nullptr);
+    return loaded(options, regio_model_load_buffer, bytes.data(), bytes.size());
   });
 }
 
-NATIVE(jlong, loadModelDescriptor, jint descriptor, jlong offset, jlong size) {
-  return entered(jni, [&] {
-    return new_handle(regio_model_free, regio_model_load_descriptor, descriptor, offset, size, nullptr);
-  });
+NATIVE(jlong, loadModelDescriptor, jint descriptor, jlong offset, jlong size, jobject options) {
+  return entered(jni, [&] { return loaded(options, regio_model_load_descriptor, descriptor, offset, size); });
 }
 
-NATIVE(jlong, withAdapter, jlong model, jstring path) {
-  return entered(jni, [&] {
-    return new_handle(regio_model_free, regio_model_with_adapter, Pointer{model}, text_of(path, "the path").c_str());
-  });
+NATIVE(jlong, withAdapter, jlong model, jstring path) { return with_file(jni, regio_model_with_adapter, model, path); }
+
+NATIVE(jlong, withForeignAdapter, jlong model, jstring path) {
+  return with_file(jni, regio_model_with_foreign_adapter, model, path);
+}
+
+NATIVE(jlong, withFunctions, jlong model, jstring path) {
+  return with_file(jni, regio_model_with_functions, model, path);
+}
+
+NATIVE(jlong, requantised, jlong model) {
+  return entered(jni, [&] { return new_handle(regio_model_free, regio_model_requantised, Pointer{model}); });
 }
 
 NATIVE(jlong, withAdapterBuffer, jlong model, jobject buffer) {
@@ -35,6 +65,10 @@ NATIVE(jlong, withAdapterBuffer, jlong model, jobject buffer) {
 }
 
 NATIVE(void, freeModel, jlong model) { regio_model_free(Pointer{model}); }
+
+NATIVE(void, checkDestination, jlong model, jstring path) {
+  with_path(jni, regio_model_check_destination, model, path);
+}
 
 NATIVE(void, saveModel, jlong model, jstring path) { with_path(jni, regio_model_save, model, path); }
 
@@ -71,12 +105,31 @@ NATIVE(jobject, describeScores, jlong model) {
   });
 }
 
-NATIVE(jobject, inspect, jlong model, jobject options, jobject data) {
+NATIVE(jboolean, findsBoxes, jlong model) {
+  return entered(jni, [&] {
+    int finds = 0;
+    checked(regio_model_finds_boxes, Pointer{model}, &finds);
+    return finds != 0;
+  });
+}
+
+NATIVE(jobject, inspect, jlong model, jobject options, jobject data, jobject validation) {
   return entered(jni, [&] {
     Storage storage;
     const regio_train_options chosen = train_options_of(options, storage);
     DatasetView examples(data);
-    return to_java(*created(regio_inspection_free, regio_model_inspect, Pointer{model}, &chosen, examples.get()));
+    DatasetView held_out(validation);
+    return to_java(*created(regio_inspection_free, regio_model_inspect_with_validation, Pointer{model}, &chosen,
+                            examples.get(), held_out.get()));
+  });
+}
+
+NATIVE(jobject, evaluateModel, jlong model, jobject listener, jobject options, jobject data) {
+  return entered(jni, listener, [&] {
+    Storage storage;
+    const regio_train_options chosen = train_options_of(options, storage);
+    DatasetView examples(required(data, "the dataset"));
+    return to_java(*created(regio_evaluation_free, regio_model_evaluate, Pointer{model}, &chosen, examples.get()));
   });
 }
 

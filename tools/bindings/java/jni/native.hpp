@@ -2,9 +2,14 @@
 #pragma once
 
 #include "arguments.hpp"
+#include "listener.hpp"
+#include "options.hpp"
 #include "results.hpp"
 
 namespace regio::java {
+
+/// Whether text/ and the libraries beneath it are linked.
+constexpr bool kHasText = REGIO_JNI_HAS_TEXT != 0;
 
 /// The body of every native method.
 template <class Body>
@@ -21,15 +26,6 @@ template <class Body>
 auto entered(JNIEnv* jni, const Body& body) noexcept {
   return entered(jni, nullptr, body);
 }
-
-/// A handle as Java holds it. It turns into whichever pointer a function takes.
-struct Pointer {
-  template <class Handle>
-  operator Handle*() const {
-    return reinterpret_cast<Handle*>(address);  // NOLINT(performance-no-int-to-ptr)
-  }
-  jlong address;
-};
 
 /// Calls a function of the C API, whose last argument it adds.
 template <class Function, class... Arguments>
@@ -68,6 +64,18 @@ Ref given_list(Function function, jlong handle) {
   size_t count = 0;
   const auto* first = function(Pointer{handle}, &count);
   return to_java(std::span(first, count));
+}
+
+/// The Answer of a function that generates. A cancel is no failure, but gives the answer so far.
+template <class Function, class... Arguments>
+Ref answered(jobject options, jobject receiver, Function function, Arguments... arguments) {
+  Storage storage;
+  const regio_generate_options chosen = generate_options_of(options, receiver, storage);
+  regio_generated result{.struct_size = sizeof result, .ending = REGIO_ENDING_CANCELLED, .text = ""};
+  regio_error error;
+  const regio_status status = function(arguments..., &chosen, &result, &error);
+  check(status == REGIO_CANCELLED ? REGIO_OK : status, error);
+  return to_java(result);
 }
 
 template <class Function>

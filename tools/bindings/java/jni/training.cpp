@@ -23,6 +23,22 @@ NATIVE(void, fit, jlong trainer, jobject listener, jobject data, jobject validat
   });
 }
 
+NATIVE(jobject, fitResult, jlong trainer) {
+  return entered(jni, [&] {
+    const regio_fit_result* result = regio_trainer_fit_result(Pointer{trainer});
+    return result == nullptr ? nullptr : to_java(*result);
+  });
+}
+
+NATIVE(jobject, notes, jlong trainer) {
+  return entered(jni, [&] {
+    const char* const* notes = nullptr;
+    size_t count = 0;
+    checked(regio_trainer_notes, Pointer{trainer}, &notes, &count);
+    return to_java(std::span(notes, count));
+  });
+}
+
 NATIVE(jobject, step, jlong trainer, jobject listener, jobject batch) {
   return entered(jni, listener, [&] {
     const BatchView examples(batch);
@@ -101,6 +117,10 @@ NATIVE(void, saveAdapter, jlong trainer, jstring path) { with_path(jni, regio_tr
 
 NATIVE(jobject, adapterBytes, jlong trainer) {
   return entered(jni, [&] { return saved_bytes(regio_trainer_save_adapter_buffer, trainer); });
+}
+
+NATIVE(void, savePeftAdapter, jlong trainer, jstring path) {
+  with_path(jni, regio_trainer_save_peft_adapter, trainer, path);
 }
 
 NATIVE(void, saveCheckpoint, jlong trainer, jstring path) {

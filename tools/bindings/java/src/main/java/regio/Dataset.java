@@ -4,7 +4,10 @@ import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 
-/** Examples that are read when they are needed. What a method throws reaches the caller of the trainer. */
+/**
+ * Tensors of your own that are read when they are needed, or else {@link Examples}. What a method throws reaches the
+ * caller of the engine.
+ */
 public interface Dataset {
   long size();
 

@@ -12,12 +12,15 @@ public final class Evaluation {
     /** Examples that were taken for it. */
     public final long predicted;
     public final long correct;
+    /** For boxes, which the counts are then of: the average precision at an IoU of 0.5; or NaN. */
+    public final double ap50;
 
-    ClassResult(String name, long labelled, long predicted, long correct) {
+    ClassResult(String name, long labelled, long predicted, long correct, double ap50) {
       this.name = name;
       this.labelled = labelled;
       this.predicted = predicted;
       this.correct = correct;
+      this.ap50 = ap50;
     }
   }
 
@@ -35,11 +38,19 @@ public final class Evaluation {
   public final double guessAccuracy;
   /** Of always guessing the mean of each column of their targets; or NaN. */
   public final double guessRmse;
+  /** The word error rate of a model that writes; or NaN. */
+  public final double wer;
+  /** The mean average precision of boxes at an IoU of 0.5; or NaN. */
+  public final double map50;
+  /** The mean of that over IoUs from 0.5 to 0.95; or NaN. */
+  public final double map;
+  /** The share of anchors whose embedding lies nearest to their positive's; or NaN. */
+  public final double recall;
   /** Those that were labelled or predicted. */
   public final List<ClassResult> classes;
 
   Evaluation(long examples, double loss, double accuracy, double iou, double rmse, double mae, double guessAccuracy,
-      double guessRmse, ClassResult[] classes) {
+      double guessRmse, double wer, double map50, double map, double recall, ClassResult[] classes) {
     this.examples = examples;
     this.loss = loss;
     this.accuracy = accuracy;
@@ -48,6 +59,10 @@ public final class Evaluation {
     this.mae = mae;
     this.guessAccuracy = guessAccuracy;
     this.guessRmse = guessRmse;
+    this.wer = wer;
+    this.map50 = map50;
+    this.map = map;
+    this.recall = recall;
     this.classes = Native.list(classes);
   }
 }

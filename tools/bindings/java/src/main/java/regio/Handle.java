@@ -15,6 +15,7 @@ public abstract class Handle implements Closeable {
   private final long pointer;
   private final LongConsumer free;
   private final Sharing sharing;
+  private Handle kept;
   private int calls;
   private boolean closed;
 
@@ -29,7 +30,7 @@ public abstract class Handle implements Closeable {
   public final void close() {
     synchronized (lock) {
       if (!closed && calls == 0) {
-        free.accept(pointer);
+        release();
       }
       closed = true;
     }
@@ -52,6 +53,25 @@ public abstract class Handle implements Closeable {
     });
   }
 
+  /** Keeps the memory of {@code other}, closed or not, until this one's is freed. Its pointer serves during calls. */
+  final long keep(Handle other) {
+    try {
+      other.enter();
+    } catch (IllegalStateException refusal) {
+      close();
+      throw refusal;
+    }
+    synchronized (lock) { kept = other; }
+    return other.pointer;
+  }
+
+  private void release() {
+    free.accept(pointer);
+    if (kept != null) {
+      kept.leave();
+    }
+  }
+
   private void enter() {
     synchronized (lock) {
       if (closed) {
@@ -68,7 +88,7 @@ public abstract class Handle implements Closeable {
   private void leave() {
     synchronized (lock) {
       if (--calls == 0 && closed) {
-        free.accept(pointer);
+        release();
       }
     }
   }

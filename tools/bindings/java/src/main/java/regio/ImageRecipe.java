@@ -3,7 +3,7 @@ package regio;
 import java.nio.ByteBuffer;
 import java.util.Map;
 
-/** Makes a model's input from RGBA pixels, exactly as the command line does from a PNG file of them. */
+/** Makes a model's input from pixels, exactly as the command line does from a PNG file of them. */
 public final class ImageRecipe extends Handle {
   /** The recipe that a tuned file records. */
   public ImageRecipe(Model model) { this(model, new ImageOptions()); }
@@ -18,13 +18,14 @@ public final class ImageRecipe extends Handle {
   /** The recipe, for {@link Dataset#metadata}. */
   public Map<String, String> metadata() { return Native.map(get(Native::recipeMetadata)); }
 
-  /** From upright, dense rows of red, green, blue and alpha bytes. Transparent pixels lie on white. */
-  public Image image(ByteBuffer rgba, int height, int width) { return image(rgba, height, width, 0, false, 0); }
+  public Image image(Pixels pixels) { return get(recipe -> new Image(Native.createImage(recipe, pixels))); }
 
-  /** Android's bitmaps are premultiplied. {@code orientation} is EXIF's code, or 0. */
+  /** From upright, dense rows of red, green, blue and alpha bytes. */
+  public Image image(ByteBuffer rgba, int height, int width) { return image(new Pixels(rgba, height, width)); }
+
+  /** See {@link Pixels}. */
   public Image image(ByteBuffer rgba, int height, int width, int rowBytes, boolean premultiplied, int orientation) {
-    return get(recipe
-        -> new Image(
-            Native.createImage(recipe, Native.direct(rgba), height, width, rowBytes, premultiplied, orientation)));
+    return image(
+        new Pixels(rgba, height, width).rowBytes(rowBytes).premultiplied(premultiplied).orientation(orientation));
   }
 }

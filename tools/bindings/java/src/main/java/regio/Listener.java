@@ -1,7 +1,7 @@
 package regio;
 
 /**
- * Follows a trainer, on the thread that called it. What a method throws ends that call as a cancel does, and reaches
+ * Follows long work, on the thread that asked for it. What a method throws ends that call as a cancel does, and reaches
  * its caller.
  */
 public interface Listener {
@@ -12,6 +12,9 @@ public interface Listener {
 
   /** A sentence on something that was decided or that happened. */
   default void onMessage(boolean isWarning, String sentence) {}
+
+  /** How many examples have been read while data is opened. {@code total} is 0 if unknown. */
+  default void onProgress(long done, long total) {}
 
   /** Asked between commands. True ends the call with {@code Kind.CANCELLED}; no weight is half updated. */
   default boolean cancelled() { return false; }

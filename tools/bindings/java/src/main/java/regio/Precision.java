@@ -1,6 +1,6 @@
 package regio;
 
-/** How a runner takes products. Weights, sums and results are float32 under both. */
+/** How products are taken. Weights, sums and results are float32 under both. */
 public enum Precision {
   /** As the file says. */
   FLOAT32,

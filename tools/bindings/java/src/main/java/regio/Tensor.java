@@ -3,6 +3,7 @@ package regio;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.FloatBuffer;
+import java.nio.LongBuffer;
 import java.util.Arrays;
 
 /** A dense row-major array in a direct buffer, which the engine uses in place. The garbage collector frees it. */
@@ -60,11 +61,16 @@ public final class Tensor {
 
   /** A copy of the elements, which must be FLOAT32. */
   public float[] toFloats() {
-    if (type != Type.FLOAT32) {
-      throw new IllegalStateException("the tensor is " + this + ", not FLOAT32");
-    }
-    final FloatBuffer view = buffer().asFloatBuffer();
+    final FloatBuffer view = bufferOf(Type.FLOAT32).asFloatBuffer();
     final float[] values = new float[view.remaining()];
+    view.get(values);
+    return values;
+  }
+
+  /** A copy of the elements, which must be INT64. */
+  public long[] toLongs() {
+    final LongBuffer view = bufferOf(Type.INT64).asLongBuffer();
+    final long[] values = new long[view.remaining()];
     view.get(values);
     return values;
   }
@@ -80,6 +86,13 @@ public final class Tensor {
       throw new IllegalArgumentException("the buffer of a result is read-only");
     }
     return this;
+  }
+
+  private ByteBuffer bufferOf(Type wanted) {
+    if (type != wanted) {
+      throw new IllegalStateException("the tensor is " + this + ", not " + wanted);
+    }
+    return buffer();
   }
 
   private static int bytesOf(Type type, long[] shape) {

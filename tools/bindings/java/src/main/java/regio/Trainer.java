@@ -10,22 +10,37 @@ public final class Trainer extends Handle {
 
   public Trainer(Model model, TrainOptions options) { this(model, options, null, Native.DEAF); }
 
+  public Trainer(Model model, TrainOptions options, Dataset data) { this(model, options, data, Native.DEAF); }
+
   /** Fits the head to the classes that {@code data} names, and takes over its metadata, unless it is null. */
   public Trainer(Model model, TrainOptions options, Dataset data, Listener listener) {
-    super(
-        model.get(
-            base -> Native.createTrainer(base, Objects.requireNonNull(listener, "listener"), options.toArray(), data)),
-        Native::freeTrainer, Sharing.ONE_CALL_AT_A_TIME);
+    super(create(model, options, data, listener), Native::freeTrainer, Sharing.ONE_CALL_AT_A_TIME);
     this.listener = listener;
   }
+
+  private static long create(Model model, TrainOptions options, Dataset data, Listener listener) {
+    Objects.requireNonNull(listener, "listener");
+    return model.get(base -> Examples.using(data, () -> Native.createTrainer(base, listener, options.toArray(), data)));
+  }
+
+  public void fit(Dataset data) { fit(data, null); }
 
   /**
    * Checks every example, then trains to the end of the run. After a cancel, another call goes on from there.
    * {@code validation} may be null.
    */
   public void fit(Dataset data, Dataset validation) {
-    call(trainer -> Native.fit(trainer, listener, data, validation));
+    get(trainer -> Examples.using(data, validation, () -> {
+      Native.fit(trainer, listener, data, validation);
+      return null;
+    }));
   }
+
+  /** That of the last fit, if it ended or was cancelled; otherwise null. */
+  public FitResult result() { return get(Native::fitResult); }
+
+  /** What was decided so far, as sentences. */
+  public List<String> notes() { return Native.list(get(Native::notes)); }
 
   /** One update. Labels are the numbers of the tuned model's classes. */
   public StepReport step(Batch batch) { return get(trainer -> Native.step(trainer, listener, batch)); }
@@ -41,7 +56,9 @@ public final class Trainer extends Handle {
     call(trainer -> Native.runTrainer(trainer, listener, Batch.toRead(inputs), Batch.toWrite(outputs)));
   }
 
-  public Evaluation evaluate(Dataset data) { return get(trainer -> Native.evaluate(trainer, listener, data)); }
+  public Evaluation evaluate(Dataset data) {
+    return get(trainer -> Examples.using(data, () -> Native.evaluate(trainer, listener, data)));
+  }
 
   /** The weights that train. */
   public List<TensorSpec> weights() { return Native.list(get(Native::describeWeights)); }
@@ -71,6 +88,9 @@ public final class Trainer extends Handle {
 
   /** The bytes of that file. */
   public byte[] adapterBytes() { return get(Native::adapterBytes); }
+
+  /** Writes LoRA adapters as a folder that PEFT loads. */
+  public void savePeftAdapter(String folder) { call(trainer -> Native.savePeftAdapter(trainer, folder)); }
 
   /** Saves weights, optimiser and position. */
   public void saveCheckpoint(String directory) { call(trainer -> Native.saveCheckpoint(trainer, directory)); }
