@@ -45,3 +45,10 @@ if(kernels MATCHES "neon|avx")
   get_target_property(xsimd_includes xsimd INTERFACE_INCLUDE_DIRECTORIES)
   target_include_directories(regio_backend_cpu SYSTEM PRIVATE ${xsimd_includes})
 endif()
+if(EMSCRIPTEN)
+  # One relaxed instruction makes a module invalid for a browser without them, so the choice is made by linking: ahead
+  # of the library, these objects take the place of its own kernels.
+  add_library(regio_relaxed_kernels OBJECT ${kernels})
+  target_compile_options(regio_relaxed_kernels PRIVATE -mrelaxed-simd)
+  target_link_libraries(regio_relaxed_kernels PRIVATE regio_core)
+endif()

@@ -41,10 +41,36 @@ class HostRunner final : public StepRunner {
   const Plan& plan_;
 };
 
+#if defined(__wasm__)
+/// A browser starts no thread while its parent computes, so only those exist that were started ahead. All backends use
+/// the same ones, which is safe since one thread makes all calls.
+struct Threads {
+  explicit Threads(int count) : pool(common(count)) {}
+
+  void resize(int /*count*/) { fail(ErrorKind::Unsupported, "WebAssembly with threads takes no memory budget"); }
+
+  static ThreadPool& common(int count) {
+    static ThreadPool alone(1);
+    static ThreadPool all(available_processors());
+    return count == 1 ? alone : all;
+  }
+
+  ThreadPool& pool;
+};
+#else
+struct Threads {
+  explicit Threads(int count) : pool(count) {}
+
+  void resize(int count) { pool.resize(count); }
+
+  ThreadPool pool;
+};
+#endif
+
 /// What the plans of one backend share: the thread pool, its scratch memory and the arena.
-class Resources {
+class Resources : public Threads {
  public:
-  explicit Resources(int threads) : pool(threads) {}
+  using Threads::Threads;
 
   float* scratch() {
     if (!scratch_) scratch_ = allocate_zeroed(pool.threads() * kScratchBytes);
@@ -66,8 +92,6 @@ class Resources {
     arena_.reset();
     arena_bytes_ = 0;
   }
-
-  ThreadPool pool;
 
  private:
   std::shared_ptr<std::byte> scratch_;
@@ -233,7 +257,7 @@ class CpuBackend final : public Backend {
     const auto used = static_cast<int>(std::clamp<int64_t>(count, 1, threads()));
     if (used == resources_.pool.threads()) return;
     resources_.release();
-    resources_.pool.resize(used);
+    resources_.resize(used);
   }
   Target target() const override {
     static const CacheSizes caches = cache_sizes();

@@ -22,6 +22,15 @@ using Unsigned [[gnu::vector_size(16)]] = uint32_t;
 using Words [[gnu::vector_size(16)]] = int16_t;
 using Bytes [[gnu::vector_size(16)]] = uint8_t;
 
+/// Relaxed SIMD rounds once where the processor can, and always does the same on one machine.
+inline Floats multiply_add(Floats a, Floats b, Floats c) {
+#if defined(__wasm_relaxed_simd__)
+  return Floats(wasm_f32x4_relaxed_madd(Ints(a), Ints(b), Ints(c)));
+#else
+  return a * b + c;
+#endif
+}
+
 inline Floats at_least(Floats x, Floats low) { return low > x ? low : x; }
 inline Floats at_most(Floats x, Floats high) { return high < x ? high : x; }
 
@@ -64,6 +73,15 @@ Bytes read_lane(const void* from) {
   Lane lane;
   __builtin_memcpy(&lane, from, sizeof lane);
   return Bytes(Lanes{lane});
+}
+
+/// For each word, the sum of the products of its two signed bytes. No byte of `codes` may be negative.
+inline Words byte_products(Words codes, Words bytes) {
+#if defined(__wasm_relaxed_simd__)
+  return Words(wasm_i16x8_relaxed_dot_i8x16_i7x16(Ints(bytes), Ints(codes)));
+#else
+  return (codes << 8 >> 8) * (bytes << 8 >> 8) + (codes >> 8) * (bytes >> 8);
+#endif
 }
 
 /// For each lane, the sum of the products of its two signed halves. They must not all be -32768.

@@ -28,7 +28,7 @@ struct PortableDecoding : FourLanes<PortableDecoding> {
     const Ints subnormal = Ints(__builtin_convertvector(magnitude, Floats) * 0x1p-24F);
     return Floats((magnitude < 0x400 ? subnormal : normal) | (bits & 0x8000) << 16);
   }
-  static Floats fma(Floats a, Floats b, Floats c) { return a * b + c; }
+  static Floats fma(Floats a, Floats b, Floats c) { return portable::multiply_add(a, b, c); }
   template <class Vector>
   static Vector add_pairs(Vector a, Vector b) {
     return Vector(__builtin_shufflevector(Floats(a), Floats(b), 0, 2, 4, 6)) +
@@ -43,10 +43,11 @@ struct PortableDecoding : FourLanes<PortableDecoding> {
     write_as<PortableDecoding>(odd, portable::odd_bytes(first, last));
   }
 
-  static Partial products(Ints codes, Ints bytes) {
-    return (Words(codes) << 8 >> 8) * (Words(bytes) << 8 >> 8) + (Words(codes) >> 8) * (Words(bytes) >> 8);
-  }
+  static Partial products(Ints codes, Ints bytes) { return portable::byte_products(Words(codes), Words(bytes)); }
   static Partial add_products(Partial sums, Ints codes, Ints bytes) { return sums + products(codes, bytes); }
+  static Partial add_quad(Partial sums, Ints codes, const int8_t* row, int64_t quad) {
+    return add_products(sums, codes, Ints{} + read_as<int32_t, PortableDecoding>(row + 4 * quad));
+  }
   static Ints totals(Partial sums) { return portable::word_products(Ints(sums), Ints(Words{} + 1)); }
 };
 

@@ -14,7 +14,7 @@ struct PortableIntegers {
   static constexpr int kWindowGroup = 2;
   static constexpr int kWindowPixels = 2;
 
-  static Floats fma(Floats a, Floats b, Floats c) { return a * b + c; }
+  static Floats fma(Floats a, Floats b, Floats c) { return portable::multiply_add(a, b, c); }
   static Floats at_least(Floats x, Floats low) { return portable::at_least(x, low); }
   static Floats at_most(Floats x, Floats high) { return portable::at_most(x, high); }
   static Floats nearest(Floats x) { return portable::nearest(x); }

@@ -5,6 +5,6 @@ source tools/bindings/web/steps.sh
 
 install_web_tools
 configure_wasm "$@"
-cmake --build "$web/library" --target regio
+cmake --build "$web/library" --target regio regio_relaxed_kernels
 build_package
 build_page

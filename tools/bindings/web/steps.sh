@@ -25,32 +25,43 @@ configure_wasm() {
     -DCMAKE_PROJECT_INCLUDE="$PWD/tools/bindings/web/cmake/options.cmake" -DCMAKE_FIND_ROOT_PATH="$web/headers" "$@"
 }
 
-compile_layout() {
-  emcc -c tools/bindings/web/layout.c -o "$web/layout.o" -Os -Wall -Werror -Itools/libregio/include -Icore/include
+compile_glue() {
+  local name
+  for name in layout threads; do
+    emcc -c tools/bindings/web/$name.c -o "$web/$name.o" -Os -pthread -Wall -Werror -Itools/libregio/include -Icore/include
+  done
 }
 
-# Makes the folder package/, and its tarball.
-build_package() {
+# Makes package/$1.wasm and its script. $2 is more exports, and the other arguments go to the linker.
+link_module() {
   local exports
   exports=$(grep -ohE '\bc\._[a-z_]+' tools/bindings/web/src/*.ts | cut -c3- | sort -u | paste -sd,)
-  rm -rf "$web/package" "$web"/*.tgz
-  mkdir "$web/package"
-  compile_layout
   # Above -O1 the link runs Binaryen, and the one that conda-forge pairs with this Emscripten cannot read its output.
-  em++ "$web/layout.o" "$web/library/lib/libregio.a" -o "$web/package/module.js" -O1 -fwasm-exceptions --no-entry \
-    -sEXPORTED_FUNCTIONS="$exports" -sEXPORTED_RUNTIME_METHODS=HEAPU8,addFunction,removeFunction \
+  em++ "${@:3}" "$web/layout.o" "$web/library/lib/libregio.a" -o "$web/package/$1.js" -O1 -fwasm-exceptions --no-entry \
+    -sEXPORTED_FUNCTIONS="$exports$2" -sEXPORTED_RUNTIME_METHODS=wasmMemory,addFunction,removeFunction \
     -sMODULARIZE -sEXPORT_ES6 -sENVIRONMENT=worker -sDYNAMIC_EXECUTION=0 -sALLOW_TABLE_GROWTH -sALLOW_MEMORY_GROWTH \
     -sSTACK_SIZE=4MB -Wl,--stack-first,--strip-all,--compress-relocations
-  mv "$web/package/module.wasm" "$web/package/regio.wasm"
+}
+
+# Makes the folder package/, and its tarball. Both modules are linked from one library.
+build_package() {
+  local relaxed
+  mapfile -t relaxed < <(find "$web/library/backend_cpu/CMakeFiles/regio_relaxed_kernels.dir" -name '*.o' | sort)
+  rm -rf "$web/package" "$web/scripts" "$web"/*.tgz
+  mkdir "$web/package"
+  compile_glue
+  link_module regio ""
+  link_module regio-threads ,_regio_web_set_processors "${relaxed[@]}" "$web/threads.o" -pthread \
+    -sPTHREAD_POOL_SIZE=Module.helpers -sPTHREAD_POOL_SIZE_STRICT=2 -Wno-pthreads-mem-growth
   tsc --project tools/bindings/web --outDir "$web/scripts"
-  cp "$web"/scripts/src/* tools/bindings/web/src/module.d.ts tools/bindings/web/package.json LICENSE "$web/package"
+  cp "$web"/scripts/src/* tools/bindings/web/src/*.d.ts tools/bindings/web/package.json LICENSE "$web/package"
   cp docs/web.md "$web/package/README.md"
   npm pack --silent --pack-destination "$web" "$web/package"
 }
 
 # Makes regio.html.
 build_page() {
-  cp "$web/package/module.js" "$web/scripts/src"
+  cp "$web"/package/regio*.js "$web/scripts/src"
   esbuild worker="$web/scripts/src/worker.js" page="$web/scripts/page/page.js" --outdir="$web/bundles" --bundle --minify \
     --define:import.meta.url='""' --log-level=warning
   node tools/bindings/web/page/assemble.mjs "$web" >"$web/regio.html"

@@ -8,7 +8,7 @@ if [[ $quick ]]; then
   tsc --project tools/bindings/web --noEmit
   configure_wasm -DREGIO_WERROR=ON
   cmake --build "$web/library" --target regio_core regio_backend_cpu
-  compile_layout
+  compile_glue
   return
 fi
 

@@ -1,5 +1,6 @@
 # How the library is built for WebAssembly. CMake reads this right after project().
-add_compile_options(-msimd128 -fwasm-exceptions -fno-pic)
+# Code that is compiled for threads also links into a module without any.
+add_compile_options(-msimd128 -fwasm-exceptions -fno-pic -pthread)
 set(REGIO_BUILD_TOOLS OFF CACHE BOOL "")
 set(REGIO_BUILD_TESTS OFF CACHE BOOL "")
 set(REGIO_INSTALL OFF CACHE BOOL "")

@@ -2,14 +2,17 @@
 // Usage: node assemble.mjs BUILD_FOLDER > page.html
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
+import { gzipSync } from "node:zlib";
 
 const built = (name, encoding = "utf8") => readFileSync(`${process.argv[2]}/${name}`, encoding);
 const source = (name, encoding = "utf8") => readFileSync(new URL(name, import.meta.url), encoding);
 const hash = (text) => `'sha256-${createHash("sha256").update(text).digest("base64")}'`;
 
+const packed = (name) => [name, gzipSync(built(`package/${name}`, null), { level: 9 }).toString("base64")];
+
 const embedded = {
   worker: built("bundles/worker.js"),
-  wasm: built("package/regio.wasm", "base64"),
+  wasm: Object.fromEntries(["regio.wasm", "regio-threads.wasm"].map(packed)),
   model: source("../../../cli/demo/fashion.onnx", "base64"),
 };
 const SCRIPT = `const EMBEDDED = ${JSON.stringify(embedded).replaceAll("<", "\\u003c")};\n${built("bundles/page.js")}`;

@@ -1,18 +1,24 @@
-import { type Evaluation, type Model, type Regio, RegioError, type StepReport, start } from "../src/index.js";
+import { type Evaluation, type Model, type Regio, RegioError, type StepReport, start, type WasmFile } from "../src/index.js";
 import { LossChart } from "./chart.js";
 import { addClass, gatherPhotos, removeEmptyClasses } from "./classes.js";
 import { find, fromTemplate, onFiles, reportingTo } from "./dom.js";
 import { drawSample, type Photo, pixelsOf, readPhoto, SAMPLE_SHAPES } from "./photos.js";
 
-/** From assemble.mjs. The last two are in base64. */
-declare const EMBEDDED: { worker: string; wasm: string; model: string };
+/** From assemble.mjs. The last two are in base64, and the modules under gzip. */
+declare const EMBEDDED: { worker: string; wasm: Record<WasmFile, string>; model: string };
 
 const SAMPLES_PER_CLASS = 20;
 const SHOWN_GUESSES = 4;
 
 const decoded = (base64: string) => Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
 const isCancelled = (error: unknown) => error instanceof RegioError && error.kind === "cancelled";
-const wasm = decoded(EMBEDDED.wasm);
+const unpacked = (base64: string) =>
+  new Response(new Blob([decoded(base64)]).stream().pipeThrough(new DecompressionStream("gzip"))).arrayBuffer();
+let module: Promise<ArrayBuffer> | undefined;
+function wasm(name: WasmFile): Promise<ArrayBuffer> {
+  module ??= unpacked(EMBEDDED.wasm[name]);
+  return module;
+}
 // A worker that is made from a blob is bound by the page's Content-Security-Policy, and one from a file is not.
 const workerUrl = URL.createObjectURL(new Blob([EMBEDDED.worker], { type: "text/javascript" }));
 const startWorker = () => start({ worker: new Worker(workerUrl), wasm });
@@ -21,8 +27,15 @@ let base: { bytes: Uint8Array; name: string; isBuiltIn: boolean };
 /** Each run has a worker of its own, and closing that frees all its memory. */
 let tuned: { regio: Regio; model: Model; name: string } | undefined;
 
+function engineSummary({ threads, relaxedSimd }: Regio): string {
+  if (relaxedSimd) return `Computes on ${threads} ${threads === 1 ? "thread" : "threads"}, with relaxed SIMD.`;
+  const obstacle = crossOriginIsolated ? "a browser with relaxed SIMD" : "a cross-origin isolated page";
+  return `Computes on 1 thread. More need ${obstacle}.`;
+}
+
 async function useModel(name: string, bytes: Uint8Array, isBuiltIn: boolean): Promise<void> {
   const regio = await startWorker();
+  find("#engine").textContent = engineSummary(regio);
   try {
     const [{ shape }] = Object.values(await (await regio.load(bytes)).prepare(new ImageData(1, 1)));
     const facts = `${(bytes.length / 1e6).toFixed(1)} MB. It sees a photo as ${shape.slice(1).join(" × ")} numbers.`;

@@ -1,6 +1,6 @@
 // Examples and images as the C API takes them.
 
-import { Arena, c, offsetOf, read, refuse, sizeOf, whole } from "./heap.js";
+import { Arena, c, heap, offsetOf, read, refuse, sizeOf, view, whole } from "./heap.js";
 import { withRoom, writeTensor, writeTensors } from "./tensors.js";
 import type { Data, Examples, Images, Pixels } from "./types.js";
 
@@ -40,8 +40,8 @@ function imageFields(arena: Arena, { images, labels }: Images, recipe: number): 
   writeTensor(arena, label, { data: new BigInt64Array(1), shape: [1] });
   const labelData = read<{ data: number }>("tensor", label).data;
   const readRow = c.addFunction((_user: number, row: bigint, seed: bigint, target: number, error: number) => {
-    new BigInt64Array(c.HEAPU8.buffer, labelData, 1)[0] = numbers[Number(row)];
-    c.HEAPU8.copyWithin(target, example, example + sizeOf("examples"));
+    view().setBigInt64(labelData, numbers[Number(row)], true);
+    heap().copyWithin(target, example, example + sizeOf("examples"));
     return c._regio_image_fill(handles[Number(row)], seed, inputs, error);
   }, "iijjii");
   arena.defer(() => c.removeFunction(readRow));

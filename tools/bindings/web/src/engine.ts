@@ -4,10 +4,10 @@ import { imageInput, type Recipe, shrunk, writeDataset, writeExamples } from "./
 import {
   Arena,
   addressesOf,
+  attach,
   bytesAt,
   c,
   fieldsOf,
-  instantiate,
   offsetOf,
   read,
   refuse,
@@ -16,6 +16,7 @@ import {
   whole,
   wordAt,
 } from "./heap.js";
+import { instanceOf } from "./instance.js";
 import { readSpec, readTensor, withRoom, writeTensors } from "./tensors.js";
 import type {
   ClassResult,
@@ -181,8 +182,9 @@ function predictOn(model: Held, inputs: number, inputCount: number, top: number,
 }
 
 const calls = {
-  async start(wasm: BufferSource) {
-    await instantiate(wasm);
+  async start(wasm: BufferSource, threads: number) {
+    const { module, ...chosen } = await instanceOf(wasm, threads);
+    attach(module);
     callbacks = {
       onStep: c.addFunction((_: number, report: number) => watcher.onStep(readReport(report)), "vii"),
       onValidation: c.addFunction(
@@ -195,7 +197,7 @@ const calls = {
       ),
       cancelled: c.addFunction(() => Number(watcher.isStopped()), "ii"),
     };
-    return stringAt(c._regio_version());
+    return { version: stringAt(c._regio_version()), ...chosen };
   },
 
   free(id: number) {

@@ -1,6 +1,6 @@
 // Reads and writes the module's memory. Pointers and size_t are words of 32 bits.
 
-import createModule, { type Module } from "./module.js";
+import type { Module } from "./regio.js";
 import { type ErrorKind, RegioError } from "./types.js";
 
 /** An int64, a double, a string or a word. */
@@ -12,13 +12,8 @@ const structs = new Map<string, Fields>();
 
 export let c: Module;
 
-export async function instantiate(wasm: BufferSource): Promise<void> {
-  const compiled = await WebAssembly.compile(wasm);
-  c = await new Promise((resolve, reject) => {
-    createModule({
-      instantiateWasm: (imports, receive) => WebAssembly.instantiate(compiled, imports).then(receive, reject),
-    }).then(resolve, reject);
-  });
+export function attach(module: Module): void {
+  c = module;
   for (let row = c._regio_web_fields(); wordAt(row) !== 0; row += 16) {
     const owner = stringAt(wordAt(row));
     const name = stringAt(wordAt(row + 4)).replace(/_(.)/g, (_, letter) => letter.toUpperCase());
@@ -31,12 +26,14 @@ export function refuse(message: string): never {
   throw new RegioError("invalid", message);
 }
 
-// A view is never kept, since memory moves when it grows.
-const view = () => new DataView(c.HEAPU8.buffer);
+// A view is never kept, since any thread may make the memory grow.
+export const view = () => new DataView(c.wasmMemory.buffer);
+export const heap = () => new Uint8Array(c.wasmMemory.buffer);
 export const wordAt = (address: number) => view().getInt32(address, true);
-export const bytesAt = (address: number, size: number) => c.HEAPU8.slice(address, address + size);
-export const stringAt = (address: number) =>
-  new TextDecoder("utf-8", { ignoreBOM: true }).decode(c.HEAPU8.subarray(address, c.HEAPU8.indexOf(0, address)));
+/** A copy, in memory that is not shared, as TextDecoder and the caller need it. */
+export const bytesAt = (address: number, size: number) => heap().slice(address, address + size);
+const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+export const stringAt = (address: number) => decoder.decode(bytesAt(address, heap().indexOf(0, address) - address));
 
 export const fieldsOf = (struct: string) => structs.get(struct) as Fields;
 export const offsetOf = (struct: string, name: string) => fieldsOf(struct).get(name)?.offset as number;
@@ -85,7 +82,7 @@ export class Arena {
   copy(data: ArrayBufferView): number {
     if (!ArrayBuffer.isView(data)) refuse("data must be a typed array, such as a Uint8Array or a Float32Array");
     const address = this.zeros(data.byteLength);
-    c.HEAPU8.set(new Uint8Array(data.buffer, data.byteOffset, data.byteLength), address);
+    heap().set(new Uint8Array(data.buffer, data.byteOffset, data.byteLength), address);
     return address;
   }
 

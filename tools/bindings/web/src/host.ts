@@ -1,5 +1,7 @@
 // The little that differs between node and browsers. Node's modules are asked for at run time, out of a bundler's sight.
 
+import type { WasmFile } from "./types.js";
+
 interface NodeWorker {
   postMessage(message: unknown): void;
   on(event: "message" | "error", listener: (value: never) => void): void;
@@ -11,24 +13,42 @@ interface NodeWorker {
 interface Node {
   getBuiltinModule(name: "fs"): { readFileSync(url: URL): Uint8Array<ArrayBuffer> };
   getBuiltinModule(name: "worker_threads"): {
-    Worker: new (url: URL, options: { execArgv: string[] }) => NodeWorker;
+    Worker: new (url: URL, options: { execArgv: string[]; workerData: string }) => NodeWorker;
     parentPort: MessagePort;
+    workerData: string;
   };
+  getBuiltinModule(name: "os"): { availableParallelism(): number };
 }
 
 const { process } = globalThis as { process?: Node & { versions?: { node?: string } } };
-const node = process?.versions?.node ? process : undefined;
+export const node = process?.versions?.node ? process : undefined;
 
-/** In a worker, the way to the thread that made it. */
-export const parentPort = () => node?.getBuiltinModule("worker_threads").parentPort ?? (self as unknown as MessagePort);
+/** A module of one function, which is i8x16.relaxed_swizzle of two splats of zero. */
+const RELAXED_PROBE = Uint8Array.of(
+  ...[0, 97, 115, 109, 1, 0, 0, 0, 1, 5, 1, 96, 0, 1, 123, 3, 2, 1, 0, 10, 15, 1, 13, 0],
+  ...[65, 0, 253, 15, 65, 0, 253, 15, 253, 128, 2, 11],
+);
 
-export async function readWasm(): Promise<BufferSource> {
-  const url = new URL("./regio.wasm", import.meta.url);
+/** Whether regio-threads.wasm can run here. */
+export const canUseThreads = () =>
+  Boolean(node ?? globalThis.crossOriginIsolated) && WebAssembly.validate(RELAXED_PROBE);
+
+export const processors = () =>
+  node?.getBuiltinModule("os").availableParallelism() ?? navigator.hardwareConcurrency ?? 1;
+
+export async function readWasm(name: WasmFile): Promise<BufferSource> {
+  // Bundlers know only an address that is spelt out.
+  const url =
+    name === "regio.wasm" ? new URL("./regio.wasm", import.meta.url) : new URL("./regio-threads.wasm", import.meta.url);
   if (node) return node.getBuiltinModule("fs").readFileSync(url);
   const response = await fetch(url);
   if (!response.ok) throw new Error(`cannot fetch ${url}: status ${response.status}`);
   return response.arrayBuffer();
 }
+
+/** Flags such as --input-type are for the main script alone. */
+export const nodeWorker = (url: URL, name = "") =>
+  new ((node as Node).getBuiltinModule("worker_threads").Worker)(url, { execArgv: [], workerData: name });
 
 /** `ref` and `unref` say whether the worker keeps node running. */
 export type Thread = Pick<NodeWorker, "postMessage" | "terminate"> & Partial<NodeWorker>;
@@ -39,10 +59,7 @@ export function spawn<T>(
   onError: (why: string) => void,
 ): Thread {
   if (node) {
-    // Flags such as --input-type are for the main script alone.
-    const worker = new (node.getBuiltinModule("worker_threads").Worker)(new URL("./worker.js", import.meta.url), {
-      execArgv: [],
-    });
+    const worker = nodeWorker(new URL("./worker.js", import.meta.url));
     worker.on("message", onMessage);
     worker.on("error", (error: Error) => onError(error.message));
     return worker;

@@ -2,7 +2,7 @@
 
 import { Connection } from "./connection.js";
 import type { Calls } from "./engine.js";
-import { readWasm } from "./host.js";
+import { canUseThreads, processors, readWasm } from "./host.js";
 import type {
   Data,
   DeltaOptions,
@@ -18,6 +18,7 @@ import type {
   TensorSpec,
   Tensors,
   TrainOptions,
+  WasmFile,
 } from "./types.js";
 import { RegioError } from "./types.js";
 
@@ -25,9 +26,16 @@ export type * from "./types.js";
 export type { Model, Regio, Trainer };
 export { RegioError };
 
+/** A browser also counts little cores and the second thread of a core, which add little. */
+const USUAL_THREADS = 4;
+/** Each is a worker with a stack of 4 MB. */
+const MOST_THREADS = 64;
+
 export interface StartOptions {
-  /** The bytes of regio.wasm. By default they are read from beside this module. */
-  wasm?: BufferSource;
+  /** The most threads that compute. By default one for each processor, up to 4. */
+  threads?: number;
+  /** Gives the bytes of the file that suits this page, or is those of one. By default it is read from beside this module. */
+  wasm?: BufferSource | ((name: WasmFile) => BufferSource | Promise<BufferSource>);
   /** In a browser: a worker that runs worker.js. By default one is made from beside this module. */
   worker?: Worker;
 }
@@ -39,17 +47,36 @@ export interface FitOptions extends Listeners {
 }
 
 /** Starts a worker. It takes calls one after another; start several to work side by side. */
-export async function start({ wasm, worker }: StartOptions = {}): Promise<Regio> {
-  const bytes = wasm ?? (await readWasm());
+export async function start(options: StartOptions = {}): Promise<Regio> {
+  const { threads = Math.min(processors(), USUAL_THREADS), wasm = readWasm, worker, ...others } = options;
+  for (const name of Object.keys(others)) throw new RegioError("invalid", `there is no option "${name}"`);
+  if (!Number.isInteger(threads) || threads < 1 || threads > MOST_THREADS)
+    throw new RegioError("invalid", `threads must be a whole number from 1 to ${MOST_THREADS}, not ${threads}`);
+  const bytes = typeof wasm === "function" ? await wasm(canUseThreads() ? "regio-threads.wasm" : "regio.wasm") : wasm;
   const connection = new Connection(worker);
-  return new Regio(connection, await connection.call("start", [bytes]));
+  try {
+    return new Regio(connection, await connection.call("start", [bytes, threads]));
+  } catch (error) {
+    connection.end(error as RegioError);
+    throw error;
+  }
 }
 
 class Regio {
+  readonly version: string;
+  /** How many compute. It is 1 unless `relaxedSimd` is true. */
+  readonly threads: number;
+  /** Whether regio-threads.wasm runs, which needs relaxed SIMD, and node or a cross-origin isolated page. */
+  readonly relaxedSimd: boolean;
+
   constructor(
     private readonly connection: Connection,
-    readonly version: string,
-  ) {}
+    facts: Awaited<ReturnType<Calls["start"]>>,
+  ) {
+    this.version = facts.version;
+    this.threads = facts.threads;
+    this.relaxedSimd = facts.relaxedSimd;
+  }
 
   /** Takes the bytes of an ONNX file without external data. */
   async load(onnx: Uint8Array | ArrayBuffer): Promise<Model> {
@@ -57,7 +84,7 @@ class Regio {
     return new Model(this.connection, await this.connection.call("load", [bytes]));
   }
 
-  /** Ends the worker at once, with all its models and trainers. */
+  /** Ends the worker at once, with all its threads, models and trainers. */
   close(): void {
     this.connection.end(new RegioError("cancelled", "regio has been closed"));
   }

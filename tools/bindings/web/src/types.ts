@@ -1,3 +1,6 @@
+/** The first runs everywhere. The second has threads and relaxed SIMD. */
+export type WasmFile = "regio.wasm" | "regio-threads.wasm";
+
 export type ElementType =
   | "float32"
   | "float64"
@@ -81,7 +84,7 @@ export interface ImageOptions {
 
 /** The values of the options that take a word, in the order of the C API's numbers. */
 export const CHOICES = {
-  loss: ["auto", "cross-entropy", "mse", "bce", "l1", "ctc"],
+  loss: ["auto", "cross-entropy", "mse", "bce", "l1", "ctc", "contrastive", "detection"],
   optimizer: ["adamw", "sgd"],
   schedule: ["auto", "constant", "cosine", "linear"],
   headChange: ["auto", "replace", "grow", "attach"],

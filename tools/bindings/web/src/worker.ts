@@ -1,15 +1,13 @@
-// The worker's script. It performs one call after another.
+// The worker's script. It performs one call after another, unless it is run for one of the engine's threads.
 
+import "./scope.js";
 import type { Reply, Request } from "./connection.js";
 import { perform } from "./engine.js";
-import { parentPort } from "./host.js";
 import { watch } from "./stop.js";
 import { type Listeners, RegioError } from "./types.js";
 
-const port = parentPort();
-
-port.onmessage = async ({ data: { id, name, parameters, stop } }: MessageEvent<Request>) => {
-  const reply = (message: Reply) => port.postMessage(message);
+async function serve({ data: { id, name, parameters, stop } }: MessageEvent<Request>) {
+  const reply = (message: Reply) => self.postMessage(message);
   const relay =
     (listener: keyof Listeners) =>
     (...values: unknown[]) =>
@@ -20,7 +18,9 @@ port.onmessage = async ({ data: { id, name, parameters, stop } }: MessageEvent<R
   } catch (error) {
     // A TypeError comes from an argument of the wrong form. Anything else may have left the module's memory damaged.
     const kind = error instanceof RegioError ? error.kind : error instanceof TypeError ? "invalid" : undefined;
-    const { message } = error as Error;
+    const { message = String(error) } = error as Error;
     reply(kind ? { id, kind, message } : { id, crash: message });
   }
-};
+}
+
+if (!self.name.startsWith("em-pthread")) self.onmessage = serve;
