@@ -1,11 +1,8 @@
 """tools/dev/platforms/web.sh has built all that these tests use, and installed the package from its tarball."""
 
-import functools
-import http.server
 import json
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +11,9 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).parents[2]
-BUILT = ROOT / "build-web"
-sys.path.append(str(ROOT / "tests/python"))
+sys.path += [str(ROOT / "tests/python"), str(ROOT / "tools/bindings/web")]
+
+from browsers import BROWSERS, BUILT, launch, serving  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -43,51 +41,62 @@ def photos(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def server():
-    """Serves build-web/ on loopback. `paths` lists what it was asked for."""
+def servers():
+    """Of build-web/, by the headers that they send."""
+    with serving(BUILT, is_isolated=False) as plain, serving(BUILT, is_isolated=True) as isolated:
+        yield {"plain": plain, "isolated": isolated}
 
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            listener.paths.append(self.path)
 
-    listener = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=BUILT))
-    listener.paths, listener.url = [], f"http://127.0.0.1:{listener.server_port}"
-    threading.Thread(target=listener.serve_forever, daemon=True).start()
-    yield listener
-    listener.shutdown()
+@pytest.fixture(params=["plain", "isolated"])
+def server(request, servers):
+    return servers[request.param]
 
 
 @pytest.fixture(scope="session")
-def browser():
+def browsers():
     with sync_playwright() as playwright:
-        # No name resolves, so that the browser's own services reach nothing either.
-        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        yield playwright.chromium.launch(executable_path="/usr/bin/chromium", args=[only_loopback])
+        yield {name: launch(playwright, name) for name in BROWSERS}
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(params=BROWSERS)
+def browser(request, browsers):
+    return browsers[request.param]
+
+
+def in_node(name, argument, wasm=None, **options):
+    """Calls a function of jobs.ts, with options for `start`."""
+    script = f"""import {{ {name} }} from "./jobs.js"; import {{ json }} from "node:stream/consumers";
+        import {{ readFileSync }} from "node:fs";
+        const [argument, wasm, options] = await json(process.stdin);
+        if (wasm) options.wasm = readFileSync(new URL(import.meta.resolve(`regio/${{wasm}}`)));
+        console.log(JSON.stringify(await {name}(argument, options)));"""
+    command, given = ["node", "--input-type=module", "--eval", script], json.dumps([argument, wasm, options])
+    return json.loads(subprocess.check_output(command, input=given, text=True, cwd=BUILT / "app", timeout=600))
+
+
+@pytest.fixture
 def node():
-    """Calls a function of jobs.ts."""
-
-    def call(name, argument):
-        script = f"""import {{ {name} }} from "./jobs.js"; import {{ json }} from "node:stream/consumers";
-            console.log(JSON.stringify(await {name}(await json(process.stdin))));"""
-        command = ["node", "--input-type=module", "--eval", script]
-        return json.loads(subprocess.check_output(command, input=json.dumps(argument), text=True, cwd=BUILT / "app"))
-
-    return call
+    return in_node
 
 
-@pytest.fixture(scope="session")
-def chromium(browser, server):
-    """Likewise, in a page without a bundler."""
-    page = browser.new_page()
-    page.goto(f"{server.url}/app/")
-    page.add_script_tag(type="importmap", content='{"imports": {"regio": "./node_modules/regio/index.js"}}')
-    script = "async ([name, json]) => JSON.stringify(await (await import('./jobs.js'))[name](JSON.parse(json)))"
-    return lambda name, argument: json.loads(page.evaluate(script, [name, json.dumps(argument)]))
-
-
-@pytest.fixture(params=["node", "chromium"])
+@pytest.fixture(params=["node", *(f"{name}-{headers}" for name in BROWSERS for headers in ["plain", "isolated"])])
 def host(request):
-    return request.getfixturevalue(request.param)
+    """As `node`, there or in a page without a bundler. `is_threaded` says what it should choose."""
+
+    def call(name, argument, **options):
+        if request.param == "node":
+            return in_node(name, argument, **options)
+        script = """async ([name, json]) =>
+            JSON.stringify(await (await import("/app/jobs.js"))[name](...JSON.parse(json)))"""
+        return json.loads(page.evaluate(script, [name, json.dumps([argument, options])]))
+
+    call.is_threaded = not request.param.endswith("plain")
+    if request.param == "node":
+        yield call
+        return
+    name, headers = request.param.split("-")
+    page = request.getfixturevalue("browsers")[name].new_page()
+    page.goto(f"{request.getfixturevalue('servers')[headers].url}/app/")
+    page.add_script_tag(type="importmap", content='{"imports": {"regio": "./node_modules/regio/index.js"}}')
+    yield call
+    page.close()

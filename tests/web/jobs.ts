@@ -1,12 +1,11 @@
 // What the Python tests have node and the browser do. It is checked against the types of the packed package.
 
-import { type Elements, type ElementType, start, type Tensors, type TrainOptions } from "regio";
+import { type Elements, type ElementType, type StartOptions, start, type Tensors, type TrainOptions } from "regio";
 
 /** All bytes are in base64. */
 type Run = { model: string; inputs: Record<string, { type: ElementType; shape: number[]; data: string }> };
-type Fit = {
-  model: string;
-  images: { width: number; height: number; data: string }[];
+type Photos = { model: string; images: { width: number; height: number; data: string }[] };
+type Fit = Photos & {
   labels: number[];
   classNames: string[];
   options: TrainOptions;
@@ -33,8 +32,8 @@ const encoded = (data: Elements) =>
   btoa(Array.from(new Uint8Array(data.buffer), (byte) => String.fromCharCode(byte)).join(""));
 
 /** For each job its outputs, or why it failed. */
-export async function run(jobs: Run[]): Promise<unknown[]> {
-  const regio = await start();
+export async function run(jobs: Run[], setup: StartOptions): Promise<unknown[]> {
+  const regio = await start(setup);
   const results = [];
   for (const job of jobs) {
     try {
@@ -53,8 +52,8 @@ export async function run(jobs: Run[]): Promise<unknown[]> {
 }
 
 /** What `predict` gives for float32 inputs, and what `classify` gives for a white image or why it failed. */
-export async function predict({ model, inputs }: Run) {
-  const loaded = await (await start()).load(decoded(model));
+export async function predict({ model, inputs }: Run, setup: StartOptions) {
+  const loaded = await (await start(setup)).load(decoded(model));
   const tensors: Tensors = {};
   for (const [name, { shape, data }] of Object.entries(inputs))
     tensors[name] = { shape, data: new Float32Array(decoded(data).buffer) };
@@ -66,12 +65,38 @@ export async function predict({ model, inputs }: Run) {
   return { predictions, guesses: await loaded.classify(white).catch(String) };
 }
 
-/** The loss of each step. */
-export async function fit({ model, images, labels, classNames, options }: Fit): Promise<number[]> {
-  const regio = await start();
-  const data = { images: images.map((image) => ({ ...image, data: decoded(image.data) })), labels, classNames };
-  const trainer = await (await regio.load(decoded(model))).trainer(data, options);
+const pixelsOf = (images: Photos["images"]) => images.map((image) => ({ ...image, data: decoded(image.data) }));
+
+export async function predictPhotos({ model, images }: Photos, setup: StartOptions) {
+  const loaded = await (await start(setup)).load(decoded(model));
+  const photos = pixelsOf(images);
+  return { predictions: await loaded.predict(photos), guesses: await loaded.classify(photos[0]).catch(String) };
+}
+
+/** What was chosen, the loss of each step, the result, and the weights in base64. */
+export async function fit({ model, images, labels, classNames, options }: Fit, setup: StartOptions) {
+  const regio = await start(setup);
+  const data = { images: pixelsOf(images), labels, classNames };
+  const base = await regio.load(decoded(model));
+  const inspection = await base.inspect(data, options);
+  const trainer = await base.trainer(data, options);
   const losses: number[] = [];
-  await trainer.fit(data, { onStep: ({ loss }) => losses.push(loss) });
-  return losses;
+  const result = await trainer.fit(data, { onStep: ({ loss }) => losses.push(loss) });
+  const weights = encoded(await trainer.flatWeights());
+  regio.close();
+  return { threads: regio.threads, relaxedSimd: regio.relaxedSimd, inspection, losses, result, weights };
+}
+
+/** The last output for ever more rows, which each hold their number. All the runners stay, so the memory grows. */
+export async function grow({ model }: Photos, setup: StartOptions): Promise<number[]> {
+  const regio = await start(setup);
+  const lasts = [];
+  for (let rows = 1 << 10; rows <= 1 << 18; rows *= 2) {
+    const x = { data: new Float32Array(rows * 64).fill(rows), shape: [rows, 64] };
+    const { y } = await (await regio.load(decoded(model))).run({ x });
+    if (!(y.data.buffer instanceof ArrayBuffer)) throw new Error("the result lies in shared memory");
+    lasts.push(Number(y.data[y.data.length - 1]));
+  }
+  regio.close();
+  return lasts;
 }

@@ -1,7 +1,9 @@
 // The API in node. It runs in build-web/app, where the package is installed.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 import { RegioError, start } from "regio";
 
 const regio = await start();
@@ -40,20 +42,67 @@ test("a model describes itself", () => {
   assert.equal(base.metadata["regio.image.mean"], "0");
 });
 
+test("start says what it chose, and takes either file", async () => {
+  assert.deepEqual([regio.threads, regio.relaxedSimd], [Math.min(availableParallelism(), 4), true]);
+  const bytesOf = (name) => readFileSync(`node_modules/regio/${name}`);
+  for (const [wasm, expected] of [
+    [bytesOf("regio.wasm"), [1, false]],
+    [bytesOf("regio-threads.wasm"), [3, true]],
+    [bytesOf, [3, true]],
+  ]) {
+    const own = await start({ wasm, threads: 3 });
+    assert.deepEqual([own.threads, own.relaxedSimd], expected);
+    own.close();
+  }
+  for (const threads of [0, 1.5, 65, "2"]) await assert.rejects(start({ threads }), failure("invalid", /1 to 64/));
+  await assert.rejects(start({ thread: 2 }), failure("invalid", /no option "thread"/));
+});
+
+test("close ends every thread, even in a step", async () => {
+  const running = () => readdirSync("/proc/self/task").length;
+  await setTimeout(500); // for those of the last test to end
+  const before = running();
+  const own = await start({ threads: 6 });
+  const trainer = await (await own.load(onnx)).trainer(photos, { steps: 1e6 });
+  assert.ok(running() >= before + 4);
+  await assert.rejects(trainer.fit(photos, { onStep: () => own.close() }), failure("cancelled", /closed/));
+  for (let wait = 0; wait < 200 && running() > before; wait++) await setTimeout(50);
+  assert.ok(running() <= before);
+});
+
+test("inspect tells what would train, and what blocks it", async () => {
+  const found = await base.inspect(undefined, { trainHead: true, batchSize: 4 });
+  assert.deepEqual(found.inputs[0].shape, [4, 1, 28, 28]);
+  const sizes = found.weights.filter(({ trains }) => trains).map(({ shape }) => shape.reduce((a, b) => a * b));
+  assert.deepEqual(sizes.sort(), [10, 640]);
+  assert.deepEqual([found.runBlockers, found.trainBlockers, found.microBatch], [[], [], 4]);
+  assert.ok(found.stepFlops > found.forwardFlops && found.forwardFlops > 0 && found.peakBytes > 0);
+  const validated = await base.inspect(photos, { validation: photos });
+  assert.notDeepEqual(validated.recipe, (await base.inspect(photos)).recipe);
+  const renamed = Buffer.from(onnx.toString("latin1").replaceAll("\x22\x04Relu", "\x22\x04Rulu"), "latin1");
+  assert.match((await (await regio.load(renamed)).inspect()).runBlockers[0], /Rulu/);
+});
+
 test("a tuned model, its file and its adapter agree, and name their classes", async () => {
   const trainer = await base.trainer(photos, { epochs: 20, loraRank: 2, headChange: "replace" });
   const validated = [];
-  await trainer.fit(photos, { validation: photos, onValidation: (step) => validated.push(step) });
+  const result = await trainer.fit(photos, { validation: photos, onValidation: (step) => validated.push(step) });
+  assert.equal(result.steps, validated.at(-1));
+  assert.equal(result.stoppedEarly, result.steps < 20);
+  assert.ok(result.after.loss < result.before.loss && validated.includes(result.keptStep));
+  assert.deepEqual([result.after.map50, result.after.map, result.after.wer, result.after.recall], Array(4).fill(NaN));
+  assert.match(result.summary, /\w\./);
   assert.deepEqual(validated.slice(0, 4), [0, 0, 1, 2]); // as it was, once solved, and after each epoch
   const { accuracy, classes } = await trainer.evaluate(photos);
   assert.equal(accuracy, 1);
-  assert.deepEqual(classes[1], { name: photos.classNames[1], labelled: 8, predicted: 8, correct: 8 });
+  assert.deepEqual(classes[1], { name: photos.classNames[1], labelled: 8, predicted: 8, correct: 8, ap50: NaN });
 
   const tuned = await trainer.model();
   const [best] = await tuned.classify(stripes(1, 9));
   assert.equal(best.name, photos.classNames[1]);
   for (const model of [await regio.load(await tuned.onnx()), await base.withAdapter(await trainer.adapter())]) {
     assert.deepEqual(model.classNames, photos.classNames);
+    assert.ok(Math.abs((await model.evaluate(photos)).loss - result.after.loss) < 1e-5);
     const [again] = await model.classify(stripes(1, 9));
     assert.ok(Math.abs(again.probability - best.probability) < 1e-5);
   }
@@ -64,6 +113,9 @@ test("predict ranks the classes of each example as classify does", async () => {
   assert.equal(guesses.length, 10);
   assert.equal(guesses[0].name, base.classNames[guesses[0].index]);
   assert.deepEqual(await base.predict(await base.prepare(stripes(1, 9)), 3), [{ classes: guesses.slice(0, 3) }]);
+  assert.deepEqual(await base.predict([stripes(1, 9)], 3), [{ classes: guesses.slice(0, 3) }]);
+  assert.notDeepEqual(await base.predict([stripes(1, 9)], 3, { stretch: true }), [{ classes: guesses.slice(0, 3) }]);
+  assert.deepEqual(await base.predict([]), []);
   assert.equal((await base.predict(batch.inputs)).length, 2);
   await assert.rejects(base.predict(batch.inputs, 1.5), failure("invalid", /top must be a whole number/));
 });
@@ -112,6 +164,9 @@ test("bad arguments are named, and do no harm", async () => {
     [() => base.run({ image, picture: image }), /picture/],
     [() => base.run({ image }, { precision: "half" }), /one of auto, float32, mixed/],
     [() => base.predict({ image }, 0, { threads: 2 }), /no option "threads"/],
+    [() => base.predict(stripes(0, 4)), /an array of images/],
+    [() => base.predict({ image }, 0, { resize: 30 }), /no option "resize"/],
+    [() => base.inspect(batch, { validation: photos }), /takes no images/],
     [() => base.classify({ ...stripes(0, 4), height: 33 }), /40 by 33/],
     [() => base.trainer(batch, { learningRat: 1 }), /no option "learningRat"/],
     [() => base.trainer(batch, { onStep: 1 }), /no option "onStep"/],

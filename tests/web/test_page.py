@@ -6,7 +6,7 @@ import re
 import numpy as np
 import onnx
 import pytest
-from conftest import BUILT
+from browsers import BUILT
 from onnx import helper, numpy_helper
 from playwright.sync_api import expect
 
@@ -17,7 +17,7 @@ expect.set_options(timeout=60_000)
 @pytest.fixture
 def page(browser, server):
     """Whatever a test does, the page asks for nothing but itself, and throws nothing."""
-    page = browser.new_page(viewport={"width": 1200, "height": 900})
+    page = browser.new_page(viewport={"width": 1100, "height": 900})
     urls, errors = [], []
     page.context.on("request", lambda request: urls.append(request.url))
     page.on("pageerror", lambda error: errors.append(error))
@@ -30,6 +30,10 @@ def page(browser, server):
     assert [url for url in urls if not url.startswith("blob:")] == [page.url]
     assert not errors
     page.close()
+
+
+def screenshot(page, name):
+    page.screenshot(path=BUILT / f"screenshots/{page.context.browser.browser_type.name}-{name}.png", full_page=True)
 
 
 def fill_classes(page, photos, names):
@@ -120,7 +124,7 @@ def test_mistakes_are_explained_and_nothing_is_lost(page, photos):
         page.locator(".class .name").last.fill(name)
         page.click("#train")
         expect(page.locator("#train-problem")).to_contain_text(problem)
-    page.screenshot(path=BUILT / "screenshots/mistakes.png", full_page=True)
+    screenshot(page, "mistakes")
     assert page.locator("img").count() == 0
 
     page.locator(".class .name").last.fill("b")
@@ -129,8 +133,21 @@ def test_mistakes_are_explained_and_nothing_is_lost(page, photos):
     train(page)
 
 
-def test_training_stops_and_keeps_what_it_has_learnt(page):
-    assert page.evaluate("typeof SharedArrayBuffer") == "undefined"
+def test_the_page_says_what_computes(page, server):
+    threads = min(page.evaluate("navigator.hardwareConcurrency"), 4)
+    words = (
+        f"on {threads} threads?, with relaxed SIMD" if server.is_isolated else "on 1 thread. More need a cross-origin"
+    )
+    expect(page.locator("#engine")).to_contain_text(re.compile(words))
+    page.click("#samples")
+    train(page)
+    page.locator("canvas.photo").last.click()
+    expect(page.locator("#guesses li")).to_have_count(3)
+    screenshot(page, "isolated" if server.is_isolated else "plain")
+
+
+def test_training_stops_and_keeps_what_it_has_learnt(page, server):
+    assert page.evaluate("typeof SharedArrayBuffer") == ("function" if server.is_isolated else "undefined")
     page.click("#samples")
     stop_a_long_run(page)
     expect(page.locator("#status")).to_contain_text("Stopped after")
@@ -153,7 +170,7 @@ def test_the_samples_train_from_a_file_at_any_width(browser, name, width, scheme
     page = browser.new_page(viewport={"width": width, "height": 800}, color_scheme=scheme, offline=True)
     page.goto((BUILT / "regio.html").as_uri())
     expect(page.locator("#train")).to_be_enabled()
-    page.screenshot(path=BUILT / f"screenshots/{name}-empty.png", full_page=True)
+    screenshot(page, f"{name}-empty")
     page.click("#samples")
     stop_a_long_run(page)
     expect(page.locator("#status")).to_contain_text("Nothing of this run is kept")
@@ -161,6 +178,6 @@ def test_the_samples_train_from_a_file_at_any_width(browser, name, width, scheme
     train(page)
     page.locator("canvas.photo").last.click()
     expect(page.locator("#guesses li")).to_have_count(3)
-    page.screenshot(path=BUILT / f"screenshots/{name}.png", full_page=True)
+    screenshot(page, name)
     assert page.evaluate("document.documentElement.scrollWidth") == width
     page.close()

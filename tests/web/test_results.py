@@ -9,6 +9,7 @@ import pytest
 from onnx import helper, numpy_helper
 from onnx_cases import SUITES, arrays_in, cases_of, check
 from PIL import Image
+from tiny_detector import tiny_detector
 
 
 def encoded(data):
@@ -35,6 +36,18 @@ def model_of(nodes, shape, weights):
     return helper.make_model(helper.make_graph(nodes, "test", [x], [y], stored), opset_imports=opsets)
 
 
+def photos_job(model, files):
+    images = [Image.open(file).convert("RGBA") for file in files]
+    pixels = [{"width": x.width, "height": x.height, "data": encoded(x.tobytes())} for x in images]
+    return {"model": encoded(model.read_bytes()), "images": pixels}
+
+
+def fit_job(model, photos, options):
+    files, names = sorted(photos.glob("*/*")), sorted(folder.name for folder in photos.iterdir())
+    labels = [names.index(file.parent.name) for file in files]
+    return {**photos_job(model, files), "labels": labels, "classNames": names, "options": options}
+
+
 @pytest.mark.parametrize(
     ("options", "flags"),
     [
@@ -45,28 +58,72 @@ def model_of(nodes, shape, weights):
     ids=["everything", "lora", "head"],
 )
 def test_losses_equal_the_native_ones(host, native, fashion, photos, tmp_path, options, flags):
-    results = ["--out", tmp_path / "tuned.onnx", "--log", tmp_path / "log"]
-    native("finetune", fashion, "--data", photos, "--steps", 12, "--precision", "float32", *results, *flags.split())
+    recipe = [fashion, "--data", photos, "--steps", 12, "--precision", "float32", "--json", *flags.split()]
+    tuned = json.loads(native("finetune", *recipe, "--out", tmp_path / "tuned.onnx", "--log", tmp_path / "log"))
     records = map(json.loads, (tmp_path / "log").read_text().splitlines())
     expected = [record["loss"] for record in records if "loss" in record]
+    found = host("fit", fit_job(fashion, photos, {"steps": 12, "precision": "float32", **options}))
+    assert len(expected) == found["result"]["steps"] == 12
+    np.testing.assert_allclose(found["losses"], expected, rtol=1e-5)
 
-    files, names = sorted(photos.glob("*/*")), sorted(folder.name for folder in photos.iterdir())
-    images = [Image.open(file).convert("RGBA") for file in files]
-    job = {
-        "model": encoded(fashion.read_bytes()),
-        "images": [{"width": x.width, "height": x.height, "data": encoded(x.tobytes())} for x in images],
-        "labels": [names.index(file.parent.name) for file in files],
-        "classNames": names,
-        "options": {"steps": 12, "precision": "float32", **options},
-    }
-    assert len(expected) == 12
-    np.testing.assert_allclose(host("fit", job), expected, rtol=1e-5)
+    for moment in ["before", "after"]:
+        assert (moment in found["result"]) == ("validationSplit" in options)
+        for figure in ["examples", "loss", "accuracy"] if "validationSplit" in options else []:
+            assert found["result"][moment][figure] == pytest.approx(tuned[moment][figure], rel=1e-4)
+    inspected = json.loads(native("inspect", *recipe))
+    assert found["inspection"]["inputs"] == inspected["inputs"]
+    assert found["inspection"]["weights"] == [
+        {key: weight[key] for key in ["name", "type", "shape", "trains", "reason"]} for weight in inspected["weights"]
+    ]
 
 
+@pytest.mark.parametrize("precision", ["float32", "mixed"])
+def test_the_number_of_threads_changes_no_bit(host, fashion, photos, precision):
+    job = fit_job(fashion, photos, {"steps": 6, "batchSize": 60, "precision": precision})
+    runs = [host("fit", job, threads=count) for count in [1, 2, 5]]
+    assert [run["threads"] for run in runs] == ([1, 2, 5] if host.is_threaded else [1, 1, 1])
+    for run in runs:
+        assert run["relaxedSimd"] == host.is_threaded
+        assert (run["losses"], run["weights"]) == (runs[0]["losses"], runs[0]["weights"])
+
+
+def test_memory_grows_under_more_runners_than_threads(host):
+    product = helper.make_node("MatMul", ["x", "w"], ["y"])
+    model = model_of([product], ["N", 64], {"w": np.ones((64, 64), np.float32)})
+    lasts = host("grow", {"model": encoded(model.SerializeToString())}, threads=3)
+    assert lasts == [64 * 2**power for power in range(10, 19)]
+
+
+def test_photos_get_the_classes_of_the_command(host, native, fashion, photos):
+    files = sorted(photos.glob("*/1[0-2].png"))
+    found = host("predictPhotos", photos_job(fashion, files))
+    lines = native("predict", fashion, *files, "--top", 10, "--json").splitlines()
+    for prediction, line in zip(found["predictions"], lines, strict=True):
+        assert prediction == {"classes": [pytest.approx(one, abs=1e-5) for one in json.loads(line)["classes"]]}
+
+
+@pytest.mark.parametrize("logit", [-2, -30], ids=["some", "none"])
+def test_photos_get_the_boxes_of_the_command(host, native, tmp_path, logit):
+    onnx.save(tiny_detector(logit), tmp_path / "detector.onnx")
+    files = [tmp_path / "wide.png", tmp_path / "tall.png"]
+    for seed, (file, size) in enumerate(zip(files, [(150, 90), (21, 40)], strict=True)):
+        Image.fromarray(np.random.default_rng(seed).integers(0, 256, (5, 5, 3), np.uint8)).resize(size).save(file)
+    found = host("predictPhotos", photos_job(tmp_path / "detector.onnx", files))
+    assert "gives boxes, not classes" in found["guesses"]
+    lines = native("predict", tmp_path / "detector.onnx", *files, "--json").splitlines()
+    for prediction, line in zip(found["predictions"], lines, strict=True):
+        boxes = json.loads(line)["boxes"]
+        assert bool(boxes) == (logit == -2)
+        for box, expected in zip(prediction["boxes"], boxes, strict=True):
+            assert box.pop("edges") == pytest.approx(expected.pop("box"), abs=1e-3)
+            assert box == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("wasm", ["regio.wasm", "regio-threads.wasm"])
 @pytest.mark.parametrize(("suite", "least_cases"), SUITES)
-def test_onnx_cases_pass(node, suite, least_cases):
+def test_onnx_cases_pass(node, suite, least_cases, wasm):
     faults, cases = {}, cases_of(suite)
-    results = node("run", [run_job(model, arrays_in(folder, "input")) for folder, model in cases])
+    results = node("run", [run_job(model, arrays_in(folder, "input")) for folder, model in cases], wasm)
     for (folder, _), result in zip(cases, results, strict=True):
         try:
             check(folder, outputs_of(result))

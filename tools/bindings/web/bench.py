@@ -19,7 +19,9 @@ from playwright.sync_api import sync_playwright
 
 MODULES = [("regio.wasm", 1), ("regio-threads.wasm", 1), ("regio-threads.wasm", 2)]
 INSTRUCTION_SETS = [("sse2", 1), ("", 1), ("", 2)]
-IN_PAGE = """async (job) => (await import("./bench.mjs")).time(async (name) => (await fetch(name)).arrayBuffer(), job)"""
+IN_PAGE = (
+    """async (job) => (await import("./bench.mjs")).time(async (name) => (await fetch(name)).arrayBuffer(), job)"""
+)
 IN_NODE = """import { time } from "./bench.mjs"; import { readFileSync } from "node:fs";
     console.log(JSON.stringify(await time(readFileSync, JSON.parse(process.argv[1]))));"""
 

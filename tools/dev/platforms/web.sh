@@ -7,13 +7,13 @@ install_web_tools
 if [[ $quick ]]; then
   tsc --project tools/bindings/web --noEmit
   configure_wasm -DREGIO_WERROR=ON
-  cmake --build "$web/library" --target regio_core regio_backend_cpu
+  cmake --build "$web/library" --target regio_core regio_backend_cpu regio_relaxed_kernels
   compile_glue
   return
 fi
 
 tools/bindings/web/build.sh -DREGIO_WERROR=ON
-install_packages "${library_packages[@]}" "${tool_packages[@]}" python3-venv chromium fonts-inter
+install_packages "${library_packages[@]}" "${tool_packages[@]}" python3-venv chromium firefox-esr fonts-inter
 [[ -f build/CMakeCache.txt ]] || cmake --preset default -DREGIO_BUILD_TESTS=OFF
 cmake --build build --target regio_cli
 PATH=$system_path python3 -m venv "$web/venv"

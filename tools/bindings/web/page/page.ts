@@ -1,4 +1,12 @@
-import { type Evaluation, type Model, type Regio, RegioError, type StepReport, start, type WasmFile } from "../src/index.js";
+import {
+  type Evaluation,
+  type Model,
+  type Regio,
+  RegioError,
+  type StepReport,
+  start,
+  type WasmFile,
+} from "../src/index.js";
 import { LossChart } from "./chart.js";
 import { addClass, gatherPhotos, removeEmptyClasses } from "./classes.js";
 import { find, fromTemplate, onFiles, reportingTo } from "./dom.js";

@@ -59,6 +59,7 @@ export function writeDataset(arena: Arena, data: Data | undefined, recipe: Recip
   const names = Uint32Array.from(data.classNames ?? [], (name) => arena.string(name, "each class name"));
   const classes = { classNames: arena.copy(names), classCount: names.length };
   if (!("images" in data)) return arena.struct("dataset", { ...classes, examples: writeExamples(arena, data) });
-  const { handle, augments } = recipe ?? refuse("this trainer takes no images: pass some when you create it");
+  const { handle, augments } =
+    recipe ?? refuse("this call takes no images, since the data that the run was made for has none");
   return arena.struct("dataset", { ...classes, ...imageFields(arena, data, handle), augments });
 }

@@ -8,7 +8,6 @@ import {
   bytesAt,
   c,
   fieldsOf,
-  offsetOf,
   read,
   refuse,
   sizeOf,
@@ -17,12 +16,12 @@ import {
   wordAt,
 } from "./heap.js";
 import { instanceOf } from "./instance.js";
+import { readEvaluation, readFitResult, readInspection, readPrediction, readReport } from "./results.js";
 import { readSpec, readTensor, withRoom, writeTensors } from "./tensors.js";
 import type {
-  ClassResult,
   Data,
   DeltaOptions,
-  Evaluation,
+  EvaluateOptions,
   Examples,
   Guess,
   ImageOptions,
@@ -30,7 +29,6 @@ import type {
   Pixels,
   Prediction,
   RunOptions,
-  StepReport,
   Tensors,
   TrainOptions,
 } from "./types.js";
@@ -110,33 +108,22 @@ function writeTrainOptions({ classWeights = [], ...options }: Omit<TrainOptions,
   return writeOptions("train_options", c._regio_train_options_init, options, { ...weights, ...callbacks });
 }
 
-function makeRecipe(model: number, { mean = [], deviation = [], ...options }: ImageOptions): number {
+/** It lives as long as `owner`. */
+function makeRecipe(owner: Arena, model: number, { mean = [], deviation = [], ...options }: ImageOptions): Recipe {
   const lists = {
     mean: doubles(mean),
     meanCount: mean.length,
     deviation: doubles(deviation),
     deviationCount: deviation.length,
   };
-  return arena.make(
-    c._regio_image_recipe_create,
-    model,
-    writeOptions("image_options", c._regio_image_options_init, options, lists),
-  );
+  const written = writeOptions("image_options", c._regio_image_options_init, options, lists);
+  const handle = arena.make(c._regio_image_recipe_create, model, written);
+  owner.defer(() => c._regio_image_recipe_free(handle));
+  return { handle, augments: Boolean(options.flip || options.crop) };
 }
 
-function readReport(address: number): StepReport {
-  const report = read<StepReport>("step_report", address);
-  return { ...report, skipped: Boolean(report.skipped) };
-}
-
-function readEvaluation(address: number): Evaluation {
-  type Fields = Omit<Evaluation, "classes"> & { classes: number; classCount: number };
-  const { classes, classCount, ...totals } = read<Fields>("evaluation", address);
-  return {
-    ...totals,
-    classes: addressesOf("class_result", classes, classCount).map((at) => read<ClassResult>("class_result", at)),
-  };
-}
+const recipeFor = (owner: Arena, model: number, data: Data | undefined, options: ImageOptions) =>
+  data !== undefined && "images" in data ? makeRecipe(owner, model, options) : undefined;
 
 /** The model's runner or predictor for these options, which is made when it is first asked for. */
 function madeFor(model: Held, kind: "runner" | "predictor", options: RunOptions): number {
@@ -162,23 +149,28 @@ function runOn(model: Held, inputs: number, inputCount: number, options: RunOpti
 }
 
 function prepared(model: Held, pixels: Pixels, options: ImageOptions): number {
-  const recipe = makeRecipe(model.handle, options);
-  arena.defer(() => c._regio_image_recipe_free(recipe));
+  const recipe = makeRecipe(arena, model.handle, options).handle;
   const input = imageInput(arena, recipe);
   arena.call(c._regio_image_fill, shrunk(arena, recipe, pixels), 0n, input);
   return input;
 }
 
-function readPrediction(address: number): Prediction {
-  const { classes, classCount } = read<{ classes: number; classCount: number }>("prediction", address);
-  if (classCount === 0) return { classes: [], values: readTensor(address + offsetOf("prediction", "values"))[1] };
-  return { classes: addressesOf("class_probability", classes, classCount).map((at) => read("class_probability", at)) };
+const predictionsOf = (predictor: number, length: number) =>
+  Array.from({ length }, (_, row) => readPrediction(c._regio_predictor_result(predictor, row)));
+
+function predictTensors(model: Held, inputs: Tensors, top: number, options: RunOptions): Prediction[] {
+  const predictor = madeFor(model, "predictor", options);
+  const written = writeTensors(arena, inputs);
+  return predictionsOf(predictor, arena.make(c._regio_predictor_predict, predictor, ...written, whole(top, "top")));
 }
 
-function predictOn(model: Held, inputs: number, inputCount: number, top: number, options: RunOptions): Prediction[] {
-  const predictor = madeFor(model, "predictor", options);
-  const length = arena.make(c._regio_predictor_predict, predictor, inputs, inputCount, whole(top, "top"));
-  return Array.from({ length }, (_, row) => readPrediction(c._regio_predictor_result(predictor, row)));
+function predictImages(model: Held, images: Pixels[], top: number, options: ImageOptions & RunOptions): Prediction[] {
+  const { precision, ...imageOptions } = options;
+  const predictor = madeFor(model, "predictor", { precision });
+  const recipe = makeRecipe(arena, model.handle, imageOptions).handle;
+  const handles = arena.copy(Uint32Array.from(images, (pixels) => shrunk(arena, recipe, pixels)));
+  arena.call(c._regio_predictor_predict_images, predictor, handles, images.length, whole(top, "top"));
+  return predictionsOf(predictor, images.length);
 }
 
 const calls = {
@@ -216,37 +208,51 @@ const calls = {
     Object.fromEntries(runOn(heldAs(id), ...writeTensors(arena, inputs), options)),
   prepare: (id: number, pixels: Pixels, options: ImageOptions): Tensors =>
     Object.fromEntries([readTensor(prepared(heldAs(id), pixels, options))]),
-  predict: (id: number, inputs: Tensors, top: number, options: RunOptions) =>
-    predictOn(heldAs(id), ...writeTensors(arena, inputs), top, options),
 
-  classify(id: number, pixels: Pixels, { precision, ...options }: ImageOptions & RunOptions): Guess[] {
-    const model = heldAs(id);
-    const [{ classes }] = predictOn(model, prepared(model, pixels, options), 1, 0, { precision });
-    return classes.length > 0 ? classes : refuse("the model gives values, not classes; use predict");
+  predict(id: number, inputs: Tensors | Pixels[], top: number, options: ImageOptions & RunOptions) {
+    if (Array.isArray(inputs)) return predictImages(heldAs(id), inputs, top, options);
+    if (ArrayBuffer.isView(inputs.data)) refuse("predict takes tensors by name, or an array of images");
+    return predictTensors(heldAs(id), inputs, top, options);
+  },
+
+  classify(id: number, pixels: Pixels, options: ImageOptions & RunOptions): Guess[] {
+    const [{ classes, boxes }] = predictImages(heldAs(id), [pixels], 0, options);
+    if (classes.length === 0) refuse(`the model gives ${boxes ? "boxes" : "values"}, not classes; use predict`);
+    return classes;
+  },
+
+  inspect(id: number, data: Data | undefined, validation: Data | undefined, { images = {}, ...options }: TrainOptions) {
+    const model = heldAs(id).handle;
+    const recipe = recipeFor(arena, model, data, images);
+    const datasets = [data, validation].map((examples) => writeDataset(arena, examples, recipe));
+    const found = arena.make(c._regio_model_inspect_with_validation, model, writeTrainOptions(options), ...datasets);
+    arena.defer(() => c._regio_inspection_free(found));
+    return readInspection(found);
+  },
+
+  evaluateModel(id: number, data: Data, { images = {}, ...options }: EvaluateOptions) {
+    const model = heldAs(id).handle;
+    const dataset = writeDataset(arena, data, recipeFor(arena, model, data, images));
+    const evaluation = arena.make(c._regio_model_evaluate, model, writeTrainOptions(options), dataset);
+    arena.defer(() => c._regio_evaluation_free(evaluation));
+    return readEvaluation(evaluation);
   },
 
   trainer(id: number, data: Data, { images = {}, ...options }: TrainOptions) {
     const model = heldAs(id).handle;
-    const recipe =
-      "images" in data
-        ? { handle: makeRecipe(model, images), augments: Boolean(images.flip || images.crop) }
-        : undefined;
-    const freeRecipe = () => c._regio_image_recipe_free(recipe?.handle ?? 0);
+    const owned = new Arena();
     try {
+      const recipe = recipeFor(owned, model, data, images);
       // Only the first example is read.
       const first =
         "images" in data ? { ...data, images: data.images.slice(0, 1), labels: data.labels?.slice(0, 1) } : data;
-      const handle = arena.make(
-        c._regio_trainer_create_for,
-        model,
-        writeTrainOptions(options),
-        writeDataset(arena, first, recipe),
-      );
+      const dataset = writeDataset(arena, first, recipe);
+      const handle = arena.make(c._regio_trainer_create_for, model, writeTrainOptions(options), dataset);
       const trainer = hold(handle, c._regio_trainer_free);
-      Object.assign(heldAs(trainer), { recipe }).owned.defer(freeRecipe);
+      Object.assign(heldAs(trainer), { recipe }).owned.defer(() => owned.free());
       return trainer;
     } catch (error) {
-      freeRecipe();
+      owned.free();
       throw error;
     }
   },
@@ -259,6 +265,7 @@ const calls = {
       writeDataset(arena, data, recipe),
       writeDataset(arena, validation, recipe),
     );
+    return readFitResult(c._regio_trainer_fit_result(handle));
   },
 
   step(id: number, batch: Examples) {

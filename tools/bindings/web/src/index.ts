@@ -6,10 +6,13 @@ import { canUseThreads, processors, readWasm } from "./host.js";
 import type {
   Data,
   DeltaOptions,
+  EvaluateOptions,
   Evaluation,
   Examples,
+  FitResult,
   Guess,
   ImageOptions,
+  Inspection,
   Listeners,
   Pixels,
   Prediction,
@@ -127,14 +130,23 @@ class Model extends Handle {
     return this.connection.call("prepare", [this.id, image, options]);
   }
 
-  /** A prediction for each example, in eval mode. `top` keeps only that many of the likeliest classes; 0 keeps all. */
-  predict(inputs: Tensors, top = 0, options: RunOptions = {}): Promise<Prediction[]> {
+  /** A prediction for each example or image, in eval mode. `top` keeps only that many of the likeliest classes; 0 keeps all. */
+  predict(inputs: Tensors | Pixels[], top = 0, options: ImageOptions & RunOptions = {}): Promise<Prediction[]> {
     return this.connection.call("predict", [this.id, inputs, top, options]);
   }
 
   /** All classes that `predict` gives for one image, the likeliest first. */
   classify(image: Pixels, options: ImageOptions & RunOptions = {}): Promise<Guess[]> {
     return this.connection.call("classify", [this.id, image, options]);
+  }
+
+  evaluate(data: Data, { signal, ...options }: EvaluateOptions & { signal?: AbortSignal } = {}): Promise<Evaluation> {
+    return this.connection.call("evaluateModel", [this.id, data, options], { signal });
+  }
+
+  /** What `trainer` and `fit` would do with these arguments, or what blocks them. Without data, open extents are guessed. */
+  inspect(data?: Data, { validation, ...options }: TrainOptions & { validation?: Data } = {}): Promise<Inspection> {
+    return this.connection.call("inspect", [this.id, data, validation, options]);
   }
 
   /** A trainer with its own copy of the weights, and a head that fits the classes that `data` names. */
@@ -154,7 +166,7 @@ class Model extends Handle {
 
 class Trainer extends Handle {
   /** Trains to the end of the run. After a stop, another call with the same data goes on from there. */
-  fit(data: Data, { validation, ...watch }: FitOptions = {}): Promise<void> {
+  fit(data: Data, { validation, ...watch }: FitOptions = {}): Promise<FitResult> {
     return this.connection.call("fit", [this.id, data, validation], watch);
   }
 

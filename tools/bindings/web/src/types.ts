@@ -146,6 +146,12 @@ export interface TrainOptions {
   images?: ImageOptions;
 }
 
+/** Unless they state a loss, it is the one that the model was tuned with. */
+export type EvaluateOptions = Pick<
+  TrainOptions,
+  "loss" | "lossOutput" | "minimize" | "ignoreIndex" | "batchSize" | "precision" | "images"
+>;
+
 export interface DeltaOptions {
   /** The delta is scaled down to at most this L2 norm. */
   clipNorm?: number;
@@ -171,6 +177,8 @@ export interface ClassResult {
   labelled: number;
   predicted: number;
   correct: number;
+  /** The average precision of its boxes at an IoU of 0.5; or NaN. */
+  ap50: number;
 }
 
 export interface Evaluation {
@@ -188,7 +196,52 @@ export interface Evaluation {
   guessAccuracy: number;
   /** Of always guessing the mean of each column of their targets; or NaN. */
   guessRmse: number;
+  /** The word error rate of a model that writes; or NaN. */
+  wer: number;
+  /** The mean average precision of boxes at an IoU of 0.5; or NaN. */
+  map50: number;
+  /** The mean of that over IoUs from 0.5 to 0.95; or NaN. */
+  map: number;
+  /** The share of anchors whose embedding lies nearest to their positive's; or NaN. */
+  recall: number;
   classes: ClassResult[];
+}
+
+export interface FitResult {
+  /** With those before a stop. */
+  steps: number;
+  skippedSteps: number;
+  /** The step that gave the weights; 0 for a solved head alone. */
+  keptStep: number;
+  /** Validation stopped improving. */
+  stoppedEarly: boolean;
+  /** Sentences on what was kept, and how good it is. */
+  summary: string;
+  /** On the validation data, if there is any. */
+  before?: Evaluation;
+  after?: Evaluation;
+  /** Those of the data that `validationSplit` held out. */
+  validationRows: number[];
+}
+
+/** A dry run of training. Where something blocks it, its figures are 0. */
+export interface Inspection {
+  /** With the shapes that the figures are for. */
+  inputs: TensorSpec[];
+  /** A `reason` is such as "weight of Conv" or "a mask". */
+  weights: (TensorSpec & { trains: boolean; reason: string })[];
+  runBlockers: string[];
+  trainBlockers: string[];
+  notes: string[];
+  /** For one batch. */
+  forwardFlops: number;
+  stepFlops: number;
+  /** An estimate of the memory that training takes. */
+  peakBytes: number;
+  /** The examples that would be computed at once. */
+  microBatch: number;
+  /** Every decision of the run. */
+  recipe?: Record<string, unknown>;
 }
 
 export interface Guess {
@@ -198,11 +251,19 @@ export interface Guess {
   probability: number;
 }
 
-/** What a model says of one example: classes, or else values. */
+/** An object in a photo. */
+export interface Box extends Guess {
+  /** In the image's own pixels or, for tensors, in the input's. */
+  edges: [left: number, top: number, right: number, bottom: number];
+}
+
+/** What a model says of one example: classes, boxes, or else values. */
 export interface Prediction {
-  /** The likeliest first. Empty where the model gives values. */
+  /** The likeliest first. Empty where the model gives something else. */
   classes: Guess[];
-  /** Without the batch axis. Absent where there are classes. */
+  /** Only of a detector, which may find none. The likeliest first. */
+  boxes?: Box[];
+  /** Without the batch axis. Absent where there are classes or boxes. */
   values?: Tensor;
 }
 
