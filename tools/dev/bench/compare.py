@@ -1,4 +1,4 @@
-"""Measures regio beside its peers, in turns, and writes the tables and the chart of docs/performance.md.
+"""Measures regio beside its peers, in turns, and writes the tables of docs/performance.md.
 
 Needs the packages of requirements.txt in this folder. Run nothing else meanwhile.
 """
@@ -11,12 +11,14 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import page
 import primitives
 import quantised
 import scaling
 import whole_models
 from regio_cli import Regio
 from results import Contest, Results
+from tables import TABLES
 from workbench import ROOT, Workbench
 from workloads import WORKLOADS
 
@@ -52,7 +54,6 @@ def parsed_arguments() -> argparse.Namespace:
     parser.add_argument("--avx2", action="store_true", help="force AVX2, for a table of its own")
     parser.add_argument("--rounds", type=int, help="turns of each engine; 1 or 2 by default, by section")
     parser.add_argument("--regio", type=Path, default=ROOT / "build/bin/regio")
-    parser.add_argument("--clang", type=Path, help="a second regio, built with clang, to time beside it")
     parser.add_argument("--folder", type=Path, default=ROOT / "build/bench", help="keeps the models and results.json")
     parser.add_argument("--page", type=Path, default=ROOT / "docs/performance.md")
     arguments = parser.parse_args()
@@ -62,7 +63,7 @@ def parsed_arguments() -> argparse.Namespace:
         parser.error(f"--avx2 goes with the sections {', '.join(AVX2_SECTIONS)}")
     if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    needed = [arguments.page, *([arguments.regio] if arguments.sections else []), *filter(None, [arguments.clang])]
+    needed = [arguments.page, *([arguments.regio] if arguments.sections else [])]
     if "pools" in arguments.sections:
         needed.append(arguments.regio.resolve().with_name("time_gradient"))
     for path in needed:
@@ -72,8 +73,6 @@ def parsed_arguments() -> argparse.Namespace:
 
 
 def main() -> None:
-    import page  # here, since each peer's process imports this file again and needs no matplotlib
-
     arguments = parsed_arguments()
     folder = arguments.folder.resolve()
     folder.mkdir(parents=True, exist_ok=True)
@@ -83,15 +82,14 @@ def main() -> None:
 
     results = Results(folder / "results.json")
     workloads = [workload for workload in WORKLOADS if workload.name in arguments.models]
-    clang = arguments.clang and arguments.clang.resolve()
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        bench = Workbench(Regio(arguments.regio.resolve(), Path(scratch)), folder, workloads, clang)
+        bench = Workbench(Regio(arguments.regio.resolve(), Path(scratch)), folder, workloads)
         for section in arguments.sections:
             (contests, rounds), start = SECTIONS[section], time.monotonic()
             for contest in contests(bench):
                 results.measure(f"avx2 {section}" if arguments.avx2 else section, contest, arguments.rounds or rounds)
             print(f"{section} took {time.monotonic() - start:.0f} s", flush=True)
-    page.rewrite(arguments.page, results)
+    page.rewrite(arguments.page, TABLES, results)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Measures regio on language models beside PEFT, ONNX Runtime GenAI and llama.cpp, in turns, and prints tables.
+"""Measures regio on language models beside PEFT, ONNX Runtime GenAI and llama.cpp, in turns, for docs/performance.md.
 
 Needs the packages of language-requirements.txt in this folder. Run nothing else meanwhile.
 """
@@ -12,19 +12,20 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
+import page
 from isolation import isolated
 from language_workloads import LANGUAGE_MODELS, LanguageModel, chats, passages, tokenizer_of
 from measuring import STEPS, Figures
 from regio_cli import Regio
 from regio_language import LanguageRegio, Rows
 from results import Contest, Results, row_of
-from tables import Columns, Comparison, amount, by_model, failures, markdown, times
+from tables import amount, at_each_count, by_model, failures, figure_of, markdown, times
 from workbench import ROOT, THREADS
 
 PROMPT_TOKENS = (130, 1100)
 SYSTEM_PROMPT_TOKENS = 200
 LOSS_STEPS, LOSS_BATCH, LOSS_ROW_TOKENS, HELD_OUT_ROWS = 200, 2, 48, 128
-GENERATION = Comparison("generate", {"ONNX Runtime GenAI": "generate", "llama.cpp": "generate"})
+GENERATORS = dict.fromkeys(["ONNX Runtime GenAI", "llama.cpp"], "generate")
 
 
 @dataclass(frozen=True)
@@ -122,10 +123,13 @@ def lora_table(results: Results) -> str:
     return markdown(header, rows) + failures(results, {"PEFT": "lora"})
 
 
-def generation_table(figure: str, results: Results) -> str:
-    columns: Columns = {peer: partial(GENERATION.ratio, results, peer, figure=figure) for peer in GENERATION.peers}
-    rows = [prompted(model, length) for model in LANGUAGE_MODELS for length in PROMPT_TOKENS]
-    return by_model(results, GENERATION, columns, rows, figure) + failures(results, GENERATION.peers)
+def generation_table(results: Results) -> str:
+    figures = {"First token": "first_ms", "Later tokens": "token_ms"}
+    return by_model(
+        [prompted(model, length) for model in LANGUAGE_MODELS for length in PROMPT_TOKENS],
+        {f"{name}, 1 thread": figure_of(results, "generate", "regio", key, "ms") for name, key in figures.items()},
+        *(at_each_count(results, f"{name}: speed", GENERATORS, figure=key) for name, key in figures.items()),
+    ) + failures(results, GENERATORS)
 
 
 def loss_table(results: Results) -> str:
@@ -144,8 +148,7 @@ SECTIONS: dict[str, tuple[Callable[[Files, LanguageRegio], Iterator[Contest]], i
 }
 TABLES: dict[str, Callable[[Results], str]] = {
     "LoRA step": lora_table,
-    "first token": partial(generation_table, "first_ms"),
-    "later tokens": partial(generation_table, "token_ms"),
+    "generation": generation_table,
     "held-out loss": loss_table,
 }
 
@@ -153,11 +156,12 @@ TABLES: dict[str, Callable[[Results], str]] = {
 def parsed_arguments() -> argparse.Namespace:
     sizes = [model.size for model in LANGUAGE_MODELS]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sections", nargs="*", choices=SECTIONS, default=list(SECTIONS), help="none only prints")
+    parser.add_argument("--sections", nargs="*", choices=SECTIONS, default=list(SECTIONS), help="none: the page")
     parser.add_argument("--models", nargs="+", choices=sizes, default=sizes, help=f"loss takes only {sizes[0]}")
     parser.add_argument("--rounds", type=int, help="turns of each engine; 1 or 2 by default, by section")
     parser.add_argument("--regio", type=Path, default=ROOT / "build/bin/regio")
     parser.add_argument("--folder", type=Path, default=ROOT / "build/bench", help="keeps the models and language.json")
+    parser.add_argument("--page", type=Path, default=ROOT / "docs/performance.md")
     arguments = parser.parse_args()
     if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
@@ -186,9 +190,7 @@ def main() -> None:
                 for contest in contests(files, LanguageRegio(regio, files.onnx())):
                     results.measure(section, contest, arguments.rounds or rounds)
             print(f"{section} took {time.monotonic() - start:.0f} s", flush=True)
-    for name, table in TABLES.items():
-        if text := table(results):
-            print(f"\n{name}\n{text}")
+    page.rewrite(arguments.page, TABLES, results)
 
 
 if __name__ == "__main__":

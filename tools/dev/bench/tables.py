@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from statistics import geometric_mean
 
@@ -15,42 +14,16 @@ MODELS = [workload.name for workload in WORKLOADS]
 QUANTISED_MODELS = [name_of(workload, form) for workload in WORKLOADS for form in workload.forms]
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """regio in one precision, beside its peers."""
-
-    section: str
-    peers: dict[str, str]  # the section that measures each
-    ours: str = "regio"
-    variants: tuple[str, ...] = ()  # other builds and precisions of regio
-
-    def heading(self, engine: str) -> str:
-        """Beside mixed precision, every engine states its own."""
-        return (
-            MIXED_HEADINGS.get(engine, f"{engine}, float32") if "mixed" in self.ours else HEADINGS.get(engine, engine)
-        )
-
-    def ratio(self, results: Results, engine: str, row: str, figure: str = "ms") -> float | None:
-        return results.ratio(self.peers.get(engine, self.section), row, engine, figure, self.ours)
-
-
-HEADINGS = {"clang": "regio by clang"}
-MIXED_HEADINGS = {
-    "regio mixed": "regio, mixed",
-    "clang mixed": "regio by clang, mixed",
-    "autocast": "PyTorch, bfloat16 autocast",
-}
-ENGINES = dict.fromkeys(["ONNX Runtime", "OpenVINO", "MNN"], "infer")
-TRAINING = Comparison(
-    "train", {"PyTorch": "train", "torch.compile": "compile", "MNN": "mnn-train"}, "regio", ("clang",)
-)
-INFERENCE = Comparison("infer", ENGINES, "regio", ("clang",))
-MIXED_TRAINING = Comparison("train", {"PyTorch": "train", "autocast": "train"}, "regio mixed", ("regio", "clang mixed"))
-MIXED_INFERENCE = Comparison("infer", ENGINES, "regio mixed", ("regio", "clang mixed"))
-QUANTISED = Comparison("quantised", {"ONNX Runtime": "quantised", "OpenVINO": "quantised"})
+# The peers of a contest, and the section that measures each.
+Peers = dict[str, str]
+FLOAT32_TRAINERS = {"PyTorch": "train", "torch.compile": "compile", "MNN": "mnn-train"}
+TRAINERS = FLOAT32_TRAINERS | {"autocast": "train"}
+FLOAT32_ENGINES = dict.fromkeys(["ONNX Runtime", "OpenVINO", "MNN"], "infer")
+ENGINES = FLOAT32_ENGINES | {"OpenVINO in bfloat16": "infer"}
+QUANTISED_ENGINES = dict.fromkeys(["ONNX Runtime", "OpenVINO"], "quantised")
 
 Ratios = Sequence[float | None]
-Columns = dict[str, Callable[[str], float | None]]  # by heading: the ratio of a row
+Columns = dict[str, Callable[[str], float | None]]  # by heading: the ratio of a model
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:
@@ -73,16 +46,16 @@ def mean(ratios: Ratios) -> str:
     return f"**{times(geometric_mean(known))}**" + (f" of {len(known)}" if len(known) < len(ratios) else "")
 
 
-def with_means(header: list[str], rows: list[tuple[list[str], Ratios]], *label: str) -> list[list[str]]:
+def with_means(header: list[str], rows: list[tuple[list[str], Ratios]]) -> list[list[str]]:
     """Each row is its leading cells and its ratios."""
     if not rows:
         return []
     means = [mean(column) for column in zip(*(ratios for _, ratios in rows), strict=True)]
-    gap = [""] * (len(header) - 1 - len(label) - len(means))
-    return [*([*cells, *map(times, ratios)] for cells, ratios in rows), ["**Geometric mean**", *label, *gap, *means]]
+    gap = [""] * (len(header) - 1 - len(means))
+    return [*([*cells, *map(times, ratios)] for cells, ratios in rows), ["**Geometric mean**", *gap, *means]]
 
 
-def failures(results: Results, peers: dict[str, str]) -> str:
+def failures(results: Results, peers: Peers) -> str:
     lines = [
         f"- {peer} on `{row.partition('@')[0]}`: {reason}."
         for peer, section in peers.items()
@@ -92,60 +65,82 @@ def failures(results: Results, peers: dict[str, str]) -> str:
     return "\n\n" + "\n".join(dict.fromkeys(lines)) if lines else ""
 
 
-def by_model(results: Results, what: Comparison, columns: Columns, models: list[str], figure: str = "ms") -> str:
-    all_rows = [row_of(model, threads) for model in models for threads in THREADS]
-    columns = {heading: ratio for heading, ratio in columns.items() if any(map(ratio, all_rows))}
-    header, lines = ["Model", "Threads", what.heading(what.ours), *columns], []
-    for threads in THREADS:
-        rows: list[tuple[list[str], Ratios]] = []
-        for model in models:
-            row = row_of(model, threads)
-            if ours := results.best(what.section, row, what.ours, figure):
-                rows.append(([model, str(threads), amount(ours, "ms")], [ratio(row) for ratio in columns.values()]))
-        lines += with_means(header, rows, str(threads))
-    return markdown(header, lines)
+def over(
+    results: Results, peers: Peers, threads: int, ours: str = "regio", figure: str = "ms"
+) -> Callable[[str], float | None]:
+    """The ratio of a model to whichever of the peers is the fastest on it."""
+
+    def ratio(model: str) -> float | None:
+        row = row_of(model, threads)
+        found = (results.ratio(section, row, peer, figure, ours) for peer, section in peers.items())
+        return min(filter(None, found), default=None)
+
+    return ratio
 
 
-def compared(what: Comparison, results: Results, models: list[str] = MODELS) -> str:
-    def column(engine: str) -> Columns:
-        return {what.heading(engine): partial(what.ratio, results, engine)}
-
-    def faster(row: str) -> float | None:
-        return min(filter(None, (what.ratio(results, peer, row) for peer in what.peers)), default=None)
-
-    columns: Columns = {}
-    for peer in what.peers:
-        columns |= column(peer)
-    if what.section == "infer":
-        columns["The faster"] = faster
-    for variant in what.variants:
-        columns |= column(variant)
-    table = by_model(results, what, columns, models)
-    return table and table + failures(results, what.peers)
+def at_each_count(results: Results, heading: str, peers: Peers, ours: str = "regio", figure: str = "ms") -> Columns:
+    first, *others = THREADS
+    headings = [f"{heading}, {first} thread", *(f"{count} threads" for count in others)]
+    return {name: over(results, peers, count, ours, figure) for name, count in zip(headings, THREADS, strict=True)}
 
 
-def quantised_memory(results: Results) -> str:
-    def size(model: str, figure: str) -> str:
-        return amount(results.best("quantised-memory", model, "regio", figure), "MiB")
+def figure_of(results: Results, section: str, ours: str, figure: str, unit: str) -> Callable[[str], str]:
+    """On one thread. Sections that measure memory have no other."""
 
-    measured = (model for model in QUANTISED_MODELS if model in results.rows("quantised-memory"))
-    rows = [[model, size(model, "file_mib"), size(model, "mib")] for model in measured]
-    return markdown(["Model", "File", "Peak of a run"], rows)
+    def cell(model: str) -> str:
+        row = model if model in results.rows(section) else row_of(model, 1)
+        return amount(results.best(section, row, ours, figure), unit)
 
-
-def first_result(results: Results) -> str:
-    ratio = partial(INFERENCE.ratio, results, "ONNX Runtime", figure="first_ms")
-    return by_model(results, INFERENCE, {"ONNX Runtime": ratio}, MODELS, "first_ms")
+    return cell
 
 
-def memory(results: Results) -> str:
-    header = ["Model", "regio, float32", "regio, mixed", "PyTorch, float32", "Ratio to float32", "Ratio to mixed"]
-    regios = ["regio", "regio mixed"]
-    rows: list[tuple[list[str], Ratios]] = []
-    for model in (model for model in MODELS if model in results.rows("memory")):
-        sizes = [amount(results.best("memory", model, engine, "mib"), "MiB") for engine in [*regios, "PyTorch"]]
-        rows.append(([model, *sizes], [results.ratio("memory", model, "PyTorch", "mib", ours) for ours in regios]))
-    return markdown(header, with_means(header, rows)) + failures(results, {"PyTorch": "memory"})
+def by_model(models: list[str], amounts: dict[str, Callable[[str], str]], *groups: Columns) -> str:
+    """A row for each model that has been measured: regio's own figures, and then the ratios."""
+    columns = [column for group in groups for column in group.items()]
+    header = ["Model", *amounts, *(heading for heading, _ in columns)]
+    rows: list[tuple[list[str], Ratios]] = [
+        ([model, *(cell(model) for cell in amounts.values())], [ratio(model) for _, ratio in columns])
+        for model in models
+    ]
+    return markdown(header, with_means(header, [row for row in rows if any(row[1])]))
+
+
+def training(results: Results) -> str:
+    return by_model(
+        MODELS,
+        {
+            "Step, 1 thread": figure_of(results, "train", "regio mixed", "ms", "ms"),
+            "Peak memory": figure_of(results, "memory", "regio mixed", "mib", "MiB"),
+        },
+        at_each_count(results, "Speed", TRAINERS, "regio mixed"),
+        {"Over float32 peers, 1 thread": over(results, FLOAT32_TRAINERS, 1, "regio mixed")},
+        at_each_count(results, "All in float32", FLOAT32_TRAINERS),
+        {"PyTorch's memory": lambda model: results.ratio("memory", model, "PyTorch", "mib", "regio mixed")},
+    ) + failures(results, TRAINERS)
+
+
+def inference(results: Results) -> str:
+    return by_model(
+        MODELS,
+        {"Run, 1 thread": figure_of(results, "infer", "regio", "ms", "ms")},
+        {peer: over(results, {peer: "infer"}, 1) for peer in ("ONNX Runtime", "OpenVINO")},
+        at_each_count(results, "The fastest", FLOAT32_ENGINES),
+        at_each_count(results, "In 16 bits", ENGINES, "regio mixed"),
+        {"First result": over(results, dict.fromkeys(["ONNX Runtime", "OpenVINO"], "infer"), 1, figure="first_ms")},
+    ) + failures(results, ENGINES)
+
+
+def quantised(results: Results) -> str:
+    return by_model(
+        QUANTISED_MODELS,
+        {
+            "File": figure_of(results, "quantised-memory", "regio", "file_mib", "MiB"),
+            "Peak memory": figure_of(results, "quantised-memory", "regio", "mib", "MiB"),
+            "Run, 1 thread": figure_of(results, "quantised", "regio", "ms", "ms"),
+        },
+        {peer: over(results, {peer: section}, 1) for peer, section in QUANTISED_ENGINES.items()},
+        at_each_count(results, "The faster", QUANTISED_ENGINES),
+    ) + failures(results, QUANTISED_ENGINES)
 
 
 def pools(results: Results) -> str:
@@ -157,28 +152,12 @@ def pools(results: Results) -> str:
     return markdown(header, with_means(header, rows)) + failures(results, {"PyTorch": "pools"})
 
 
-def threads(results: Results) -> str:
-    measured = []
-    for task, what in [("Training", TRAINING), ("Inference", INFERENCE)]:
-        columns = {f"{task}: regio": (what.section, "regio"), "regio, mixed": (what.section, "regio mixed")}
-        columns |= {peer: (section, peer) for peer, section in what.peers.items()}
-        measured += [(heading, engine) for heading, engine in columns.items() if results.rows(engine[0])]
-    header, engines = ["Model", *(heading for heading, _ in measured)], [engine for _, engine in measured]
-    rows: list[tuple[list[str], Ratios]] = []
-    for model in MODELS:
-        one, two = row_of(model, 1), row_of(model, 2)
-        gains = [quotient(results.best(part, one, engine), results.best(part, two, engine)) for part, engine in engines]
-        if any(gains):
-            rows.append(([model], gains))
-    return markdown(header, with_means(header, rows))
-
-
 def avx2(results: Results) -> str:
     def summary(ratios: Ratios) -> str:
         return f"{mean(ratios)}, worst {times(min(filter(None, ratios)))}" if any(ratios) else DASH
 
     rows = []
-    tasks = [("Training", "PyTorch", "avx2 train"), *(("Inference", peer, "avx2 infer") for peer in ENGINES)]
+    tasks = [("Training", "PyTorch", "avx2 train"), *(("Inference", peer, "avx2 infer") for peer in FLOAT32_ENGINES)]
     for (task, peer, section), ours in itertools.product(tasks, ["regio", "regio mixed"]):
         if results.rows(section):
             ratio = partial(results.ratio, section, peer=peer, ours=ours)
@@ -213,15 +192,9 @@ def scaling(results: Results) -> str:
 
 
 TABLES: dict[str, Callable[[Results], str]] = {
-    "training": partial(compared, TRAINING),
-    "mixed training": partial(compared, MIXED_TRAINING),
-    "inference": partial(compared, INFERENCE),
-    "mixed inference": partial(compared, MIXED_INFERENCE),
-    "quantised": partial(compared, QUANTISED, models=QUANTISED_MODELS),
-    "quantised memory": quantised_memory,
-    "first result": first_result,
-    "memory": memory,
-    "threads": threads,
+    "training": training,
+    "inference": inference,
+    "quantised": quantised,
     "avx2": avx2,
     "products": partial(against_limit, "products", ["Product", "regio", "FMA peak", "Share"], "GFLOP/s"),
     "movements": partial(against_limit, "movements", ["Primitive", "regio", "memcpy", "Share"], "GB/s"),

@@ -17,7 +17,7 @@ def multiplies_bfloat16() -> bool:
 
 
 def training(peer: str, bench: Workbench) -> Iterator[Contest]:
-    """Only eager PyTorch meets every build and precision; the other peers meet float32."""
+    """Only eager PyTorch meets both precisions; the other peers meet float32."""
     peers, regios = [peer], {"regio": bench.regio}
     if peer == "PyTorch":
         peers += ["autocast"] if multiplies_bfloat16() else []
@@ -40,6 +40,7 @@ def training(peer: str, bench: Workbench) -> Iterator[Contest]:
 
 
 def inference(bench: Workbench) -> Iterator[Contest]:
+    openvinos = {"OpenVINO": "f32"} | ({"OpenVINO in bfloat16": "bf16"} if multiplies_bfloat16() else {})
     for workload in bench.workloads:
         model, inputs = bench.exported(workload), workload.inputs(1)
         expected = isolated("peer_onnxruntime", "output", model, inputs)
@@ -48,7 +49,10 @@ def inference(bench: Workbench) -> Iterator[Contest]:
             row_of(workload.name, threads): {
                 "ONNX Runtime": partial(isolated, "peer_onnxruntime", "inference", model, inputs, threads),
                 **{name: partial(regio.inference, model, inputs, threads) for name, regio in bench.regios().items()},
-                "OpenVINO": partial(isolated, "peer_openvino", "inference", model, inputs, threads, expected),
+                **{
+                    name: partial(isolated, "peer_openvino", "inference", model, inputs, threads, expected, precision)
+                    for name, precision in openvinos.items()
+                },
                 "MNN": partial(isolated, "peer_mnn", "inference", model, inputs, threads, expected),
             }
             for threads in THREADS
@@ -56,12 +60,11 @@ def inference(bench: Workbench) -> Iterator[Contest]:
 
 
 def memory(bench: Workbench) -> Iterator[Contest]:
-    regios = {name: bench.regios()[name] for name in ("regio", "regio mixed")}
     for workload in bench.workloads:
         model, examples = bench.exported(workload), workload.examples()
         yield {
             workload.name: {
                 "PyTorch": partial(isolated, "peer_pytorch", "added_memory", workload),
-                **{name: partial(regio.peak_memory, model, examples) for name, regio in regios.items()},
+                **{name: partial(regio.peak_memory, model, examples) for name, regio in bench.regios().items()},
             }
         }

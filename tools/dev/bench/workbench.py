@@ -17,14 +17,10 @@ class Workbench:
     regio: Regio
     cache: Path
     workloads: list[Workload]
-    clang_binary: Path | None = None
 
     def regios(self) -> dict[str, Regio]:
-        """Each build in each precision, by the name of its results."""
-        builds = {"regio": self.regio}
-        if self.clang_binary:
-            builds["clang"] = replace(self.regio, binary=self.clang_binary)
-        return builds | {f"{name} mixed": replace(build, precision="mixed") for name, build in builds.items()}
+        """Each precision, by the name of its results."""
+        return {"regio": self.regio, "regio mixed": replace(self.regio, precision="mixed")}
 
     def exported(self, workload: Workload) -> Path:
         path = self.cache / f"{workload.name}.onnx"
