@@ -11,11 +11,16 @@ import shutil
 import statistics
 import subprocess
 import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from browsers import BROWSERS, BUILT, ROOT, launch, serving
 from playwright.sync_api import sync_playwright
+
+Job = dict[str, Any]
+Times = list[float]  # in milliseconds: the start, loading, a step and a prediction
 
 MODULES = [("regio.wasm", 1), ("regio-threads.wasm", 1), ("regio-threads.wasm", 2)]
 INSTRUCTION_SETS = [("sse2", 1), ("", 1), ("", 2)]
@@ -26,14 +31,14 @@ IN_NODE = """import { time } from "./bench.mjs"; import { readFileSync } from "n
     console.log(JSON.stringify(await time(readFileSync, JSON.parse(process.argv[1]))));"""
 
 
-def native(*words, instruction_set=""):
+def native(*words: object, instruction_set: str = "") -> str:
     env = {**os.environ, "REGIO_ISA": instruction_set} if instruction_set else None
-    command = [ROOT / "build/bin/regio", *map(str, words)]
+    command = [str(word) for word in [ROOT / "build/bin/regio", *words]]
     return subprocess.run(command, env=env, check=True, capture_output=True, text=True).stdout
 
 
-def time_native(folder, job):
-    def run(command, *words):
+def time_native(folder: Path, job: Job) -> Times:
+    def run(command: str, *words: object) -> str:
         return native(command, folder / "model.onnx", *words, "--threads", job["threads"], instruction_set=job["wasm"])
 
     recipe = f"--optimizer sgd --momentum 0.9 --lr 0.001 --schedule constant --batch {job['batch']} --steps 6"
@@ -45,12 +50,12 @@ def time_native(folder, job):
 
 
 @contextlib.contextmanager
-def timer_in(host, folder):
+def timer_in(host: str, folder: Path) -> Iterator[Callable[[Job], Times]]:
     """Gives a function that times one job."""
     if host == "native":
         yield lambda job: time_native(folder, job)
     elif host == "node":
-        command = [BUILT / "tools/bin/node", "--input-type=module", "--eval", IN_NODE]
+        command = [str(BUILT / "tools/bin/node"), "--input-type=module", "--eval", IN_NODE]
         yield lambda job: json.loads(subprocess.check_output([*command, json.dumps(job)], cwd=folder))
     else:
         with sync_playwright() as playwright, serving(folder, is_isolated=True) as server:
@@ -59,19 +64,19 @@ def timer_in(host, folder):
             yield lambda job: page.evaluate(IN_PAGE, job)
 
 
-def fill(folder, model, batch):
+def fill(folder: Path, model: str, batch: int) -> tuple[int, ...]:
     """Returns the shape of one example."""
     shutil.copytree(BUILT / "package", folder, dirs_exist_ok=True)
     shutil.copy(Path(__file__).with_suffix(".mjs"), folder)
     native("merge", model, "--out", folder / "model.onnx")
     spec = json.loads(native("inspect", model, "--json"))["inputs"][0]
     x = np.random.default_rng(0).random((batch, *spec["shape"][1:]), np.float32)
-    np.savez(folder / "batch.npz", labels=np.arange(batch) % 2, **{spec["name"]: x})
-    np.savez(folder / "one.npz", **{spec["name"]: x[:1]})
-    return x.shape[1:]
+    np.savez(folder / "batch.npz", allow_pickle=False, labels=np.arange(batch) % 2, **{spec["name"]: x})
+    np.savez(folder / "one.npz", allow_pickle=False, **{spec["name"]: x[:1]})
+    return tuple(x.shape[1:])
 
 
-def main():
+def main() -> None:
     hosts = [*BROWSERS, "node", "native"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")

@@ -5,13 +5,17 @@ import functools
 import http.server
 import os
 import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+
+from playwright.sync_api import Browser, Playwright
 
 ROOT = Path(__file__).parents[3]
 BUILT = ROOT / "build-web"
 BROWSERS = ["chromium", "firefox"]
 ISOLATION = {"Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Embedder-Policy": "require-corp"}
-QUIET_FIREFOX = {
+QUIET_FIREFOX: dict[str, str | float | bool] = {
     "network.dns.disabled": True,
     "network.trr.mode": 5,
     "network.proxy.type": 0,
@@ -22,7 +26,7 @@ QUIET_FIREFOX = {
 }
 
 
-def launch(playwright, name):
+def launch(playwright: Playwright, name: str) -> Browser:
     """No name resolves in it, so that the browser's own services reach nothing."""
     if name == "chromium":
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
@@ -36,23 +40,29 @@ def launch(playwright, name):
     )
 
 
+@dataclass
+class Server:
+    url: str
+    is_isolated: bool
+    paths: list[str]  # that it was asked for
+
+
 @contextlib.contextmanager
-def serving(folder, is_isolated):
-    """Gives a server with its `url`, and the `paths` that it was asked for."""
+def serving(folder: Path, is_isolated: bool) -> Iterator[Server]:
+    paths: list[str] = []
 
     class Handler(http.server.SimpleHTTPRequestHandler):
-        def end_headers(self):
+        def end_headers(self) -> None:
             for name, value in ISOLATION.items() if is_isolated else []:
                 self.send_header(name, value)
             super().end_headers()
 
-        def log_message(self, *_):
-            server.paths.append(self.path)
+        def log_message(self, format: str, *args: object) -> None:
+            paths.append(self.path)
 
-    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder))
-    server.paths, server.url, server.is_isolated = [], f"http://127.0.0.1:{server.server_port}", is_isolated
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=str(folder)))
     threading.Thread(target=server.serve_forever, daemon=True).start()
     try:
-        yield server
+        yield Server(f"http://127.0.0.1:{server.server_port}", is_isolated, paths)
     finally:
         server.shutdown()
