@@ -16,14 +16,15 @@ namespace {
 /// Keeps a copy of each photo that just fits the input. A photo's label is its place in `labels`.
 class BoxDataset : public MediaDataset {
  public:
-  BoxDataset(MediaSource& source, const std::function<BoxLabels()>& labels, const Request& request, std::string path = "")
+  BoxDataset(MediaSource& source, const std::function<BoxLabels()>& labels, const Request& request,
+             std::string path = "")
       : MediaDataset(request),
         recipe_(detector_recipe(request.inputs, request.recorded, request.options.images, request.options.on_note)),
         flips_(is_labelled() && (request.options.images.augment || request.options.images.flip)),
         moves_(is_labelled() && (request.options.images.augment || request.options.images.crop)),
         metadata_(recipe_.record()),
- path_(std::move(path)),
- request_(request) {
+        path_(std::move(path)),
+        request_(request) {
     if (request.recorded.contains("imgsz"))
       metadata_["imgsz"] = fmt::format("[{}, {}]", recipe_.size().height, recipe_.size().width);
     uLong crc = 0;
@@ -39,7 +40,8 @@ class BoxDataset : public MediaDataset {
     fingerprint_ = fmt::format("pixels {:08x} flip {} crop {}", crc, flips_, moves_);
     for (const auto& [key, value] : recipe_.record()) fingerprint_ += " " + value;
     int64_t most = 0;
-    for (int64_t row = 0; is_labelled() && row < size(); ++row) most = std::max<int64_t>(most, std::ssize(boxes_of(row)));
+    for (int64_t row = 0; is_labelled() && row < size(); ++row)
+      most = std::max<int64_t>(most, std::ssize(boxes_of(row)));
     if (is_labelled() && most == 0) fail("none of the photos has a box");
     most_boxes_ = std::min(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(most))), length_bucket(most));
   }
@@ -134,10 +136,12 @@ std::unique_ptr<Dataset> open_box_dataset(const std::string& path, const Request
   for (LabelledPhoto& photo : labels.photos)
     media.files.push_back({std::move(photo.path), Medium::Image, std::ssize(media.files)});
   FileSource source(std::move(media), request.options);
-  return std::make_unique<BoxDataset>(source, [&] { return std::move(labels); }, request, path);
+  return std::make_unique<BoxDataset>(
+      source, [&] { return std::move(labels); }, request, path);
 }
 
-std::unique_ptr<Dataset> open_detector_photos(MediaSource& source, const std::function<BoxLabels()>& labels, const Request& request) {
+std::unique_ptr<Dataset> open_detector_photos(MediaSource& source, const std::function<BoxLabels()>& labels,
+                                              const Request& request) {
   return std::make_unique<BoxDataset>(source, labels, request);
 }
 

@@ -206,7 +206,8 @@ class CocoReader {
       file_.annotations.erase(image.id);
     }
     for (const auto& [image, some] : file_.annotations)
-      labels_.faults.add(fmt::format("{}: annotation {}", path_, some[0].id), fmt::format("no image has the id {}", image));
+      labels_.faults.add(fmt::format("{}: annotation {}", path_, some[0].id),
+                         fmt::format("no image has the id {}", image));
     if (file_.crowds > 0) request_.note(fmt::format("Ignored {} crowds in {}.", file_.crowds, path_));
     if (!flat_.empty())
       request_.note(fmt::format("Ignored the annotations {} of {}, which have no area.", quoted_list(flat_), path_));

@@ -30,10 +30,7 @@ class SequenceDataset : public MediaDataset {
  protected:
   /// `time_axis` is an axis of an example. A `fixed_length` of -1 is open.
   SequenceDataset(const Request& request, SequenceInputs inputs, size_t time_axis, int64_t fixed_length)
-      : MediaDataset(request),
-        inputs_(std::move(inputs)),
-        time_axis_(time_axis),
-        fixed_length_(fixed_length) {}
+      : MediaDataset(request), inputs_(std::move(inputs)), time_axis_(time_axis), fixed_length_(fixed_length) {}
 
   /// Decodes every example, and says what will be cut or padded.
   void decode_sequences(MediaSource& source, const Request& request, const Decode& decode);

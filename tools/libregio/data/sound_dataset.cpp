@@ -22,8 +22,7 @@ int64_t shared_sample_rate(const MediaFiles& media, const Request& request) {
 class SoundDataset : public SequenceDataset {
  public:
   SoundDataset(MediaSource& source, const WaveInput& input, int64_t sample_rate, const Request& request)
-      : SequenceDataset(request, input.inputs, input.time_axis, input.length()),
-        record_(input.record(sample_rate)) {
+      : SequenceDataset(request, input.inputs, input.time_axis, input.length()), record_(input.record(sample_rate)) {
     const bool is_open = input.length() < 0;
     const int64_t longest = is_open ? kMostSamples : input.length();
     decode_sequences(source, request, [&](const Media& sound) {

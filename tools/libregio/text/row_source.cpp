@@ -24,7 +24,8 @@ Json cells_by_name(const data::CsvLayout& header, const data::CsvRow& row) {
 }
 
 /// `label` becomes the name of the column that the options mean.
-NextObject table_objects(const std::shared_ptr<const File>& file, const data::Options& options, std::span<const char* const> columns, std::string& label) {
+NextObject table_objects(const std::shared_ptr<const File>& file, const data::Options& options,
+                         std::span<const char* const> columns, std::string& label) {
   constexpr size_t kMostColumns = 1000;
   std::optional<data::CsvLayout> layout = data::find_text_layout(file, options, columns);
   if (!layout) {
@@ -33,7 +34,8 @@ NextObject table_objects(const std::shared_ptr<const File>& file, const data::Op
   }
   if (layout->names.size() > kMostColumns) fail(ErrorKind::Limit, "it has more than {} columns", kMostColumns);
   for (std::string& name : layout->names) name = lower_cased(name);
-  if (const auto column = label.empty() ? std::nullopt : data::label_column(*layout, label)) label = layout->names[*column];
+  if (const auto column = label.empty() ? std::nullopt : data::label_column(*layout, label))
+    label = layout->names[*column];
   std::vector<std::string> ignored;  // which may be given by their numbers
   for (const std::string& given : options.ignored) {
     if (const auto column = data::label_column(*layout, given)) ignored.push_back(layout->names[*column]);
@@ -53,17 +55,18 @@ NextObject table_objects(const std::shared_ptr<const File>& file, const data::Op
 
 }  // namespace
 
-RowSource RowSource::of_file(const std::string& path, const data::Options& options, std::span<const char* const> columns) {
+RowSource RowSource::of_file(const std::string& path, const data::Options& options,
+                             std::span<const char* const> columns) {
   const std::shared_ptr<const File> file = File::open(path);
   std::string label = options.label;
   const NextObject next = within(path, [&] {
     return holds_json(file, options) ? json_objects(file, options) : table_objects(file, options, columns, label);
   });
   return {path, label, [path, next, progress = data::RowProgress(options)]() mutable {
-    std::optional<RowObject> row = within(path, next);
-    row ? progress.add_row() : progress.finish();
-    return row;
-  }};
+            std::optional<RowObject> row = within(path, next);
+            row ? progress.add_row() : progress.finish();
+            return row;
+          }};
 }
 
 const RowObject* RowSource::first() {

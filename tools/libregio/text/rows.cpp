@@ -139,8 +139,7 @@ bool holds_text(const std::string& path, const Model& model, const data::Options
   if (data::holds_arrays(*file) || data::medium_of(*file) != data::Medium::None) return false;
   if (within(path, [&] { return holds_json(file, options); })) return true;
   // Without its column of text, a table may hold token ids.
-  if (!reads_text(model) || std::ranges::any_of(options.ignored, data::is_text_column))
-    return false;
+  if (!reads_text(model) || std::ranges::any_of(options.ignored, data::is_text_column)) return false;
   return within(path, [&] { return data::find_text_layout(file, options).has_value(); });
 }
 

@@ -6,9 +6,9 @@
 
 #include "tools/libregio/data/box_labels.hpp"
 #include "tools/libregio/data/csv_columns.hpp"
+#include "tools/libregio/data/image.hpp"
 #include "tools/libregio/data/media_dataset.hpp"
 #include "tools/libregio/data/sound_input.hpp"
-#include "tools/libregio/data/image.hpp"
 #include "tools/libregio/session/name_hints.hpp"
 #include "tools/libregio/text/labels.hpp"
 #include "tools/libregio/text/unicode.hpp"
@@ -128,7 +128,8 @@ class BoxedPhotos final : public HeldMedia {
   static std::optional<int32_t> class_number(const std::string& name) {
     constexpr int32_t kMostNumbered = 100'000;
     int32_t number = -1;
-    const bool is_whole = std::from_chars(name.data(), name.data() + name.size(), number).ptr == name.data() + name.size();
+    const bool is_whole =
+        std::from_chars(name.data(), name.data() + name.size(), number).ptr == name.data() + name.size();
     return is_whole && number >= 0 && number < kMostNumbered ? std::optional(number) : std::nullopt;
   }
 
@@ -185,7 +186,8 @@ std::unique_ptr<Dataset> open_held_photos(HeldExamples& examples, const data::Re
   });
   if (request.finds_boxes() && !has_class) {
     BoxedPhotos photos(examples, request);
-    return data::open_detector_photos(photos, [&] { return photos.labels(); }, request);
+    return data::open_detector_photos(
+        photos, [&] { return photos.labels(); }, request);
   }
   ClassedMedia photos(examples, request);
   return data::open_image_dataset(photos, request);

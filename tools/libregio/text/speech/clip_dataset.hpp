@@ -29,8 +29,7 @@ class ClipDataset : public WritingDataset {
       : store_(sample_rate, options.scratch_directory), window_(window), most_labels_(most_labels) {}
 
   /// Has `label` check each row, and decodes its clip.
-  void add_rows(ClipSource clips, const data::Options& options,
-                const std::function<void(ClipRow&)>& label);
+  void add_rows(ClipSource clips, const data::Options& options, const std::function<void(ClipRow&)>& label);
   /// Throws for a row that is too long to be read at once.
   const ClipRow& whole_row(int64_t row) const;
   /// The samples of the longest clip that fits the window.
@@ -49,7 +48,8 @@ class ClipDataset : public WritingDataset {
 
  private:
   void keep(ClipRow row, const data::Media& sound);
-  void add_files(std::vector<ListedClip> files, const data::Options& options, const std::function<void(ClipRow&)>& label);
+  void add_files(std::vector<ListedClip> files, const data::Options& options,
+                 const std::function<void(ClipRow&)>& label);
   /// Empty if the row fits the model.
   std::string excess_of(const ClipRow& row) const;
 
@@ -64,9 +64,7 @@ bool may_transcribe(const Model& model);
 /// The data set that suits the model.
 std::unique_ptr<WritingDataset> open_clips(ClipSource clips, const Model& model, const SpeechOptions& options);
 
-std::unique_ptr<WritingDataset> whisper_clips(ClipSource clips, const Model& model,
-                                              const SpeechOptions& options);
-std::unique_ptr<WritingDataset> spelt_clips(ClipSource clips, const Model& model,
-                                            const SpeechOptions& options);
+std::unique_ptr<WritingDataset> whisper_clips(ClipSource clips, const Model& model, const SpeechOptions& options);
+std::unique_ptr<WritingDataset> spelt_clips(ClipSource clips, const Model& model, const SpeechOptions& options);
 
 }  // namespace regio::language

@@ -36,8 +36,7 @@ bool may_transcribe(const Model& model) {
          std::ranges::any_of(model.outputs(), scores_steps);
 }
 
-std::unique_ptr<WritingDataset> open_clips(ClipSource clips, const Model& model,
-                                          const SpeechOptions& options) {
+std::unique_ptr<WritingDataset> open_clips(ClipSource clips, const Model& model, const SpeechOptions& options) {
   if (clips.files.empty() && !clips.next_held) fail("no recordings were given");
   if (!options.split.empty())
     fail("clips have no split \"{}\". Give the folder or the list of that split", options.split);

@@ -82,8 +82,7 @@ class SpeltClips final : public ClipDataset {
 
 }  // namespace
 
-std::unique_ptr<WritingDataset> spelt_clips(ClipSource clips, const Model& model,
-                                            const SpeechOptions& options) {
+std::unique_ptr<WritingDataset> spelt_clips(ClipSource clips, const Model& model, const SpeechOptions& options) {
   std::optional<Alphabet> alphabet = Alphabet::of(model, options);
   if (!alphabet) {
     fail(

@@ -231,8 +231,7 @@ class WhisperClips final : public ClipDataset {
 
 }  // namespace
 
-std::unique_ptr<WritingDataset> whisper_clips(ClipSource clips, const Model& model,
-                                              const SpeechOptions& options) {
+std::unique_ptr<WritingDataset> whisper_clips(ClipSource clips, const Model& model, const SpeechOptions& options) {
   return std::make_unique<WhisperClips>(std::move(clips), model, WhisperSetup(model, options), options);
 }
 
