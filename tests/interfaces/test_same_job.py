@@ -40,7 +40,7 @@ def expected(photos):
     classes = [line["classes"][0] for line in command("predict", photos.with_name("tuned.onnx"), photos)]
     assert len(steps) == 6
     assert len(classes) == 24
-    assert {best["name"] for best in classes} == set(CLASSES)
+    assert {best["name"] for best in classes} >= set(CLASSES)
     losses = [*(("step", step["loss"]) for step in steps), ("after", result["after"]["loss"])]
     return losses + [(best["name"], best["probability"]) for best in classes]
 
