@@ -6,7 +6,7 @@ import itertools
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -65,8 +65,10 @@ class Data:
             raise InvalidError(f'use is "{use}", but must be one of: {" ".join(Use.__members__)}')
         source: Any = _Calls(inputs, count) if callable(inputs) or count is not None else inputs
         kind, source = _classified(source, labels is not None)
-        if isinstance(class_names, str):
-            raise TypeError("class_names must be a list of names")
+        if isinstance(class_names, str | Mapping | Set) or not all(isinstance(name, str) for name in class_names):
+            raise TypeError("class_names must be a list of names, in the order of their numbers")
+        if len(set(class_names)) < len(class_names):
+            raise InvalidError("class_names has a name twice")
         if kind == "path" and len(class_names) > 0:
             raise TypeError("a path takes no class_names, since its files name their classes")
         if kind in ("arrays", "rows") and options:
@@ -86,7 +88,8 @@ class Data:
             self._dataset = Dataset.of_function(model, rows.read, size, names, rows.varies(size))
         else:
             if kind == "examples":
-                source = _examples.converted(source, names, _listed(settings.get("ignored")))
+                label_key = None if use == "prediction" else str(settings.get("label") or "label")
+                source = _examples.converted(source, names, label_key, _listed(settings.get("ignored")))
             with example_options(settings, _run_options or {}, earlier.metadata, self._reporter) as opening:
                 self._dataset = Dataset.open(source, model, opening, Use[use])
         self._preparation: Preparation = Preparation(settings, names, self._dataset.metadata)

@@ -43,40 +43,50 @@ def is_example(item: object) -> bool:
     return isinstance(item, Mapping) or is_pil_image(item) or is_labelled_photo
 
 
-def converted(items: Iterable[Any], class_names: Sequence[str], ignored: Collection[str]) -> Iterator[Example]:
+def converted(
+    items: Iterable[Any], class_names: Sequence[str], label_key: str | None, ignored: Collection[str]
+) -> Iterator[Example]:
+    """`label_key` is None where labels are not read."""
     for row, item in enumerate(items):
         try:
-            example = _example_of(_with_names(_dict_of(item), class_names), ignored)
+            example = _example_of(_with_names(_dict_of(item, ignored), class_names, label_key))
         except _Refusal as refusal:
             raise InvalidError(f"example {row}: {refusal}") from None
         yield example
 
 
-def _dict_of(item: Any) -> dict[str, Any]:
+def _dict_of(item: Any, ignored: Collection[str]) -> dict[str, Any]:
+    """What is ignored may be of any type. Its key stays, so that the library knows of it."""
     if not is_example(item):
         raise _Refusal(f"it must be a dict, like those before it, but is a {type(item).__name__}")
     if isinstance(item, Mapping):
-        return dict(item)
+        return {_word_of("a key", key): "" if key in ignored else value for key, value in item.items()}
     return {"image": item} if is_pil_image(item) else {"image": item[0], "label": item[1]}
 
 
-def _with_names(item: dict[str, Any], class_names: Sequence[str]) -> dict[str, Any]:
-    def named(label: Any) -> Any:
-        number = _plain(label)
-        if not class_names or not isinstance(number, Integral):
-            return number
-        if not 0 <= int(number) < len(class_names):
-            raise _Refusal(f"its class is {number}, but class_names has {len(class_names)} names")
-        return class_names[int(number)]
+def _with_names(item: dict[str, Any], class_names: Sequence[str], label_key: str | None) -> dict[str, Any]:
+    def named(given: Any) -> Any:
+        label = _plain(given)
+        if not class_names or (isinstance(label, str) and (label in class_names or not label.isdecimal())):
+            return label
+        if not (isinstance(label, str | int) or (isinstance(label, float) and label.is_integer())):
+            raise _Refusal(f"with class_names, a class must be one name or number, but is {label!r}")
+        if not 0 <= int(label) < len(class_names):
+            raise _Refusal(f"its class is {label}, but class_names has {len(class_names)} names")
+        return class_names[int(label)]
 
-    if "label" in item:
-        item["label"] = named(item["label"])
     if "image" in item and "boxes" in item:
+        if not isinstance(item["boxes"], Iterable):
+            raise _Refusal(f'"boxes" must be a list, which may be empty, but is {item["boxes"]!r}')
         item["boxes"] = [(named(box[0]), box[1:]) for box in map(_box_of, item["boxes"])]
+    if label_key in item:
+        item[label_key] = named(item[label_key])
+    elif class_names and label_key is not None and "boxes" not in item:
+        raise _Refusal(f'class_names need a "{label_key}" or "boxes"; the option label names another key')
     return item
 
 
-def _example_of(item: dict[str, Any], ignored: Collection[str]) -> Example:
+def _example_of(item: dict[str, Any]) -> Example:
     if "image" in item:
         pixels, orientation = _photo_of(item.pop("image"))
         boxes = [(_word_of("the class of a box", name), edges) for name, edges in item.pop("boxes", ())]
@@ -87,8 +97,8 @@ def _example_of(item: dict[str, Any], ignored: Collection[str]) -> Example:
             raise _Refusal(f'"samples" need their "rate", a whole number of Hz, but it is {rate}')
         example = Example(samples=_samples_of(item.pop("samples")), rate=int(float(rate)))
     else:
-        return Example(json=json.dumps(item, default=_json_value, ensure_ascii=False))
-    example.fields = {name: "" if name in ignored else _word_of(f'"{name}"', value) for name, value in item.items()}
+        return Example(json=_unicode(json.dumps(item, default=_json_value, ensure_ascii=False)))
+    example.fields = {name: _word_of(f'"{name}"', value) for name, value in item.items()}
     return example
 
 
@@ -100,8 +110,16 @@ def _plain(value: Any) -> Any:
 def _word_of(what: str, value: Any) -> str:
     value = _plain(value)
     if isinstance(value, str | int) and not isinstance(value, bool):
-        return str(value)
+        return _unicode(value if isinstance(value, str) else str(int(value)))
     raise _Refusal(f"{what} must be a str or an int, but is a {type(value).__name__}")
+
+
+def _unicode(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise _Refusal(f"it holds {text[error.start]!r}, which is no character of Unicode") from None
+    return text
 
 
 def _json_value(value: Any) -> Any:

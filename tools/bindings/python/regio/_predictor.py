@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,11 +41,14 @@ class Predictor(_native.Predictor):
     def predict(
         self, inputs: Source | Data, *, top: int = 0, batch_size: int = 16, cancelled: Cancelled | None = None
     ) -> list[Prediction]:
-        """One prediction for each example. Besides any data, it takes a list of paths, or one example alone.
+        """One prediction for each example. Besides any data, it takes several paths, or one example alone.
 
         A str is a path, and a text goes in a dict. `top` keeps only that many of the likeliest classes.
         """
         given: Any = [inputs] if is_path(inputs) or self._is_one_example(inputs) else inputs
+        if isinstance(given, Iterator):  # such as Path.glob gives
+            first = list(itertools.islice(given, 1))
+            given = [*first, *given] if all(map(is_path, first)) else itertools.chain(first, given)
         if isinstance(given, list | tuple) and all(map(is_path, given)):
             with example_options({}, self._opener.run_options, {}, self._opener.reporter) as options:
                 return self._predict_each(given, options, top, batch_size, cancelled)
