@@ -1,11 +1,12 @@
 """The forms that data may take, and what happens while it is read."""
 
+import datetime
+import gc
 import io
 import logging
 import signal
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import jobs
@@ -72,6 +73,11 @@ def test_pixels_may_lie_in_any_order(model):
         ({"samples": np.zeros(8)}, "rate"),
         ({"samples": np.zeros((16, 99)), "rate": 8000}, "one sound"),
         ({"pixels": np.zeros((8, 8))}, 'goes under "image"'),
+        ({"samples": np.zeros(8), "rate": 1e30}, "rate"),
+        ({"image": np.zeros((8, 8), "B"), "boxes": None}, "must be a list"),
+        ({"image": np.zeros((8, 8), "B"), "label": "caf\udce9"}, "no character"),
+        ({"text": "caf\udce9"}, "no character"),
+        ({"text": np.nan}, '"text" is NaN'),
         (7, "must be a dict"),
     ],
 )
@@ -85,6 +91,12 @@ def test_what_would_be_misread_or_ignored_is_refused(photos, model):
     for call, reason in [
         (lambda: regio.Predictor(model).predict([pixels]), "takes floats"),
         (lambda: regio.Data(model, [(pixels, 0)]), "takes floats"),
+        (lambda: regio.Data(model, [(pixels.T, 0)]), "takes floats"),
+        (lambda: regio.Data(model, photos.examples[0]), "go in a list"),
+        (lambda: regio.Data(model, [{"image": pixels, "class": 0}], class_names=["a"]), 'need a "label"'),
+        (lambda: regio.Data(model, [{"image": pixels, "label": [0]}], class_names=["a"]), "one name or number"),
+        (lambda: regio.Data(model, photos.examples, class_names={"cat", "dog"}), "in the order"),
+        (lambda: regio.Data(model, photos.examples, class_names=["cat", "cat"]), "twice"),
         (lambda: regio.Data(model, array, [0, 1], flip=True), "flip cannot apply"),
         (lambda: regio.Data(model, photos.examples, [0] * 10), "labels go only"),
         (lambda: regio.Data(model, photos.data, class_names=["a", "b"]), "no class_names"),
@@ -125,6 +137,46 @@ def test_numbers_count_among_class_names_also_in_validation(photos, model):
     trainer = regio.Trainer(model, regio.Data(model, numbered, class_names=["dog", "cat"], size=16))
     assert trainer.fit(validation=numbered).after.loss == trainer.evaluate(photos.data).loss
     assert trainer.evaluate(photos.data).accuracy == 1
+
+
+@pytest.mark.parametrize("number", [int, float, str, np.uint8])
+def test_class_names_apply_to_a_label_of_any_type_and_key(number, photos, model):
+    examples = [{"image": one["image"], "kind": number(k // 5)} for k, one in enumerate(photos.examples)]
+    named = regio.Data(model, examples, label="kind", class_names=["狗", "chát"], size=8)
+    assert named.class_names == ["chát", "狗"]
+
+
+def test_bare_labels_that_could_mean_two_classes_are_refused(model):
+    arrays, labels = np.random.default_rng(0).random((6, 3, 8, 8), "f"), np.array([0, 1, 2] * 2)
+    first = regio.Trainer(model, regio.Data(model, arrays, labels, class_names=["a", "b", "c"]), steps=1)
+    first.fit(validation=(arrays, labels))
+    tuned = first.model()
+    data = regio.Data(tuned, arrays, labels % 2, class_names=["b", "a"])
+    trainer, pair = regio.Trainer(tuned, data, steps=1), (arrays, labels % 2)
+    for call in (lambda: trainer.fit(validation=pair), lambda: trainer.fit(*pair), lambda: trainer.evaluate(*pair)):
+        with pytest.raises(regio.InvalidError, match="could follow either"):
+            call()
+    assert trainer.evaluate(regio.Data(tuned, *pair, like=data)).loss == trainer.evaluate(data).loss
+    assert trainer.evaluate(arrays, labels).loss == regio.evaluate(tuned, (arrays, labels)).loss
+
+
+def test_predict_takes_iterators_and_scalars_of_numpy(photos, model, tmp_path):
+    paths = sorted(photos.data.glob("*/*.png"))
+    assert scores(model, iter(paths)) == scores(model, iter(photos.unlabelled)) == scores(model, paths)
+    reader = regio.Model.load(jobs.texts(tmp_path).model)
+    dated = regio.Data(reader, [{"text": "fan", "day": datetime.date.min}], ignored="day", use="prediction")
+    assert scores(reader, {"text": np.str_("fan")}) == scores(reader, dated) == scores(reader, {"text": "fan"})
+
+
+def test_results_outlive_what_made_them(photos):
+    def classes():
+        trainer = regio.Trainer(regio.Model.load(photos.model), iter(photos.examples), steps=1, learning_rate=0.01)
+        gc.collect()
+        return trainer.fit(validation=photos.examples[:2]).after.classes
+
+    found = classes()
+    gc.collect()
+    assert (found[0].name, found[0].labelled) == ("cat", 2)
 
 
 def test_rows_from_a_function_train_as_arrays_do(model):
@@ -175,16 +227,25 @@ def test_an_exception_of_the_source_comes_back_unchanged(photos, model):
         assert raised.value is problem
 
 
-def test_ctrl_c_ends_the_opening_of_a_folder(model, tmp_path):
+@pytest.fixture
+def ctrl_c():
+    """A shell starts its background jobs with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_ends_the_opening_of_a_folder(model, tmp_path, ctrl_c):
     Image.new("RGB", (2000, 2000)).save(photo := tmp_path / "large.png")
     for k in range(2000):
         jobs.placed(tmp_path / f"photos/{k % 2}/{k}.png").hardlink_to(photo)
-    start = time.monotonic()
+    Image.new("RGB", (8, 8)).save(last := tmp_path / "photos/1/z.png")
+    last.write_bytes(last.read_bytes()[:45])  # an opening that went on to the end would fail here
     timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])  # it runs only if the GIL is free
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt) as raised:
         timer.start()
         regio.Data(model, tmp_path / "photos", size=8)
-    assert time.monotonic() - start < 5  # all of them take many times as long
+    assert raised.value.__context__ is None
 
 
 def test_threads_may_share_data(photos, model):

@@ -13,7 +13,20 @@ import regio
 
 RECIPE = {"learning_rate": 0.01, "steps": 3, "batch_size": 4, "threads": 1}
 FLAGS = ["--lr", "0.01", "--steps", "3", "--batch", "4", "--threads", "1"]
-FIGURES = "examples loss accuracy iou rmse mae wer map50 map recall guess_accuracy guess_rmse".split()
+FIGURES = [
+    "examples",
+    "loss",
+    "accuracy",
+    "iou",
+    "rmse",
+    "mae",
+    "wer",
+    "map50",
+    "map",
+    "recall",
+    "guess_accuracy",
+    "guess_rmse",
+]
 needs_sound = pytest.mark.skipif(os.environ.get("REGIO_SOUND") == "0", reason="this build reads no sound files")
 KINDS = [jobs.photos, jobs.boxes, jobs.texts, jobs.pairs, jobs.completions, jobs.chats, jobs.table]
 KINDS += [pytest.param(kind, marks=needs_sound) for kind in (jobs.sounds, jobs.speech)]
@@ -59,8 +72,8 @@ def test_losses_figures_and_predictions(kind, tmp_path):
     for data, new in ((job.data, to_predict), (job.examples, job.unlabelled)):
         trainer, steps, validations = regio.Trainer(regio.Model.load(job.model), data, **RECIPE), [], []
         result = trainer.fit(
-            validation=data, on_step=steps.append, on_validation=lambda *heard: validations.append(heard)
-        )  # noqa: B023
+            validation=data, on_step=steps.append, on_validation=lambda *heard, kept=validations: kept.append(heard)
+        )
         assert [report.loss for report in steps] == [record["loss"] for record in records if "loss" in record]
         assert [(step, found.loss) for step, found in validations] == [
             (record["step"], record["val_loss"]) for record in records if "val_loss" in record

@@ -79,7 +79,7 @@ class Data:
         self._process = os.getpid()
         earlier = like._preparation if isinstance(like, Data) else like or Preparation()
         settings: dict[str, Any] = {**earlier.options, "split": None, **options}
-        names = list(class_names) or ([] if kind == "arrays" else list(earlier.class_names))
+        names = list(class_names) or ([] if kind == "arrays" and labels is None else list(earlier.class_names))
 
         if kind == "arrays":
             self._dataset = Dataset.of_arrays(model, source, labels, names)
@@ -139,19 +139,20 @@ class Opener:
             if labels is not None:
                 raise TypeError("Data takes no labels, since it has its own")
             return inputs
+        if labels is not None:
+            like = None  # bare numbers count among the model's classes
         shows, note = self.reporter.shows, self.reporter.note
         return Data(
             self.model, inputs, labels, use=use, like=like, progress=shows, on_note=note, _run_options=self.run_options
         )
 
-    def validation(self, given: Any, training: Data | None) -> Data | None:
-        """Arrays come with their labels, as a pair."""
-        if given is None:
-            return None
-        is_pair = isinstance(given, tuple | list) and len(given) == 2
-        has_labels = is_pair and not isinstance(given[0], tuple) and not _examples.is_example(given[1])
-        inputs, labels = given if has_labels else (given, None)
-        return self.open(inputs, labels, "evaluation", training)
+
+def with_labels(given: Any, labels: Any = None, pair_types: Any = tuple) -> tuple[Any, Any]:
+    """The inputs and the labels, also where arrays come with theirs as a pair."""
+    is_pair = labels is None and isinstance(given, pair_types) and len(given) == 2
+    if is_pair and not isinstance(given[0], tuple) and not _examples.is_example(given[1]):
+        return given[0], given[1]
+    return given, labels
 
 
 @contextmanager
@@ -185,7 +186,7 @@ def is_path(value: object) -> bool:
 def is_array(value: Any) -> bool:
     """An array of any library, a buffer, or arrays by name."""
     if any(hasattr(value, name) for name in ("__array__", "__array_interface__", "__dlpack__", "keys")):
-        return not _examples.is_pil_image(value)
+        return not (_examples.is_pil_image(value) or np.isscalar(value))
     try:
         memoryview(value)
     except TypeError:
@@ -199,6 +200,8 @@ def _classified(source: Any, has_labels: bool) -> tuple[Literal["path", "arrays"
         if has_labels:
             raise TypeError("a path takes no labels, since its files have their own")
         return "path", source
+    if isinstance(source, Mapping) and any(isinstance(value, str) for value in source.values()):
+        raise TypeError("a dict holds arrays by name; examples go in a list, even if there is only one")
     if is_array(source):
         return "arrays", source
     is_sequence = hasattr(source, "__len__") and hasattr(source, "__getitem__")

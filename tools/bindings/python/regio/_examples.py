@@ -1,10 +1,11 @@
 """Photos, sounds and rows of text in the forms that Python has them, as the library takes them."""
 
 import json
+import math
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -93,10 +94,12 @@ def _example_of(item: dict[str, Any]) -> Example:
         example = Example(pixels, orientation, boxes)
     elif "samples" in item:
         rate = _plain(item.pop("rate", None))
-        if not isinstance(rate, Real) or not float(rate).is_integer():
+        if not isinstance(rate, Real) or not float(rate).is_integer() or abs(float(rate)) >= 2**63:
             raise _Refusal(f'"samples" need their "rate", a whole number of Hz, but it is {rate}')
         example = Example(samples=_samples_of(item.pop("samples")), rate=int(float(rate)))
     else:
+        if name := next((name for name, value in item.items() if _is_nan(_plain(value))), None):
+            raise _Refusal(f'"{name}" is NaN, as a missing value of a table is')
         return Example(json=_unicode(json.dumps(item, default=_json_value, ensure_ascii=False)))
     example.fields = {name: _word_of(f'"{name}"', value) for name, value in item.items()}
     return example
@@ -105,6 +108,10 @@ def _example_of(item: dict[str, Any]) -> Example:
 def _plain(value: Any) -> Any:
     """Python's own number for a scalar of NumPy or PyTorch."""
     return value.item() if getattr(value, "ndim", None) == 0 else value
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, float) and math.isnan(value)
 
 
 def _word_of(what: str, value: Any) -> str:

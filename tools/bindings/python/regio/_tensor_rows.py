@@ -40,7 +40,7 @@ class TensorRows:
         spec = self._specs.get(name)
         if spec is None:
             return array[None]
-        is_photo = array.dtype == np.uint8 and array.ndim == 3 and array.shape[2] in (3, 4)
+        is_photo = array.dtype == np.uint8 and array.ndim == 3 and (array.shape[2] in (3, 4) or array.shape[0] == 3)
         if is_photo and spec.dtype is not None and spec.dtype.kind == "f":
             raise InvalidError(
                 f'the input "{name}" takes floats, but got uint8 pixels. A photo goes in a dict, as in '

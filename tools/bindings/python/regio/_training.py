@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from regio import _native
-from regio._data import Data, Opener, held
+from regio._data import Data, Opener, Preparation, Purpose, held, with_labels
+from regio._errors import InvalidError
 from regio._native import Evaluation, FitResult, Inspection, Model, StepReport
 from regio._types import EvaluateOptions
 
@@ -33,7 +36,7 @@ class Trainer(_native.Trainer):
         **options: Unpack[TrainOptions],
     ) -> None:
         self._opener = Opener(model, options, progress)
-        self.data = None if data is None else self._opener.open(data, None, "training")
+        self.data = None if data is None else self._opener.open(*with_labels(data), "training")
         self._preparation = None if self.data is None else self.data._preparation
         with held(self.data) as (dataset,):
             super().__init__(model, dataset, dict(options))
@@ -58,9 +61,12 @@ class Trainer(_native.Trainer):
         if inputs is None and self.data is None:
             raise TypeError("fit needs data, since the trainer was made without")
         opener = self._opener.showing(progress)
-        data = opener.open(self.data if inputs is None else inputs, labels, "training", self.data)
+        own = None if self.data is None else self.data._preparation
+        data = self._open(opener, *with_labels(self.data if inputs is None else inputs, labels), "training", own)
         self._preparation = data._preparation
-        held_out = opener.validation(validation, data)
+        held_out = None
+        if validation is not None:
+            held_out = self._open(opener, *with_labels(validation, None, tuple | list), "evaluation", data._preparation)
         reporter = opener.reporter
 
         def validated(step: int, evaluation: Evaluation) -> None:
@@ -83,8 +89,23 @@ class Trainer(_native.Trainer):
         self, inputs: Source | Data, labels: ArrayLike | None = None, *, cancelled: Cancelled | None = None
     ) -> Evaluation:
         """Of the current weights. A path or examples are prepared like the training data."""
-        with held(self._opener.open(inputs, labels, "evaluation", self._preparation)) as (dataset,):
+        with held(self._open(self._opener, *with_labels(inputs, labels), "evaluation", self._preparation)) as (
+            dataset,
+        ):
             return self._evaluate(dataset, cancelled)
+
+    def _open(self, opener: Opener, inputs: Any, labels: Any, use: Purpose, like: Preparation | None) -> Data:
+        """Refuses bare labels that would fit the `class_names` of the training data too, and mean others there."""
+        data = opener.open(inputs, labels, use, like)
+        names = [] if like is None or labels is None else list(like.class_names)
+        if names and np.max(labels, initial=0) < len(names):
+            known = self.model().class_names
+            if known and known[: len(names)] != names:
+                raise InvalidError(
+                    "the training data numbers its classes otherwise than the model, and these labels could follow "
+                    "either. Say which: regio.Data(model, inputs, labels, class_names=...)"
+                )
+        return data
 
 
 def evaluate(
@@ -100,7 +121,7 @@ def evaluate(
     if others := [name for name in options if name not in EvaluateOptions.__optional_keys__]:
         raise TypeError(f"evaluate has no option {others[0]!r}; those of data go to regio.Data")
     opener = Opener(model, options, progress)
-    with held(opener.open(inputs, labels, "evaluation")) as (dataset,):
+    with held(opener.open(*with_labels(inputs, labels), "evaluation")) as (dataset,):
         return _native.evaluate(model, dataset, dict(options), opener.reporter.note, cancelled)
 
 
@@ -120,6 +141,9 @@ def inspect(
     Without data, the shapes are those of `inputs` or else the model's.
     """
     opener = Opener(model, options, progress)
-    training = None if data is None else opener.open(data, None, "training")
-    with held(training, opener.validation(validation, training)) as (dataset, validating):
+    training = None if data is None else opener.open(*with_labels(data), "training")
+    held_out = None
+    if validation is not None:
+        held_out = opener.open(*with_labels(validation, None, tuple | list), "evaluation", training)
+    with held(training, held_out) as (dataset, validating):
         return _native.inspect(model, dataset, validating, inputs, lowered, after_pass, dict(options))
