@@ -5,6 +5,7 @@ import gc
 import io
 import logging
 import signal
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -278,16 +279,28 @@ def test_the_bar_and_the_notes(stream, progress, shows, photos, model, monkeypat
     assert all(part in shown for part in ["3/3", *trainer.notes]) if shows else shown == ""
 
 
-def test_budgets_and_limits_hold_while_loading_and_opening(photos, model, tmp_path):
+def test_budgets_and_limits_hold_while_loading_and_opening(photos, model):
     with pytest.raises(regio.LimitError, match="nodes"):
         regio.Model.load(photos.model, limits={"nodes": 2})
     with pytest.raises(regio.InvalidError, match='no limit "node"'):
         regio.Model.load(photos.model, limits={"node": 2})
-    graph = "(float[N, 1024] x) => (float[N, 1024] y) { y = MatMul(x, w) }"
-    large = jobs.save_model(tmp_path / "large.onnx", graph, {"w": (1024, 1024)})
-    with pytest.raises(regio.LimitError, match="budget"):
-        regio.Model.from_bytes(large.read_bytes(), memory_budget_bytes=1000)
     with pytest.raises(regio.LimitError, match="budget"):
         regio.Predictor(model, memory_budget_bytes=1000).predict(photos.data)
     with pytest.raises(regio.FileError, match="absent"):
         regio.Trainer(model, photos.data, scratch_directory=photos.model / "absent")
+
+
+def test_a_model_that_would_pass_the_budget_is_not_loaded(tmp_path):
+    """In a process of its own, since a budget counts all that the process has needed."""
+    graph = "(float[N, 2048] x) => (float[N, 4096] y) { y = MatMul(x, w) }"
+    large = jobs.save_model(tmp_path / "large.onnx", graph, {}, {"w": np.ones((2048, 4096), "f")})
+    script = f"""
+import mmap, regio
+data = open({str(large)!r}, "rb").read()
+resident_bytes = int(open("/proc/self/statm").read().split()[1]) * mmap.PAGESIZE
+regio.Model.from_bytes(data, memory_budget_bytes=resident_bytes + len(data) // 2)
+"""
+    assert (
+        "LimitError: the memory budget"
+        in subprocess.run([sys.executable, "-c", script], text=True, capture_output=True).stderr
+    )

@@ -13,20 +13,8 @@ import regio
 
 RECIPE = {"learning_rate": 0.01, "steps": 3, "batch_size": 4, "threads": 1}
 FLAGS = ["--lr", "0.01", "--steps", "3", "--batch", "4", "--threads", "1"]
-FIGURES = [
-    "examples",
-    "loss",
-    "accuracy",
-    "iou",
-    "rmse",
-    "mae",
-    "wer",
-    "map50",
-    "map",
-    "recall",
-    "guess_accuracy",
-    "guess_rmse",
-]
+FIGURES = ["examples", "loss", "accuracy", "iou", "rmse", "mae", "wer", "map50", "map", "recall"]
+FIGURES += ["guess_accuracy", "guess_rmse"]
 needs_sound = pytest.mark.skipif(os.environ.get("REGIO_SOUND") == "0", reason="this build reads no sound files")
 KINDS = [jobs.photos, jobs.boxes, jobs.texts, jobs.pairs, jobs.completions, jobs.chats, jobs.table]
 KINDS += [pytest.param(kind, marks=needs_sound) for kind in (jobs.sounds, jobs.speech)]
@@ -58,6 +46,7 @@ def prediction_as_json(found):
     return {name: part for name, part in parts.items() if part is not None}
 
 
+@pytest.mark.filterwarnings("ignore:The tuned model validates worse")
 @pytest.mark.parametrize("kind", KINDS)
 def test_losses_figures_and_predictions(kind, tmp_path):
     job, tuned, log = kind(tmp_path), tmp_path / "tuned.onnx", tmp_path / "log.jsonl"
