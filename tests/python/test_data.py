@@ -157,7 +157,7 @@ def test_bare_labels_that_could_mean_two_classes_are_refused(model):
     for call in (lambda: trainer.fit(validation=pair), lambda: trainer.fit(*pair), lambda: trainer.evaluate(*pair)):
         with pytest.raises(regio.InvalidError, match="could follow either"):
             call()
-    assert trainer.evaluate(regio.Data(tuned, *pair, like=data)).loss == trainer.evaluate(data).loss
+    assert trainer.evaluate(regio.Data(tuned, pair, like=data)).loss == trainer.evaluate(data).loss
     assert trainer.evaluate(arrays, labels).loss == regio.evaluate(tuned, (arrays, labels)).loss
 
 

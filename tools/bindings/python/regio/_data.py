@@ -64,6 +64,8 @@ class Data:
         if use not in Use.__members__:
             raise InvalidError(f'use is "{use}", but must be one of: {" ".join(Use.__members__)}')
         source: Any = _Calls(inputs, count) if callable(inputs) or count is not None else inputs
+        if use != "prediction":
+            source, labels = with_labels(source, labels)
         kind, source = _classified(source, labels is not None)
         if isinstance(class_names, str | Mapping | Set) or not all(isinstance(name, str) for name in class_names):
             raise TypeError("class_names must be a list of names, in the order of their numbers")

@@ -36,7 +36,7 @@ class Trainer(_native.Trainer):
         **options: Unpack[TrainOptions],
     ) -> None:
         self._opener = Opener(model, options, progress)
-        self.data = None if data is None else self._opener.open(*with_labels(data), "training")
+        self.data = None if data is None else self._opener.open(data, None, "training")
         self._preparation = None if self.data is None else self.data._preparation
         with held(self.data) as (dataset,):
             super().__init__(model, dataset, dict(options))
@@ -121,7 +121,7 @@ def evaluate(
     if others := [name for name in options if name not in EvaluateOptions.__optional_keys__]:
         raise TypeError(f"evaluate has no option {others[0]!r}; those of data go to regio.Data")
     opener = Opener(model, options, progress)
-    with held(opener.open(*with_labels(inputs, labels), "evaluation")) as (dataset,):
+    with held(opener.open(inputs, labels, "evaluation")) as (dataset,):
         return _native.evaluate(model, dataset, dict(options), opener.reporter.note, cancelled)
 
 
@@ -141,7 +141,7 @@ def inspect(
     Without data, the shapes are those of `inputs` or else the model's.
     """
     opener = Opener(model, options, progress)
-    training = None if data is None else opener.open(*with_labels(data), "training")
+    training = None if data is None else opener.open(data, None, "training")
     held_out = None
     if validation is not None:
         held_out = opener.open(*with_labels(validation, None, tuple | list), "evaluation", training)
