@@ -16,22 +16,22 @@ import regio.Tokenizer;
 
 /** For the library without data and text. */
 public class CoreOnlyTest extends WithModel {
+  private static void assertLeftOut(ThrowingRunnable call) {
+    final RegioException refusal = assertRefused(RegioException.class, "-DREGIO_JAVA_TEXT=ON", call);
+    assertEquals(RegioException.Kind.UNSUPPORTED, refusal.kind());
+  }
+
   @Test
   public void whatIsLeftOutNamesTheOptionAndTokensAreStillGenerated() {
     try (Model decoder = Model.load(TINY); Generator generator = new Generator(decoder, null);
          Predictor predictor = new Predictor(model)) {
       final Example photo = Example.photo(Stripes.pixelsOf(0));
-      final ThrowingRunnable[] calls = {()
-                                            -> Examples.open("photos", model),
-          ()
-              -> Examples.of(List.of(photo), model),
-          ()
-              -> predictor.predict(photo, 1),
-          () -> Tokenizer.load(TINY), () -> Tokenizer.of(decoder), () -> generator.answer("hi")};
-      for (ThrowingRunnable call : calls) {
-        assertEquals(
-            RegioException.Kind.UNSUPPORTED, assertRefused(RegioException.class, "-DREGIO_JAVA_TEXT=ON", call).kind());
-      }
+      assertLeftOut(() -> Examples.open("photos", model));
+      assertLeftOut(() -> Examples.of(List.of(photo), model));
+      assertLeftOut(() -> predictor.predict(photo, 1));
+      assertLeftOut(() -> Tokenizer.load(TINY));
+      assertLeftOut(() -> Tokenizer.of(decoder));
+      assertLeftOut(() -> generator.answer("hi"));
       assertEquals(3, generator.generate(new long[] {1, 2}, new GenerateOptions().maxTokens(3), null).tokens().length);
     }
   }

@@ -194,6 +194,24 @@ public class ExamplesTest extends WithModel {
   }
 
   @Test
+  public void pixelsStartAtTheirBuffersPositionAndOutliveIt() {
+    try (Predictor predictor = new Predictor(model)) {
+      final ByteBuffer rgba = Stripes.rgbaOf(20);
+      final double expected = predictor.predict(Example.photo(Stripes.pixelsOf(20)), 1).classes.get(0).probability;
+      for (boolean direct : new boolean[] {false, true}) {
+        final int size = 3 + rgba.capacity();
+        ByteBuffer shifted = direct ? ByteBuffer.allocateDirect(size) : ByteBuffer.allocate(size);
+        shifted.position(3).put(rgba.duplicate()).position(3);
+        final Example photo = Example.photo(new Pixels(shifted, Stripes.HEIGHT, Stripes.WIDTH));
+        assertEquals(3, shifted.position());
+        shifted = null;
+        System.gc();
+        assertEquals(expected, predictor.predict(photo, 1).classes.get(0).probability, 0);
+      }
+    }
+  }
+
+  @Test
   public void aTableOfNumbersGivesValues() throws Exception {
     write("table.csv",
         "id,a,b,c,d,e,f,x,y,z\n"
@@ -279,14 +297,11 @@ public class ExamplesTest extends WithModel {
         return true;
       }
     };
-    assertEquals(RegioException.Kind.CANCELLED,
-        assertThrows(refusal, () -> Examples.of(photos, model, new DataOptions().listener(cancels))).kind());
+    assertCancelled(() -> Examples.of(photos, model, new DataOptions().listener(cancels)));
     assertRefused(refusal, "flop", () -> Examples.of(photos, model, new DataOptions().set("flop", true)));
     assertRefused(refusal, "🦓", () -> Examples.open(pathOf("🦓"), model));
-    assertRefused(refusal, "buffer has 5",
-        ()
-            -> Examples.of(
-                List.of(Example.photo(new Pixels(ByteBuffer.allocate(5), 1, 2).channels(3)).label("a")), model));
+    final Example cut = Example.photo(new Pixels(ByteBuffer.allocate(5), 1, 2).channels(3)).label("a");
+    assertRefused(refusal, "buffer has 5", () -> Examples.of(List.of(cut), model));
     assertThrows(refusal, () -> Examples.of(List.of(), model));
     assertRefused(NullPointerException.class, "an example", () -> Examples.of(made(1, row -> null), model));
     assertRefused(NullPointerException.class, "a field", () -> Examples.of(List.of(Example.text(null)), model));

@@ -68,13 +68,9 @@ public class LanguageTest extends WithModel {
     assertEquals(text + "\n", printed.split("\n", 7)[6]);
 
     final Log log = new Log();
-    try (Examples data = Examples.of(chats, decoder); Trainer trainer = new Trainer(decoder,
-                                                          new TrainOptions()
-                                                              .set("lora_rank", 8)
-                                                              .set("batch_size", 4)
-                                                              .set("steps", 6)
-                                                              .set("memory_budget_bytes", 1L << 32),
-                                                          data, log)) {
+    final TrainOptions same = new TrainOptions().set("lora_rank", 8).set("batch_size", 4).set("steps", 6);
+    same.set("memory_budget_bytes", 1L << 32);
+    try (Examples data = Examples.of(chats, decoder); Trainer trainer = new Trainer(decoder, same, data, log)) {
       trainer.fit(data);
     }
     assertLoggedLosses(log.losses());
@@ -159,13 +155,9 @@ public class LanguageTest extends WithModel {
 
   @Test
   public void everyFormOfAnAdapterGivesTheSameLoss() {
-    try (Examples data = Examples.of(chats, decoder); Trainer trainer = new Trainer(decoder,
-                                                          new TrainOptions()
-                                                              .set("lora_rank", 2)
-                                                              .set("steps", 4)
-                                                              .set("learning_rate", 0.05)
-                                                              .set("precision", "float32"),
-                                                          data)) {
+    final TrainOptions lora = new TrainOptions().set("lora_rank", 2).set("steps", 4).set("learning_rate", 0.05);
+    lora.set("precision", "float32");
+    try (Examples data = Examples.of(chats, decoder); Trainer trainer = new Trainer(decoder, lora, data)) {
       trainer.fit(data);
       trainer.saveAdapter(pathOf("own"));
       trainer.savePeftAdapter(pathOf("peft"));

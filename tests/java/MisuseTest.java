@@ -104,11 +104,10 @@ public class MisuseTest extends WithModel {
     try (Trainer trainer = new Trainer(model, options, stripes, listener);
          Runner runner = new Runner(model, 1, 0, Precision.MIXED, listener)) {
       cancels = true;
-      for (Runnable call : List.<Runnable>of(()
-                                                 -> new Trainer(model, options, null, listener),
-               () -> trainer.fit(stripes, null), () -> trainer.evaluate(stripes), () -> runner.run(ramp(1)))) {
-        assertEquals(RegioException.Kind.CANCELLED, assertThrows(RegioException.class, call::run).kind());
-      }
+      assertCancelled(() -> new Trainer(model, options, null, listener));
+      assertCancelled(() -> trainer.fit(stripes, null));
+      assertCancelled(() -> trainer.evaluate(stripes));
+      assertCancelled(() -> runner.run(ramp(1)));
       cancels = false;
       assertEquals(Stripes.COUNT, trainer.evaluate(stripes).examples);
     }
@@ -203,29 +202,18 @@ public class MisuseTest extends WithModel {
       }
     };
     try (Trainer trainer = new Trainer(model, options, stripes, DEAF)) {
-      for (Runnable call : List.<Runnable>of(()
-                                                 -> Model.load((String) null),
-               ()
-                   -> trainer.fit(null, null),
-               ()
-                   -> trainer.step(null),
-               ()
-                   -> trainer.evaluate(null),
-               ()
-                   -> trainer.evaluate(withoutRows),
-               ()
-                   -> trainer.saveModel(null),
-               ()
-                   -> trainer.evaluate(new Stripes(recipe, "lying", null)),
-               ()
-                   -> new Batch((Tensor) null, null),
-               ()
-                   -> new ImageRecipe(model, null),
-               ()
-                   -> new Trainer(model, new TrainOptions().set(null, 1)),
-               () -> new Trainer(model, options, null, null), () -> new Runner(model, 0, 0, null))) {
-        assertThrows(NullPointerException.class, call::run);
-      }
+      assertThrows(NullPointerException.class, () -> Model.load((String) null));
+      assertThrows(NullPointerException.class, () -> trainer.fit(null, null));
+      assertThrows(NullPointerException.class, () -> trainer.step(null));
+      assertThrows(NullPointerException.class, () -> trainer.evaluate(null));
+      assertThrows(NullPointerException.class, () -> trainer.evaluate(withoutRows));
+      assertThrows(NullPointerException.class, () -> trainer.saveModel(null));
+      assertThrows(NullPointerException.class, () -> trainer.evaluate(new Stripes(recipe, "lying", null)));
+      assertThrows(NullPointerException.class, () -> new Batch((Tensor) null, null));
+      assertThrows(NullPointerException.class, () -> new ImageRecipe(model, null));
+      assertThrows(NullPointerException.class, () -> new Trainer(model, new TrainOptions().set(null, 1)));
+      assertThrows(NullPointerException.class, () -> new Trainer(model, options, null, null));
+      assertThrows(NullPointerException.class, () -> new Runner(model, 0, 0, null));
     }
   }
 }

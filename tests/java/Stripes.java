@@ -40,7 +40,7 @@ class Stripes implements Dataset {
 
   static Pixels pixelsOf(long row) { return new Pixels(rgbaOf(row), HEIGHT, WIDTH); }
 
-  private static ByteBuffer rgbaOf(long row) {
+  static ByteBuffer rgbaOf(long row) {
     final ByteBuffer rgba = ByteBuffer.allocate(4 * HEIGHT * WIDTH);
     for (int at = 0; at < HEIGHT * WIDTH; ++at) {
       rgba.putInt(4 * at, Integer.rotateLeft(argbOf(row, at / WIDTH, at % WIDTH), 8));

@@ -1,6 +1,7 @@
 package app;
 
 import static org.junit.Assert.assertArrayEquals;
+import static org.junit.Assert.assertEquals;
 import static org.junit.Assert.assertThrows;
 import static org.junit.Assert.assertTrue;
 
@@ -17,6 +18,7 @@ import regio.ImageOptions;
 import regio.ImageRecipe;
 import regio.Listener;
 import regio.Model;
+import regio.RegioException;
 import regio.Runner;
 import regio.Tensor;
 import regio.TrainOptions;
@@ -59,6 +61,10 @@ public abstract class WithModel {
     final T thrown = assertThrows(type, call);
     assertTrue(thrown.getMessage(), thrown.getMessage().contains(part));
     return thrown;
+  }
+
+  static void assertCancelled(ThrowingRunnable call) {
+    assertEquals(RegioException.Kind.CANCELLED, assertThrows(RegioException.class, call).kind());
   }
 
   String pathOf(String name) { return folder.getRoot() + "/" + name; }

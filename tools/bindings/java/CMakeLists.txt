@@ -15,7 +15,7 @@ function(regio_jni_library name engine)
   target_compile_definitions(${name} PRIVATE REGIO_JNI_HAS_TEXT=$<STREQUAL:${engine},regio::text>)
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-Os>)
   if(CMAKE_SYSTEM_NAME MATCHES "Linux|Android")
-    target_link_options(${name} PRIVATE LINKER:--gc-sections,--exclude-libs,ALL,-z,max-page-size=16384)
+    target_link_options(${name} PRIVATE LINKER:--no-undefined,--gc-sections,--exclude-libs,ALL,-z,max-page-size=16384)
   endif()
 endfunction()
 

@@ -1,8 +1,9 @@
-# The JNI binding on the desktop JVM: its lints, and its tests beside the command. The whole check adds Kotlin.
+# The JNI binding on the desktop JVM: its lints, and its tests beside the command.
+# The whole check adds the build without data and text, and Kotlin.
 install_packages "${library_packages[@]}" "${tool_packages[@]}" catch2 default-jdk-headless junit4 checkstyle \
   clang-format clang-tidy
 cmake --preset default -DREGIO_BUILD_JAVA=ON -DREGIO_BUILD_TESTS=ON
-cmake --build build --target regio_jni regio_jni_core regio_jar regio_cli java_test_models
+cmake --build build --target regio_jni regio_jar regio_cli java_test_models
 
 classes=$PWD/build/tests/java/classes
 rm -rf "$classes"
@@ -21,17 +22,19 @@ checked_java() {
 }
 
 model=$PWD/tools/cli/demo/fashion.onnx
-core_only=build/tools/bindings/java/core
 build/bin/java_test_models "$classes/tiny"
 junit=(-cp "$classes:$PWD/build/lib/regio.jar:/usr/share/java/junit4.jar" -Dregio.model="$model"
   -Dregio.tiny="$classes/tiny" -Dregio.command="$PWD/build/bin/regio" org.junit.runner.JUnitCore)
-checked_java build/lib "${junit[@]}" app.ExamplesTest app.LanguageTest
-checked_java $core_only "${junit[@]}" app.TrainingTest app.MisuseTest app.CoreOnlyTest
+checked_java build/lib "${junit[@]}" app.TrainingTest app.MisuseTest app.ExamplesTest app.LanguageTest
 
 if [[ -z $quick ]]; then
+  cmake --build build --target regio_jni_core
+  core_only=build/tools/bindings/java/core
+  checked_java $core_only "${junit[@]}" app.TrainingTest app.MisuseTest app.CoreOnlyTest
+
   install_packages kotlin
   kotlinc -jvm-target 1.8 -cp build/lib/regio.jar -include-runtime -d "$classes/stripes.jar" tools/examples/Stripes.kt
-  checked_java build/lib -cp "$classes/stripes.jar:build/lib/regio.jar" StripesKt "$model"
+  checked_java $core_only -cp "$classes/stripes.jar:build/lib/regio.jar" StripesKt "$model"
   grep -qx 'lying: 32 of 32' build/java.log
   grep -qx 'upright: 32 of 32' build/java.log
 fi
