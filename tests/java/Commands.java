@@ -38,6 +38,14 @@ final class Commands {
     return Pattern.compile(pattern).matcher(text).results().map(match -> match.group(1)).collect(Collectors.toList());
   }
 
+  /** Every text under that key. Of JSON's escapes, only those by number are read. */
+  static List<String> texts(String key, String json) {
+    final String plain = Pattern.compile("\\\\u(\\p{XDigit}{4})")
+                             .matcher(json)
+                             .replaceAll(match -> String.valueOf((char) Integer.parseInt(match.group(1), 16)));
+    return found("\"" + key + "\": ?\"([^\"]*)", plain);
+  }
+
   /** Every number under that key, also in lists. Null is NaN. */
   static double[] numbers(String key, String json) {
     return found("\"" + key + "\": ?(\\[[^\\]]*|[^,}]+)", json)

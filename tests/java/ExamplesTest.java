@@ -99,7 +99,7 @@ public class ExamplesTest extends WithModel {
       assertEquals(one.describe(0), read.example);
       assertTrue(read.example, read.example.contains(file));
       for (Prediction prediction : List.of(read, predictor.predict(same, 1))) {
-        assertEquals(Commands.found("\"name\": ?\"([^\"]*)", printed),
+        assertEquals(Commands.texts("name", printed),
             guessesOf(prediction).map(guess -> guess.name).collect(Collectors.toList()));
         assertArrayEquals(Commands.numbers("probability", printed),
             guessesOf(prediction).mapToDouble(guess -> guess.probability).toArray(), 0);

@@ -9,6 +9,7 @@ import static org.junit.Assert.assertTrue;
 
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
 import java.util.stream.Collectors;
 import org.junit.After;
@@ -65,7 +66,7 @@ public class LanguageTest extends WithModel {
     final String text =
         tokenizer.decode(Arrays.stream(Commands.numbers("tokens", answer)).mapToLong(token -> (long) token).toArray());
     assertFalse(text.isEmpty());
-    assertEquals(text + "\n", printed.split("\n", 7)[6]);
+    assertEquals(text.replace('\0', '\uFFFD') + "\n", printed.split("\n", 7)[6]);
 
     final Log log = new Log();
     final TrainOptions same = new TrainOptions().set("lora_rank", 8).set("batch_size", 4).set("steps", 6);
@@ -98,6 +99,23 @@ public class LanguageTest extends WithModel {
             new long[] {'o', 'n'}, generator.generate(prompt, new GenerateOptions().endTokens('n'), null).tokens());
         assertEquals(Answer.Ending.CONTEXT_FULL,
             generator.generate(prompt, new GenerateOptions().contextLength(prompt.length + 1), null).ending);
+      }
+    }
+  }
+
+  @Test
+  public void aZeroByteDoesNotEndAnAnswer() {
+    final List<Example> zeros =
+        Collections.nCopies(8, Example.json("{\"prompt\": \"hi\", \"completion\": \"a\\u0000b\"}"));
+    try (Examples data = Examples.of(zeros, decoder);
+         Trainer trainer = new Trainer(decoder, new TrainOptions().set("steps", 80).set("learning_rate", 0.05), data)) {
+      trainer.fit(data);
+      try (Model tuned = trainer.model(); Generator generator = new Generator(tuned, tokenizer)) {
+        final StringBuilder heard = new StringBuilder();
+        final Answer answer = generator.answer("hi", new GenerateOptions(), (token, text) -> heard.append(text));
+        assertEquals("a\0b", tokenizer.decode(answer.tokens()));
+        assertEquals("a\uFFFDb", answer.text);
+        assertEquals(answer.text, heard.toString());
       }
     }
   }
@@ -160,10 +178,10 @@ public class LanguageTest extends WithModel {
     try (Examples data = Examples.of(chats, decoder); Trainer trainer = new Trainer(decoder, lora, data)) {
       trainer.fit(data);
       trainer.saveAdapter(pathOf("own"));
-      trainer.savePeftAdapter(pathOf("peft"));
+      assertRefused(RegioException.class, "which module", () -> trainer.savePeftAdapter(pathOf("peft")));
       final double loss = trainer.evaluate(data).loss;
       assertTrue(decoder.evaluate(data).loss > loss + 0.1);
-      for (Model form : List.of(decoder.withAdapter(pathOf("peft")), decoder.withForeignAdapter(pathOf("own")),
+      for (Model form : List.of(decoder.withAdapter(pathOf("own")), decoder.withForeignAdapter(pathOf("own")),
                decoder.withAdapter(pathOf("own")).requantised())) {
         try (form) {
           assertEquals(loss, form.evaluate(data).loss, 1e-4);

@@ -101,6 +101,15 @@ public class TrainingTest extends WithModel {
   }
 
   @Test
+  public void aFolderOfPeftGivesTheSameScores() {
+    try (Trainer trainer = new Trainer(model, new TrainOptions().set("lora_rank", 2).set("learning_rate", 0.01))) {
+      trainer.step(new Batch(ramp(2), Tensor.of(new long[] {3, 5}, 2)));
+      trainer.savePeftAdapter(pathOf("peft"));
+      assertArrayEquals(scoresOf(trainer.model()), scoresOf(model.withAdapter(pathOf("peft"))), 1e-3f);
+    }
+  }
+
+  @Test
   public void stepsGoOnFromTheirCheckpoint() {
     final Batch batch = new Batch(ramp(2), Tensor.of(new long[] {3, 5}, 2));
     final TrainOptions sgd =

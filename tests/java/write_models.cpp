@@ -38,6 +38,13 @@ OnnxBuilder sound_classifier() {
       .node("Gemm", "features head bias", "logits");
 }
 
+/// It finds boxes before it has learnt anything.
+OnnxBuilder eager_detector() {
+  TinyDetector detector;
+  detector.class_logits = {1, 1};
+  return detector.built();
+}
+
 }  // namespace
 }  // namespace regio::test
 
@@ -49,7 +56,7 @@ int main(int count, char** words) {
   folder.write("model.onnx", tiny_decoder(Cache::Appended).bytes());
   folder.write("others/texts.onnx", text_classifier().bytes());
   folder.write("others/sounds.onnx", sound_classifier().bytes());
-  folder.write("others/boxes.onnx", TinyDetector().built().bytes());
+  folder.write("others/boxes.onnx", eager_detector().bytes());
   folder.write("others/values.onnx", perceptron().bytes());
   std::filesystem::copy(folder.path(), words[1], std::filesystem::copy_options::recursive);
 }

@@ -18,6 +18,13 @@ std::optional<Number> unless_auto(Number number) {
   return number == static_cast<Number>(REGIO_AUTO) ? std::nullopt : std::optional(number);
 }
 
+/// A zero byte would end the text for C, so it becomes U+FFFD, as bytes do that are no UTF-8.
+std::string without_zero_bytes(std::string_view text) {
+  std::string kept;
+  for (const char& byte : text) kept += byte == '\0' ? "\xEF\xBF\xBD" : std::string_view(&byte, 1);
+  return kept;
+}
+
 }  // namespace
 
 GenerateCall::GenerateCall(const int64_t* prompt, size_t prompt_count, const regio_generate_options* options,
@@ -41,10 +48,11 @@ GenerateOptions GenerateCall::options() const {
 }
 
 void GenerateCall::report(int64_t token, std::string_view text) const {
-  if (given_.on_token != nullptr) given_.on_token(given_.user, token, std::string(text).c_str());
+  if (given_.on_token != nullptr) given_.on_token(given_.user, token, without_zero_bytes(text).c_str());
 }
 
-void GenerateCall::finish(const regio_generator& generator) const {
+void GenerateCall::finish(regio_generator& generator) const {
+  generator.last_text = without_zero_bytes(generator.last_text);
   const Generated& last = generator.last;
   const regio_generated filled{0, last.tokens.data(), last.tokens.size(), static_cast<int64_t>(last.ending),
                                generator.last_text.c_str()};

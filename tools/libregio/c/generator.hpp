@@ -23,7 +23,7 @@ class GenerateCall {
   /// Calls the caller's on_token.
   void report(int64_t token, std::string_view text) const;
   /// Fills the result from what the generator made last. Then throws if that was cancelled.
-  void finish(const regio_generator& generator) const;
+  void finish(regio_generator& generator) const;
 
  private:
   std::span<const int64_t> prompt_;

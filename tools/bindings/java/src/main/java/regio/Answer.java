@@ -5,7 +5,7 @@ public final class Answer {
   /** In the order of the C API's. */
   public enum Ending { END_TOKEN, MAX_TOKENS, CONTEXT_FULL, CANCELLED }
 
-  /** Without the end token. Empty without a tokenizer. */
+  /** Without the end token, and with U+FFFD for U+0000. Empty without a tokenizer. */
   public final String text;
   public final Ending ending;
   private final long[] tokens;
