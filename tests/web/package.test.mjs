@@ -77,8 +77,12 @@ test("inspect tells what would train, and what blocks it", async () => {
   assert.deepEqual(sizes.sort(), [10, 640]);
   assert.deepEqual([found.runBlockers, found.trainBlockers, found.microBatch], [[], [], 4]);
   assert.ok(found.stepFlops > found.forwardFlops && found.forwardFlops > 0 && found.peakBytes > 0);
-  const validated = await base.inspect(photos, { validation: photos });
-  assert.notDeepEqual(validated.recipe, (await base.inspect(photos)).recipe);
+  // A run holds some photos out to judge a given rate, unless it has others for that.
+  const many = { ...photos, images: Array(10).fill(photos.images).flat(), labels: Array(10).fill(labels).flat() };
+  const options = { headChange: "replace", headLearningRate: 0.01 };
+  const holdsOut = async (validation) =>
+    (await base.inspect(many, { ...options, validation })).recipe.stages[0].held_out_share > 0;
+  assert.deepEqual([await holdsOut(), await holdsOut(photos)], [true, false]);
   const renamed = Buffer.from(onnx.toString("latin1").replaceAll("\x22\x04Relu", "\x22\x04Rulu"), "latin1");
   assert.match((await (await regio.load(renamed)).inspect()).runBlockers[0], /Rulu/);
 });

@@ -1,4 +1,5 @@
-const MARGIN = { left: 40, right: 8, top: 10, bottom: 24 };
+const MARGIN = { right: 8, top: 10, bottom: 24 };
+const LABEL_GAP = 8;
 const GRID_LINES = 4;
 
 /** The loss of each step as a faint line, and its running mean as a bold one. */
@@ -37,17 +38,18 @@ export class LossChart {
     const style = getComputedStyle(canvas);
 
     const gap = roundedUp((losses.reduce((a, b) => Math.max(a, b), 0) || 1) / GRID_LINES);
-    const x = (step: number) =>
-      MARGIN.left + (step / Math.max(this.totalSteps - 1, 1)) * (width - MARGIN.left - MARGIN.right);
-    const y = (loss: number) => MARGIN.top + (1 - loss / (gap * GRID_LINES)) * (height - MARGIN.top - MARGIN.bottom);
+    const labels = Array.from({ length: GRID_LINES + 1 }, (_, line) => `${Number((line * gap).toPrecision(3))}`);
     pen.font = `11px ${style.fontFamily}`;
+    const left = Math.ceil(Math.max(...labels.map((label) => pen.measureText(label).width))) + LABEL_GAP;
+    const x = (step: number) => left + (step / Math.max(this.totalSteps - 1, 1)) * (width - left - MARGIN.right);
+    const y = (loss: number) => MARGIN.top + (1 - loss / (gap * GRID_LINES)) * (height - MARGIN.top - MARGIN.bottom);
     pen.fillStyle = style.borderColor;
     pen.textAlign = "right";
-    for (let line = 0; line <= GRID_LINES; ++line) {
+    for (const [line, label] of labels.entries()) {
       pen.globalAlpha = 0.2;
-      pen.fillRect(MARGIN.left, Math.round(y(line * gap)), width - MARGIN.left - MARGIN.right, 1);
+      pen.fillRect(left, Math.round(y(line * gap)), width - left - MARGIN.right, 1);
       pen.globalAlpha = 1;
-      pen.fillText(`${Number((line * gap).toPrecision(3))}`, MARGIN.left - 8, y(line * gap) + 4);
+      pen.fillText(label, left - LABEL_GAP, y(line * gap) + 4);
     }
     if (losses.length === 0) return;
     pen.fillText(`step ${this.totalSteps}`, width - MARGIN.right, height - 4);
