@@ -207,6 +207,10 @@ regio_status regio_trainer_save_peft_adapter(const regio_trainer* trainer, const
   return guarded(error, [&] { required(trainer, "trainer")->trainer.save_peft_adapter(required(folder, "folder")); });
 }
 
+regio_status regio_trainer_check_peft_adapter(const regio_trainer* trainer, regio_error* error) {
+  return guarded(error, [&] { required(trainer, "trainer")->trainer.check_peft_adapter(); });
+}
+
 regio_status regio_trainer_save_checkpoint(const regio_trainer* trainer, const char* directory, regio_error* error) {
   return guarded(error,
                  [&] { required(trainer, "trainer")->trainer.save_checkpoint(required(directory, "directory")); });

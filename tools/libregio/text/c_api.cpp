@@ -1,7 +1,6 @@
 #include "tools/libregio/text/c_api.hpp"
 
 #include "tools/libregio/c/generator.hpp"
-#include "tools/libregio/c/trainer.hpp"
 #include "tools/libregio/text/errors.hpp"
 
 struct regio_tokenizer {
@@ -117,19 +116,5 @@ regio_status regio_generator_answer_chat(regio_generator* generator, const regio
                                          regio_error* error) {
   return answer_prompt(generator, tokenizer, options, result, error, [&](const auto& model, const auto& with) {
     return language::prompt_for(model, with, capi::chat_of(messages, message_count));
-  });
-}
-
-regio_status regio_trainer_fit_text(regio_trainer* trainer, const regio_tokenizer* tokenizer, const char* path,
-                                    const char* validation_path, int64_t max_length, regio_error* error) {
-  return capi::guarded(error, [&] {
-    capi::required(trainer, "trainer")->last_fit.reset();
-    language::TextOptions options;
-    options.max_length = max_length;
-    options.on_note = trainer->callbacks.on_note;
-    const auto open = [&](const char* file) {
-      return file == nullptr ? nullptr : language::open_dataset(file, trainer->model, tokenizer_of(tokenizer), options);
-    };
-    trainer->fit(*open(capi::required(path, "path")), open(validation_path).get());
   });
 }

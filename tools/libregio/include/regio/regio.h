@@ -471,6 +471,8 @@ REGIO_API regio_status regio_trainer_save_adapter(const regio_trainer* trainer, 
 /* Writes LoRA adapters as a folder that PEFT loads. */
 REGIO_API regio_status regio_trainer_save_peft_adapter(const regio_trainer* trainer, const char* folder,
                                                        regio_error* error);
+/* Fails where that would. Ask before a long fine-tune. */
+REGIO_API regio_status regio_trainer_check_peft_adapter(const regio_trainer* trainer, regio_error* error);
 /* Saves weights, optimiser and position. */
 REGIO_API regio_status regio_trainer_save_checkpoint(const regio_trainer* trainer, const char* directory,
                                                      regio_error* error);

@@ -17,8 +17,7 @@ typedef struct regio_message {
 
 /* From a folder that holds tokenizer.json, with the chat template and the settings beside it. */
 REGIO_API regio_status regio_tokenizer_load(const char* path, regio_tokenizer** tokenizer, regio_error* error);
-/* The one beside the model's file or, unless it is NULL, at `path`; within the budget that the model was loaded with.
- */
+/* The one at `path` or, if that is NULL, beside the model's file; within the budget that the model was loaded with. */
 REGIO_API regio_status regio_tokenizer_of(const regio_model* model, const char* path, regio_tokenizer** tokenizer,
                                           regio_error* error);
 REGIO_API void regio_tokenizer_free(regio_tokenizer* tokenizer);
@@ -49,12 +48,6 @@ REGIO_API regio_status regio_generator_answer_chat(regio_generator* generator, c
                                                    const regio_message* messages, size_t message_count,
                                                    const regio_generate_options* options, regio_generated* result,
                                                    regio_error* error);
-
-/* As regio_trainer_fit, on JSON Lines or CSV files of text. `validation_path` may be NULL. Longer rows than
- * `max_length` are cut; 0 takes the context length. A classifier's head needs regio/data.h. */
-REGIO_API regio_status regio_trainer_fit_text(regio_trainer* trainer, const regio_tokenizer* tokenizer,
-                                              const char* path, const char* validation_path, int64_t max_length,
-                                              regio_error* error);
 
 #ifdef __cplusplus
 }

@@ -1,4 +1,4 @@
-#include "regio/text.h"
+#include "regio/data.h"
 #include "tests/support/onnx_bytes.hpp"
 #include "tests/text/fixtures.hpp"
 
@@ -22,8 +22,11 @@ TEST_CASE("the C API goes from a file of chats to an answer", "[capi]") {
   recipe.learning_rate = 0.05;
   regio_trainer* trainer = nullptr;
   regio_model* tuned = nullptr;
-  REQUIRE(regio_trainer_create(base, &recipe, &trainer, &error) == REGIO_OK);
-  const regio_status fitted = regio_trainer_fit_text(trainer, tokenizer, chats.c_str(), nullptr, 0, &error);
+  regio_dataset* data = nullptr;
+  REQUIRE(regio_dataset_open(chats.c_str(), base, nullptr, &data, &error) == REGIO_OK);
+  REQUIRE(regio_trainer_create_for(base, &recipe, data, &trainer, &error) == REGIO_OK);
+  const regio_status fitted = regio_trainer_fit_dataset(trainer, data, nullptr, &error);
+  regio_dataset_free(data);
   INFO(error.message);
   REQUIRE(fitted == REGIO_OK);
   REQUIRE(regio_trainer_model(trainer, &tuned, &error) == REGIO_OK);
