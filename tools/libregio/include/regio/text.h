@@ -34,7 +34,7 @@ REGIO_API regio_status regio_tokenizer_decode(const regio_tokenizer* tokenizer, 
                                               regio_buffer** text, regio_error* error);
 
 /* As regio_generator_generate, with text. The tokenizer gives the end tokens and the context length where the options
- * do not. */
+ * do not. Where the model writes a zero byte, the text has U+FFFD. */
 REGIO_API regio_status regio_generator_answer(regio_generator* generator, const regio_tokenizer* tokenizer,
                                               const int64_t* prompt, size_t prompt_count,
                                               const regio_generate_options* options, regio_generated* result,
