@@ -1,7 +1,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "tests/text/fixtures.hpp"
+#include "tests/text/held.hpp"
 
 namespace regio::test {
 namespace {
@@ -200,6 +200,23 @@ TEST_CASE("bad pairs are named by their line", "[pairs]") {
   const auto data = pairs_in(folder, model, "pairs.jsonl", first + R"({"anchor": "c", "positive": "d"})");
   CHECK_THROWS_WITH(Trainer(model, {.batch_size = 1}, data.get()), mentions("at least 2"));
   CHECK_THROWS_WITH(evaluate(model, *data, {.loss = {.kind = Loss::L1}}), mentions("contrastive loss alone"));
+}
+
+TEST_CASE("pairs in memory give what a table does", "[pairs][held]") {
+  const Folder folder;
+  const Model model = byte_encoder().model();
+  std::vector<Example> examples;
+  for (const auto& row : kRows)
+    examples.push_back(
+        {.fields = {{"query", row[0]}, {"passage", row[1]}, {"negative", row.size() > 2 ? row[2] : ""}}});
+  const auto files = usual_pairs(folder, model);
+  ExampleOptions options;
+  options.tokenizer = folder.path();
+  const auto held = open_examples(source_of(examples), model, options);
+  REQUIRE(held->size() == files->size());
+  CHECK(held->views() == 3);
+  CHECK(held->metadata() == files->metadata());
+  check_same_batch(held->read(Ids{5, 4, 3, 2, 1, 0}, {}), files->read(Ids{5, 4, 3, 2, 1, 0}, {}));
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 #include "regio/examples.hpp"
 #include "tests/support/onnx_bytes.hpp"
-#include "tests/text/fixtures.hpp"
+#include "tests/text/held.hpp"
 
 namespace regio::test {
 namespace {
@@ -414,6 +414,59 @@ TEST_CASE("a tuned CTC model carries its letters", "[speech]") {
   const Model tuned = Model::load(elsewhere / "tuned.onnx");
   CHECK(files.hear(tuned, hums("-B-")) == "A");
   CHECK(Predictor(tuned).predict(clips->read(Ids{0}, {}).inputs)[0].values.to_vector<int64_t>() == Ids{0});
+}
+
+Example spoken(const Sound& samples, const std::map<std::string, std::string>& fields) {
+  return {.samples = Samples{samples, kSpeechRate}, .fields = fields};
+}
+
+TEST_CASE("clips in memory give what a list of files does", "[speech][held]") {
+  const Sound low = tones("a");
+  const Sound high = tones("b");
+  const TinyWhisper whisper;
+  // The second clip's language is detected.
+  check_like_files({spoken(low, {{"text", " a  b"}, {"language", "de"}}), spoken(high, {{"text", "b"}})},
+                   whisper.folder.write("list.csv", "file_name,text,language\na.wav,a b,de\nb b.wav,b,\n"),
+                   whisper.model());
+  const TinySpeller speller("AB|-");
+  const Sound words = hums("A-AB|B");
+  const Sound letter = hums("-B-");
+  check_like_files({spoken(words, {{"text", "aab b"}}), spoken(letter, {{"text", "b"}})},
+                   speller.folder.write("list.csv", "file_name,text\n1.wav,aab b\n2.wav,b\n"), speller.model());
+  const auto open = [&](const Example& second) {
+    return open_examples(source_of({spoken(low, {{"text", "a"}}), second}), whisper.model());
+  };
+  CHECK_THROWS_WITH(open(spoken(high, {})), mentions("example 1") && mentions("the clip's text"));
+  CHECK_THROWS_WITH(open(spoken(high, {{"text", "b"}, {"offset", "1"}})), mentions("\"offset\" does not apply"));
+}
+
+TEST_CASE("samples give what class folders do, and bad ones are named", "[speech][held]") {
+  const Folder folder;
+  OnnxBuilder network;
+  network.input("x", {-1, 6000}).weight("w", noise({6000, 2}, 1)).node("MatMul", "x w", "y").output("y", {-1, 2});
+  const Sound low = tones("a");
+  const Sound high = tones("b ");
+  Sound stereo;
+  for (const float sample : high) stereo.insert(stereo.end(), {0, 2 * sample});
+  folder.write("sounds/high/1.wav", wav_of(high));
+  folder.write("sounds/low/1.wav", wav_of(low));
+  std::vector<Example> examples{spoken(stereo, {{"label", "high"}}), spoken(low, {{"label", "low"}})};
+  examples[0].samples.value().channels = 2;
+  for (const std::optional<int64_t> rate : {std::optional<int64_t>(), std::optional<int64_t>(11025)})
+    check_like_files(examples, folder / "sounds", network.model(), {{.sample_rate = rate}});
+
+  const Sound loud{0, 20000};
+  const Sound undefined{0, NAN};
+  const std::pair<Samples, const char*> faults[] = {{{low, 8000}, "8000 Hz"},
+                                                    {{low, 0}, "0 Hz"},
+                                                    {{{}, kSpeechRate}, "no samples"},
+                                                    {{low, kSpeechRate, 3}, "3 channels"},
+                                                    {{loud, kSpeechRate}, "full scale is 1"},
+                                                    {{undefined, kSpeechRate}, "not finite"}};
+  for (const auto& [samples, cause] : faults) {
+    examples[1].samples = samples;
+    CHECK_THROWS_WITH(open_examples(source_of(examples), network.model()), mentions("example 1") && mentions(cause));
+  }
 }
 #endif
 
