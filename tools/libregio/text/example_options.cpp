@@ -94,9 +94,9 @@ struct ExampleOption {
   Wanted (*set)(ExampleOptions& options, std::string_view value);
 };
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are names
+// The arguments are names, which cannot have the parentheses that the linter wants.
 #define REGIO_SETTER(Struct, path, member, flag, read) \
-  {#member, [](ExampleOptions& o, std::string_view value) { return read(value, path.member); }},
+  {#member, [](ExampleOptions& o, std::string_view value) { return read(value, path.member); }},  // NOLINT
 constexpr ExampleOption kExampleOptions[] = {REGIO_EXAMPLE_OPTIONS(REGIO_SETTER)};
 #undef REGIO_SETTER
 
