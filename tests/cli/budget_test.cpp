@@ -167,7 +167,6 @@ void write_language_model(const Workplace& place, int64_t scores) {
 TEST_CASE("The least budget for an encoder covers its decoder", "[cli][budget][large]") {
   const Workplace place;
   byte_tokenizer(place, "");
-  place.write("generation_config.json", R"({"decoder_start_token_id": 1, "eos_token_id": 0})");
   OnnxBuilder encoder;
   encoder.input("input_ids", {-1, -1}, DType::Int64).output("last_hidden_state", {-1, -1, 4});
   encoder.weight("table", noise({kVocabulary, 4}, 1)).node("Gather", "table input_ids", "last_hidden_state");
@@ -183,6 +182,8 @@ TEST_CASE("The least budget for an encoder covers its decoder", "[cli][budget][l
   decoder.node("Softmax", "pairs", "shares", {{"axis", {1}}}).node("MatMul", "shares h", "mixed");
   place.write("pair/decoder_model.onnx", decoder.node("MatMul", "mixed none", "logits").bytes());
   const std::string command = "generate pair --prompt ab --max-tokens 3000";
+  CHECK_THAT(place.finish(place.start(command)).errors, mentions("decoder_start_token_id"));
+  place.write("pair/generation_config.json", R"({"decoder_start_token_id": 1, "eos_token_id": 0})");
   const int64_t least = least_named(run_within(place, command, 1));
   const Outcome outcome = run_within(place, command, least);
   CAPTURE(outcome.errors);

@@ -74,6 +74,8 @@ Generated Generator::generate(const Tensors& source, std::span<const int64_t> pr
   for (const int64_t most : {state_->fixed_length(), sampler.context_length()}) {
     if (most > 0) context = std::min(context, most);
   }
+  if (kSeveralFilesPart.is_built && prompt.empty() && has_encoder(model()))
+    fail("the decoder has no token to start with. Its folder's config.json needs a decoder_start_token_id");
   if (prompt.empty()) fail("the prompt has no tokens");
   if (std::ssize(prompt) > context) {
     fail(ErrorKind::Limit, "the prompt has {} tokens, but the model takes only {}. Shorten it.", prompt.size(),
