@@ -31,6 +31,7 @@ MAY_INCLUDE[f"{LIBRARY}/api"] = [
     "backend_cpu/cpu_backend.hpp",
     *ROOMS,
     f"{LIBRARY}/folder",
+    f"{LIBRARY}/images",
 ]
 MAY_INCLUDE[f"{LIBRARY}/c"] = ["core", "schema", "geometry", *ROOMS, f"{LIBRARY}/images", f"{LIBRARY}/api"]
 PUBLIC = ["core/include", "schema/include", f"{LIBRARY}/include"]
