@@ -86,8 +86,10 @@ def host(request):
     def call(name, argument, **options):
         if request.param == "node":
             return in_node(name, argument, **options)
-        script = """async ([name, json]) =>
-            JSON.stringify(await (await import("/app/jobs.js"))[name](...JSON.parse(json)))"""
+        # Playwright would wait for ever.
+        script = """async ([name, json]) => JSON.stringify(await Promise.race([
+            import("/app/jobs.js").then((jobs) => jobs[name](...JSON.parse(json))),
+            new Promise((_, fail) => setTimeout(fail, 300_000, new Error(`${name} has not answered`)))]))"""
         return json.loads(page.evaluate(script, [name, json.dumps([argument, options])]))
 
     call.is_threaded = not request.param.endswith("plain")
