@@ -75,12 +75,15 @@ Bytes read_lane(const void* from) {
   return Bytes(Lanes{lane});
 }
 
-/// For each word, the sum of the products of its two signed bytes. No byte of `codes` may be negative.
+/// For each word, the sum of the products of its two signed bytes.
+inline Words signed_byte_products(Words a, Words b) { return (a << 8 >> 8) * (b << 8 >> 8) + (a >> 8) * (b >> 8); }
+
+/// Likewise, where no byte of `codes` is negative.
 inline Words byte_products(Words codes, Words bytes) {
 #if defined(__wasm_relaxed_simd__)
   return Words(wasm_i16x8_relaxed_dot_i8x16_i7x16(Ints(bytes), Ints(codes)));
 #else
-  return (codes << 8 >> 8) * (bytes << 8 >> 8) + (codes >> 8) * (bytes >> 8);
+  return signed_byte_products(codes, bytes);
 #endif
 }
 

@@ -45,8 +45,10 @@ struct PortableDecoding : FourLanes<PortableDecoding> {
 
   static Partial products(Ints codes, Ints bytes) { return portable::byte_products(Words(codes), Words(bytes)); }
   static Partial add_products(Partial sums, Ints codes, Ints bytes) { return sums + products(codes, bytes); }
+  /// A panel's codes may be negative.
   static Partial add_quad(Partial sums, Ints codes, const int8_t* row, int64_t quad) {
-    return add_products(sums, codes, Ints{} + read_as<int32_t, PortableDecoding>(row + 4 * quad));
+    const Ints numbers = Ints{} + read_as<int32_t, PortableDecoding>(row + 4 * quad);
+    return sums + portable::signed_byte_products(Words(numbers), Words(codes));
   }
   static Ints totals(Partial sums) { return portable::word_products(Ints(sums), Ints(Words{} + 1)); }
 };
