@@ -2,11 +2,12 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import onnx
 import pytest
-from browsers import BUILT
+from browsers import BUILT, DOWNLOADS
 from onnx import helper, numpy_helper
 from playwright.sync_api import expect
 
@@ -33,7 +34,8 @@ def page(browser, server):
 
 
 def screenshot(page, name):
-    page.screenshot(path=BUILT / f"screenshots/{page.context.browser.browser_type.name}-{name}.png", full_page=True)
+    path = BUILT / f"screenshots/{page.context.browser.browser_type.name}-{name}.png"
+    page.screenshot(path=path, full_page=True, caret="initial")  # the policy refuses the style that hides it
 
 
 def fill_classes(page, photos, names):
@@ -57,7 +59,23 @@ def stop_a_long_run(page):
     page.click("#stop")
 
 
+def download_in_firefox(page, path):
+    """It saves a blob without telling Playwright."""
+    shutil.rmtree(DOWNLOADS, ignore_errors=True)
+    DOWNLOADS.mkdir()
+    page.click("#download")
+    for _ in range(600):
+        files = list(DOWNLOADS.iterdir())
+        if [file.suffix for file in files] == [".onnx"] and files[0].stat().st_size > 0:
+            shutil.move(files[0], path)
+            return files[0].name
+        page.wait_for_timeout(100)
+    pytest.fail(f"Firefox has saved {files}")
+
+
 def download(page, path):
+    if page.context.browser.browser_type.name == "firefox":
+        return download_in_firefox(page, path)
     with page.expect_download() as started:
         page.click("#download")
     started.value.save_as(path)

@@ -13,6 +13,7 @@ from playwright.sync_api import Browser, Playwright
 
 ROOT = Path(__file__).parents[3]
 BUILT = ROOT / "build-web"
+DOWNLOADS = BUILT / "downloads"
 BROWSERS = ["chromium", "firefox"]
 ISOLATION = {"Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Embedder-Policy": "require-corp"}
 QUIET_FIREFOX: dict[str, str | float | bool] = {
@@ -35,6 +36,7 @@ def launch(playwright: Playwright, name: str) -> Browser:
     return playwright.firefox.launch(
         channel="moz-firefox",
         executable_path="/usr/bin/firefox-esr",
+        downloads_path=DOWNLOADS,
         firefox_user_prefs=QUIET_FIREFOX,
         env={**os.environ, "MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1"},
     )
