@@ -5,6 +5,7 @@ import timeit
 from collections.abc import Callable
 
 import numpy as np
+
 import regio
 
 
