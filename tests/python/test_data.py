@@ -88,6 +88,8 @@ def test_a_wrong_example_is_refused_by_its_number(example, reason, photos, model
 
 
 def test_what_would_be_misread_or_ignored_is_refused(photos, model):
+    with pytest.raises(regio.InvalidError, match="zero byte"):
+        regio.Data(model, f"{photos}\0more")
     pixels, array = jobs.noisy_photo(0), np.zeros((2, 3, 8, 8), "f")
     for call, reason in [
         (lambda: regio.Predictor(model).predict([pixels]), "takes floats"),

@@ -70,7 +70,7 @@ class ExampleIterator {
 std::unique_ptr<Dataset> open_source(nb::handle source, const Model& model, const ExampleOptions& options, Use use) {
   Path path;
   const bool is_path = PyIter_Check(source.ptr()) == 0;
-  if (is_path) path = nb::cast<Path>(source);
+  if (is_path && !nb::try_cast(source, path)) throw Error(ErrorKind::Invalid, "a path cannot hold a zero byte");
   ExampleIterator next(source);
   const WithoutGil unlocked;
   return is_path ? open_examples(path, model, options, use) : open_examples(std::ref(next), model, options, use);

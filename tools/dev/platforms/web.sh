@@ -3,7 +3,7 @@ source tools/bindings/web/steps.sh
 
 system_path=$PATH  # Emscripten brings a Python so new that the tests' packages have no wheels for it
 install_web_tools
-(cd tools/bindings/web && biome ci --error-on-warnings . ../../../tests/web)
+(cd tools/bindings/web && biome ci --error-on-warnings . ../../../tests/web ../../dev/interfaces)
 if [[ $quick ]]; then
   tsc --project tools/bindings/web --noEmit
   configure_wasm -DREGIO_WERROR=ON
@@ -31,3 +31,4 @@ cp tests/web/jobs.ts tests/web/package.test.mjs "$web/app"
   node --test package.test.mjs
 )
 "$web/venv/bin/python" -B -m pytest -q -p no:cacheprovider tests/web
+"$web/venv/bin/python" -B -m pytest -q -p no:cacheprovider tests/interfaces -k JavaScript
