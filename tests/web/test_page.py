@@ -12,6 +12,8 @@ from onnx import helper, numpy_helper
 from playwright.sync_api import expect
 
 MARKUP = '<img src="/leak" onerror="document.title=1"> & "é"'
+# The hash of `body {}`, which Playwright adds for a screenshot. The policy refuses it, and Firefox calls that an error.
+SCREENSHOT_STYLE = "sha256-YjaKGiklmzC6wjXA513HAMmzus8VE61XCOT+SmwNZWA="
 expect.set_options(timeout=60_000)
 
 
@@ -29,13 +31,13 @@ def page(browser, server):
     yield page
     assert server.paths == ["/regio.html"]
     assert [url for url in urls if not url.startswith("blob:")] == [page.url]
-    assert not errors
+    assert not [error for error in errors if SCREENSHOT_STYLE not in error.message]
     page.close()
 
 
 def screenshot(page, name):
     path = BUILT / f"screenshots/{page.context.browser.browser_type.name}-{name}.png"
-    page.screenshot(path=path, full_page=True, caret="initial")  # the policy refuses the style that hides it
+    page.screenshot(path=path, full_page=True, caret="initial")
 
 
 def fill_classes(page, photos, names):
