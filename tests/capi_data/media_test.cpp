@@ -119,8 +119,6 @@ TEST_CASE_METHOD(Photos, "validation data is prepared like the training data, or
   regio_evaluation result{sizeof result};
   CHECK_THAT(refusal(regio_trainer_evaluate_dataset(trainer, open(folder / "photos"), &result, &error)),
              mentions("mean"));
-  trainer = made(regio_trainer_free, regio_trainer_create, model, &options);
-  CHECK_THAT(refusal(regio_trainer_fit_dataset(trainer, data, nullptr, &error)), mentions("regio_trainer_create_for"));
   how.like = data;
   CHECK(tune(data, open(folder / "photos")).after->accuracy == 1);
 }

@@ -40,6 +40,12 @@ TEST_CASE_METHOD(Texts, "a head is fitted to the classes of a text file, or of t
   CHECK(measure(written).loss == loss);
   CHECK(std::string(regio_model_class_name(model, 1)) == "sad");
   CHECK(regio_model_class_name(model, 2) == nullptr);
+
+  // The other column would be the default, and its cells would be class numbers.
+  const regio_dataset* numbered = open(folder.write("numbered.csv", "text,mood\naab,2\nxyy,x\n"));
+  how = {.struct_size = sizeof how, .use = REGIO_USE_EVALUATION, .like = numbered};
+  CHECK(classes_of(open(folder.write("both.csv", "text,label,mood\naab,other,2\n"))) == Words{"2", "x"});
+
   how = {.struct_size = sizeof how, .use = REGIO_USE_PREDICTION};
   CHECK(predict(open(folder.write("new.csv", "text\nyxy\nbab\n"))) == Words{"glad", "sad"});
 }

@@ -149,6 +149,57 @@ def test_class_names_apply_to_a_label_of_any_type_and_key(number, photos, model)
     assert named.class_names == ["chát", "狗"]
 
 
+def labelled(labels):
+    return [{"image": jobs.noisy_photo(k), "label": label} for k, label in enumerate(labels)]
+
+
+def counts(evaluation):
+    return {one.name: one.labelled for one in evaluation.classes if one.labelled}
+
+
+@pytest.mark.parametrize("names", [["2", "1"], ["10", "20"], ["true", "null"], ["dog", "cat", "bird"]])
+def test_class_names_keep_their_spelling_and_order(names, model):
+    data = regio.Data(model, labelled([0, 1, 1]), class_names=names, size=8)
+    trainer = regio.Trainer(model, data)
+    assert data.class_names == trainer.model().class_names == names
+    assert counts(trainer.evaluate(data)) == {names[0]: 1, names[1]: 2}
+
+
+def test_validation_labels_that_look_like_numbers_mean_the_training_classes(model, tmp_path):
+    trainer = regio.Trainer(model, regio.Data(model, labelled(["1", "2", "x"]), size=8), steps=1)
+    assert counts(trainer.fit(validation=labelled(["1", "1", "2"])).after) == {"1": 2, "2": 1}
+
+    detector = regio.Model.load(jobs.boxes(tmp_path).model)
+    scenes = [{"image": jobs.noisy_photo(k), "boxes": [(k, 6, 5, 18, 15)]} for k in range(3)]
+    assert counts(regio.Trainer(detector, scenes).evaluate(scenes[:2])) == {"0": 1, "1": 1}
+
+
+def test_a_trainer_made_without_data_records_how_its_first_was_prepared(model):
+    examples = labelled([0, 1, 0, 1])
+    data = regio.Data(model, examples, size=8, mean=0.1, deviation=0.05)
+    trainer = regio.Trainer(model, steps=2, learning_rate=0.01, precision="float32")
+    trainer.fit(data)
+    tuned = trainer.model()
+    assert regio.evaluate(tuned, examples).loss == pytest.approx(trainer.evaluate(data).loss, rel=1e-5)
+    plain = regio.Data(model, examples, size=8)
+    with pytest.raises(regio.InvalidError, match="prepared otherwise"):
+        trainer.fit(plain)
+    with pytest.raises(regio.InvalidError, match="opened for another model"):
+        regio.evaluate(tuned, plain)
+    with pytest.raises(regio.InvalidError, match="opened for another model"):
+        regio.Predictor(tuned).predict(plain)
+    assert regio.evaluate(tuned, regio.Data(tuned, examples, mean=0.3)).examples == 4  # a departure on purpose
+
+
+@pytest.mark.parametrize("shape", [(16, 32), (32, 32)])
+def test_a_detector_is_judged_on_the_boxes_that_it_predicts(shape, tmp_path):
+    detector = regio.Model.load(jobs.boxes(tmp_path).model)
+    photos = [{"image": np.random.default_rng(k).integers(0, 255, (*shape, 3), np.uint8)} for k in range(4)]
+    for photo, found in zip(photos, regio.Predictor(detector).predict(photos), strict=True):
+        photo["boxes"] = [(box.name, *box.box) for box in found.boxes]
+    assert regio.evaluate(detector, photos).map50 == pytest.approx(1)
+
+
 def test_bare_labels_that_could_mean_two_classes_are_refused(model):
     arrays, labels = np.random.default_rng(0).random((6, 3, 8, 8), "f"), np.array([0, 1, 2] * 2)
     first = regio.Trainer(model, regio.Data(model, arrays, labels, class_names=["a", "b", "c"]), steps=1)

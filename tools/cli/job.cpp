@@ -59,6 +59,7 @@ std::unique_ptr<Dataset> open_validation(const Arguments& arguments, const Model
   if (arguments.validation.empty()) return nullptr;
   ExampleOptions options = reporting_data_options(arguments);
   options.like = training.metadata();
+  options.class_names = training.class_names();
   return open_examples(arguments.validation, model, options, Use::Evaluation);
 }
 

@@ -13,11 +13,12 @@ namespace {
 using Settings = std::vector<std::pair<std::string, nb::bytes>>;
 
 void make_options(ExampleOptions* place, const Settings& settings, const nb::dict& run_options, const Metadata& like,
-                  nb::handle on_note, nb::handle on_progress) {
+                  const std::vector<std::string>& class_names, nb::handle on_note, nb::handle on_progress) {
   ExampleOptions options;
   for (const auto& [name, value] : settings) set_option(options, name, {value.c_str(), value.size()});
   suit_training(options, train_options_of(run_options));
   options.like = like;
+  options.class_names = class_names;
   options.on_note = sentence_listener(on_note);
   options.on_progress = [listener = shared(on_progress), pace = Pace()](int64_t done, int64_t total) mutable {
     if (!pace.is_due()) return;
@@ -96,7 +97,8 @@ void bind_data(nb::module_& module) {
       .value("evaluation", Use::Evaluation)
       .value("prediction", Use::Prediction);
   nb::class_<ExampleOptions>(module, "ExampleOptions")
-      .def("__init__", make_options, "settings"_a, "run_options"_a, "like"_a, "on_note"_a, "on_progress"_a.none());
+      .def("__init__", make_options, "settings"_a, "run_options"_a, "like"_a, "class_names"_a, "on_note"_a,
+           "on_progress"_a.none());
   nb::class_<Dataset>(module, "Dataset", "What a regio.Data holds. One thread at a time may use it.")
       .def_static("open", open_source, "source"_a, "model"_a, "options"_a, "use"_a)
       .def_static(

@@ -11,6 +11,7 @@
 #include "tools/libregio/session/feeds.hpp"
 #include "tools/libregio/session/padding.hpp"
 #include "tools/libregio/tasks/task.hpp"
+#include "tools/libregio/train/preparation.hpp"
 
 namespace regio {
 namespace {
@@ -164,6 +165,7 @@ void Predictor::predict_each(Dataset& data, const Listener& on_prediction, int64
                              const CancelCheck& cancelled) {
   require_built<kPredictPart>();
   if (batch_size < 1) fail("the batch size is {}, but must be at least 1", batch_size);
+  require_opened_for(state_->own_model, data);
   if (Writing* writing = writing_of(data)) {
     return write_each(state_->own_model, *writing, iota(data.size()), state_->run_options, cancelled,
                       [&](int64_t row, std::string written) { on_prediction(row, {.text = std::move(written)}); });

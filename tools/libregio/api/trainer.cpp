@@ -72,7 +72,7 @@ Evaluation evaluate_on(Session& session, Probe& probe, const Objective& objectiv
                            cancelled);
 }
 
-/// A stored recipe, for/// A stored recipe, for a trainer that has not seen its data yet.
+/// A stored recipe, for a trainer that has not seen its data yet.
 Resolution adopted_recipe(const Recipe& stored, const TrainOptions& options) {
   Recipe recipe{stored.edits, stored.training};
   recipe.stages = resolve_stages(recipe, options);
@@ -142,6 +142,7 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
     const std::unique_ptr<State, void (*)(State*)> listening(this, [](State* ended) { ended->listener = nullptr; });
     listener = &callbacks.on_note;
     tell_notes();
+    if (kDatasetsPart.is_built && data_metadata().empty()) fitted_metadata = data.metadata();
     std::optional<Examples> held_out;
     if (validation != nullptr) held_out = examples_of(*validation);
     Writing* writing = writing_of(validation != nullptr ? *validation : data);
@@ -186,6 +187,11 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
     return edited_model(base, std::move(tuned));
   }
 
+  /// That of the data which it was made for, or else of the first that it has trained on.
+  const Metadata& data_metadata() const {
+    return kDatasetsPart.is_built && request.data_metadata.empty() && state.is_trained ? fitted_metadata
+                                                                                       : request.data_metadata;
+  }
   const SharedNetwork& network() const { return *tuning.network; }
   const Edits& edits() const { return state.recipe.edits; }
   Examples examples_of(Dataset & data) const { return {data, network(), edits().classes}; }
@@ -198,6 +204,9 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
   TunedNetwork recorded_network() const {
     TunedNetwork tuned = tuning.network->tuned();
     Metadata& metadata = tuned.network.metadata;
+    if (kDatasetsPart.is_built && request.data_metadata.empty()) {
+      for (const auto& [key, value] : data_metadata()) metadata[key] = value;
+    }
     if (edits().head && !edits().head_grows) record_loss(metadata, {});
     if (state.is_trained && !state.recipe.loss.terms.empty()) record_loss(metadata, state.recipe.loss);
     // So that no folder that the file is put into pools it otherwise.
@@ -234,6 +243,7 @@ struct [[gnu::visibility("hidden")]] Trainer::State {
   std::vector<std::string> notes;
   size_t told_notes = 0;
   const Note* listener = nullptr;  ///< That of the fit that is under way.
+  Metadata fitted_metadata;
   mutable bool shares_weights = false;
   bool fit_began_as_base = true;  ///< The latest fit started from the weights of `base`.
   TrainState state;
@@ -262,7 +272,7 @@ FitResult Trainer::fit(Dataset& data, Dataset* validation, const FitCallbacks& c
     open_within_budget(state_->request.options.memory_budget_bytes, [&] { own_validation = data.open_validation(); });
     validation = own_validation.get();
   }
-  require_like_preparation(state_->request.data_metadata, data, "this data");
+  require_like_preparation(state_->data_metadata(), data, "this data");
   if (kDatasetsPart.is_built && validation != nullptr)
     require_like_preparation(data.metadata(), *validation, "the validation data");
   std::unique_ptr<Checkpoints> checkpoints;
@@ -330,7 +340,7 @@ Tensors Trainer::run(const Tensors& inputs, const CancelCheck& cancelled) {
 Evaluation Trainer::evaluate(Dataset& data, const CancelCheck& cancelled) {
   Session& session = state_->step.session();
   const Session::Watch watch(session, cancelled);
-  require_like_preparation(state_->request.data_metadata, data, "this data");
+  require_like_preparation(state_->data_metadata(), data, "this data");
   Writing* writing = writing_of(data);
   std::optional<Examples> examples = state_->examples_of(data);
   if (writing != nullptr) examples = with_loss(*examples, *writing, [&](const std::string& one) { state_->note(one); });
@@ -482,6 +492,7 @@ Evaluation evaluate_loss(const Model& model, Dataset& data, const Examples* part
 
 Evaluation evaluate(const Model& model, Dataset& data, const EvaluateOptions& options, const CancelCheck& cancelled) {
   check_options({.loss = options.loss, .batch_size = options.batch_size});
+  require_opened_for(model, data);
   Writing* writing = writing_of(data);
   if (writing == nullptr) return evaluate_loss(model, data, nullptr, options, cancelled);
   const std::optional<Examples> scored = with_loss({data, *model.state()->network, {}}, *writing, options.on_note);

@@ -21,16 +21,6 @@ class DescribedTensors : public TensorDataset {
   Metadata metadata_;
 };
 
-std::vector<std::string> class_names_of(const regio_dataset& given) {
-  std::vector<std::string> names;
-  std::set<std::string> seen;
-  for (const char* name : listed(given.class_names, given.class_count, "class_names")) {
-    names.emplace_back(required(name, "a class name"));
-    if (!seen.insert(name).second) fail("the dataset has two classes called \"{}\"", name);
-  }
-  return names;
-}
-
 Batch callers_example(const Model& model, const regio_dataset& given, int64_t row, uint64_t seed) {
   regio_examples example{};
   regio_error error;
@@ -44,11 +34,9 @@ Batch callers_example(const Model& model, const regio_dataset& given, int64_t ro
 }
 
 /// Data that is prepared otherwise than the tuned file will say would make that file silently wrong.
-std::shared_ptr<Dataset> dataset_for(const regio_trainer* trainer, const regio_dataset* given, bool trains) {
+std::shared_ptr<Dataset> dataset_for(const regio_trainer* trainer, const regio_dataset* given) {
   std::shared_ptr<Dataset> data = dataset_of(required(trainer, "trainer")->model, given);
-  // Opened data also records what may differ, such as its length. The trainer compares it with the data it was made
-  // for.
-  if (read_sized(given).opened != nullptr && !(trains && trainer->data_metadata.empty())) return data;
+  if (read_sized(given).opened != nullptr) return data;  // the trainer knows which of its entries matter
   Metadata recorded = trainer->data_metadata;
   recorded.insert(trainer->model.metadata().begin(), trainer->model.metadata().end());
   for (const auto& [key, value] : data->metadata()) {
@@ -60,6 +48,16 @@ std::shared_ptr<Dataset> dataset_for(const regio_trainer* trainer, const regio_d
 }
 
 }  // namespace
+
+std::vector<std::string> class_names_of(const regio_dataset& given) {
+  std::vector<std::string> names;
+  std::set<std::string> seen;
+  for (const char* name : listed(given.class_names, given.class_count, "class_names")) {
+    names.emplace_back(required(name, "a class name"));
+    if (!seen.insert(name).second) fail("the dataset has two classes called \"{}\"", name);
+  }
+  return names;
+}
 
 Metadata metadata_of(const regio_dataset& data) {
   Metadata metadata;
@@ -98,8 +96,8 @@ regio_status regio_trainer_fit_dataset(regio_trainer* trainer, const regio_datas
   return guarded(error, [&] {
     regio::require_built<regio::kDatasetsPart>();
     required(trainer, "trainer")->last_fit.reset();
-    const std::shared_ptr<regio::Dataset> examples = dataset_for(trainer, data, true);
-    trainer->fit(*examples, validation != nullptr ? dataset_for(trainer, validation, false).get() : nullptr);
+    const std::shared_ptr<regio::Dataset> examples = dataset_for(trainer, data);
+    trainer->fit(*examples, validation != nullptr ? dataset_for(trainer, validation).get() : nullptr);
   });
 }
 
@@ -107,7 +105,7 @@ regio_status regio_trainer_evaluate_dataset(regio_trainer* trainer, const regio_
                                             regio_evaluation* evaluation, regio_error* error) {
   return guarded(error, [&] {
     regio::require_built<regio::kDatasetsPart>();
-    const std::shared_ptr<regio::Dataset> examples = dataset_for(trainer, data, false);
+    const std::shared_ptr<regio::Dataset> examples = dataset_for(trainer, data);
     trainer->evaluate(*examples, evaluation);
   });
 }

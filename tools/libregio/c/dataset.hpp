@@ -12,6 +12,7 @@ namespace regio::capi {
 
 /// The one that was opened; or the caller's own, checked, which refers to the caller's memory.
 std::shared_ptr<Dataset> dataset_of(const Model& model, const regio_dataset* data);
+std::vector<std::string> class_names_of(const regio_dataset& given);
 Metadata metadata_of(const regio_dataset& data);
 
 }  // namespace regio::capi

@@ -82,11 +82,11 @@ void spell_as_model(std::vector<std::string>& names, const std::string& path, co
     if (!classes.add(name)) fail("{} has two classes called \"{}\". Rename or merge them", path, name);
   }
   // Data that only numbers as many classes as the model has means the model's.
-  bool only_numbers = names.size() == request.classes.size();
+  bool only_numbers = names.size() == request.numbered_classes().size();
   for (size_t k = 0; k < names.size(); ++k)
     only_numbers &= names[k] == std::to_string(k) && !classes.is_known_to_model(names[k]);
   if (only_numbers) {
-    names = request.classes;
+    names = request.numbered_classes();
     return;
   }
   const std::vector<std::string> spellings = classes.finish();

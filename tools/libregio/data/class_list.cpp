@@ -19,13 +19,22 @@ bool ClassList::add(const std::string& name) {
   return is_new;
 }
 
-std::vector<std::string> ClassList::finish() {
-  std::vector<std::string> names;
+std::vector<std::string> ClassList::finish(const std::vector<std::string>& first) {
+  std::map<std::string, size_t> places;
+  for (const std::string& name : first) {
+    add(name);
+    places.emplace(composed(name), places.size());
+  }
+  std::vector<std::pair<size_t, std::string>> order;
   for (const auto& [normal_form, each] : classes_) {
     const auto of_model = spellings_.find(normal_form);
-    names.push_back(of_model == spellings_.end() ? each.spelling : of_model->second);
+    order.emplace_back(places.contains(normal_form) ? places.at(normal_form) : places.size(),
+                       of_model == spellings_.end() ? each.spelling : of_model->second);
   }
-  std::ranges::sort(names);
+  std::ranges::sort(order);
+  std::vector<std::string> names;
+  names.reserve(order.size());
+  for (auto& [place, name] : order) names.push_back(std::move(name));
   for (int64_t number = 0; number < std::ssize(names); ++number) classes_.at(composed(names[number])).number = number;
   return names;
 }

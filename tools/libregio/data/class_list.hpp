@@ -19,8 +19,9 @@ class ClassList {
   bool add(const std::string& name);
   size_t size() const { return classes_.size(); }
 
-  /// Numbers the classes in the order of their spellings, and gives their names. Call it after the last `add`.
-  std::vector<std::string> finish();
+  /// Numbers the classes and gives their names: all of `first`, and then the others in the order of their spellings.
+  /// Call it after the last `add`.
+  std::vector<std::string> finish(const std::vector<std::string>& first = {});
   int64_t number_of(const std::string& name) const;
 
  private:

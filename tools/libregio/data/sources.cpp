@@ -28,10 +28,16 @@ std::unique_ptr<Dataset> open_media(const std::string& path, const Request& requ
 
 }  // namespace
 
+std::vector<std::string> known_classes(const Model& model, const Options& options) {
+  std::vector<std::string> names = model.class_names();
+  names.insert(names.end(), options.class_names.begin(), options.class_names.end());
+  return names;
+}
+
 Request request_for(const Model& model, const Options& options, bool labelled) {
   Metadata recorded = options.like;
   recorded.insert(model.metadata().begin(), model.metadata().end());
-  Request request{model.inputs(), model.outputs(), recorded, labelled, options, model.class_names()};
+  Request request{model.inputs(), model.outputs(), recorded, labelled, options, known_classes(model, options)};
   request.finds_boxes = [model] { return model.finds_boxes(); };
   request.options.labels_optional |= labelled && !model.needs_labels();
   if (!options.on_note) return request;

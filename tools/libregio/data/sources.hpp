@@ -6,6 +6,9 @@
 
 namespace regio::data {
 
+/// The names of the model's classes, and then those of the options.
+std::vector<std::string> known_classes(const Model& model, const Options& options);
+
 /// What a data set is opened for.
 struct Request {
   std::vector<TensorSpec> inputs;
@@ -13,10 +16,14 @@ struct Request {
   Metadata recorded;  ///< How earlier data was prepared: Options::like, on top of the model's metadata.
   bool labelled = true;
   Options options;
-  std::vector<std::string> classes;  ///< Those that the model names.
+  std::vector<std::string> classes;  ///< See known_classes.
   /// Whether the model is a detector. It may have to trace the model, so only sources of photos ask.
   std::function<bool()> finds_boxes = [] { return false; };
 
+  /// Those that a box means by a bare number.
+  const std::vector<std::string>& numbered_classes() const {
+    return options.class_names.empty() ? classes : options.class_names;
+  }
   /// Empty when nothing is recorded.
   std::string recorded_value(const std::string& key) const { return recorded.contains(key) ? recorded.at(key) : ""; }
   void note(const std::string& sentence) const {

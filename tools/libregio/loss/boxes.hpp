@@ -18,7 +18,9 @@ struct FedBox {
   Edges edges;
 };
 constexpr const char* kBoxesFeed = "regio.boxes";
-/// Those of one example in that feed, with its padding.
+/// For the metric alone: the Edges of each example's photo in the input, which may be infinite.
+constexpr const char* kPhotosFeed = "regio.photos";
+/// Those of one example in the feed of boxes, with its padding.
 std::span<const FedBox> boxes_in(const Tensor& feed, int64_t example);
 
 /// A detector's output for one example.

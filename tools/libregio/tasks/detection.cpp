@@ -73,7 +73,10 @@ class PrecisionMetric final : public Metric {
   void add(const Tensors& feeds, std::span<const Tensor> figures) override {
     const std::span<float> counts = feeds.at(kWeightsFeed).values<float>();
     for (int64_t example = 0; example < std::ssize(counts); ++example) {
-      if (counts[example] > 0) add_photo({figures[0], example}, boxes_in(feeds.at(kBoxesFeed), example));
+      if (counts[example] > 0) {
+        add_photo({figures[0], example}, boxes_in(feeds.at(kBoxesFeed), example),
+                  feeds.at(kPhotosFeed).values<float>().subspan(4 * example, 4));
+      }
     }
   }
 
@@ -101,12 +104,15 @@ class PrecisionMetric final : public Metric {
 
  private:
   /// As in COCO: at each threshold, a detection takes the box of its class that it overlaps most, of those still free.
-  void add_photo(const AnchorScores& scores, std::span<const FedBox> boxes) {
+  void add_photo(const AnchorScores& scores, std::span<const FedBox> boxes, std::span<const float> photo) {
     for (const FedBox& box : boxes) {
       if (box.class_from_one > 0) ++results_[static_cast<size_t>(box.class_from_one) - 1].labelled;
     }
     std::vector<int64_t> taken(boxes.size());  // a bit for each threshold
-    for (const Detection& found : suppressed(scores, kLeastRanked)) {
+    for (Detection& found : suppressed(scores, kLeastRanked)) {
+      // Labels end at the photo's edge, and so do predictions.
+      for (size_t k = 0; k < 4; ++k) found.edges[k] = std::clamp(found.edges[k], photo[k % 2], photo[2 + k % 2]);
+      if (found.edges[0] >= found.edges[2] || found.edges[1] >= found.edges[3]) continue;
       int64_t misses = 0;
       for (int threshold = 0; threshold < kThresholds; ++threshold) {
         int64_t* match = nullptr;

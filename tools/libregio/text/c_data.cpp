@@ -11,10 +11,13 @@
 namespace regio::capi {
 namespace {
 
+using Settings = std::multimap<std::string, std::string>;
+
 /// A dataset in C's form, with all that it points to.
 struct DatasetView : regio_opened {
-  explicit DatasetView(std::unique_ptr<Dataset> data)
+  DatasetView(std::unique_ptr<Dataset> data, Settings opened_with)
       : regio_opened{std::move(data)},
+        settings(std::move(opened_with)),
         class_names(examples->class_names()),
         metadata(examples->metadata()),
         entries(entries_of(metadata)) {
@@ -29,6 +32,7 @@ struct DatasetView : regio_opened {
              .opened = this};
   }
 
+  Settings settings;
   std::vector<std::string> class_names;
   std::vector<const char*> names;
   Metadata metadata;
@@ -37,11 +41,25 @@ struct DatasetView : regio_opened {
   std::string description;
 };
 
-ExampleOptions example_options_of(const regio_dataset_options& given, const regio_model& model) {
-  ExampleOptions options;
+/// Those that are given, and the others of `like`, whose split is its own.
+Settings settings_of(const regio_dataset_options& given) {
+  Settings own;
   for (const regio_entry& entry : listed(given.settings, given.setting_count, "settings"))
-    set_option(options, required(entry.key, "the name of a setting"), required(entry.value, "the value of a setting"));
-  if (given.like != nullptr) options.like = metadata_of(read_sized(given.like));
+    own.emplace(required(entry.key, "the name of a setting"), required(entry.value, "the value of a setting"));
+  if (const regio_opened* like = read_sized(given.like).opened) {
+    Settings others = static_cast<const DatasetView*>(like)->settings;
+    std::erase_if(others, [&](const auto& setting) { return setting.first == "split" || own.contains(setting.first); });
+    own.merge(others);
+  }
+  return own;
+}
+
+ExampleOptions example_options_of(const regio_dataset_options& given, const Settings& settings,
+                                  const regio_model& model) {
+  ExampleOptions options;
+  for (const auto& [name, value] : settings) set_option(options, name, value);
+  options.like = metadata_of(read_sized(given.like));
+  options.class_names = class_names_of(read_sized(given.like));
   if (given.training != nullptr) suit_training(options, train_options_of(read_sized(given.training)));
   if (options.memory_budget_bytes == 0) options.memory_budget_bytes = model.budget_bytes;
   if (given.on_note != nullptr) {
@@ -67,8 +85,9 @@ Use use_of(int64_t use) {
 template <class Source>
 regio_dataset* opened_dataset(const Source& source, const regio_model* model, const regio_dataset_options* options) {
   const regio_dataset_options given = read_sized(options);
-  const ExampleOptions chosen = example_options_of(given, *required(model, "model"));
-  return &(new DatasetView(open_examples(source, model->model, chosen, use_of(given.use))))->shown;
+  const Settings settings = settings_of(given);
+  const ExampleOptions chosen = example_options_of(given, settings, *required(model, "model"));
+  return &(new DatasetView(open_examples(source, model->model, chosen, use_of(given.use)), settings))->shown;
 }
 
 Example example_of(const regio_example& given) {

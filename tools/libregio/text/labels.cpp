@@ -9,7 +9,8 @@ namespace regio::language {
 void LabelColumn::add(const Json& label) {
   if (label.is_structured()) fail("the label must be one name or number, but is a JSON {}", label.type_name());
   const std::string spelling = label.is_string() ? label.get<std::string>() : label.is_null() ? "" : label.dump();
-  if (data::is_missing_label(spelling)) fail("the label is missing. Fill it in, or remove the row");
+  if (data::is_missing_label(spelling) && (label.is_null() || !classes_.is_known_to_model(spelling)))
+    fail("the label is missing. Fill it in, or remove the row");
   const std::optional<double> number = data::parse_number(spelling);
   if (number && !std::isfinite(*number)) fail("the label {} is not finite", spelling);
   has_names_ |= !number || classes_.is_known_to_model(spelling);
@@ -19,10 +20,10 @@ void LabelColumn::add(const Json& label) {
 
 void LabelColumn::number_classes() {
   constexpr size_t kMostClasses = 100'000;
-  if (!has_names_) return;
+  if (!has_names_) return class_names_.clear();
   if (values_.size() > kMostClasses) fail(ErrorKind::Limit, "it names more than {} classes", kMostClasses);
   for (const auto& [name, value] : values_) classes_.add(name);
-  class_names_ = classes_.finish();
+  class_names_ = classes_.finish(class_names_);
   for (auto& [name, value] : values_) value = static_cast<double>(classes_.number_of(name));
 }
 

@@ -11,8 +11,9 @@ namespace regio::language {
 /// The label of each row. Names are numbered in their sorted order; numbers stay what they are.
 class LabelColumn {
  public:
-  /// Classes that the model knows keep its spelling.
-  explicit LabelColumn(const std::vector<std::string>& known_classes) : classes_(known_classes) {}
+  /// Known classes keep their spelling. Those of `first` come before the sorted ones.
+  LabelColumn(const std::vector<std::string>& known_classes, std::vector<std::string> first)
+      : classes_(known_classes), class_names_(std::move(first)) {}
 
   /// Throws on a label that is missing, or neither a name nor a number.
   void add(const Json& label);

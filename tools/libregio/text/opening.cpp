@@ -57,6 +57,10 @@ std::unique_ptr<Dataset> opened_for(Use use, const Model& model, ExampleOptions 
   if (use != Use::Training) options.images.flip = options.images.crop = options.images.augment = false;
   std::unique_ptr<Dataset> examples;
   open_within_budget(options.memory_budget_bytes, [&] { examples = open(options); });
+  Metadata& record = examples->model_record.emplace();
+  for (const auto& [key, value] : examples->metadata()) {
+    if (model.metadata().contains(key)) record[key] = model.metadata().at(key);
+  }
   return examples;
 }
 

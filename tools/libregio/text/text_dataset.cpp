@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tools/libregio/data/sources.hpp"
 #include "tools/libregio/session/name_hints.hpp"
 #include "tools/libregio/text/embedded_texts.hpp"
 #include "tools/libregio/text/labels.hpp"
@@ -22,7 +23,7 @@ class TextDataset : public Dataset {
         pad_token_(pad_token_of(model, tokenizer)),
         fixed_length_(fixed_length_of(model)),
         store_(options.scratch_directory),
-        labels_(model.class_names()) {
+        labels_(data::known_classes(model, options), options.class_names) {
     if (model.outputs().empty()) fail("the model has no output");
     within(name_ + " holds text", [&] {
       token_inputs(model, Tensor(DType::Int64, {1, 1}), Tensor(DType::Int64, {1, 1}));

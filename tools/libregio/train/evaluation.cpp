@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/arithmetic.hpp"
+#include "tools/libregio/loss/boxes.hpp"
 #include "tools/libregio/loss/common_part.hpp"
 #include "tools/libregio/session/non_finite.hpp"
 #include "tools/libregio/tasks/task.hpp"
@@ -53,6 +54,22 @@ std::shared_ptr<Packing> packing_for(const EvaluationSetup& setup, const Example
   const MicroBatching& parts = setup.micro_batching;
   packing->choose({positions_of, plan, parts.singly ? 1 : parts.size, true, setup.note}, cancelled);
   return packing;
+}
+
+/// See kPhotosFeed. Data that does not say where its photos lie has boxes that nothing bounds.
+Tensor photo_edges(const Examples& examples, Positions positions) {
+  std::vector<float> edges;
+  for (const int64_t position : positions) {
+    const std::optional<Placement> photo = examples.placement_of(position);
+    if (!photo) {
+      edges.insert(edges.end(), {-INFINITY, -INFINITY, INFINITY, INFINITY});
+      continue;
+    }
+    const double right = photo->left + static_cast<double>(photo->width) * photo->scale_x;
+    const double bottom = photo->top + static_cast<double>(photo->height) * photo->scale_y;
+    for (const double edge : {photo->left, photo->top, right, bottom}) edges.push_back(static_cast<float>(edge));
+  }
+  return Tensor::of({std::ssize(positions), 4}, edges);
 }
 
 }  // namespace
@@ -115,7 +132,11 @@ Evaluation evaluate_examples(const EvaluationSetup& setup, const Examples& examp
         }
         evaluation.loss += loss_among(results);
         if (!metric) continue;
-        metric->add(setup.objective.feeds_of_measured(feeds), results);
+        Tensors labels = setup.objective.feeds_of_measured(feeds);
+        if (kBoxesPart.is_built && measured.task() == TaskKind::Detection)
+          labels[kPhotosFeed] =
+              photo_edges(examples, std::span(positions).subspan(group.first + part.begin, part.end - part.begin));
+        metric->add(labels, results);
         if (const Tensor* weights = packs ? common_weights(feeds) : nullptr)
           metric->add({{kWeightsFeed, *weights}}, std::span(results).subspan(results.size() / 2));
       }

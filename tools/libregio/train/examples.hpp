@@ -49,6 +49,7 @@ class Examples {
   bool is_padded() const { return is_padded_; }
   /// Their positions. Empty unless they are sequences with lengths.
   std::vector<int64_t> shortest_and_longest() const;
+  std::optional<Placement> placement_of(int64_t position) const { return data_->placement(rows_[position]); }
   int64_t length_of(int64_t position) const { return data_->length(rows_[position]); }
 
   int64_t size() const { return static_cast<int64_t>(rows_.size()); }

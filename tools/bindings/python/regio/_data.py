@@ -8,7 +8,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -35,6 +35,7 @@ class Preparation:
     options: Mapping[str, Any] = field(default_factory=dict)
     class_names: Sequence[str] = ()  # those that the caller gave
     metadata: Mapping[str, str] = field(default_factory=dict)
+    found_names: Sequence[str] = ()  # those that the data has
 
 
 class Data:
@@ -92,9 +93,10 @@ class Data:
             if kind == "examples":
                 label_key = None if use == "prediction" else str(settings.get("label") or "label")
                 source = _examples.converted(source, names, label_key, _listed(settings.get("ignored")))
-            with example_options(settings, _run_options or {}, earlier.metadata, self._reporter) as opening:
+            known = replace(earlier, found_names=names or earlier.found_names)
+            with example_options(settings, _run_options or {}, known, self._reporter) as opening:
                 self._dataset = Dataset.open(source, model, opening, Use[use])
-        self._preparation: Preparation = Preparation(settings, names, self._dataset.metadata)
+        self._preparation: Preparation = Preparation(settings, names, self._dataset.metadata, self.class_names)
 
     def __len__(self) -> int:
         return len(self._dataset)
@@ -159,12 +161,12 @@ def with_labels(given: Any, labels: Any = None, pair_types: Any = tuple) -> tupl
 
 @contextmanager
 def example_options(
-    options: Mapping[str, Any], run_options: Mapping[str, Any], like: Mapping[str, str], reporter: Reporter
+    options: Mapping[str, Any], run_options: Mapping[str, Any], like: Preparation, reporter: Reporter
 ) -> Iterator[ExampleOptions]:
     """The library's options, which show a bar inside this block if opening takes long."""
     settings = [(name, text) for name, value in options.items() for text in _texts_of(name, value)]
     with reporter.bar(desc="opening", unit=" examples", leave=False) as bar:
-        yield ExampleOptions(settings, dict(run_options), dict(like), reporter.note, bar)
+        yield ExampleOptions(settings, dict(run_options), dict(like.metadata), like.found_names, reporter.note, bar)
 
 
 @contextmanager

@@ -208,6 +208,7 @@ class ExampleOptions:
         settings: Sequence[tuple[str, bytes]],
         run_options: dict[str, Any],
         like: dict[str, str],
+        class_names: Sequence[str],
         on_note: Callable[[str], object],
         on_progress: Callable[[int, int], object] | None,
     ) -> None: ...

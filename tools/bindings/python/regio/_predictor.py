@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from regio import _native
-from regio._data import Data, Opener, example_options, held, is_array, is_path
+from regio._data import Data, Opener, Preparation, example_options, held, is_array, is_path
 from regio._examples import is_example, is_pil_image
 from regio._native import Model, Prediction
 
@@ -50,7 +50,7 @@ class Predictor(_native.Predictor):
             first = list(itertools.islice(given, 1))
             given = [*first, *given] if all(map(is_path, first)) else itertools.chain(first, given)
         if isinstance(given, list | tuple) and all(map(is_path, given)):
-            with example_options({}, self._opener.run_options, {}, self._opener.reporter) as options:
+            with example_options({}, self._opener.run_options, Preparation(), self._opener.reporter) as options:
                 return self._predict_each(given, options, top, batch_size, cancelled)
         if is_array(given):
             return self._predict_arrays(given, top, cancelled)

@@ -25,7 +25,7 @@ typedef struct regio_dataset_options {
   int64_t use;                 /* REGIO_USE_* */
   const regio_entry* settings; /* Such as {"label", "price"} or {"flip", "true"}: see regio::set_option. */
   size_t setting_count;
-  const regio_dataset* like; /* For validation: the training data, which it is then prepared like. */
+  const regio_dataset* like; /* For validation: the training data, whose settings and classes it takes over. */
   /* The run that the data is for. Its threads, budget and scratch directory apply, and its loss may need no labels. */
   const regio_train_options* training;
 

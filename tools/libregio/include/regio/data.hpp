@@ -65,6 +65,9 @@ struct Options {
   std::string language;
   /// The one of `splits_of` the data to read; by default "train".
   std::string split;
+  /// With `like`, the Dataset::class_names of the training data. A label that spells one of them is that class, even if
+  /// it looks like a number. In rows of text and examples in memory, these classes come first, in this order.
+  std::vector<std::string> class_names;
 };
 
 /// Labelled examples for `model`, from an npz, safetensors or CSV file, or from a folder of class folders of images,

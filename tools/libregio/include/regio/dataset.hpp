@@ -101,6 +101,10 @@ class REGIO_API Dataset {
   /// Opens the examples that the source itself sets aside for validation, such as the val split of a data.yaml, or
   /// gives null. Trainer::fit and `inspect` ask for them if they get no others and no TrainOptions::validation_split.
   virtual std::unique_ptr<Dataset> open_validation() const { return nullptr; }
+
+  /// Set by open_examples: what its model had recorded under the keys of `metadata`. It tells an option that departs
+  /// from a model's record on purpose from data that was opened for another model.
+  std::optional<Metadata> model_record;
 };
 
 /// The least of 16, 32, 48, 64, 96, 128, 192, 256, ... that holds `length`. Few lengths need few plans.

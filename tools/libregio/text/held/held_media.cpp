@@ -67,7 +67,7 @@ class HeldMedia : public data::MediaSource {
 class ClassedMedia final : public HeldMedia {
  public:
   ClassedMedia(HeldExamples& examples, const data::Request& request)
-      : HeldMedia(examples, request), labels_(request.classes) {}
+      : HeldMedia(examples, request), labels_(request.classes, request.options.class_names) {}
 
   data::MediaFiles finish() override {
     data::MediaFiles media = HeldMedia::finish();
@@ -114,7 +114,7 @@ class BoxedPhotos final : public HeldMedia {
     } else {
       data::ClassList classes(request_.classes);
       for (const auto& [name, place] : names_) classes.add(name);
-      labels_.classes = classes.finish();
+      labels_.classes = classes.finish(request_.options.class_names);
       for (const auto& [name, place] : names_) numbers[place] = static_cast<int32_t>(classes.number_of(name));
     }
     for (data::LabelledPhoto& photo : labels_.photos) {
@@ -135,7 +135,7 @@ class BoxedPhotos final : public HeldMedia {
 
   /// How many classes there are, if all boxes give theirs by number: the model's, unless a number lies beyond those.
   std::optional<int32_t> numbered_classes() const {
-    auto count = static_cast<int32_t>(request_.classes.size());
+    auto count = static_cast<int32_t>(request_.numbered_classes().size());
     for (const auto& [name, place] : names_) {
       const std::optional<int32_t> number = class_number(name);
       if (!number || std::ranges::count(request_.classes, name) > 0) return std::nullopt;
