@@ -47,6 +47,13 @@ def fill_classes(page, photos, names):
         expect(card.locator(".tally")).to_have_text("20 photos")
 
 
+def set_epochs(page, count):
+    """In Firefox, Playwright's `fill` adds to the number that is there."""
+    page.press("#epochs", "Control+a")
+    page.keyboard.type(str(count))
+    expect(page.locator("#epochs")).to_have_value(str(count))
+
+
 def train(page):
     page.click("#train")
     expect(page.locator("#train")).to_be_visible()
@@ -55,7 +62,7 @@ def train(page):
 
 
 def stop_a_long_run(page):
-    page.fill("#epochs", "100000")
+    set_epochs(page, 100000)
     page.click("#train")
     expect(page.locator("#status")).to_contain_text("of 300000")
     page.click("#stop")
@@ -177,7 +184,7 @@ def test_training_stops_and_keeps_what_it_has_learnt(page, server):
 def test_the_policy_keeps_the_page_and_its_worker_off_the_network(page, server):
     attempt = "url => fetch(url, {mode: 'no-cors'}).then(() => 'sent', () => 'refused')"
     page.click("#samples")
-    page.fill("#epochs", "1")
+    set_epochs(page, 1)
     train(page)
     for context in [page, page.workers[-1]]:
         assert context.evaluate(attempt, f"{server.url}/leak") == "refused"
@@ -194,7 +201,7 @@ def test_the_samples_train_from_a_file_at_any_width(browser, name, width, scheme
     page.click("#samples")
     stop_a_long_run(page)
     expect(page.locator("#status")).to_contain_text("Nothing of this run is kept")
-    page.fill("#epochs", "30")
+    set_epochs(page, 30)
     train(page)
     page.locator("canvas.photo").last.click()
     expect(page.locator("#guesses li")).to_have_count(3)
