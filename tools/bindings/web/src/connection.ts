@@ -1,5 +1,6 @@
 import type { Calls } from "./engine.js";
-import { spawn, type Thread } from "./host.js";
+import type { HelperRequest, Relayed } from "./helpers.js";
+import { engineWorker, helperWorker, listen, type Thread } from "./host.js";
 import { newStopFlag, raise, type StopFlag } from "./stop.js";
 import { type ErrorKind, type Listeners, RegioError } from "./types.js";
 
@@ -21,14 +22,15 @@ const BLOB_IS_FORBIDDEN =
 /** Sends calls to a worker, and hands its replies back. */
 export class Connection {
   private readonly thread: Thread;
+  private readonly helpers: Thread[] = [];
   private readonly pending = new Map<number, Pending>();
   private lastId = 0;
   private ending?: RegioError;
 
   constructor(worker?: Worker) {
-    this.thread = spawn(
-      worker,
-      (reply: Reply) => this.receive(reply),
+    this.thread = listen(
+      engineWorker(worker),
+      (message: Reply | HelperRequest) => ("helper" in message ? this.relay(message) : this.receive(message)),
       (why) => this.crash(why),
     );
   }
@@ -60,12 +62,30 @@ export class Connection {
 
   end(reason: RegioError): void {
     this.ending ??= reason;
-    this.thread.terminate();
+    for (const thread of [this.thread, ...this.helpers]) thread.terminate();
     for (const { reject } of this.pending.values()) reject(reason);
   }
 
   private crash(why: string): void {
     this.end(new RegioError("internal", `regio's worker has failed: ${why}`));
+  }
+
+  private relay(request: HelperRequest): void {
+    if (this.ending) return;
+    const { helper } = request;
+    try {
+      if ("data" in request) this.helpers[helper].postMessage(request.data);
+      else {
+        this.helpers[helper] = listen(
+          helperWorker(request.url, request.name),
+          (data) => this.thread.postMessage({ helper, data } satisfies Relayed),
+          (why) => this.crash(why),
+        );
+        this.helpers[helper].unref?.();
+      }
+    } catch (error) {
+      this.crash((error as Error).message);
+    }
   }
 
   private receive(reply: Reply): void {

@@ -46,26 +46,32 @@ export async function readWasm(name: WasmFile): Promise<BufferSource> {
   return response.arrayBuffer();
 }
 
-/** Flags such as --input-type are for the main script alone. */
-export const nodeWorker = (url: URL, name = "") =>
-  new ((node as Node).getBuiltinModule("worker_threads").Worker)(url, { execArgv: [], workerData: name });
-
 /** `ref` and `unref` say whether the worker keeps node running. */
 export type Thread = Pick<NodeWorker, "postMessage" | "terminate"> & Partial<NodeWorker>;
 
-export function spawn<T>(
-  given: Worker | undefined,
+/** Flags such as --input-type are for the main script alone. */
+const nodeWorker = (url: URL, name = "") =>
+  new ((node as Node).getBuiltinModule("worker_threads").Worker)(url, { execArgv: [], workerData: name });
+
+export function engineWorker(given?: Worker): NodeWorker | Worker {
+  if (node) return nodeWorker(new URL("./worker.js", import.meta.url));
+  return given ?? new Worker(new URL("./worker.js", import.meta.url), { type: "module" });
+}
+
+export const helperWorker = (url: string, name?: string) =>
+  node ? nodeWorker(new URL(url), name) : new Worker(url, { type: "module", name });
+
+export function listen<T>(
+  worker: NodeWorker | Worker,
   onMessage: (message: T) => void,
   onError: (why: string) => void,
 ): Thread {
-  if (node) {
-    const worker = nodeWorker(new URL("./worker.js", import.meta.url));
+  if ("on" in worker) {
     worker.on("message", onMessage);
     worker.on("error", (error: Error) => onError(error.message));
-    return worker;
+  } else {
+    worker.onmessage = (event) => onMessage(event.data);
+    worker.onerror = (event) => onError(event.message ?? "its script cannot be loaded");
   }
-  const worker = given ?? new Worker(new URL("./worker.js", import.meta.url), { type: "module" });
-  worker.onmessage = (event) => onMessage(event.data);
-  worker.onerror = (event) => onError(event.message ?? "its script cannot be loaded");
   return worker;
 }

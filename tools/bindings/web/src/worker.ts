@@ -3,10 +3,11 @@
 import "./scope.js";
 import type { Reply, Request } from "./connection.js";
 import { perform } from "./engine.js";
+import { deliver, Helper, type Relayed } from "./helpers.js";
 import { watch } from "./stop.js";
 import { type Listeners, RegioError } from "./types.js";
 
-async function serve({ data: { id, name, parameters, stop } }: MessageEvent<Request>) {
+async function serve({ id, name, parameters, stop }: Request) {
   const reply = (message: Reply) => self.postMessage(message);
   const relay =
     (listener: keyof Listeners) =>
@@ -23,4 +24,7 @@ async function serve({ data: { id, name, parameters, stop } }: MessageEvent<Requ
   }
 }
 
-if (!self.name.startsWith("em-pthread")) self.onmessage = serve;
+if (!self.name.startsWith("em-pthread")) {
+  Object.assign(globalThis, { Worker: Helper });
+  self.onmessage = ({ data }: MessageEvent<Request | Relayed>) => ("helper" in data ? deliver(data) : serve(data));
+}
