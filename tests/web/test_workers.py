@@ -23,3 +23,18 @@ def test_start_settles_and_leaves_no_worker_behind(browser, servers, last_script
     page.goto(f"{servers['isolated'].url}/app/")
     assert page.evaluate(START_AND_CLOSE, last_script) == {"started": 4, "ended": 4, "outcome": outcome}
     page.close()
+
+
+def test_a_worker_that_fails_while_the_module_is_fetched_is_heard(browser, server):
+    script = """async () => {
+        const { start } = await import("/app/node_modules/regio/index.js");
+        const worker = new Worker("/missing.js");
+        const wasm = () => new Promise((resolve) => worker.addEventListener("error", () => resolve(new Uint8Array())));
+        return Promise.race([
+            start({ worker, wasm }).catch((error) => error.message),
+            new Promise((resolve) => setTimeout(resolve, 60_000, "no answer"))]);
+    }"""
+    page = browser.new_page()
+    page.goto(f"{server.url}/app/")
+    assert page.evaluate(script).startswith("regio's worker has failed")
+    page.close()

@@ -55,9 +55,10 @@ export async function start(options: StartOptions = {}): Promise<Regio> {
   for (const name of Object.keys(others)) throw new RegioError("invalid", `there is no option "${name}"`);
   if (!Number.isInteger(threads) || threads < 1 || threads > MOST_THREADS)
     throw new RegioError("invalid", `threads must be a whole number from 1 to ${MOST_THREADS}, not ${threads}`);
-  const bytes = typeof wasm === "function" ? await wasm(canUseThreads() ? "regio-threads.wasm" : "regio.wasm") : wasm;
+  // Before any wait, or a worker that fails meanwhile would go unheard.
   const connection = new Connection(worker);
   try {
+    const bytes = typeof wasm === "function" ? await wasm(canUseThreads() ? "regio-threads.wasm" : "regio.wasm") : wasm;
     return new Regio(connection, await connection.call("start", [bytes, threads]));
   } catch (error) {
     connection.end(error as RegioError);
