@@ -57,7 +57,7 @@ TEST_CASE("Boxes are suppressed by class, and ranked for the average precision",
     using TensorDataset::TensorDataset;
     std::optional<Placement> placement(int64_t /*row*/) const override { return Placement{0, 4, 0.5, 0.5, 100, 90}; }
   };
-  Halved data(blank_scenes(1, {1, -8, -8, 56, 56, 0, -24, -24, 40, 28}), {"dog", "cat"});
+  Halved data(blank_scenes(1, {0, 0, 4, 40, 40}), {"dog", "cat"});
   std::vector<FoundBox> boxes;
   Predictor(model).predict_each(data, [&](int64_t /*row*/, const Prediction& one) { boxes = one.boxes.value(); });
   REQUIRE(boxes.size() == 4);
@@ -65,9 +65,11 @@ TEST_CASE("Boxes are suppressed by class, and ranked for the average precision",
   CHECK(std::abs(boxes[0].probability - 0.5) < 1e-6);
   CHECK(distance(Tensor::of<double>({4}, {boxes[0].edges[0], boxes[0].edges[1], boxes[0].edges[2], boxes[0].edges[3]}),
                  Tensor::of<double>({4}, {0, 0, 80, 72})) < 1e-3);
+  CHECK(std::abs(evaluate(model, data).map.value() - 1) < 1e-9);  // the first dog, as far as the photo goes
 
   // The cat is the second of its class. The dog is the first, with an IoU of 0.81, which passes 7 of 10 thresholds.
-  const Evaluation found = evaluate(model, data);
+  TensorDataset unbounded(blank_scenes(1, {1, -8, -8, 56, 56, 0, -24, -24, 40, 28}), {"dog", "cat"});
+  const Evaluation found = evaluate(model, unbounded);
   CHECK(found.classes.at(0).ap50 == 0.5);
   CHECK(found.classes.at(1).ap50 == 1);
   CHECK(found.map50 == 0.75);

@@ -146,7 +146,7 @@ def test_numbers_count_among_class_names_also_in_validation(photos, model):
 def test_class_names_apply_to_a_label_of_any_type_and_key(number, photos, model):
     examples = [{"image": one["image"], "kind": number(k // 5)} for k, one in enumerate(photos.examples)]
     named = regio.Data(model, examples, label="kind", class_names=["狗", "chát"], size=8)
-    assert named.class_names == ["chát", "狗"]
+    assert named.class_names == ["狗", "chát"]
 
 
 def labelled(labels):
@@ -166,8 +166,8 @@ def test_class_names_keep_their_spelling_and_order(names, model):
 
 
 def test_validation_labels_that_look_like_numbers_mean_the_training_classes(model, tmp_path):
-    trainer = regio.Trainer(model, regio.Data(model, labelled(["1", "2", "x"]), size=8), steps=1)
-    assert counts(trainer.fit(validation=labelled(["1", "1", "2"])).after) == {"1": 2, "2": 1}
+    trainer = regio.Trainer(model, regio.Data(model, labelled(["1", "2", "x"]), size=8))
+    assert counts(trainer.evaluate(labelled(["1", "1", "2"]))) == {"1": 2, "2": 1}
 
     detector = regio.Model.load(jobs.boxes(tmp_path).model)
     scenes = [{"image": jobs.noisy_photo(k), "boxes": [(k, 6, 5, 18, 15)]} for k in range(3)]
