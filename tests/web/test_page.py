@@ -27,7 +27,7 @@ def page(browser, server):
     server.paths.clear()
     page.goto(f"{server.url}/regio.html")
     expect(page.locator("#train")).to_be_enabled()
-    page.urls = urls
+    page.urls, page.errors = urls, errors
     yield page
     assert server.paths == ["/regio.html"]
     assert [url for url in urls if not url.startswith("blob:")] == [page.url]
@@ -186,10 +186,17 @@ def test_the_policy_keeps_the_page_and_its_worker_off_the_network(page, server):
     page.click("#samples")
     set_epochs(page, 1)
     train(page)
-    for context in [page, page.workers[-1]]:
-        assert context.evaluate(attempt, f"{server.url}/leak") == "refused"
+    assert page.evaluate(attempt, f"{server.url}/leak") == "refused"
+    # Playwright cannot run code in Firefox's workers, so one more is made as the page makes its own.
+    assert {worker.url[:5] for worker in page.workers} == {"blob:"}
+    in_worker = """script => new Promise((resolve) => {
+        const url = URL.createObjectURL(new Blob([script], {type: "text/javascript"}));
+        Object.assign(new Worker(url), {onmessage: ({data}) => resolve(data), onerror: () => resolve("failed")});
+    })"""
+    assert page.evaluate(in_worker, f"({attempt})('{server.url}/leak').then((end) => postMessage(end))") == "refused"
     assert page.evaluate("url => import(url).then(() => 'sent', () => 'refused')", "/app/jobs.js") == "refused"
     del page.urls[1:]  # the browser lists what it has refused, and the server shows that nothing came
+    page.errors[:] = [error for error in page.errors if not re.search("blocked.*(/leak|/app/jobs.js)", error.message)]
 
 
 @pytest.mark.parametrize(("name", "width", "scheme"), [("desktop", 1200, "light"), ("phone", 360, "dark")])
@@ -206,5 +213,5 @@ def test_the_samples_train_from_a_file_at_any_width(browser, name, width, scheme
     page.locator("canvas.photo").last.click()
     expect(page.locator("#guesses li")).to_have_count(3)
     screenshot(page, name)
-    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.locator("html").evaluate("root => [innerWidth, root.scrollWidth - root.clientWidth]") == [width, 0]
     page.close()
