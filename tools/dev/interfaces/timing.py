@@ -43,7 +43,8 @@ def main() -> None:
 
     best: dict[tuple[str, Path, str], float] = defaultdict(lambda: math.inf)
     with tempfile.TemporaryDirectory() as name:
-        models = [write_tiny(Path(name, "tiny.onnx")), options.large]
+        models = [write_tiny(Path(name, "tiny.onnx")), Path(name, "large.onnx")]
+        onnx.save(onnx.load(options.large), models[1])  # JavaScript takes no external data
         for interface in options.interfaces * options.rounds:
             for model in models:
                 for call, ms in time_command(model, Path(name)) if interface == "Command" else job(interface, model):
